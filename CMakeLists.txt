@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.18)
+project(hazard_trace LANGUAGES NONE)
+
+# Elsewhere the package installs without its native half, and `run` says why it cannot record.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  return()
+endif()
+
+enable_language(CXX)
+option(HAZARD_TRACE_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(NATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tracer/native)
+
+include_directories(${NATIVE})
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections)
+if(HAZARD_TRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# These libraries enter other people's processes: they need only glibc and export only their hooks.
+function(add_standalone_library name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE
+    -pthread -static-libstdc++ -static-libgcc
+    "LINKER:--version-script=${NATIVE}/exports.map" LINKER:--gc-sections,-z,defs,-z,now)
+  install(TARGETS ${name} DESTINATION hazard_trace/tracer/lib)
+endfunction()
+
+file(GLOB COMMON CONFIGURE_DEPENDS ${NATIVE}/common/*.cpp)
+file(GLOB RECORDER CONFIGURE_DEPENDS ${NATIVE}/recorder/*.cpp)
+file(GLOB SIMULATOR CONFIGURE_DEPENDS ${NATIVE}/simulator/*.cpp)
+
+add_library(common OBJECT ${COMMON})
+add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
+add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
+add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)

@@ -1,0 +1,52 @@
+ifneq ($(shell uname -s),Linux)
+$(error hazard-trace works on Linux only)
+endif
+
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(shell find tracer/native -type f)
+CXX_SOURCES := $(shell find tracer tests -name '*.cpp' -o -name '*.h')
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
+
+.PHONY: demo test test-upstream lint format wheel clean
+
+demo: .venv/demo.stamp
+	$(BIN)/python examples/demo.py
+
+test: .venv/dev.stamp
+	$(BIN)/pytest
+
+test-upstream: .venv/dev.stamp
+	$(BIN)/python tests/support/upstream.py
+	$(BIN)/pytest -m upstream
+
+lint: .venv/dev.stamp build/typed/hazard_trace
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
+	MYPYPATH=build/typed:examples $(BIN)/mypy examples/*.py
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+format: .venv/dev.stamp
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(CXX_SOURCES)
+
+wheel: $(BIN)/pip
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.stamp: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# mypy finds a package by its path, so the three folders are linked in under their installed names.
+build/typed/hazard_trace:
+	mkdir -p $@
+	ln -s ../../../tracer ../../../sanitizer ../../../viewer $@

@@ -1,0 +1,77 @@
+"""Fetches pinned, unmodified llama.cpp builds from conda-forge. The demo and the tests use it."""
+
+import asyncio
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from rattler import VirtualPackage, install, solve
+from rattler.repo_data import Gateway
+
+DEMO_BUILD = 9222
+
+_BUILD_STRINGS = {
+    5649: "cpu_mkl_h0a6386f_1",
+    6441: "cpu_mkl_h2606d07_0",
+    6999: "cpu_mkl_hba1d3a1_0",
+    7327: "cpu_mkl_hba1d3a1_0",
+    7880: "cpu_mkl_h0393721_1",
+    8224: "cpu_mkl_h0393721_0",
+    8646: "cpu_mkl_h0393721_0",
+    9222: "cpu_mkl_h261e0c4_0",
+}
+_RUNTIME = ["libstdcxx", "libgcc", "libgomp", "libvulkan-loader", "libcurl", "openssl"]
+
+# The builds link MKL, 930 MB of it, for a BLAS backend that a simulation hides. This satisfies
+# the loader instead. Without a simulation, BLAS is used only for batches of 32 tokens or more.
+_NO_MKL = """
+#include <cstdio>
+#include <cstdlib>
+extern "C" void MKL_Set_Num_Threads(int) {}
+extern "C" void cblas_sgemm() {
+    std::fputs("This llama.cpp was fetched without MKL: use --simulate, or -ub 16.\\n", stderr);
+    std::abort();
+}
+"""
+
+
+def cache_directory() -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return root / "hazard-trace-tests"
+
+
+def fetch_build(number: int) -> Path:
+    """Returns the prefix that holds bin/llama-server."""
+    prefix = cache_directory() / f"b{number}"
+    complete = prefix / "complete"
+    if not complete.exists():
+        if platform.machine() != "x86_64":
+            sys.exit("The pinned llama.cpp builds are for x86-64; use a llama.cpp of your own.")
+        shutil.rmtree(prefix, ignore_errors=True)
+        asyncio.run(_install(number, prefix))
+        for version in (2, 3):
+            _write_mkl_stub(prefix / "lib" / f"libmkl_rt.so.{version}")
+        complete.touch()
+    return prefix
+
+
+async def _install(number: int, prefix: Path) -> None:
+    gateway = Gateway()
+    channels = ["conda-forge"]
+    spec = f"llama.cpp =={number} {_BUILD_STRINGS[number]}"
+    found = await gateway.query(channels, ["linux-64"], [spec], recursive=False)
+    runtime = await solve(channels, _RUNTIME, gateway, virtual_packages=VirtualPackage.detect())
+    await install([*runtime, found[0][0]], prefix, show_progress=False)
+
+
+def _write_mkl_stub(path: Path) -> None:
+    compiler = os.environ.get("CXX", "c++")
+    command = [compiler, "-x", "c++", "-", "-shared", "-fPIC", "-o", str(path)]
+    subprocess.run(command, input=_NO_MKL, text=True, check=True)
+
+
+if __name__ == "__main__":
+    print(fetch_build(int(sys.argv[1]) if len(sys.argv) > 1 else DEMO_BUILD))

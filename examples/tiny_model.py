@@ -1,0 +1,91 @@
+"""Writes a small llama model with random weights: python examples/tiny_model.py model.gguf"""
+
+import string
+import sys
+from itertools import islice, product
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+LAYERS = 4
+WIDTH = 256
+HEADS = 4
+FEED_FORWARD = 512
+VOCABULARY = 512
+CONTEXT = 2048
+
+_SPECIAL = ["<unk>", "<s>", "</s>"]
+_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+
+
+def write_model(path: Path, text_only: bool = True) -> None:
+    """With `text_only` the model picks no byte token, so its answers are valid UTF-8."""
+    writer = gguf.GGUFWriter(path, "llama")
+    _add_shape(writer)
+    _add_vocabulary(writer)
+    _add_weights(writer, text_only)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()  # type: ignore[no-untyped-call,unused-ignore]
+
+
+def _add_shape(writer: gguf.GGUFWriter) -> None:
+    writer.add_context_length(CONTEXT)
+    writer.add_embedding_length(WIDTH)
+    writer.add_block_count(LAYERS)
+    writer.add_feed_forward_length(FEED_FORWARD)
+    writer.add_head_count(HEADS)
+    writer.add_head_count_kv(HEADS)
+    writer.add_rope_dimension_count(WIDTH // HEADS)
+    writer.add_layer_norm_rms_eps(1e-5)
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter) -> None:
+    letters = string.ascii_lowercase
+    pieces = ["\u2581", *letters, *("\u2581" + letter for letter in letters)]
+    missing = VOCABULARY - len(_SPECIAL) - len(_BYTES) - len(pieces)
+    pieces += map("".join, islice(product("etaoinsh", letters), missing))
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(_SPECIAL + _BYTES + pieces)
+    writer.add_token_scores([0.0] * VOCABULARY)
+    writer.add_token_types(
+        [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
+        + [kinds.BYTE] * len(_BYTES)
+        + [kinds.NORMAL] * len(pieces)
+    )
+    writer.add_unk_token_id(0)
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+
+
+def _add_weights(writer: gguf.GGUFWriter, text_only: bool) -> None:
+    random = np.random.default_rng(0)
+
+    def matrix(rows: int, columns: int) -> np.ndarray:
+        return (random.standard_normal((rows, columns)) * 1.5 / columns**0.5).astype(np.float16)
+
+    ones = np.ones(WIDTH, np.float32)
+    output = matrix(VOCABULARY, WIDTH)
+    if text_only:
+        output[: len(_SPECIAL) + len(_BYTES)] = 0
+    writer.add_tensor("token_embd.weight", matrix(VOCABULARY, WIDTH))
+    writer.add_tensor("output_norm.weight", ones)
+    writer.add_tensor("output.weight", output)
+    for layer in range(LAYERS):
+        weights = {
+            "attn_norm": ones,
+            **{f"attn_{part}": matrix(WIDTH, WIDTH) for part in ("q", "k", "v", "output")},
+            "ffn_norm": ones,
+            "ffn_gate": matrix(FEED_FORWARD, WIDTH),
+            "ffn_up": matrix(FEED_FORWARD, WIDTH),
+            "ffn_down": matrix(WIDTH, FEED_FORWARD),
+        }
+        for name, values in weights.items():
+            writer.add_tensor(f"blk.{layer}.{name}.weight", values)
+
+
+if __name__ == "__main__":
+    write_model(Path(sys.argv[1]))

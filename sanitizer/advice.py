@@ -1,0 +1,59 @@
+"""Says what a finding means and how to fix it."""
+
+from ..tracer.events import Memory, Operation
+from .findings import Finding, caller_of
+from .overlaps import Kind
+
+_DEEDS = {
+    Kind.WRITE_AFTER_READ: "overwrote {what} while {earlier} could still be reading them",
+    Kind.READ_AFTER_WRITE: "read {what} while {earlier} could still be writing them",
+    Kind.WRITE_AFTER_WRITE: "overwrote {what} while {earlier} could still be writing them",
+    Kind.USE_AFTER_FREE: "freed {what} while {earlier} could still be using them",
+}
+
+
+def actors(finding: Finding) -> tuple[str, str]:
+    """The earlier and the later one. Each context has a queue of its own on a device."""
+    earlier, later = finding.example.earlier, finding.example.later
+    if later.queue is None:
+        return earlier.actor, "the host"
+    same_name = later.actor == earlier.actor
+    return earlier.actor, f"another queue of {later.actor}" if same_name else later.actor
+
+
+def summary(finding: Finding) -> str:
+    earlier, later = actors(finding)
+    deed = _DEEDS[finding.kind].format(what=_victim(finding), earlier=earlier)
+    subject = later[0].upper() + later[1:] if later.startswith(("the ", "another ")) else later
+    return f"{subject} {deed}."
+
+
+def advice(finding: Finding) -> str:
+    earlier, later = actors(finding)
+    example = finding.example
+    if example.later.queue is not None:
+        return (
+            f"record an event on {earlier} after the first operation, and make {later} wait for "
+            "it before the second (ggml_backend_event_record, ggml_backend_event_wait)"
+        )
+    caller = caller_of(example.later.stack)
+    deed = {Kind.READ_AFTER_WRITE: "read", Kind.USE_AFTER_FREE: "free"}.get(finding.kind, "write")
+    place = f"the {deed} in {caller}" if caller else f"the host's {deed}"
+    wait = f"wait for {earlier} (ggml_backend_synchronize) before {place}"
+    if _overwrites_inputs(finding):
+        return f"{wait}, or give each graph in flight its own input buffer"
+    return wait
+
+
+def _overwrites_inputs(finding: Finding) -> bool:
+    return (
+        finding.kind is Kind.WRITE_AFTER_READ
+        and finding.example.earlier.event.operation is Operation.GRAPH_LAUNCH
+        and finding.overlaps[0].earlier.buffer.memory is not Memory.DEVICE
+    )
+
+
+def _victim(finding: Finding) -> str:
+    operation = finding.example.earlier.event.operation
+    is_input = finding.kind is Kind.WRITE_AFTER_READ and operation is Operation.GRAPH_LAUNCH
+    return "a graph's inputs" if is_input else "bytes"

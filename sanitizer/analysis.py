@@ -1,0 +1,130 @@
+"""Runs the detector over a whole trace."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from ..tracer.events import QUEUED_WORK, Event, EventId, Gap, Operation, Queue, Run, Stack
+from ..tracer.progress import SILENT, Progress
+from ..tracer.reader import Trace
+from .detector import Conflicts, Detector, Pending
+from .overlaps import Overlap
+from .rules import BACKEND_RULES, rules_for
+
+_PROGRESS_INTERVAL = 20_000
+
+
+class Side(NamedTuple):
+    """One of the two operations of a conflict."""
+
+    event: Event
+    queue: Queue | None
+    stack: Stack
+
+    @property
+    def actor(self) -> str:
+        return self.queue.name if self.queue else "host"
+
+
+@dataclass
+class Site:
+    """Conflicts that differ only in when they happened. The sides are those of the first."""
+
+    earlier: Side
+    later: Side
+    overlaps: tuple[Overlap, ...]
+    newest_ordered: EventId
+    count: int = 0
+
+    @property
+    def rules_are_verified(self) -> bool:
+        return rules_for(self.earlier.event).verified and rules_for(self.later.event).verified
+
+
+@dataclass
+class Coverage:
+    events: int = 0
+    graph_launches: int = 0
+    queued_operations: int = 0
+    queues: set[Queue] = field(default_factory=set)
+    """Those that were given work."""
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def layers(self) -> list[str]:
+        """Host stores are watched only under work that a queue has been given."""
+        return [*(["ggml"] if self.events else []), *(["host"] if self.queues else [])]
+
+    def count(self, event: Event) -> None:
+        self.events += 1
+        if event.queue and event.operation in QUEUED_WORK:
+            self.queued_operations += 1
+            self.graph_launches += event.operation is Operation.GRAPH_LAUNCH
+            self.queues.add(event.queue)
+
+
+@dataclass
+class Analysis:
+    run: Run
+    coverage: Coverage
+    sites: list[Site] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)
+    cut_short: list[str] = field(default_factory=list)
+    """The programs whose recording ends with work pending, and not by their own exit."""
+
+
+def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
+    analysis = Analysis(trace.run, Coverage(gaps=list(trace.gaps)))
+    coverage = analysis.coverage
+    sites = _Sites(trace)
+    for process_id, events in groupby(trace.events(), itemgetter(0)):
+        detector = Detector(sites.add)
+        for _, event in events:
+            if coverage.events % _PROGRESS_INTERVAL == 0:
+                progress.advance("Analysing", coverage.events, trace.event_count)
+            coverage.count(event)
+            detector.feed(event)
+        pending = detector.pending()
+        analysis.pending += pending
+        if pending and not trace.processes[process_id].finished:
+            analysis.cut_short.append(trace.processes[process_id].program)
+    analysis.sites = sites.all()
+    coverage.gaps += _unverified_backends(coverage.queues)
+    return analysis
+
+
+class _Sites:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._sites: dict[Hashable, Site] = {}
+
+    def add(self, conflicts: Conflicts) -> None:
+        later, actor = conflicts.later, conflicts.later_actor
+        key = (conflicts.pattern, later.operation, later.stack, actor, conflicts.later_footprint)
+        if key not in self._sites:
+            self._sites[key] = Site(
+                self._side(conflicts.earlier, conflicts.pattern.queue),
+                self._side(later, actor),
+                conflicts.overlaps,
+                conflicts.newest_ordered,
+            )
+        self._sites[key].count += len(conflicts.positions)
+
+    def all(self) -> list[Site]:
+        return list(self._sites.values())
+
+    def _side(self, event: Event, queue: Queue | None) -> Side:
+        return Side(event, queue, self._trace.stack(event.stack))
+
+
+def _unverified_backends(queues: set[Queue]) -> list[Gap]:
+    return [
+        Gap(
+            "rules",
+            f"the ordering rules of the {backend or 'unnamed'} backend are not verified, so "
+            "findings that involve its transfers or frees are only possible",
+        )
+        for backend in sorted({queue.backend for queue in queues} - BACKEND_RULES.keys())
+    ]

@@ -1,0 +1,81 @@
+"""Groups conflicts into findings: one for each cause."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from ..tracer.events import Access, Frame, Stack
+from .analysis import Side, Site
+from .overlaps import Kind, Overlap
+
+# Which of these a compiler leaves as a frame of its own changes from build to build.
+_INCIDENTAL_PREFIXES = ("std::", "void std::", "__gnu_cxx::")
+_SYSTEM_MODULES = ("libc.so", "libc-", "libpthread", "libstdc++", "libgomp", "libffi", "ld-")
+
+
+def is_ggml(frame: Frame) -> bool:
+    return frame.module.startswith("libggml") or frame.label.startswith("ggml_")
+
+
+def is_program_code(frame: Frame) -> bool:
+    return not (
+        is_ggml(frame)
+        or frame.module.startswith(_SYSTEM_MODULES)
+        or frame.label.startswith(_INCIDENTAL_PREFIXES)
+    )
+
+
+def caller_of(stack: Stack) -> str:
+    """The nearest exported function outside ggml and the system's libraries."""
+    return next((frame.label for frame in stack if frame.exported and is_program_code(frame)), "")
+
+
+def finding_id(kind: Kind, earlier: Side, later: Side) -> str:
+    parts = (
+        kind,
+        earlier.event.operation,
+        caller_of(earlier.stack),
+        later.event.operation,
+        caller_of(later.stack),
+    )
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:8]
+
+
+@dataclass
+class Finding:
+    id: str
+    kind: Kind
+    example: Site
+    """Its first certain conflict, or else its first."""
+    overlaps: list[Overlap]
+    """Those of the example."""
+    certain: bool = False
+    count: int = 0
+    tensors: dict[str, Access] = field(default_factory=dict)
+    """Each name, with one of the accesses to it."""
+
+    @property
+    def certainty(self) -> str:
+        return "certain" if self.certain else "possible"
+
+
+class FindingGroups:
+    def __init__(self) -> None:
+        self._findings: dict[str, Finding] = {}
+
+    def add(self, site: Site, kind: Kind, overlaps: list[Overlap]) -> None:
+        identity = finding_id(kind, site.earlier, site.later)
+        finding = self._findings.setdefault(identity, Finding(identity, kind, site, overlaps))
+        finding.count += site.count
+        certain = [overlap for overlap in overlaps if overlap.is_certain]
+        if certain and site.rules_are_verified and not finding.certain:
+            finding.certain, finding.example, finding.overlaps = True, site, certain
+        for access in (*(one.earlier for one in overlaps), *(one.later for one in overlaps)):
+            if access.tensor:
+                finding.tensors.setdefault(access.tensor, access)
+
+    def sorted(self) -> list[Finding]:
+        """The certain ones first, and within each half in the order in which they happened."""
+        return sorted(
+            self._findings.values(),
+            key=lambda one: (not one.certain, one.example.later.event.id, one.id),
+        )

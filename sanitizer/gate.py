@@ -1,0 +1,119 @@
+"""Applies suppressions to an analysis, and gives the verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ..tracer.events import GapKind, Run, describe_exit
+from .analysis import Analysis, Site
+from .findings import Finding, FindingGroups
+from .overlaps import Kind, Overlap
+from .suppression_files import load_suppressions, shipped_sets
+from .suppressions import Suppression
+
+POSSIBLE = "possible"
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    HAZARDS = "hazards"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Gate:
+    fail_on: tuple[str, ...] = ()
+    """Kinds narrow what fails, and "possible" widens it."""
+    suppressions: tuple[Suppression, ...] = ()
+
+    def fails(self, finding: Finding) -> bool:
+        kinds = set(self.fail_on) - {POSSIBLE}
+        sure_enough = finding.certain or POSSIBLE in self.fail_on
+        return sure_enough and (not kinds or finding.kind in kinds)
+
+
+@dataclass(frozen=True)
+class Result:
+    analysis: Analysis
+    gate: Gate
+    findings: list[Finding]
+    suppressed: dict[Suppression, int]
+    """How many conflicts each entry accepted; 0 for an unused one."""
+    matching_sets: dict[str, int]
+    """The shipped sets that were not named, with how many findings each would accept."""
+    doubts: list[str]
+    """Why the run cannot show that the program is clean."""
+
+    @property
+    def failing(self) -> list[Finding]:
+        return [finding for finding in self.findings if self.gate.fails(finding)]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failing:
+            return Verdict.HAZARDS
+        return Verdict.INCONCLUSIVE if self.doubts else Verdict.CLEAN
+
+
+def judge(analysis: Analysis, gate: Gate) -> Result:
+    findings, suppressed = _group(analysis.sites, gate.suppressions)
+    matching_sets = {}
+    for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
+        fewer, _ = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)])
+        counts = {finding.id: finding.count for finding in fewer}
+        if matched := sum(counts.get(finding.id) != finding.count for finding in findings):
+            matching_sets[name] = matched
+    return Result(analysis, gate, findings, suppressed, matching_sets, _doubts(analysis))
+
+
+def _group(
+    sites: list[Site], suppressions: Sequence[Suppression]
+) -> tuple[list[Finding], dict[Suppression, int]]:
+    groups = FindingGroups()
+    accepted: Counter[Suppression] = Counter()
+    for site in sites:
+        for kind, overlaps in _by_kind(site.overlaps).items():
+            remaining = overlaps
+            for entry in suppressions:
+                if entry.matches_site(site, kind) and any(map(entry.matches_overlap, overlaps)):
+                    accepted[entry] += site.count
+                    remaining = [one for one in remaining if not entry.matches_overlap(one)]
+            if remaining:
+                groups.add(site, kind, remaining)
+    return groups.sorted(), {entry: accepted[entry] for entry in suppressions}
+
+
+def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:
+    kinds = defaultdict(list)
+    for overlap in overlaps:
+        kinds[overlap.kind].append(overlap)
+    return kinds
+
+
+def _doubts(analysis: Analysis) -> list[str]:
+    coverage = analysis.coverage
+    decisive = set(GapKind)
+    doubts = _failures(analysis.run)
+    doubts += [gap.detail for gap in coverage.gaps if gap.kind in decisive]
+    if not coverage.queued_operations:
+        hint = "; on a machine with no GPU, add --simulate integrated"
+        ran_on_host = coverage.events and not analysis.run.simulation
+        cause = f": ggml ran on the CPU only{hint}" if ran_on_host else ""
+        doubts.append(f"no asynchronous work was observed{cause}")
+    doubts += [
+        f"the recording of {program} was cut short with work pending"
+        for program in analysis.cut_short
+    ]
+    return doubts
+
+
+def _failures(run: Run) -> list[str]:
+    failures = []
+    if run.exit_status is None:
+        failures.append("the end of the program was not seen")
+    elif run.exit_status != 0 and not run.told_to_stop:
+        failures.append(f"the program {describe_exit(run.exit_status)}")
+    if run.workload_failure:
+        failures.append(f"the workload failed: {run.workload_failure}")
+    return failures

@@ -1,0 +1,61 @@
+"""Accepted conflicts, and what an entry has to match."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from ..tracer.events import Operation
+from .analysis import Side, Site
+from .findings import finding_id
+from .overlaps import Kind, Overlap
+
+
+@cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    """Only `*` and `|` are special, so that C++ and tensor names can be pasted as they are."""
+    choices = (".*".join(map(re.escape, choice.split("*"))) for choice in pattern.split("|"))
+    return re.compile("|".join(choices), re.DOTALL)
+
+
+def matches(pattern: str, name: str) -> bool:
+    return _compile(pattern).fullmatch(name) is not None
+
+
+@dataclass(frozen=True)
+class SidePattern:
+    operations: tuple[Operation, ...] = ()
+    stack: tuple[str, ...] = ()
+    """Frames that must appear in this order, innermost first. Others may lie between."""
+
+    def matches(self, side: Side) -> bool:
+        if self.operations and side.event.operation not in self.operations:
+            return False
+        frames = iter(side.stack)
+        return all(any(matches(pattern, frame.label) for frame in frames) for pattern in self.stack)
+
+
+@dataclass(frozen=True, eq=False)
+class Suppression:
+    """Every field that is set must match."""
+
+    reason: str
+    source: str
+    line: int
+    ids: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = ()
+    tensors: tuple[str, ...] = ()
+    earlier: SidePattern = SidePattern()
+    later: SidePattern = SidePattern()
+
+    def matches_site(self, site: Site, kind: Kind) -> bool:
+        return (
+            (not self.kinds or kind in self.kinds)
+            and (not self.ids or finding_id(kind, site.earlier, site.later) in self.ids)
+            and self.earlier.matches(site.earlier)
+            and self.later.matches(site.later)
+        )
+
+    def matches_overlap(self, overlap: Overlap) -> bool:
+        """The tensor is the one that the pending operation uses, if that has a name."""
+        name = overlap.earlier.tensor or overlap.later.tensor
+        return not self.tensors or any(matches(pattern, name) for pattern in self.tensors)

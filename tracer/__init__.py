@@ -1,0 +1,1 @@
+"""Starts a program, records it, and owns the trace format."""

@@ -1,0 +1,17 @@
+"""Errors whose message is meant for the user."""
+
+
+class HazardTraceError(Exception):
+    """Bad usage or unreadable input. The message is one line that says what to do."""
+
+
+class TraceError(HazardTraceError):
+    """A file cannot be read as a trace, or a trace cannot be written."""
+
+
+class LaunchError(HazardTraceError):
+    """The program cannot be started."""
+
+
+class WorkloadError(Exception):
+    """The workload did not finish. It makes a verdict inconclusive, and is no usage error."""

@@ -1,0 +1,189 @@
+"""What a trace holds, as plain values."""
+
+import signal
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+EventId = int
+StackId = int
+
+
+class Operation(StrEnum):
+    """What an event records. The order is that of `Operation` in the recorder's records.h."""
+
+    BUFFER_ALLOC = "buffer_alloc"
+    BUFFER_FREE = "buffer_free"
+    BUFFER_CLEAR = "buffer_clear"
+    TENSOR_SET = "tensor_set"
+    TENSOR_GET = "tensor_get"
+    TENSOR_MEMSET = "tensor_memset"
+    TENSOR_COPY = "tensor_copy"
+    TENSOR_SET_ASYNC = "tensor_set_async"
+    TENSOR_GET_ASYNC = "tensor_get_async"
+    TENSOR_COPY_ASYNC = "tensor_copy_async"
+    GRAPH_LAUNCH = "graph_launch"
+    HOST_GRAPH = "host_graph"
+    HOST_STORE = "host_store"
+    SYNCHRONIZE = "synchronize"
+    EVENT_SYNCHRONIZE = "event_synchronize"
+    WAIT_END = "wait_end"
+    EVENT_NEW = "event_new"
+    EVENT_FREE = "event_free"
+    EVENT_RECORD = "event_record"
+    EVENT_WAIT = "event_wait"
+    QUEUE_NEW = "queue_new"
+    QUEUE_FREE = "queue_free"
+
+
+QUEUED_WORK = frozenset(
+    {
+        Operation.TENSOR_SET_ASYNC,
+        Operation.TENSOR_GET_ASYNC,
+        Operation.TENSOR_COPY_ASYNC,
+        Operation.GRAPH_LAUNCH,
+    }
+)
+"""The operations that are still pending when their call returns, if they name a queue."""
+
+
+class Mode(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    FREE = "free"
+
+
+class Memory(StrEnum):
+    DEVICE = "device"
+    PINNED = "pinned"
+    HOST = "host"
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    id: int
+    name: str
+    backend: str
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    id: int
+    name: str
+    backend: str
+    device: str
+    memory: Memory
+    usage: str = "any"
+    size: int | None = None
+    """None for the stand-in buffer of ordinary memory, whose offsets are addresses."""
+    plain: bool = False
+    """Whether ggml itself serves its transfers, with memcpy."""
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    offset: int
+    length: int
+    mode: Mode
+    exact: bool = True
+    """False when the range is only an upper bound."""
+    tensor: str = ""
+    consumer: str = ""
+    """For a graph's read: the first operator that uses the tensor."""
+    operand: int | None = None
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """The accesses of one operation. Events that repeat them share the object."""
+
+    accesses: tuple[Access, ...]
+
+
+class Event(NamedTuple):
+    id: EventId
+    operation: Operation
+    queue: Queue | None = None
+    footprint: Footprint | None = None
+    source_queue: Queue | None = None
+    buffer: Buffer | None = None
+    gpu_event: int | None = None
+    related: EventId | None = None
+    """The entry of a wait that ends; for a store, an event that it came after."""
+    stack: StackId | None = None
+
+
+class Frame(NamedTuple):
+    module: str
+    offset: int
+    function: str | None = None
+    exported: bool = False
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def label(self) -> str:
+        return self.function or f"{self.module}+{self.offset:#x}"
+
+
+Stack = tuple[Frame, ...]
+
+
+class GapKind(StrEnum):
+    """The gaps that bear on the verdict. A trace may hold others."""
+
+    LOST = "lost"
+    LAYOUT = "layout"
+    UNOBSERVED = "unobserved"
+    SIMULATION = "simulation"
+
+
+class Gap(NamedTuple):
+    kind: str
+    detail: str
+
+
+class Process(NamedTuple):
+    id: int
+    pid: int
+    program: str
+    finished: bool
+    """Whether it is known to have ended by itself, so that its last event is its last call."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    device: str
+    devices: int = 1
+    schedule: str = "eager"
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Run:
+    """How the program was started and how it ended."""
+
+    version: str
+    started: str
+    command: str
+    environment: str
+    simulation: Simulation | None = None
+    workload: str | None = None
+    exit_status: int | None = None
+    """Negative for a signal. None if the end was not seen."""
+    told_to_stop: bool = False
+    workload_failure: str | None = None
+    invalid_indices: int = 0
+
+
+def describe_exit(status: int) -> str:
+    """Completes a sentence about a process, from a status that is negative for a signal."""
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

@@ -1,0 +1,128 @@
+"""Talks to the llama-server that is being traced, and to nothing else."""
+
+import http.client
+import json
+import socket
+import ssl
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .errors import WorkloadError
+from .process_tree import Listener, arguments_of, environment_of
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Any
+    """None unless it is JSON."""
+
+
+class ServerOptions:
+    """A server's own settings, from its arguments or else its environment."""
+
+    def __init__(self, pid: int) -> None:
+        self._arguments = arguments_of(pid)
+        self._environment = environment_of(pid)
+        self.directory = Path(f"/proc/{pid}/cwd")
+
+    def get(self, variable: str, *flags: str) -> str | None:
+        value = self._environment.get(variable)
+        for word, following in zip(self._arguments, [*self._arguments[1:], ""], strict=True):
+            flag, equals, attached = word.partition("=")
+            if flag.replace("_", "-") in flags:
+                value = attached if equals else following
+        return value
+
+    def keys(self) -> list[str]:
+        """The candidates: builds differ in whether a comma separates keys."""
+        given = self.get("LLAMA_API_KEY", "--api-key") or ""
+        keys = [given, given.split(",")[0]]
+        if file := self.get("LLAMA_ARG_API_KEY_FILE", "--api-key-file"):
+            try:
+                lines = (self.directory / file).read_text(errors="replace").splitlines()
+            except OSError as error:
+                raise WorkloadError(f"the key file cannot be read: {error.strerror}") from error
+            keys += [line for line in lines if line and not line.startswith("#")][:1]
+        return [key for key in dict.fromkeys(keys) if key]
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path: Path, timeout: float) -> None:
+        super().__init__("localhost", timeout=timeout)
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(str(self._path))
+
+
+class LlamaClient:
+    """Uses http.client directly, which knows no proxy and follows no redirect."""
+
+    def __init__(self, listener: Listener, timeout: float) -> None:
+        self.options = ServerOptions(listener.pid)
+        self._listener = listener
+        self._timeout = timeout
+        self._prefix = self.options.get("LLAMA_ARG_API_PREFIX", "--api-prefix") or ""
+        self._keys = self.options.keys()
+
+    def request(self, path: str, body: object = None, timeout: float | None = None) -> Reply:
+        reply = self._send(path, body, timeout or self._timeout)
+        while reply.status == http.HTTPStatus.UNAUTHORIZED and len(self._keys) > 1:
+            self._keys = self._keys[1:]
+            reply = self._send(path, body, timeout or self._timeout)
+        return reply
+
+    def call(self, path: str, body: object = None) -> Any:
+        return expect_success(path, self.request(path, body))
+
+    def _send(self, path: str, body: object, timeout: float) -> Reply:
+        headers = {"Content-Type": b"application/json"}
+        if self._keys:
+            headers["Authorization"] = f"Bearer {self._keys[0]}".encode(errors="surrogateescape")
+        connection = self._connect(timeout)
+        try:
+            payload = None if body is None else json.dumps(body)
+            connection.request(
+                "GET" if body is None else "POST", self._prefix + path, payload, headers
+            )
+            response = connection.getresponse()
+            return Reply(response.status, _parse(response.read()))
+        except TimeoutError as error:
+            raise WorkloadError(
+                f"{path} got no answer in {timeout:g} s; --timeout allows it longer"
+            ) from error
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            # The error's own text could hold the key.
+            raise WorkloadError(f"{path} got no answer ({type(error).__name__})") from error
+        finally:
+            connection.close()
+
+    def _connect(self, timeout: float) -> http.client.HTTPConnection:
+        _, host, port, _ = self._listener
+        if port is None:
+            return _UnixConnection(self.options.directory / host, timeout)
+        if not self.options.get("LLAMA_ARG_SSL_CERT_FILE", "--ssl-cert-file"):
+            return http.client.HTTPConnection(host, port, timeout=timeout)
+        # The kernel has told us whose socket this is, which is more than a certificate would.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return http.client.HTTPSConnection(host, port, timeout=timeout, context=context)
+
+
+def expect_success(path: str, reply: Reply) -> Any:
+    """The server's own message is left to its log: it may quote a prompt or an answer."""
+    if reply.status != http.HTTPStatus.OK:
+        raise WorkloadError(
+            f"{path} answered {reply.status}; see the server's log, or use --ready and --drive"
+        )
+    return reply.body
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except ValueError:
+        return None

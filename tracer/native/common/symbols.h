@@ -1,0 +1,37 @@
+// Finding the definitions that a preloaded library hides.
+#pragma once
+
+#include <atomic>
+
+#include "common/arguments.h"
+
+namespace hazard {
+
+// What `name` would mean to the code at `caller` without this library; null if nothing defines it.
+void* find_definition(const char* name, const void* caller);
+
+// A handle on the loaded library that holds `address`. It keeps that library loaded for good.
+void* library_at(const void* address);
+
+// Whether the library reaches its own function `name` through the dynamic linker, where a hook
+// sees the call. One linked with -Bsymbolic-functions does not.
+bool calls_through_linker(void* library, const char* name);
+
+// Whether `address` is code of the library that this file is linked into.
+bool is_own_code(Word address);
+
+// The function behind one exported hook.
+class HiddenFunction {
+  public:
+    constexpr explicit HiddenFunction(const char* name) : name_(name) {}
+
+    // A ggml opened with RTLD_LOCAL is not in the global scope, and a process may hold several,
+    // so there the answer depends on the caller.
+    AnyFunction resolve(const void* caller);
+
+  private:
+    const char* name_;
+    std::atomic<AnyFunction> global_{nullptr};
+};
+
+} // namespace hazard

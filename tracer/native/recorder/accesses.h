@@ -1,0 +1,36 @@
+// The bytes that ggml's transfers and graphs touch.
+#pragma once
+
+#include "recorder/recorder.h"
+
+namespace hazard {
+
+using ggml::Direction;
+
+class AccessBuilder {
+  public:
+    explicit AccessBuilder(Recorder& recorder) : recorder_(recorder) {}
+
+    // Returns the access that it added, if any; valid until the next is added.
+    Access* add_span(const ggml::Tensor& tensor, Mode mode, std::size_t offset, std::size_t size);
+    void add_transfer(Direction direction, ggml::TransferArguments transfer);
+    void add_copy(const ggml::Tensor& source, const ggml::Tensor& destination);
+    void add_graph(ggml::Graph* graph);
+
+    Accesses take() { return std::move(accesses_); }
+
+  private:
+    class SeenTensors;
+
+    const TrackedBuffer* buffer_of(const ggml::Tensor& tensor);
+    Access* add_whole(const ggml::Tensor& tensor, Mode mode);
+    void add_row(Direction direction, const ggml::TransferArguments& row, std::size_t host_size, bool exact);
+    bool reads_weights(Direction direction, const ggml::TransferArguments& transfer);
+    void add_node(const ggml::Tensor& node, SeenTensors& seen);
+
+    Recorder& recorder_;
+    Accesses accesses_;
+    std::vector<std::pair<ggml::Buffer*, const TrackedBuffer*>> buffers_;
+};
+
+} // namespace hazard

@@ -1,0 +1,180 @@
+// The blocking calls on a buffer, and its allocation and free.
+#include "common/symbols.h"
+#include "recorder/accesses.h"
+#include "recorder/hooks.h"
+#include "recorder/thunks.h"
+
+namespace hazard {
+namespace {
+
+using ggml::Slot;
+
+constexpr Operation blocking_transfer(Direction direction) {
+    return direction == Direction::ToTensor ? Operation::TensorSet : Operation::TensorGet;
+}
+
+Work buffer_work(Recorder& recorder, Operation operation, Form form, const Arguments& arguments,
+                 Accesses accesses) {
+    const TrackedBuffer* buffer = track_buffer(recorder, arguments.pointer<ggml::Buffer>(0));
+    return {operation, form, nullptr, nullptr, buffer, std::move(accesses)};
+}
+
+template <Direction direction, Form form>
+Word on_transfer(const Arguments& arguments, AnyFunction original) {
+    return record_work(arguments, original, [&](Recorder& recorder) {
+        AccessBuilder accesses(recorder);
+        accesses.add_transfer(direction, ggml::TransferArguments::from(arguments, form == Form::Strided));
+        return buffer_work(recorder, blocking_transfer(direction), form, arguments, accesses.take());
+    });
+}
+
+template <Direction direction> Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
+    return record_work(arguments, original, [&](Recorder& recorder) {
+        const auto batch = arguments.as<ggml::BatchTransferArguments>();
+        AccessBuilder accesses(recorder);
+        for (std::size_t index = 0; index < batch.count; ++index) {
+            accesses.add_transfer(direction, batch.at(index));
+        }
+        return buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments, accesses.take());
+    });
+}
+
+Word on_memset(const Arguments& arguments, AnyFunction original) {
+    return record_work(arguments, original, [&](Recorder& recorder) {
+        const auto fill = arguments.as<ggml::MemsetArguments>();
+        AccessBuilder accesses(recorder);
+        accesses.add_span(*fill.tensor, Mode::Write, fill.offset, fill.size);
+        return buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments, accesses.take());
+    });
+}
+
+Word on_copy(const Arguments& arguments, AnyFunction original) {
+    return record_work_if_done(arguments, original, [&](Recorder& recorder) {
+        const auto copy = arguments.as<ggml::CopyArguments>();
+        AccessBuilder accesses(recorder);
+        accesses.add_copy(*copy.source, *copy.destination);
+        return buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments, accesses.take());
+    });
+}
+
+Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
+    return record_work_if_done(arguments, original, [&](Recorder& recorder) {
+        const auto batch = arguments.as<ggml::BatchCopyArguments>();
+        AccessBuilder accesses(recorder);
+        for (std::size_t index = 0; index < batch.count; ++index) {
+            accesses.add_copy(*batch.sources[index], *batch.destinations[index]);
+        }
+        return buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments, accesses.take());
+    });
+}
+
+Word on_clear(const Arguments& arguments, AnyFunction original) {
+    return record_work(arguments, original, [&](Recorder& recorder) {
+        Work work = buffer_work(recorder, Operation::BufferClear, Form::Single, arguments, {});
+        if (work.buffer != nullptr) {
+            work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Write});
+        }
+        return work;
+    });
+}
+
+void patch_buffer(Recorder& recorder, ggml::Buffer* buffer) {
+    patch_slots(recorder, buffer,
+                {
+                    {Slot::Set, on_transfer<Direction::ToTensor, Form::Single>},
+                    {Slot::Get, on_transfer<Direction::ToHost, Form::Single>},
+                    {Slot::Set2d, on_transfer<Direction::ToTensor, Form::Strided>},
+                    {Slot::Get2d, on_transfer<Direction::ToHost, Form::Strided>},
+                    {Slot::SetBatch, on_batch_transfer<Direction::ToTensor>},
+                    {Slot::GetBatch, on_batch_transfer<Direction::ToHost>},
+                    {Slot::Memset, on_memset},
+                    {Slot::Copy, on_copy},
+                    {Slot::CopyBatch, on_batch_copy},
+                    {Slot::Clear, on_clear},
+                });
+}
+
+// A buffer with no way to be written is never patched, and counts as observed.
+bool is_observed(const ggml::Layout& layout, const ggml::Buffer* buffer) {
+    for (Slot slot : {Slot::Set, Slot::SetBatch, Slot::Clear}) {
+        if (const Word function = layout.get(buffer, slot)) {
+            return is_own_code(function);
+        }
+    }
+    return true;
+}
+
+// Multi and meta buffers pass each call on to the buffers that they hold.
+bool holds_memory(const ggml::Api& api, ggml::Buffer* buffer) {
+    return api.buffer_size(buffer) > 0 && api.layout.get(buffer, Slot::BufferBase) != 0 &&
+           !api.is_multi_buffer(buffer) &&
+           !(api.is_meta_buffer != nullptr && api.is_meta_buffer(buffer));
+}
+
+void state_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
+    const ggml::Layout& layout = recorder.api.layout;
+    for (int position = 0; position < layout.buffer_type; ++position) {
+        if (!layout.names(ggml::kBufferSlots, position) && ggml::Layout::field(buffer, position) != 0) {
+            recorder.spool.gap("interface", tracked.name + " buffers have an interface function that the recorder does not know; calls to it are not recorded");
+        }
+    }
+}
+
+} // namespace
+
+TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
+    if (buffer == nullptr) {
+        return nullptr;
+    }
+    // A known address that is not patched is a new buffer: the old one's free went unseen.
+    if (is_observed(recorder.api.layout, buffer)) {
+        if (TrackedBuffer* known = recorder.buffers.find(buffer)) {
+            return known;
+        }
+    }
+    if (!holds_memory(recorder.api, buffer)) {
+        return nullptr;
+    }
+    TrackedBuffer& tracked = recorder.buffers.add(buffer);
+    state_unknown_slots(recorder, buffer, tracked);
+    patch_buffer(recorder, buffer);
+    EventRecord event;
+    event.operation = Operation::BufferAlloc;
+    event.buffer = tracked.id;
+    recorder.note(event, Stack::capture());
+    return &tracked;
+}
+
+void review_buffer(ggml::Buffer* buffer) {
+    with_recorder([&](Recorder& recorder) { track_buffer(recorder, buffer); });
+}
+
+void adopt_buffer(ggml::Buffer* buffer) {
+    if (buffer != nullptr && !is_observed(ggml_api().layout, buffer)) {
+        review_buffer(buffer);
+    }
+}
+
+Word free_buffer(const Arguments& arguments, AnyFunction original) {
+    auto* buffer = arguments.pointer<ggml::Buffer>(0);
+    with_recorder([&](Recorder& recorder) {
+        Work work = buffer_work(recorder, Operation::BufferFree, Form::Single, arguments, {});
+        if (work.buffer == nullptr) {
+            return;
+        }
+        if (work.buffer->allocation == work.buffer->id) {
+            work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Free});
+        }
+        recorder.prepare(work);
+        // A buffer over borrowed memory releases nothing. Its watches have ended all the same,
+        // because from now on that memory can go without notice.
+        if (recorder.api.layout.get(buffer, Slot::BufferFree) == 0) {
+            work.accesses.clear();
+        }
+        recorder.commit(work, Stack::capture());
+        recorder.buffers.remove(buffer);
+    });
+    return arguments.forward(original);
+}
+
+} // namespace hazard

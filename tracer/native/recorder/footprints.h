@@ -1,0 +1,61 @@
+// Accesses, and the table that spools each distinct list of them once.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "recorder/fingerprint.h"
+#include "recorder/spool.h"
+
+namespace hazard {
+
+// A run of bytes in one allocation.
+struct Range {
+    BufferId allocation = kOrdinaryMemory;
+    std::uint64_t offset = 0;
+    std::uint64_t length = 0;
+
+    std::uint64_t end() const { return offset + length; }
+
+    bool overlaps(const Range& other) const {
+        return allocation == other.allocation && offset < other.end() && other.offset < end();
+    }
+
+    bool operator==(const Range& other) const {
+        return allocation == other.allocation && offset == other.offset && length == other.length;
+    }
+};
+
+// A range, with what the recorder needs in order to watch it.
+struct Place {
+    Range range;
+    const char* host_address = nullptr; // Null unless the host can store to it directly.
+    bool is_weights = false;
+    bool is_pinned = false;
+};
+
+struct Access {
+    Place place;
+    Mode mode = Mode::Read;
+    bool exact = true; // False: the range is only an upper bound.
+    std::string_view tensor = "";
+    const char* consumer = nullptr; // For a graph's read: the first operator that uses it.
+    std::int8_t operand = -1;
+};
+
+using Accesses = std::vector<Access>;
+
+class FootprintTable {
+  public:
+    explicit FootprintTable(Spool& spool) : spool_(spool) {}
+
+    FootprintId intern(const Accesses& accesses);
+    void forget() { known_.clear(); }
+
+  private:
+    Spool& spool_;
+    std::unordered_map<Fingerprint, FootprintId, Fingerprint::Hash> known_;
+    FootprintId last_id_ = 0;
+};
+
+} // namespace hazard

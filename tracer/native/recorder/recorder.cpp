@@ -1,0 +1,132 @@
+#include "recorder/recorder.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace hazard {
+namespace {
+
+thread_local std::uint32_t cached_thread_id = 0;
+
+std::uint32_t thread_id() {
+    if (cached_thread_id == 0) {
+        cached_thread_id = static_cast<std::uint32_t>(syscall(SYS_gettid));
+    }
+    return cached_thread_id;
+}
+
+QueueId id_of(const Queue* queue) {
+    return queue != nullptr ? queue->id : 0;
+}
+
+// Whether the call cannot be one in which a backend waits unasked. A store must be reported ahead
+// of any call that may order it, but rereading every watch at every call would be slow.
+bool never_waits(const Work& work) {
+    if (work.queue == nullptr) {
+        const bool plain = work.buffer != nullptr && work.buffer->is_plain;
+        return work.operation == Operation::HostGraph || (plain && work.operation != Operation::BufferFree);
+    }
+    const auto pageable = [](const Access& access) {
+        return access.place.host_address != nullptr && !access.place.is_pinned;
+    };
+    return std::none_of(work.accesses.begin(), work.accesses.end(), pageable);
+}
+
+} // namespace
+
+Recorder::Recorder(const ggml::Api& ggml_api, std::string spool_directory)
+    : api(ggml_api), spool(std::move(spool_directory)) {}
+
+void Recorder::keep_segment_open() {
+    if (spool.start_segment_if_due()) {
+        spool.append(RecordType::Process, Fields().text(executable_path()));
+        stacks_.forget();
+        footprints_.forget();
+        buffers.define_all();
+        queues.define_all();
+    }
+}
+
+EventNumber Recorder::write(EventRecord event) {
+    event.number = ++last_event_;
+    event.time = monotonic_time();
+    event.thread = thread_id();
+    spool.append(event);
+    return event.number;
+}
+
+EventNumber Recorder::note(EventRecord event, const Stack& stack) {
+    event.stack = stacks_.intern(stack);
+    return write(event);
+}
+
+void Recorder::report(const HostStores& stores) {
+    if (!stores.accesses.empty()) {
+        EventRecord event;
+        event.operation = Operation::HostStore;
+        event.related = stores.unchanged_at;
+        event.footprint = footprints_.intern(stores.accesses);
+        write(event);
+    }
+}
+
+void Recorder::submit(const Work& work, const Stack& stack) {
+    prepare(work);
+    commit(work, stack);
+}
+
+void Recorder::prepare(const Work& work) {
+    const bool touched_only = work.operation != Operation::GraphLaunch && never_waits(work);
+    report(touched_only ? watch.compare_touched(work.accesses, last_event_)
+                        : watch.compare_all(last_event_));
+    watch.exclude_written(work.accesses);
+}
+
+void Recorder::commit(const Work& work, const Stack& stack) {
+    EventRecord event;
+    event.operation = work.operation;
+    event.form = work.form;
+    event.queue = id_of(work.queue);
+    event.source_queue = id_of(work.source_queue);
+    event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
+    event.footprint = footprints_.intern(work.accesses);
+    const EventNumber number = note(event, stack);
+    if (work.queue == nullptr) {
+        return;
+    }
+    Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
+    runner.clock[runner.id] = number;
+    join(work.queue->clock, runner.clock);
+    watch.begin({runner.id, number}, work.accesses);
+}
+
+Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Stack& stack) {
+    report(watch.compare_covered(clock, last_event_));
+    return {note(event, stack), event.queue, clock};
+}
+
+void Recorder::leave_wait(const Wait& wait) {
+    report(watch.compare_covered(wait.clock, last_event_));
+    watch.retire(wait.clock);
+    EventRecord event;
+    event.operation = Operation::WaitEnd;
+    event.queue = wait.queue;
+    event.related = wait.entry;
+    write(event);
+}
+
+// Ordinary memory is left out: by now the stack frames that held it have been reused.
+void Recorder::finish() {
+    report(watch.compare_buffers(last_event_));
+    spool.mark_exited();
+}
+
+void Recorder::restart_in_child() {
+    cached_thread_id = 0;
+    spool.restart_in_child();
+    watch.forget_all();
+}
+
+} // namespace hazard

@@ -1,0 +1,169 @@
+#include "recorder/session.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+
+#include "common/symbols.h"
+
+namespace hazard {
+namespace {
+
+// Never destroyed: the host may call ggml from its own exit handlers.
+struct Session {
+    ggml::Api api;
+    std::string problem;
+    Recorder recorder;
+
+    explicit Session(const char* directory) : recorder(api, directory) {}
+};
+
+std::atomic<Session*> session{nullptr};
+std::mutex recorder_mutex;
+thread_local bool holds_recorder = false;
+thread_local bool is_starting = false;
+thread_local int call_depth = 0;
+thread_local bool locked_for_fork = false;
+
+void before_fork() {
+    locked_for_fork = !holds_recorder;
+    if (locked_for_fork) {
+        recorder_mutex.lock();
+    }
+}
+
+void after_fork() {
+    if (locked_for_fork) {
+        recorder_mutex.unlock();
+    }
+}
+
+void after_fork_in_child() {
+    if (locked_for_fork) {
+        session.load()->recorder.restart_in_child();
+    }
+    after_fork();
+}
+
+void state_limits(const Session& started, bool frees_are_seen) {
+    with_recorder([&](Recorder& recorder) {
+        if (!started.problem.empty()) {
+            recorder.spool.gap("layout", started.problem);
+        } else if (!frees_are_seen) {
+            recorder.watch.distrust_buffers();
+            recorder.spool.gap("frees", "ggml binds its own calls at link time (-Bsymbolic), so "
+                                        "the buffers that its allocator frees are not seen");
+        }
+    });
+}
+
+// No lock is held here: probing calls the loader, and a library's constructor may call ggml.
+// Threads that race each probe, and the first to finish wins.
+void start(const char* directory, const void* caller) {
+    auto* started = new Session(directory);
+    started->problem = started->api.load(caller);
+    const bool frees_are_seen = started->problem.empty() &&
+        calls_through_linker(started->api.library, "ggml_backend_buffer_free");
+    Session* none = nullptr;
+    if (!session.compare_exchange_strong(none, started)) {
+        delete started;
+        return;
+    }
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    state_limits(*started, frees_are_seen);
+}
+
+void start_guarded(const char* directory, const void* caller) noexcept {
+    const int saved_errno = errno;
+    is_starting = true;
+    try {
+        start(directory, caller);
+    } catch (...) {
+        // Out of memory. The next call tries again.
+    }
+    is_starting = false;
+    errno = saved_errno;
+}
+
+// A function that is not in the global scope may belong to a second ggml with another layout.
+bool belongs_to_probed_library(const Session& started, AnyFunction function) {
+    void* library = library_at(reinterpret_cast<const void*>(function));
+    void* own_anchor = ggml::FunctionLoader(library).find("ggml_nbytes");
+    if (own_anchor != nullptr && to_word(own_anchor) != to_word(started.api.byte_count)) {
+        with_recorder([](Recorder& recorder) {
+            recorder.spool.gap("lost", "the process loaded a second copy of ggml, whose calls are not recorded");
+        });
+        return false;
+    }
+    return true;
+}
+
+// Only says that the process was not cut short, and looks for stores one last time.
+__attribute__((destructor)) void note_exit() {
+    const RecorderLock lock;
+    if (Recorder* recorder = lock.get(); recorder != nullptr && recorder->spool.is_open()) {
+        recorder->finish();
+    }
+}
+
+// An exception that a backend throws passes through the hooks, where this library's own copy of
+// the unwinder handles it. That copy fills its tables only when it first walks a stack itself.
+__attribute__((constructor)) void prime_unwinder() {
+    Stack::capture();
+}
+
+} // namespace
+
+bool ExportedHook::can_record(const void* caller, AnyFunction function) {
+    if (is_starting || holds_recorder) {
+        return false;
+    }
+    if (accepted_.load(std::memory_order_acquire) == function) {
+        return true;
+    }
+    if (session.load(std::memory_order_acquire) == nullptr) {
+        const char* directory = std::getenv("HAZARD_TRACE_SPOOL");
+        if (directory != nullptr) {
+            start_guarded(directory, caller);
+        }
+    }
+    const Session* started = session.load(std::memory_order_acquire);
+    const bool usable = started != nullptr && started->problem.empty() &&
+           belongs_to_probed_library(*started, function);
+    if (usable) {
+        accepted_.store(function, std::memory_order_release);
+    }
+    return usable;
+}
+
+const ggml::Api& ggml_api() {
+    return session.load(std::memory_order_acquire)->api;
+}
+
+RecorderLock::RecorderLock() {
+    Session* started = session.load(std::memory_order_acquire);
+    if (started != nullptr && !holds_recorder) {
+        holds_recorder = true;
+        recorder_mutex.lock();
+        recorder_ = &started->recorder;
+    }
+}
+
+RecorderLock::~RecorderLock() {
+    if (recorder_ != nullptr) {
+        recorder_mutex.unlock();
+        holds_recorder = false;
+    }
+    errno = saved_errno_;
+}
+
+CallScope::CallScope() : is_outermost_(call_depth++ == 0) {}
+
+CallScope::~CallScope() {
+    --call_depth;
+}
+
+} // namespace hazard

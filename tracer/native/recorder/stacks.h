@@ -1,0 +1,38 @@
+// Call stacks: captured as addresses, and spooled once each as offsets into their modules.
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "common/arguments.h"
+#include "recorder/fingerprint.h"
+#include "recorder/spool.h"
+
+namespace hazard {
+
+struct Stack {
+    static constexpr std::size_t kMaxDepth = 48;
+
+    std::array<Word, kMaxDepth> frames; // Return addresses, innermost first, without our own.
+    std::size_t depth = 0;
+
+    static Stack capture();
+};
+
+// The program's path, with the home directory as "~".
+std::string executable_path();
+
+class StackTable {
+  public:
+    explicit StackTable(Spool& spool) : spool_(spool) {}
+
+    StackId intern(const Stack& stack);
+    void forget() { known_.clear(); }
+
+  private:
+    Spool& spool_;
+    std::unordered_map<Fingerprint, StackId, Fingerprint::Hash> known_;
+    StackId last_id_ = 0;
+};
+
+} // namespace hazard

@@ -1,0 +1,63 @@
+// A thunk is bound for good to one original function. Forwarding therefore needs no look-up of
+// the object, and stays right if a backend copies a patched table or outlives the recorder.
+#include "recorder/thunks.h"
+
+#include <utility>
+
+#include "common/symbols.h"
+
+namespace hazard {
+namespace {
+
+constexpr std::size_t kThunkCount = 384;
+
+struct Binding {
+    AnyFunction original;
+    SlotHook hook;
+};
+
+Binding bindings[kThunkCount];
+std::size_t bound = 0;
+
+template <std::size_t Index> Word thunk(HAZARD_ANY_PARAMETERS) {
+    return bindings[Index].hook(HAZARD_ANY_ARGUMENTS, bindings[Index].original);
+}
+
+template <std::size_t... Indices>
+constexpr std::array<AnyFunction, kThunkCount> make_thunks(std::index_sequence<Indices...>) {
+    return {&thunk<Indices>...};
+}
+
+constexpr std::array<AnyFunction, kThunkCount> kThunks =
+    make_thunks(std::make_index_sequence<kThunkCount>());
+
+AnyFunction thunk_for(AnyFunction original, SlotHook hook) {
+    for (std::size_t index = 0; index < bound; ++index) {
+        if (bindings[index].original == original && bindings[index].hook == hook) {
+            return kThunks[index];
+        }
+    }
+    if (bound == kThunkCount) {
+        return nullptr;
+    }
+    bindings[bound] = {original, hook};
+    return kThunks[bound++];
+}
+
+} // namespace
+
+void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks) {
+    for (const auto& [slot, hook] : hooks) {
+        const Word original = recorder.api.layout.get(object, slot);
+        if (original == 0 || is_own_code(original)) {
+            continue;
+        }
+        if (AnyFunction replacement = thunk_for(reinterpret_cast<AnyFunction>(original), hook)) {
+            recorder.api.layout.set(object, slot, replacement);
+        } else {
+            recorder.spool.gap("lost", "the program has too many backend functions to record them all");
+        }
+    }
+}
+
+} // namespace hazard

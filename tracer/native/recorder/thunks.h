@@ -1,0 +1,20 @@
+// Replaces slots of ggml's interface tables in place.
+#pragma once
+
+#include <initializer_list>
+
+#include "recorder/recorder.h"
+
+namespace hazard {
+
+using SlotHook = Word (*)(const Arguments& arguments, AnyFunction original);
+
+struct HookedSlot {
+    ggml::Slot slot;
+    SlotHook hook;
+};
+
+// Routes each of these slots that `object` fills through its hook.
+void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks);
+
+} // namespace hazard

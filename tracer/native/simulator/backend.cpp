@@ -1,0 +1,147 @@
+// A simulated GPU's queue. It orders work as ggml-cuda does.
+#include <atomic>
+
+#include "simulator/graph_job.h"
+#include "simulator/machine.h"
+#include "simulator/notes.h"
+
+namespace hazard::simulator {
+namespace {
+
+using ggml::Direction;
+using ggml::Slot;
+
+constexpr int kSuccess = 0;
+constexpr char kGuid[16] = "hazard-trace.sm";
+
+struct Backend {
+    Object object;
+    Gpu* gpu;
+    ggml::Backend* cpu;
+    std::shared_ptr<Stream> stream;
+
+    void submit(std::function<void()> work) const { machine->scheduler.submit(stream, {{}, std::move(work)}); }
+    void follow(const Mark& mark) const { machine->scheduler.submit(stream, {mark, nullptr}); }
+    Mark end() const { return machine->scheduler.end_of(stream); }
+};
+
+struct Event {
+    ggml::Event event;
+    Mark mark;
+};
+
+const char* name_of(Backend* backend) {
+    return backend->gpu->name.c_str();
+}
+
+void free_backend(Backend* backend) {
+    machine->scheduler.close_stream(backend->stream);
+    machine->api.layout.call(backend->cpu, Slot::BackendFree, {{to_word(backend->cpu)}});
+    delete backend;
+}
+
+void synchronize(Backend* backend) {
+    machine->scheduler.wait(backend->end());
+}
+
+// Pageable memory is used during the call: an upload is staged, and a download is finished.
+template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
+    auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
+    auto* backend = static_cast<Backend*>(rows.self);
+    const bool pageable = !machine->pinned.holds(rows.host);
+    std::shared_ptr<std::vector<char>> staging;
+    if (pageable && direction == Direction::ToTensor) {
+        const std::size_t span = (rows.rows - 1) * rows.host_stride + rows.size;
+        staging = std::make_shared<std::vector<char>>(rows.host, rows.host + span);
+        rows.host = staging->data();
+    }
+    backend->submit([rows, staging, data = rows.tensor->data] { move_rows(direction, data, rows); });
+    if (pageable && direction == Direction::ToHost) {
+        synchronize(backend);
+    }
+    return 0;
+}
+
+// The copy runs on the source's queue. The destination waits for it, but it does not wait for
+// the destination.
+bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* destination) {
+    const bool simulated = machine->api.layout.get(from, Slot::BackendName) == to_word(name_of);
+    if (!simulated || gpu_holding(*source) != from->gpu || gpu_holding(*destination) != to->gpu) {
+        return false;
+    }
+    from->submit([target = destination->data, origin = source->data, size = machine->api.byte_count(source)] {
+        std::memmove(target, origin, size);
+    });
+    if (from != to) {
+        to->follow(from->end());
+    }
+    return true;
+}
+
+int launch(Backend* backend, ggml::Graph* graph) {
+    static std::atomic_flag noted = ATOMIC_FLAG_INIT;
+    if (!noted.test_and_set()) {
+        note("launched");
+    }
+    backend->submit([job = std::make_shared<GraphJob>(graph), cpu = backend->cpu] {
+        if (const std::size_t invalid = job->run(cpu)) {
+            note("invalid-indices", std::to_string(invalid));
+        }
+    });
+    return kSuccess;
+}
+
+void record_event(Backend* backend, Event* event) {
+    event->mark = backend->end();
+}
+
+void wait_for_event(Backend* backend, Event* event) {
+    backend->follow(event->mark);
+}
+
+} // namespace
+
+// The CPU backend is made and used through its slots, so no tool takes it for the program's own.
+ggml::Backend* new_backend(Gpu* gpu, const char*) {
+    const ggml::Layout& layout = machine->api.layout;
+    const Word cpu = layout.call(machine->cpu, Slot::DeviceNewBackend, {{to_word(machine->cpu)}});
+    if (cpu == 0) {
+        return nullptr;
+    }
+    auto* backend = new Backend{{}, gpu, reinterpret_cast<ggml::Backend*>(cpu), machine->scheduler.open_stream()};
+    backend->object.words[0] = to_word(kGuid);
+    layout.set(backend, Slot::BackendName, name_of);
+    layout.set(backend, Slot::BackendFree, free_backend);
+    layout.set(backend, Slot::SetAsync, transfer<Direction::ToTensor, false>);
+    layout.set(backend, Slot::GetAsync, transfer<Direction::ToHost, false>);
+    layout.set(backend, Slot::Set2dAsync, transfer<Direction::ToTensor, true>);
+    layout.set(backend, Slot::Get2dAsync, transfer<Direction::ToHost, true>);
+    layout.set(backend, Slot::CopyAsync, copy);
+    layout.set(backend, Slot::Synchronize, synchronize);
+    layout.set(backend, Slot::GraphCompute, launch);
+    layout.set(backend, Slot::EventRecord, record_event);
+    layout.set(backend, Slot::EventWait, wait_for_event);
+    ggml::Layout::set_field(backend, layout.backend_device, to_word(gpu));
+    return backend->object.as<ggml::Backend>();
+}
+
+void set_thread_count(ggml::Backend* backend, int count) {
+    ggml::Registry* cpu_registry = machine->api.device_registry(machine->cpu);
+    if (void* set = machine->functions.procedure(cpu_registry, "ggml_backend_set_n_threads")) {
+        reinterpret_cast<decltype(&set_thread_count)>(set)(reinterpret_cast<Backend*>(backend)->cpu, count);
+    }
+}
+
+ggml::Event* new_event(Gpu* gpu) {
+    return &(new Event{{gpu->object.as<ggml::Device>(), nullptr}, {}})->event;
+}
+
+void free_event(Gpu*, ggml::Event* event) {
+    delete reinterpret_cast<Event*>(event);
+}
+
+void synchronize_event(Gpu*, ggml::Event* event) {
+    machine->scheduler.wait(Mark(reinterpret_cast<Event*>(event)->mark));
+}
+
+} // namespace hazard::simulator

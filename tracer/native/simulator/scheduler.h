@@ -1,0 +1,60 @@
+// Decides when queued work runs. All of it runs on the calling thread, so a run can be repeated.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <vector>
+
+namespace hazard::simulator {
+
+enum class Schedule {
+    Eager,  // Work runs as it is submitted.
+    Late,   // Work runs only when the host waits for it.
+    Random, // Each submission lets a random amount of work run.
+};
+
+struct Stream;
+
+// A place in a stream: reached once that many of its tasks have run.
+struct Mark {
+    std::shared_ptr<Stream> stream;
+    std::uint64_t count = 0;
+};
+
+struct Task {
+    Mark after;
+    std::function<void()> run;
+};
+
+struct Stream {
+    std::deque<Task> tasks;
+    std::uint64_t finished = 0;
+};
+
+class Scheduler {
+  public:
+    Scheduler(Schedule schedule, std::uint64_t seed) : schedule_(schedule), random_(seed) {}
+
+    std::shared_ptr<Stream> open_stream();
+    void close_stream(const std::shared_ptr<Stream>& stream);
+
+    void submit(const std::shared_ptr<Stream>& stream, Task task);
+    Mark end_of(const std::shared_ptr<Stream>& stream);
+    void wait(const Mark& mark);
+    void wait_for_all();
+
+  private:
+    void run_until(const Mark& mark);
+    void run_some();
+
+    const Schedule schedule_;
+    std::mt19937_64 random_;
+    std::vector<std::shared_ptr<Stream>> streams_;
+    std::recursive_mutex mutex_;
+};
+
+} // namespace hazard::simulator

@@ -1,0 +1,135 @@
+"""The trace's tables and views. docs/trace-format.md describes them."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+APPLICATION_ID = int.from_bytes(b"HZTR")
+FORMAT_VERSION = 1
+
+TABLES: dict[str, dict[str, type]] = {
+    "run": {
+        "id": int,
+        "version": str,
+        "started": str,
+        "command": str,
+        "environment": str,
+        "workload": str,
+        "exit_status": int,
+        "told_to_stop": int,
+        "workload_failure": str,
+        "invalid_indices": int,
+    },
+    "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
+    "gaps": {"id": int, "kind": str, "detail": str},
+    "processes": {"id": int, "pid": int, "program": str, "finished": int},
+    "queues": {"id": int, "process_id": int, "name": str, "backend": str, "device": str},
+    "buffers": {
+        "id": int,
+        "process_id": int,
+        "name": str,
+        "backend": str,
+        "device": str,
+        "memory": str,
+        "usage": str,
+        "size": int,
+        "plain": int,
+        "allocation_id": int,
+        "allocation_offset": int,
+    },
+    "tensors": {"id": int, "name": str},
+    "accesses": {
+        "id": int,
+        "footprint_id": int,
+        "buffer_id": int,
+        "offset": int,
+        "length": int,
+        "mode": str,
+        "exact": int,
+        "tensor_id": int,
+        "consumer": str,
+        "operand": int,
+    },
+    "frames": {
+        "id": int,
+        "module": str,
+        "offset": int,
+        "function": str,
+        "exported": int,
+        "file": str,
+        "line": int,
+    },
+    "stacks": {"id": int, "stack_id": int, "depth": int, "frame_id": int},
+    "operations": {"id": int, "name": str},
+    "events": {
+        "id": int,
+        "process_id": int,
+        "thread": int,
+        "time_ns": int,
+        "operation_id": int,
+        "form": str,
+        "queue_id": int,
+        "source_queue_id": int,
+        "buffer_id": int,
+        "gpu_event": int,
+        "footprint_id": int,
+        "stack_id": int,
+        "related_id": int,
+    },
+}
+
+REFERENCES = {
+    "process_id": "processes",
+    "allocation_id": "buffers",
+    "buffer_id": "buffers",
+    "tensor_id": "tensors",
+    "frame_id": "frames",
+    "operation_id": "operations",
+    "queue_id": "queues",
+    "source_queue_id": "queues",
+    "related_id": "events",
+}
+
+VIEWS = {
+    "event_log": """
+        SELECT e.id AS event, p.pid, e.thread, e.time_ns, o.name AS operation, e.form,
+               q.name AS queue, s.name AS source_queue, b.name AS buffer, e.gpu_event,
+               e.related_id AS related_event
+        FROM events e
+        JOIN processes p ON p.id = e.process_id
+        JOIN operations o ON o.id = e.operation_id
+        LEFT JOIN queues q ON q.id = e.queue_id
+        LEFT JOIN queues s ON s.id = e.source_queue_id
+        LEFT JOIN buffers b ON b.id = e.buffer_id""",
+    "access_log": """
+        SELECT e.id AS event, o.name AS operation, q.name AS queue, a.mode, t.name AS tensor,
+               b.name AS buffer, b.memory, b.id AS allocation, a.offset, a.length, a.exact,
+               a.consumer, a.operand
+        FROM events e
+        JOIN operations o ON o.id = e.operation_id
+        JOIN accesses a ON a.footprint_id = e.footprint_id
+        JOIN buffers b ON b.id = a.buffer_id
+        LEFT JOIN tensors t ON t.id = a.tensor_id
+        LEFT JOIN queues q ON q.id = e.queue_id""",
+    "stack_log": """
+        SELECT e.id AS event, s.depth, f.function, f.exported, f.module, f.offset, f.file, f.line
+        FROM events e
+        JOIN stacks s ON s.stack_id = e.stack_id
+        JOIN frames f ON f.id = s.frame_id""",
+}
+
+
+def create_schema(database: "Database") -> None:
+    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    for table, columns in TABLES.items():
+        keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
+        database.create_table(table, columns, pk="id", foreign_keys=keys)
+    for view, query in VIEWS.items():
+        database.create_view(view, query)
+
+
+def create_indexes(database: "Database") -> None:
+    database.table("accesses").create_index(["footprint_id"])
+    database.table("stacks").create_index(["stack_id"])

@@ -1,0 +1,238 @@
+"""Reads the segments that the recorder writes. native/recorder/records.h defines the format."""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .events import Gap, Memory, Mode
+
+MAGIC = b"HZSPOOL\0"
+VERSION = 1
+EVENTS_LOST = 1
+PROCESS_EXITED = 2
+USAGES = {0: "any", 1: "weights", 2: "compute"}
+MODES = tuple(Mode)
+MEMORIES = tuple(Memory)
+
+_SEGMENT_HEADER = struct.Struct("<8sIIIIQQ")
+_RECORD_HEADER = struct.Struct("<II")
+_EVENT = struct.Struct("<QQQIIIIIIIHH")
+_BUFFER = struct.Struct("<IIQQB?B")
+_ACCESS = struct.Struct("<IQQB?b")
+_ID = struct.Struct("<I")
+_OFFSET = struct.Struct("<Q")
+_TEXT_LENGTH = struct.Struct("<H")
+
+
+class DamagedSegmentError(Exception):
+    """A segment ends in the middle of a record, or holds one that makes no sense."""
+
+
+class SpooledEvent(NamedTuple):
+    number: int
+    related: int
+    time: int
+    thread: int
+    stack: int
+    footprint: int
+    queue: int
+    source_queue: int
+    buffer: int
+    gpu_event: int
+    operation: int
+    form: int
+
+
+class SpooledProcess(NamedTuple):
+    path: str
+
+
+class SpooledQueue(NamedTuple):
+    id: int
+    name: str
+    backend: str
+    device: str
+
+
+class SpooledBuffer(NamedTuple):
+    id: int
+    allocation: int
+    allocation_offset: int
+    size: int
+    memory: Memory
+    plain: bool
+    usage: str
+    name: str
+    backend: str
+    device: str
+
+
+class Address(NamedTuple):
+    module: str
+    offset: int
+
+
+class SpooledStack(NamedTuple):
+    id: int
+    frames: tuple[Address, ...]
+
+
+class SpooledAccess(NamedTuple):
+    allocation: int
+    offset: int
+    length: int
+    mode: Mode
+    exact: bool
+    operand: int
+    tensor: str
+    consumer: str
+
+
+class SpooledFootprint(NamedTuple):
+    id: int
+    packed: bytes
+
+    def accesses(self) -> list[SpooledAccess]:
+        fields = _Fields(self.packed)
+        accesses = []
+        try:
+            while fields.remain():
+                accesses.append(_read_access(fields))
+        except (struct.error, LookupError) as error:
+            raise DamagedSegmentError from error
+        return accesses
+
+
+Record = (
+    SpooledEvent
+    | SpooledProcess
+    | SpooledQueue
+    | SpooledBuffer
+    | SpooledStack
+    | SpooledFootprint
+    | Gap
+)
+
+
+class _Fields:
+    """A cursor over one record's bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._position = 0
+
+    def remain(self) -> bool:
+        return self._position < len(self._data)
+
+    def numbers(self, layout: struct.Struct) -> tuple[Any, ...]:
+        values = layout.unpack_from(self._data, self._position)
+        self._position += layout.size
+        return values
+
+    def text(self, errors: str = "backslashreplace") -> str:
+        (length,) = self.numbers(_TEXT_LENGTH)
+        self._position += length
+        return self._data[self._position - length : self._position].decode(errors=errors)
+
+    def rest(self) -> bytes:
+        return self._data[self._position :]
+
+    def path(self) -> str:
+        return self.text(errors="surrogateescape")
+
+
+def _read_queue(fields: _Fields) -> SpooledQueue:
+    return SpooledQueue(fields.numbers(_ID)[0], fields.text(), fields.text(), fields.text())
+
+
+def _read_buffer(fields: _Fields) -> SpooledBuffer:
+    number, allocation, offset, size, memory, plain, usage = fields.numbers(_BUFFER)
+    names = fields.text(), fields.text(), fields.text()
+    return SpooledBuffer(
+        number, allocation, offset, size, MEMORIES[memory], plain, USAGES.get(usage, "any"), *names
+    )
+
+
+def _read_stack(fields: _Fields) -> SpooledStack:
+    (number,) = fields.numbers(_ID)
+    frames = []
+    while fields.remain():
+        (offset,) = fields.numbers(_OFFSET)
+        frames.append(Address(fields.path(), offset))
+    return SpooledStack(number, tuple(frames))
+
+
+def _read_access(fields: _Fields) -> SpooledAccess:
+    allocation, offset, length, mode, exact, operand = fields.numbers(_ACCESS)
+    names = fields.text(), fields.text()
+    return SpooledAccess(allocation, offset, length, MODES[mode], exact, operand, *names)
+
+
+_EVENT_TYPE = 1
+_DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
+    2: lambda fields: SpooledProcess(fields.path()),
+    3: _read_queue,
+    4: _read_buffer,
+    5: _read_stack,
+    6: lambda fields: SpooledFootprint(fields.numbers(_ID)[0], fields.rest()),
+    7: lambda fields: Gap(fields.text(), fields.text()),
+}
+
+
+@dataclass(frozen=True, order=True)
+class Segment:
+    start_time: int
+    pid: int
+    sequence: int
+    flags: int
+    used: int
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path) -> "Segment":
+        with path.open("rb") as file:
+            header = file.read(_SEGMENT_HEADER.size).ljust(_SEGMENT_HEADER.size, b"\0")
+        magic, version, flags, pid, sequence, start_time, used = _SEGMENT_HEADER.unpack(header)
+        if magic != MAGIC or version != VERSION:
+            raise DamagedSegmentError
+        return cls(start_time, pid, sequence, flags, used, path)
+
+    def records(self) -> Iterator[Record]:
+        """Yields every whole record, and then raises if the segment is damaged."""
+        data = self.path.read_bytes()[: self.used]
+        position = _SEGMENT_HEADER.size
+        try:
+            while position < self.used:
+                kind, size = _RECORD_HEADER.unpack_from(data, position)
+                start = position + _RECORD_HEADER.size
+                position = start + size
+                if position > len(data):
+                    raise DamagedSegmentError
+                if kind == _EVENT_TYPE:
+                    yield SpooledEvent._make(_EVENT.unpack_from(data, start))
+                else:
+                    yield _DEFINITIONS[kind](_Fields(data[start:position]))
+        except (struct.error, LookupError) as error:
+            raise DamagedSegmentError from error
+
+
+class SpoolContents(NamedTuple):
+    processes: list[list[Segment]]
+    """Each process's segments in order, the processes by their start."""
+    unreadable: int
+
+
+def list_segments(directory: Path) -> SpoolContents:
+    segments = []
+    unreadable = 0
+    for path in directory.glob("*.segment"):
+        try:
+            segments.append(Segment.open(path))
+        except DamagedSegmentError:
+            unreadable += 1
+    processes: dict[tuple[int, int], list[Segment]] = {}
+    for segment in sorted(segments):
+        processes.setdefault((segment.start_time, segment.pid), []).append(segment)
+    return SpoolContents(list(processes.values()), unreadable)

@@ -1,0 +1,90 @@
+"""What a workload is given, and the one that runs the user's own command."""
+
+import http.client
+import signal
+import subprocess
+import threading
+import time
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from .errors import WorkloadError
+from .events import Gap, describe_exit
+from .process_tree import descendants, send_signal
+from .progress import Progress
+
+DEFAULT_TIMEOUT_SECONDS = 1800.0
+
+_POLL_SECONDS = 0.05
+_REMINDER_SECONDS = 10.0
+_PROBE_TIMEOUT_SECONDS = 5.0
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Server:
+    """The running program, as a workload sees it."""
+
+    pid: int
+    progress: Progress
+    ended: threading.Event = field(default_factory=threading.Event)
+    interrupted: threading.Event = field(default_factory=threading.Event)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def wait_until(self, goal: str, attempt: Callable[[], Result | None], timeout: float) -> Result:
+        """Repeats `attempt` until it gives something. `goal` completes "waiting until"."""
+        self.progress.say(f"waiting until {goal}")
+        start = time.monotonic()
+        reminders = 0
+        while (result := attempt()) is None:
+            waited = time.monotonic() - start
+            if self.ended.wait(_POLL_SECONDS) or self.interrupted.is_set():
+                raise WorkloadError(f"the program ended before {goal}")
+            if waited > timeout:
+                raise WorkloadError(
+                    f"it waited {timeout:g} s until {goal}; --timeout allows it longer"
+                )
+            if waited // _REMINDER_SECONDS > reminders:
+                reminders += 1
+                self.progress.say(f"still waiting until {goal} ({waited:.0f} s)")
+        return result
+
+
+class Workload(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(self, server: Server) -> None:
+        """Returns when the server may be stopped. Raises WorkloadError."""
+
+
+@dataclass(frozen=True)
+class Drive:
+    """Waits until a URL answers 200, then runs a shell command."""
+
+    ready_url: str
+    command: str
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    name: str = "drive"
+
+    def run(self, server: Server) -> None:
+        server.wait_until("the --ready URL answered 200", self._answers, self.timeout)
+        server.progress.say("running the --drive command")
+        with subprocess.Popen(self.command, shell=True, stdin=subprocess.DEVNULL) as driver:
+            while driver.poll() is None:
+                if server.interrupted.wait(_POLL_SECONDS):
+                    send_signal(descendants(driver.pid), signal.SIGKILL)
+                    driver.wait()
+        if driver.returncode != 0:
+            raise WorkloadError(f"the --drive command {describe_exit(driver.returncode)}")
+
+    def _answers(self) -> bool | None:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(self.ready_url, timeout=_PROBE_TIMEOUT_SECONDS) as response:
+                return True if response.status == 200 else None
+        except (OSError, http.client.HTTPException):
+            return None

@@ -1,0 +1,1 @@
+"""All that a person or a CI job sees."""

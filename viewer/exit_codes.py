@@ -1,0 +1,9 @@
+"""The exit codes that CI scripts depend on."""
+
+CLEAN = 0
+HAZARDS = 1
+BAD_USAGE = 2
+INCONCLUSIVE = 3
+INTERRUPTED = 130
+
+FOR_VERDICT = {"clean": CLEAN, "hazards": HAZARDS, "inconclusive": INCONCLUSIVE}

@@ -1,0 +1,12 @@
+"""Keeps names from a trace plain text."""
+
+
+def printable(text: str) -> str:
+    """Spells out whatever a terminal would act on: escapes, line breaks, changes of direction."""
+    if text.isprintable():
+        return text
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
