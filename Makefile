@@ -30,7 +30,7 @@ lint: .venv/dev.stamp build/typed/hazard_trace
 format: .venv/dev.stamp
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(BIN)/clang-format -i $(CXX_SOURCES)
+	@$(BIN)/clang-format -i $(CXX_SOURCES)
 
 wheel: $(BIN)/pip
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .

@@ -1,5 +1,6 @@
 """Writes a small llama model with random weights: python examples/tiny_model.py model.gguf"""
 
+import math
 import string
 import sys
 from itertools import islice, product
@@ -65,7 +66,7 @@ def _add_weights(writer: gguf.GGUFWriter, text_only: bool) -> None:
     random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int) -> np.ndarray:
-        return (random.standard_normal((rows, columns)) * 1.5 / columns**0.5).astype(np.float16)
+        return random.normal(0, 1.5 / math.sqrt(columns), (rows, columns)).astype(np.float16)
 
     ones = np.ones(WIDTH, np.float32)
     output = matrix(VOCABULARY, WIDTH)

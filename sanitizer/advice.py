@@ -1,6 +1,6 @@
 """Says what a finding means and how to fix it."""
 
-from ..tracer.events import Memory, Operation
+from ..tracer.events import Operation
 from .findings import Finding, caller_of
 from .overlaps import Kind
 
@@ -49,11 +49,9 @@ def _overwrites_inputs(finding: Finding) -> bool:
     return (
         finding.kind is Kind.WRITE_AFTER_READ
         and finding.example.earlier.event.operation is Operation.GRAPH_LAUNCH
-        and finding.overlaps[0].earlier.buffer.memory is not Memory.DEVICE
+        and finding.overlaps[0].earlier.buffer.usage == "compute"
     )
 
 
 def _victim(finding: Finding) -> str:
-    operation = finding.example.earlier.event.operation
-    is_input = finding.kind is Kind.WRITE_AFTER_READ and operation is Operation.GRAPH_LAUNCH
-    return "a graph's inputs" if is_input else "bytes"
+    return "graph inputs" if _overwrites_inputs(finding) else "bytes"

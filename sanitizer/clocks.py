@@ -24,6 +24,9 @@ class Clocks:
         self._queues: dict[Queue, Clock] = {}
         self._gpu_events: dict[int | None, Clock] = {}
 
+    def queues(self) -> list[Queue]:
+        return list(self._queues)
+
     def of_queue(self, queue: Queue) -> Clock:
         return self._queues.setdefault(queue, {})
 

@@ -82,8 +82,8 @@ class Detector:
             self._pending.retire(clock)
 
     def _free(self, event: Event) -> None:
-        if event.buffer and rules_for(event).free_waits:
-            for queue in self._pending.queues():
+        if self._pending and event.buffer and rules_for(event).free_waits:
+            for queue in self._clocks.queues():
                 if free_waits_for(event.buffer, queue):
                     self._acquire(self._clocks.of_queue(queue))
         self._check(event, None, event.footprint or _NO_ACCESSES)

@@ -52,9 +52,6 @@ class PendingWork:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
-    def queues(self) -> list[Queue]:
-        return list(self._queues)
-
     def __iter__(self) -> Iterator[tuple[Queue, Event]]:
         for queue, operations in self._queues.items():
             yield from ((queue, event) for event, _ in operations)

@@ -3,11 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
 
 from .errors import WorkloadError
 from .events import Gap
-from .llama_client import LlamaClient, expect_success
+from .llama_client import LlamaClient, Reply, expect_success
 from .process_tree import find_listeners
 from .prompts import Limits, new_tokens, plan_rounds, prompt_text
 from .workload import DEFAULT_TIMEOUT_SECONDS, Server
@@ -15,6 +14,8 @@ from .workload import DEFAULT_TIMEOUT_SECONDS, Server
 _DEFAULT_BATCH = 2048
 _DEFAULT_UBATCH = 512
 _HEALTH_TIMEOUT_SECONDS = 5.0
+_COMPLETION = "/completion"
+_ASCII_GRAMMAR = "root ::= [ -~]*"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Exercise:
         )
         try:
             self._send_rounds(server, client)
-        except (LookupError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise WorkloadError(
                 "the program does not answer as a llama-server with a model does; "
                 "use --ready and --drive"
@@ -58,6 +59,7 @@ class Exercise:
     def _send_rounds(self, server: Server, client: LlamaClient) -> None:
         limits = _read_limits(client)
         rounds = plan_rounds(limits)
+        completer = _Completer(client, new_tokens(limits))
         if max(map(max, rounds)) <= limits.ubatch:
             detail = "no prompt could span two ubatches; raise the server's -c or lower its -ub"
             server.gaps.append(Gap("workload", detail))
@@ -70,7 +72,7 @@ class Exercise:
                 _tokenize(client, len(self.answers) + index, length)
                 for index, length in enumerate(lengths)
             ]
-            self.answers.extend(_complete(client, prompts, new_tokens(limits)))
+            self.answers.extend(completer.complete(prompts))
 
 
 def _read_limits(client: LlamaClient) -> Limits:
@@ -89,24 +91,32 @@ def _tokenize(client: LlamaClient, number: int, length: int) -> list[int]:
     return list(client.call("/tokenize", body)["tokens"][:length])
 
 
-def _complete(client: LlamaClient, prompts: list[list[int]], tokens: int) -> list[str]:
-    """The prompts go in one request, so the server batches them the same way in every run."""
-
-    def request(prompt: object) -> dict[str, object]:
-        return {
-            "prompt": prompt,
+class _Completer:
+    def __init__(self, client: LlamaClient, tokens: int) -> None:
+        self._client = client
+        self._settings: dict[str, object] = {
             "n_predict": tokens,
             "temperature": 0,
             "ignore_eos": True,
             "cache_prompt": False,
         }
 
-    reply = client.request("/completion", request(prompts))
-    results: Any
-    if reply.status == HTTPStatus.BAD_REQUEST:
-        with ThreadPoolExecutor(len(prompts)) as pool:
-            results = list(pool.map(lambda one: client.call("/completion", request(one)), prompts))
-    else:
-        results = expect_success("/completion", reply)
-    results = results if isinstance(results, list) else [results]
-    return [one["content"] for one in sorted(results, key=lambda one: one.get("index", 0))]
+    def complete(self, prompts: list[list[int]]) -> list[str]:
+        """The prompts go in one request, so the server batches them the same way in every run."""
+        reply = self._send(prompts)
+        # Some builds fail on an answer that is not UTF-8, which a random model readily gives.
+        if reply.status == HTTPStatus.INTERNAL_SERVER_ERROR and "parse" in str(reply.body):
+            self._settings["grammar"] = _ASCII_GRAMMAR
+            reply = self._send(prompts)
+        if reply.status == HTTPStatus.BAD_REQUEST:  # It takes one prompt a request.
+            with ThreadPoolExecutor(len(prompts)) as pool:
+                results = [
+                    expect_success(_COMPLETION, one) for one in pool.map(self._send, prompts)
+                ]
+        else:
+            body = expect_success(_COMPLETION, reply)
+            results = body if isinstance(body, list) else [body]
+        return [one["content"] for one in sorted(results, key=lambda one: one.get("index", 0))]
+
+    def _send(self, prompt: object) -> Reply:
+        return self._client.request(_COMPLETION, {"prompt": prompt, **self._settings})

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 
 OMITTED = "..."
 
@@ -51,7 +52,7 @@ def scrub(text: str) -> str:
 
 def public_command(command: Sequence[str]) -> str:
     words = [scrub(os.path.basename(command[0]))]
-    for previous, word in zip(command, command[1:], strict=False):
+    for previous, word in pairwise(command):
         is_value = previous in _SETTINGS and _SETTING_VALUE.fullmatch(word)
         if word in _SWITCHES or word in _SETTINGS or is_value:
             words.append(word)

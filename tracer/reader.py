@@ -24,7 +24,7 @@ from .events import (
     Stack,
     StackId,
 )
-from .schema import APPLICATION_ID, FORMAT_VERSION
+from .schema import APPLICATION_ID, FORMAT_VERSION, NULLABLE, TABLES
 
 _CACHED_FOOTPRINTS = 16384
 
@@ -130,6 +130,7 @@ def open_trace(path: Path) -> Iterator[Trace]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
             connection.execute("PRAGMA trusted_schema = OFF")
             _check_format(connection, path)
+            _check_types(connection)
             yield Trace(connection)
     except (sqlite3.Error, LookupError, ValueError, TypeError) as error:
         raise TraceError(_explain(path, error)) from error
@@ -145,6 +146,18 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
             f"{path} has trace format {version} and this release reads format {FORMAT_VERSION}; "
             "upgrade hazard-trace"
         )
+
+
+def _check_types(connection: sqlite3.Connection) -> None:
+    """SQLite lets any column hold anything. The events are left to fail as they are read."""
+    for table in TABLES.keys() - {"events"}:
+        wrong = " OR ".join(
+            f"typeof([{column}]) NOT IN ('{'text' if kind is str else 'integer'}'"
+            + (", 'null')" if column in NULLABLE.get(table, ()) else ")")
+            for column, kind in TABLES[table].items()
+        )
+        if connection.execute(f"SELECT 1 FROM {table} WHERE {wrong} LIMIT 1").fetchone():
+            raise ValueError(f"a value in {table} has the wrong type")
 
 
 def _not_a_trace(path: Path) -> str:

@@ -79,6 +79,14 @@ TABLES: dict[str, dict[str, type]] = {
     },
 }
 
+NULLABLE = {
+    "run": {"workload", "exit_status", "workload_failure"},
+    "buffers": {"size"},
+    "accesses": {"tensor_id", "consumer", "operand"},
+    "frames": {"function", "file", "line"},
+    "events": set(TABLES["events"]) - {"id", "process_id", "thread", "time_ns", "operation_id"},
+}
+
 REFERENCES = {
     "process_id": "processes",
     "allocation_id": "buffers",
@@ -125,7 +133,8 @@ def create_schema(database: "Database") -> None:
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     for table, columns in TABLES.items():
         keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
-        database.create_table(table, columns, pk="id", foreign_keys=keys)
+        required = set(columns) - {"id", *NULLABLE.get(table, ())}
+        database.create_table(table, columns, pk="id", foreign_keys=keys, not_null=required)
     for view, query in VIEWS.items():
         database.create_view(view, query)
 

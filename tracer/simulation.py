@@ -30,17 +30,17 @@ class SimulatorNotes:
     """Whether the simulation took effect. It says nothing about the order of work."""
 
     installed: bool = False
-    launched: bool = False
+    used: bool = False
     failure: str = ""
     invalid_indices: int = 0
 
     def gaps(self, saw_ggml: bool) -> list[Gap]:
         if self.failure:
             reason = self.failure
-        elif self.launched:
+        elif self.used:
             return []
         elif self.installed:
-            reason = "the program ran no graph on the simulated GPU; with llama.cpp, pass -ngl 99"
+            reason = "the program gave the simulated GPU no work; with llama.cpp, pass -ngl 99"
         elif saw_ggml:
             reason = (
                 "the program never asked ggml's registry for a device while it held a CPU backend"
@@ -56,7 +56,7 @@ def read_notes(spool: Path) -> SimulatorNotes:
     for line in path.read_text(errors="replace").splitlines() if path.exists() else ():
         kind, _, detail = line.partition(" ")
         notes.installed |= kind == "installed"
-        notes.launched |= kind == "launched"
+        notes.used |= kind == "used"
         if kind == "failed":
             notes.failure = detail
         elif kind == "invalid-indices" and detail.isdecimal():

@@ -193,7 +193,9 @@ class Segment:
     @classmethod
     def open(cls, path: Path) -> "Segment":
         with path.open("rb") as file:
-            header = file.read(_SEGMENT_HEADER.size).ljust(_SEGMENT_HEADER.size, b"\0")
+            header = file.read(_SEGMENT_HEADER.size)
+        if len(header) < _SEGMENT_HEADER.size:
+            raise DamagedSegmentError
         magic, version, flags, pid, sequence, start_time, used = _SEGMENT_HEADER.unpack(header)
         if magic != MAGIC or version != VERSION:
             raise DamagedSegmentError

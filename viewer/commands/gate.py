@@ -22,7 +22,7 @@ def gate_options(command: Command) -> Command:
         "--suppressions",
         metavar="FILE_OR_SET",
         multiple=True,
-        help="Accept the conflicts listed in a TOML file, or in the shipped set llama.cpp. Repeatable.",
+        help="Accept the conflicts in a TOML file, or in the shipped set llama.cpp. Repeatable.",
     )(command)
     return click.option(
         "--fail-on",

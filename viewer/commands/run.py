@@ -61,7 +61,8 @@ _SIGNAL_EXIT_BASE = 128
     metavar="SECONDS",
     type=click.IntRange(1, 10**8),
     default=1800,
-    help="How long the server may take to load, and to answer one --exercise request.  [default: 1800]",
+    show_default=True,
+    help="How long the server may take to load, and to answer one --exercise request.",
 )
 @click.argument(
     "command", metavar="PROGRAM [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED

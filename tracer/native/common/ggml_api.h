@@ -37,7 +37,8 @@ namespace hazard::ggml {
     FUNCTION(meta_backend_count, "ggml_backend_meta_n_backends", std::size_t(Backend*))            \
     FUNCTION(meta_backend_at, "ggml_backend_meta_simple_backend", Backend*(Backend*, std::size_t))
 
-#define HAZARD_DECLARE_FUNCTION(member, symbol, ...) std::add_pointer_t<__VA_ARGS__> member = nullptr;
+#define HAZARD_DECLARE_FUNCTION(member, symbol, ...)                                               \
+    std::add_pointer_t<__VA_ARGS__> member = nullptr;
 
 // Looks functions up in one library, and remembers the first required one that is missing.
 class FunctionLoader {

@@ -48,6 +48,12 @@ struct Tensor {
     std::int64_t elements() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
 };
 
+// Room for a whole tensor of any build.
+struct PaddedTensor {
+    Tensor tensor;
+    char rest[kMaxTensorSize - sizeof(Tensor)];
+};
+
 struct Event {
     Device* device;
     void* context;

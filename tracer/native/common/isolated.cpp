@@ -11,6 +11,8 @@
 #include <cstring>
 #include <initializer_list>
 
+bool hazard_is_isolated = false;
+
 namespace hazard {
 namespace {
 
@@ -25,6 +27,7 @@ void leave_on_signal(int number) {
 
 // The copy must not run the host's handlers, write to its terminal or leave a core file.
 void silence_copy() {
+    hazard_is_isolated = true;
     sigset_t blocked;
     sigfillset(&blocked);
     for (int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGALRM}) {

@@ -3,6 +3,12 @@
 
 #include <cstddef>
 
+#include "common/arguments.h"
+
+// True in the copy, where no hook may act: the spool is mapped there too. It is exported so that
+// the recorder and the simulator share one flag.
+HAZARD_EXPORT bool hazard_is_isolated;
+
 namespace hazard {
 
 using IsolatedTask = void (*)(void* state);

@@ -39,11 +39,6 @@ template <int... Positions> Decoy make_decoy(std::integer_sequence<int, Position
     return {to_word(&trampoline<Positions>)...};
 }
 
-struct PaddedTensor {
-    Tensor tensor;
-    char rest[kMaxTensorSize - sizeof(Tensor)];
-};
-
 // The objects that the questions pass to ggml.
 struct Props {
     Decoy decoy = make_decoy(std::make_integer_sequence<int, kMaxObjectWords>());
@@ -87,9 +82,15 @@ std::vector<Question> backend_questions(Props& props) {
         {Slot::BackendFree, "ggml_backend_free", {self}},
         {Slot::SetAsync, "ggml_backend_tensor_set_async", {self, tensor, host, 8, 16}},
         {Slot::GetAsync, "ggml_backend_tensor_get_async", {self, tensor, host, 8, 16}},
-        {Slot::Set2dAsync, "ggml_backend_tensor_set_2d_async", {self, tensor, host, 8, 16, 2, 32, 64}},
-        {Slot::Get2dAsync, "ggml_backend_tensor_get_2d_async", {self, tensor, host, 8, 16, 2, 32, 64}},
-        {Slot::CopyAsync, "ggml_backend_tensor_copy_async", {other, self, tensor, to_word(&props.second)}},
+        {Slot::Set2dAsync,
+         "ggml_backend_tensor_set_2d_async",
+         {self, tensor, host, 8, 16, 2, 32, 64}},
+        {Slot::Get2dAsync,
+         "ggml_backend_tensor_get_2d_async",
+         {self, tensor, host, 8, 16, 2, 32, 64}},
+        {Slot::CopyAsync,
+         "ggml_backend_tensor_copy_async",
+         {other, self, tensor, to_word(&props.second)}},
         {Slot::Synchronize, "ggml_backend_synchronize", {self}},
         {Slot::PlanCreate, "ggml_backend_graph_plan_create", {self, host}},
         {Slot::PlanFree, "ggml_backend_graph_plan_free", {self, host}},
@@ -115,7 +116,9 @@ std::vector<Question> buffer_questions(Props& props) {
         return Question{slot, function, passed, expected};
     };
     const auto batch = [&](Slot slot, const char* function) {
-        return Question{slot, function, {tensors, host, offsets, sizes, offsets, 1},
+        return Question{slot,
+                        function,
+                        {tensors, host, offsets, sizes, offsets, 1},
                         {self, tensors, kAnything, offsets, sizes, 1}};
     };
     return {
@@ -188,7 +191,8 @@ Firing call_on_decoy(AnyFunction function, const std::vector<Word>& passed) {
 }
 
 bool received(const Firing& fired, const Question& question) {
-    const std::vector<Word>& expected = question.expected.empty() ? question.passed : question.expected;
+    const std::vector<Word>& expected =
+        question.expected.empty() ? question.passed : question.expected;
     return std::equal(expected.begin(), expected.end(), fired.arguments.words.begin(),
                       [](Word wanted, Word got) { return wanted == kAnything || wanted == got; });
 }
@@ -275,7 +279,8 @@ class Probe {
         const Arguments memory{{to_word(props.bytes), sizeof(props.bytes)}};
         const auto* buffer =
             reinterpret_cast<const void*>(evaluate("ggml_backend_cpu_buffer_from_ptr", memory));
-        if (buffer == nullptr || layout_.buffer_type > static_cast<int>(std::size(FunctionTable{}.slots))) {
+        if (buffer == nullptr ||
+            layout_.buffer_type > static_cast<int>(std::size(FunctionTable{}.slots))) {
             return false;
         }
         layout_.plain_buffer_clear = layout_.get(buffer, Slot::Clear);

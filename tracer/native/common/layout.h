@@ -107,6 +107,12 @@ struct Layout {
         return arguments.forward(reinterpret_cast<AnyFunction>(get(object, slot)));
     }
 
+    PaddedTensor copy_tensor(const Tensor& tensor) const {
+        PaddedTensor copy;
+        std::memcpy(&copy, &tensor, tensor_size);
+        return copy;
+    }
+
     // Whether one of the group's slots is the word at `position`.
     bool names(SlotGroup group, int position) const;
 

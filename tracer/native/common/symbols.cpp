@@ -63,7 +63,7 @@ bool relocates(const link_map& library, ElfW(Sxword) table, ElfW(Sxword) size, c
     const auto* names = dynamic_table<char>(library, DT_STRTAB);
     const std::size_t count = dynamic_entry(library, size) / sizeof(ElfW(Rela));
     for (std::size_t index = 0; index < count; ++index) {
-        const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
+        const ElfW(Sym) & symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
         if (std::strcmp(names + symbol.st_name, name) == 0) {
             return true;
         }

@@ -56,7 +56,8 @@ const TrackedBuffer* AccessBuilder::buffer_of(const Tensor& tensor) {
     return buffers_.emplace_back(buffer, tracked).second;
 }
 
-Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t offset, std::size_t size) {
+Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t offset,
+                                std::size_t size) {
     if (size == 0 || tensor.data == nullptr) {
         return nullptr;
     }
@@ -67,10 +68,12 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
     }
     const TrackedBuffer* buffer = buffer_of(tensor);
     if (buffer == nullptr || to_word(address) - to_word(buffer->base) >= buffer->size) {
-        recorder_.spool.gap("memory", "some tensors lie outside the buffer that they name, and are not checked");
+        recorder_.spool.gap(
+            "memory", "some tensors lie outside the buffer that they name, and are not checked");
         return nullptr;
     }
-    return &accesses_.emplace_back(Access{buffer->place_at(address, size), mode, true, name_of(tensor)});
+    return &accesses_.emplace_back(
+        Access{buffer->place_at(address, size), mode, true, name_of(tensor)});
 }
 
 // A view with gaps between its rows touches fewer bytes than it spans.
@@ -86,7 +89,8 @@ Access* AccessBuilder::add_whole(const Tensor& tensor, Mode mode) {
 void AccessBuilder::add_row(Direction direction, const ggml::TransferArguments& row,
                             std::size_t host_size, bool exact) {
     const bool upload = direction == Direction::ToTensor;
-    if (Access* access = add_span(*row.tensor, upload ? Mode::Write : Mode::Read, row.offset, row.size)) {
+    if (Access* access =
+            add_span(*row.tensor, upload ? Mode::Write : Mode::Read, row.offset, row.size)) {
         access->exact = exact;
         accesses_.push_back({recorder_.buffers.place_of_host_memory(row.host, host_size),
                              upload ? Mode::Read : Mode::Write, exact, name_of(*row.tensor)});

@@ -24,7 +24,8 @@ class AccessBuilder {
 
     const TrackedBuffer* buffer_of(const ggml::Tensor& tensor);
     Access* add_whole(const ggml::Tensor& tensor, Mode mode);
-    void add_row(Direction direction, const ggml::TransferArguments& row, std::size_t host_size, bool exact);
+    void add_row(Direction direction, const ggml::TransferArguments& row, std::size_t host_size,
+                 bool exact);
     bool reads_weights(Direction direction, const ggml::TransferArguments& transfer);
     void add_node(const ggml::Tensor& node, SeenTensors& seen);
 

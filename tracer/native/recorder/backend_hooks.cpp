@@ -35,9 +35,12 @@ template <Direction direction, Form form>
 Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder) {
         AccessBuilder accesses(recorder);
-        accesses.add_transfer(direction, ggml::TransferArguments::from(arguments, form == Form::Strided));
-        const Operation operation = direction == Direction::ToTensor ? Operation::TensorSetAsync : Operation::TensorGetAsync;
-        return Work{operation, form, queue_of(recorder, arguments), nullptr, nullptr, accesses.take()};
+        accesses.add_transfer(direction,
+                              ggml::TransferArguments::from(arguments, form == Form::Strided));
+        const Operation operation = direction == Direction::ToTensor ? Operation::TensorSetAsync
+                                                                     : Operation::TensorGetAsync;
+        return Work{operation, form,    queue_of(recorder, arguments),
+                    nullptr,   nullptr, accesses.take()};
     });
 }
 
@@ -46,8 +49,12 @@ Word on_async_copy(const Arguments& arguments, AnyFunction original) {
         const auto copy = arguments.as<ggml::AsyncCopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
-        return Work{Operation::TensorCopyAsync, Form::Single, recorder.queues.find(copy.destination_backend),
-                    recorder.queues.find(copy.source_backend), nullptr, accesses.take()};
+        return Work{Operation::TensorCopyAsync,
+                    Form::Single,
+                    recorder.queues.find(copy.destination_backend),
+                    recorder.queues.find(copy.source_backend),
+                    nullptr,
+                    accesses.take()};
     });
 }
 
@@ -56,20 +63,23 @@ Word on_graph(const Arguments& arguments, AnyFunction original) {
         AccessBuilder accesses(recorder);
         accesses.add_graph(arguments.pointer<ggml::Graph>(1));
         Queue* queue = queue_of(recorder, arguments);
-        const Operation operation = queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
+        const Operation operation =
+            queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
         return Work{operation, Form::Single, queue, nullptr, nullptr, accesses.take()};
     });
 }
 
 Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
     with_recorder([](Recorder& recorder) {
-        recorder.spool.gap("interface", "the program ran a graph plan, whose accesses are not recorded");
+        recorder.spool.gap("interface",
+                           "the program ran a graph plan, whose accesses are not recorded");
     });
     return arguments.forward(original);
 }
 
 // A wait that throws, or never returns, has an entry and no end.
-template <class Enter> Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) {
+template <class Enter>
+Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) {
     const CallScope scope;
     Wait wait;
     record_ordering([&](Recorder& recorder, const Stack& stack) { wait = enter(recorder, stack); });
@@ -86,14 +96,16 @@ Word on_synchronize(const Arguments& arguments, AnyFunction original) {
         if (queue == nullptr) {
             return Wait{};
         }
-        return recorder.enter_wait(ordering_event(Operation::Synchronize, queue, nullptr), queue->clock, stack);
+        return recorder.enter_wait(ordering_event(Operation::Synchronize, queue, nullptr),
+                                   queue->clock, stack);
     });
 }
 
 Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
     return record_wait(arguments, original, [&](Recorder& recorder, const Stack& stack) {
         const GpuEvent& event = gpu_event_of(recorder, arguments);
-        return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event), event.clock, stack);
+        return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event),
+                                   event.clock, stack);
     });
 }
 
@@ -127,7 +139,9 @@ Word on_event_new(const Arguments& arguments, AnyFunction original) {
     if (auto* event = reinterpret_cast<ggml::Event*>(result)) {
         record_ordering([&](Recorder& recorder, const Stack& stack) {
             recorder.queues.remove(event);
-            recorder.note(ordering_event(Operation::EventNew, nullptr, &recorder.queues.gpu_event(event)), stack);
+            recorder.note(
+                ordering_event(Operation::EventNew, nullptr, &recorder.queues.gpu_event(event)),
+                stack);
         });
     }
     return result;
@@ -135,7 +149,9 @@ Word on_event_new(const Arguments& arguments, AnyFunction original) {
 
 Word on_event_free(const Arguments& arguments, AnyFunction original) {
     record_ordering([&](Recorder& recorder, const Stack& stack) {
-        recorder.note(ordering_event(Operation::EventFree, nullptr, &gpu_event_of(recorder, arguments)), stack);
+        recorder.note(
+            ordering_event(Operation::EventFree, nullptr, &gpu_event_of(recorder, arguments)),
+            stack);
         recorder.queues.remove(arguments.pointer<ggml::Event>(1));
     });
     return arguments.forward(original);
@@ -152,7 +168,8 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
     const Word result = arguments.forward(original);
     record_ordering([&](Recorder& recorder, const Stack& stack) {
         // Another thread may have made a new backend at this address meanwhile.
-        if (const Queue* queue = queue_of(recorder, arguments); queue != nullptr && queue->id == freed) {
+        if (const Queue* queue = queue_of(recorder, arguments);
+            queue != nullptr && queue->id == freed) {
             recorder.note(ordering_event(Operation::QueueFree, queue, nullptr), stack);
             recorder.queues.remove(arguments.pointer<ggml::Backend>(0));
         }
@@ -161,7 +178,6 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
 }
 
 void patch_device(Recorder& recorder, ggml::Device* device) {
-    // A meta device has no events of its own, so nothing is patched there.
     patch_slots(recorder, device,
                 {
                     {Slot::EventNew, on_event_new},
@@ -192,12 +208,15 @@ void patch_backend(Recorder& recorder, ggml::Backend* backend) {
 // update, just before the plan compute, and the graph optimizer, just after the event wait.
 void state_unknown_slots(Recorder& recorder, ggml::Backend* backend, const Queue& queue) {
     const ggml::Layout& layout = recorder.api.layout;
-    for (int position = layout.index(Slot::BackendName); position < layout.backend_device; ++position) {
+    for (int position = layout.index(Slot::BackendName); position < layout.backend_device;
+         ++position) {
         const bool known = layout.names(ggml::kBackendSlots, position) ||
                            position == layout.index(Slot::PlanCompute) - 1 ||
                            position == layout.index(Slot::EventWait) + 1;
         if (!known && ggml::Layout::field(backend, position) != 0) {
-            recorder.spool.gap("interface", queue.name + " has an interface function that the recorder does not know; calls to it are not recorded");
+            recorder.spool.gap("interface",
+                               queue.name + " has an interface function that the recorder does not "
+                                            "know; calls to it are not recorded");
         }
     }
 }

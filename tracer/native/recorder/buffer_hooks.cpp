@@ -23,19 +23,23 @@ template <Direction direction, Form form>
 Word on_transfer(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder) {
         AccessBuilder accesses(recorder);
-        accesses.add_transfer(direction, ggml::TransferArguments::from(arguments, form == Form::Strided));
-        return buffer_work(recorder, blocking_transfer(direction), form, arguments, accesses.take());
+        accesses.add_transfer(direction,
+                              ggml::TransferArguments::from(arguments, form == Form::Strided));
+        return buffer_work(recorder, blocking_transfer(direction), form, arguments,
+                           accesses.take());
     });
 }
 
-template <Direction direction> Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
+template <Direction direction>
+Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder) {
         const auto batch = arguments.as<ggml::BatchTransferArguments>();
         AccessBuilder accesses(recorder);
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_transfer(direction, batch.at(index));
         }
-        return buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments, accesses.take());
+        return buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments,
+                           accesses.take());
     });
 }
 
@@ -44,7 +48,8 @@ Word on_memset(const Arguments& arguments, AnyFunction original) {
         const auto fill = arguments.as<ggml::MemsetArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_span(*fill.tensor, Mode::Write, fill.offset, fill.size);
-        return buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments, accesses.take());
+        return buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments,
+                           accesses.take());
     });
 }
 
@@ -53,7 +58,8 @@ Word on_copy(const Arguments& arguments, AnyFunction original) {
         const auto copy = arguments.as<ggml::CopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
-        return buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments, accesses.take());
+        return buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments,
+                           accesses.take());
     });
 }
 
@@ -64,7 +70,8 @@ Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_copy(*batch.sources[index], *batch.destinations[index]);
         }
-        return buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments, accesses.take());
+        return buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments,
+                           accesses.take());
     });
 }
 
@@ -114,8 +121,11 @@ bool holds_memory(const ggml::Api& api, ggml::Buffer* buffer) {
 void state_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
     const ggml::Layout& layout = recorder.api.layout;
     for (int position = 0; position < layout.buffer_type; ++position) {
-        if (!layout.names(ggml::kBufferSlots, position) && ggml::Layout::field(buffer, position) != 0) {
-            recorder.spool.gap("interface", tracked.name + " buffers have an interface function that the recorder does not know; calls to it are not recorded");
+        if (!layout.names(ggml::kBufferSlots, position) &&
+            ggml::Layout::field(buffer, position) != 0) {
+            recorder.spool.gap(
+                "interface", tracked.name + " buffers have an interface function that the recorder "
+                                            "does not know; calls to it are not recorded");
         }
     }
 }

@@ -101,7 +101,8 @@ void BufferTable::map_host_memory(TrackedBuffer& tracked) {
         tracked.allocation_offset = static_cast<std::uint64_t>(tracked.base - holder->base);
         return;
     }
-    const auto first = host_allocations_.lower_bound(holder != nullptr ? holder->base : tracked.base);
+    const auto first =
+        host_allocations_.lower_bound(holder != nullptr ? holder->base : tracked.base);
     const auto last = host_allocations_.lower_bound(end);
     if (first != last) {
         spool_.gap("memory", "two host buffers overlap and the newer is not inside the older; "

@@ -9,12 +9,14 @@
 namespace hazard {
 namespace {
 
-template <std::size_t... Positions> Word uses_backend(const Arguments& arguments, AnyFunction original) {
+template <std::size_t... Positions>
+Word uses_backend(const Arguments& arguments, AnyFunction original) {
     (adopt_backend(arguments.pointer<ggml::Backend>(Positions)), ...);
     return arguments.forward(original);
 }
 
-template <std::size_t... Positions> Word uses_tensor(const Arguments& arguments, AnyFunction original) {
+template <std::size_t... Positions>
+Word uses_tensor(const Arguments& arguments, AnyFunction original) {
     for (const ggml::Tensor* tensor : {arguments.pointer<ggml::Tensor>(Positions)...}) {
         adopt_buffer(tensor != nullptr ? tensor->storage() : nullptr);
     }
@@ -50,7 +52,8 @@ Word makes_buffer(const Arguments& arguments, AnyFunction original) {
 Word imports_buffer(const Arguments& arguments, AnyFunction original) {
     const Word buffer = makes_buffer(arguments, original);
     with_recorder([&](Recorder& recorder) {
-        recorder.buffers.mark_imported(reinterpret_cast<ggml::Buffer*>(buffer), arguments.pointer<char>(1));
+        recorder.buffers.mark_imported(reinterpret_cast<ggml::Buffer*>(buffer),
+                                       arguments.pointer<char>(1));
     });
     return buffer;
 }
@@ -66,12 +69,14 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
     return arguments.forward(original);
 }
 
-Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments, const void* caller) {
+Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments,
+              const void* caller) {
     const AnyFunction original = exported.resolve(caller);
     if (original == nullptr) {
         return 0;
     }
-    return exported.can_record(caller, original) ? hook(arguments, original) : arguments.forward(original);
+    return exported.can_record(caller, original) ? hook(arguments, original)
+                                                 : arguments.forward(original);
 }
 
 } // namespace
@@ -79,7 +84,7 @@ Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments,
 #define HOOK(symbol, ...)                                                                          \
     HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
         static ExportedHook exported(#symbol);                                                     \
-        return dispatch(exported, __VA_ARGS__, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));   \
+        return dispatch(exported, __VA_ARGS__, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0)); \
     }
 
 HOOK(ggml_backend_dev_init, makes_backend)
@@ -111,15 +116,17 @@ HOOK(ggml_backend_buffer_clear, uses_buffer)
 HOOK(ggml_backend_buffer_free, free_buffer)
 
 // This one takes a table by value, so it cannot be forwarded as words.
-HAZARD_EXPORT ggml::Buffer* ggml_backend_buffer_init(ggml::BufferType* type, ggml::FunctionTable table,
-                                                     void* context, std::size_t size) {
+HAZARD_EXPORT ggml::Buffer* ggml_backend_buffer_init(ggml::BufferType* type,
+                                                     ggml::FunctionTable table, void* context,
+                                                     std::size_t size) {
     static ExportedHook exported("ggml_backend_buffer_init");
     const void* caller = __builtin_return_address(0);
     const AnyFunction original = exported.resolve(caller);
     if (original == nullptr) {
         return nullptr;
     }
-    ggml::Buffer* buffer = reinterpret_cast<ggml::BufferInit*>(to_word(original))(type, table, context, size);
+    ggml::Buffer* buffer =
+        reinterpret_cast<ggml::BufferInit*>(to_word(original))(type, table, context, size);
     if (exported.can_record(caller, original)) {
         review_buffer(buffer);
     }

@@ -16,7 +16,8 @@ void join(Clock& clock, const Clock& other) {
 Queue& QueueTable::add(ggml::Backend* backend) {
     ggml::Device* device = api_.backend_device(backend);
     const std::string name = text_or_empty(api_.backend_name(backend));
-    const std::string device_name = device != nullptr ? text_or_empty(api_.device_name(device)) : name;
+    const std::string device_name =
+        device != nullptr ? text_or_empty(api_.device_name(device)) : name;
     Queue& queue = queues_[backend];
     queue = {++last_queue_, name, backend_of(api_, device), device_name, {}};
     define(queue);
@@ -37,8 +38,18 @@ GpuEvent& QueueTable::gpu_event(ggml::Event* event) {
 }
 
 void QueueTable::define(const Queue& queue) {
-    spool_.append(RecordType::Queue,
-                  Fields().number(queue.id).text(queue.name).text(queue.backend).text(queue.device));
+    spool_.append(
+        RecordType::Queue,
+        Fields().number(queue.id).text(queue.name).text(queue.backend).text(queue.device));
+}
+
+void QueueTable::reset_clocks() {
+    for (auto& [backend, queue] : queues_) {
+        queue.clock.clear();
+    }
+    for (auto& [handle, event] : gpu_events_) {
+        event.clock.clear();
+    }
 }
 
 void QueueTable::define_all() {

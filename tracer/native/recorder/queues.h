@@ -44,6 +44,7 @@ class QueueTable {
     void remove(ggml::Event* event) { gpu_events_.erase(event); }
 
     void define_all();
+    void reset_clocks();
 
   private:
     void define(const Queue& queue);

@@ -26,7 +26,8 @@ QueueId id_of(const Queue* queue) {
 bool never_waits(const Work& work) {
     if (work.queue == nullptr) {
         const bool plain = work.buffer != nullptr && work.buffer->is_plain;
-        return work.operation == Operation::HostGraph || (plain && work.operation != Operation::BufferFree);
+        return work.operation == Operation::HostGraph ||
+               (plain && work.operation != Operation::BufferFree);
     }
     const auto pageable = [](const Access& access) {
         return access.place.host_address != nullptr && !access.place.is_pinned;
@@ -125,6 +126,8 @@ void Recorder::finish() {
 
 void Recorder::restart_in_child() {
     cached_thread_id = 0;
+    last_event_ = 0;
+    queues.reset_clocks();
     spool.restart_in_child();
     watch.forget_all();
 }

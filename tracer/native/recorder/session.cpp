@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "common/symbols.h"
+#include "common/isolated.h"
 
 namespace hazard {
 namespace {
@@ -65,7 +65,8 @@ void state_limits(const Session& started, bool frees_are_seen) {
 void start(const char* directory, const void* caller) {
     auto* started = new Session(directory);
     started->problem = started->api.load(caller);
-    const bool frees_are_seen = started->problem.empty() &&
+    const bool frees_are_seen =
+        started->problem.empty() &&
         calls_through_linker(started->api.library, "ggml_backend_buffer_free");
     Session* none = nullptr;
     if (!session.compare_exchange_strong(none, started)) {
@@ -94,7 +95,8 @@ bool belongs_to_probed_library(const Session& started, AnyFunction function) {
     void* own_anchor = ggml::FunctionLoader(library).find("ggml_nbytes");
     if (own_anchor != nullptr && to_word(own_anchor) != to_word(started.api.byte_count)) {
         with_recorder([](Recorder& recorder) {
-            recorder.spool.gap("lost", "the process loaded a second copy of ggml, whose calls are not recorded");
+            recorder.spool.gap(
+                "lost", "the process loaded a second copy of ggml, whose calls are not recorded");
         });
         return false;
     }
@@ -118,7 +120,7 @@ __attribute__((constructor)) void prime_unwinder() {
 } // namespace
 
 bool ExportedHook::can_record(const void* caller, AnyFunction function) {
-    if (is_starting || holds_recorder) {
+    if (is_starting || holds_recorder || hazard_is_isolated) {
         return false;
     }
     if (accepted_.load(std::memory_order_acquire) == function) {
@@ -132,7 +134,7 @@ bool ExportedHook::can_record(const void* caller, AnyFunction function) {
     }
     const Session* started = session.load(std::memory_order_acquire);
     const bool usable = started != nullptr && started->problem.empty() &&
-           belongs_to_probed_library(*started, function);
+                        belongs_to_probed_library(*started, function);
     if (usable) {
         accepted_.store(function, std::memory_order_release);
     }

@@ -61,8 +61,9 @@ bool Spool::open_segment() {
     }
     close_segment();
     segment_ = static_cast<SegmentHeader*>(mapping);
-    *segment_ = {"HZSPOOL",   kSpoolVersion, 0, static_cast<std::uint32_t>(getpid()),
-                 sequence_++, start_time_,   sizeof(SegmentHeader)};
+    *segment_ = {
+        "HZSPOOL",   kSpoolVersion,        0, static_cast<std::uint32_t>(getpid()), sequence_++,
+        start_time_, sizeof(SegmentHeader)};
     return true;
 }
 

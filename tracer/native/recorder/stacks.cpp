@@ -38,7 +38,7 @@ int locate_in_module(dl_phdr_info* module, std::size_t, void* state) {
     auto& location = *static_cast<Location*>(state);
     const Word offset = location.address - module->dlpi_addr;
     for (int index = 0; index < module->dlpi_phnum; ++index) {
-        const ElfW(Phdr)& segment = module->dlpi_phdr[index];
+        const ElfW(Phdr) & segment = module->dlpi_phdr[index];
         if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) {
             location.module = module->dlpi_name;
             location.offset = offset;

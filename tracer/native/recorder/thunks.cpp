@@ -55,7 +55,8 @@ void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedS
         if (AnyFunction replacement = thunk_for(reinterpret_cast<AnyFunction>(original), hook)) {
             recorder.api.layout.set(object, slot, replacement);
         } else {
-            recorder.spool.gap("lost", "the program has too many backend functions to record them all");
+            recorder.spool.gap("lost",
+                               "the program has too many backend functions to record them all");
         }
     }
 }

@@ -73,7 +73,8 @@ void HostWatch::note_write(Submission writer, const Range& range) {
     // When the list is full, an entry grows instead: watching less is safe, watching more is not.
     const bool full = pending_writes_.size() >= kMaxTrackedRanges;
     for (PendingWrite& write : pending_writes_) {
-        const bool related = write.writer.queue == writer.queue && write.range.allocation == range.allocation;
+        const bool related =
+            write.writer.queue == writer.queue && write.range.allocation == range.allocation;
         if (related && (full || write.range == range)) {
             const std::uint64_t start = std::min(write.range.offset, range.offset);
             const std::uint64_t end = std::max(write.range.end(), range.end());
@@ -89,7 +90,8 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
         spool_.gap("unwatched", "weights in host memory are not watched for direct stores");
         return;
     }
-    std::vector<Watch> pieces{{place.range, place.host_address, reader, reader.number, reader.number, {}}};
+    std::vector<Watch> pieces{
+        {place.range, place.host_address, reader, reader.number, reader.number, {}}};
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
             pieces = without(pieces, write.range);
@@ -111,14 +113,16 @@ void HostWatch::add(Watch watch) {
         }
     }
     if (watches_.size() >= kMaxTrackedRanges) {
-        spool_.gap("unwatched", "pending work read too many ranges of host memory to watch them all");
+        spool_.gap("unwatched",
+                   "pending work read too many ranges of host memory to watch them all");
     } else if (const std::optional<Fingerprint> print = read(watch)) {
         watch.print = *print;
         watches_.push_back(watch);
     }
 }
 
-std::vector<HostWatch::Watch> HostWatch::without(const std::vector<Watch>& watches, const Range& hole) {
+std::vector<HostWatch::Watch> HostWatch::without(const std::vector<Watch>& watches,
+                                                 const Range& hole) {
     std::vector<Watch> remaining;
     for (const Watch& watch : watches) {
         const auto keep = [&](std::uint64_t start, std::uint64_t end) {
@@ -196,12 +200,14 @@ HostStores HostWatch::compare_covered(const Clock& clock, EventNumber now) {
 }
 
 HostStores HostWatch::compare_buffers(EventNumber now) {
-    return compare([](const Watch& watch) { return watch.range.allocation != kOrdinaryMemory; }, now);
+    return compare([](const Watch& watch) { return watch.range.allocation != kOrdinaryMemory; },
+                   now);
 }
 
 void HostWatch::retire(const Clock& clock) {
     erase_if(watches_, [&](const Watch& watch) { return watch.reader.covered_by(clock); });
-    erase_if(pending_writes_, [&](const PendingWrite& write) { return write.writer.covered_by(clock); });
+    erase_if(pending_writes_,
+             [&](const PendingWrite& write) { return write.writer.covered_by(clock); });
 }
 
 void HostWatch::forget_all() {

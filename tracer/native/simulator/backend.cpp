@@ -14,13 +14,23 @@ using ggml::Slot;
 constexpr int kSuccess = 0;
 constexpr char kGuid[16] = "hazard-trace.sm";
 
+void note_first_use() {
+    static std::atomic_flag noted = ATOMIC_FLAG_INIT;
+    if (!noted.test_and_set()) {
+        note("used");
+    }
+}
+
 struct Backend {
     Object object;
     Gpu* gpu;
     ggml::Backend* cpu;
     std::shared_ptr<Stream> stream;
 
-    void submit(std::function<void()> work) const { machine->scheduler.submit(stream, {{}, std::move(work)}); }
+    void submit(std::function<void()> work) const {
+        note_first_use();
+        machine->scheduler.submit(stream, {{}, std::move(work)});
+    }
     void follow(const Mark& mark) const { machine->scheduler.submit(stream, {mark, nullptr}); }
     Mark end() const { return machine->scheduler.end_of(stream); }
 };
@@ -55,7 +65,8 @@ template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS
         staging = std::make_shared<std::vector<char>>(rows.host, rows.host + span);
         rows.host = staging->data();
     }
-    backend->submit([rows, staging, data = rows.tensor->data] { move_rows(direction, data, rows); });
+    backend->submit(
+        [rows, staging, data = rows.tensor->data] { move_rows(direction, data, rows); });
     if (pageable && direction == Direction::ToHost) {
         synchronize(backend);
     }
@@ -69,9 +80,8 @@ bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* 
     if (!simulated || gpu_holding(*source) != from->gpu || gpu_holding(*destination) != to->gpu) {
         return false;
     }
-    from->submit([target = destination->data, origin = source->data, size = machine->api.byte_count(source)] {
-        std::memmove(target, origin, size);
-    });
+    from->submit([target = destination->data, origin = source->data,
+                  size = machine->api.byte_count(source)] { std::memmove(target, origin, size); });
     if (from != to) {
         to->follow(from->end());
     }
@@ -79,10 +89,6 @@ bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* 
 }
 
 int launch(Backend* backend, ggml::Graph* graph) {
-    static std::atomic_flag noted = ATOMIC_FLAG_INIT;
-    if (!noted.test_and_set()) {
-        note("launched");
-    }
     backend->submit([job = std::make_shared<GraphJob>(graph), cpu = backend->cpu] {
         if (const std::size_t invalid = job->run(cpu)) {
             note("invalid-indices", std::to_string(invalid));
@@ -108,7 +114,8 @@ ggml::Backend* new_backend(Gpu* gpu, const char*) {
     if (cpu == 0) {
         return nullptr;
     }
-    auto* backend = new Backend{{}, gpu, reinterpret_cast<ggml::Backend*>(cpu), machine->scheduler.open_stream()};
+    auto* backend = new Backend{
+        {}, gpu, reinterpret_cast<ggml::Backend*>(cpu), machine->scheduler.open_stream()};
     backend->object.words[0] = to_word(kGuid);
     layout.set(backend, Slot::BackendName, name_of);
     layout.set(backend, Slot::BackendFree, free_backend);
@@ -128,7 +135,8 @@ ggml::Backend* new_backend(Gpu* gpu, const char*) {
 void set_thread_count(ggml::Backend* backend, int count) {
     ggml::Registry* cpu_registry = machine->api.device_registry(machine->cpu);
     if (void* set = machine->functions.procedure(cpu_registry, "ggml_backend_set_n_threads")) {
-        reinterpret_cast<decltype(&set_thread_count)>(set)(reinterpret_cast<Backend*>(backend)->cpu, count);
+        reinterpret_cast<decltype(&set_thread_count)>(set)(reinterpret_cast<Backend*>(backend)->cpu,
+                                                           count);
     }
 }
 

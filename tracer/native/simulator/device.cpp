@@ -34,7 +34,8 @@ ggml::DeviceType type_of(Gpu*) {
 
 // The struct differs between builds, so the CPU device fills it first.
 void report_properties(Gpu* gpu, ggml::DeviceProperties* properties) {
-    machine->api.layout.call(machine->cpu, Slot::DeviceProperties, {{to_word(machine->cpu), to_word(properties)}});
+    machine->api.layout.call(machine->cpu, Slot::DeviceProperties,
+                             {{to_word(machine->cpu), to_word(properties)}});
     properties->name = name_of(gpu);
     properties->description = description_of(gpu);
     properties->type = type_of(gpu);
@@ -52,8 +53,21 @@ MemoryType* pinned_memory(Gpu*) {
     return &machine->pinned_type;
 }
 
+// Whatever the CPU backend can compute. It is asked about tensors that are in no buffer, because
+// some builds turn down any that is not in host memory.
 bool supports_op(Gpu*, const ggml::Tensor* node) {
-    return returned_true(machine->api.layout.call(machine->cpu, Slot::DeviceSupportsOp, {{to_word(machine->cpu), to_word(node)}}));
+    const ggml::Layout& layout = machine->api.layout;
+    ggml::PaddedTensor unplaced = layout.copy_tensor(*node);
+    ggml::PaddedTensor sources[ggml::kMaxSources];
+    for (int operand = 0; operand < ggml::kMaxSources; ++operand) {
+        if (node->sources[operand] != nullptr) {
+            sources[operand] = layout.copy_tensor(*node->sources[operand]);
+            sources[operand].tensor.buffer = nullptr;
+            unplaced.tensor.sources[operand] = &sources[operand].tensor;
+        }
+    }
+    const Arguments question{{to_word(machine->cpu), to_word(&unplaced)}};
+    return returned_true(layout.call(machine->cpu, Slot::DeviceSupportsOp, question));
 }
 
 // The one answer in which an integrated GPU differs from a discrete one.
@@ -116,13 +130,16 @@ void build_device(Gpu& gpu) {
 // buffer_from_host_pointer. Returns 0 if it claims none.
 std::size_t find_capabilities() {
     alignas(ggml::DeviceProperties) char properties[256] = {};
-    machine->api.layout.call(machine->cpu, Slot::DeviceProperties, {{to_word(machine->cpu), to_word(properties)}});
-    const char* after_type = properties + offsetof(ggml::DeviceProperties, type) + sizeof(ggml::DeviceType);
+    machine->api.layout.call(machine->cpu, Slot::DeviceProperties,
+                             {{to_word(machine->cpu), to_word(properties)}});
+    const char* after_type =
+        properties + offsetof(ggml::DeviceProperties, type) + sizeof(ggml::DeviceType);
     const char* claimed = std::find(after_type, std::cend(properties), 1);
     if (claimed == std::cend(properties)) {
         return 0;
     }
-    return static_cast<std::size_t>(claimed - properties) - offsetof(ggml::DeviceCapabilities, buffer_from_host_pointer);
+    return static_cast<std::size_t>(claimed - properties) -
+           offsetof(ggml::DeviceCapabilities, buffer_from_host_pointer);
 }
 
 } // namespace

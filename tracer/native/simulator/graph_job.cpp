@@ -15,7 +15,8 @@ struct Position {
     std::int64_t plane;
 };
 
-template <class Visit> void for_each_position(std::int64_t columns, std::int64_t rows, std::int64_t planes, Visit visit) {
+template <class Visit>
+void for_each_position(std::int64_t columns, std::int64_t rows, std::int64_t planes, Visit visit) {
     for (std::int64_t plane = 0; plane < planes; ++plane) {
         for (std::int64_t row = 0; row < rows; ++row) {
             for (std::int64_t column = 0; column < columns; ++column) {
@@ -34,7 +35,8 @@ std::size_t step(const Tensor& tensor, int axis, std::int64_t count) {
 }
 
 char* index_address(const Tensor& indices, Position at) {
-    return indices.data + step(indices, 0, at.column) + step(indices, 1, at.row) + step(indices, 2, at.plane);
+    return indices.data + step(indices, 0, at.column) + step(indices, 1, at.row) +
+           step(indices, 2, at.plane);
 }
 
 bool is_valid(const Tensor& indices, Position at, std::int64_t limit) {
@@ -63,16 +65,15 @@ GraphJob::GraphJob(ggml::Graph* graph) : operators_(machine->api) {
                        [this](const Tensor* source) { return copy_of(source); });
         nodes_.push_back(node);
         const ggml::Operator op = operators_.of(original);
-        if (op.is_indexed() && !operators_.of(original.sources[op.indexing.indices]->root()).is_view) {
+        if (op.is_indexed() &&
+            !operators_.of(original.sources[op.indexing.indices]->root()).is_view) {
             computed_indices_.insert(node);
         }
     }
 }
 
 Tensor* GraphJob::duplicate(const Tensor& tensor) {
-    TensorCopy& copy = tensors_.emplace_back();
-    std::memcpy(&copy, &tensor, machine->api.layout.tensor_size);
-    return &copy.tensor;
+    return &tensors_.emplace_back(machine->api.layout.copy_tensor(tensor)).tensor;
 }
 
 Tensor* GraphJob::copy_of(const Tensor* original) {
@@ -109,7 +110,10 @@ std::size_t GraphJob::run(ggml::Backend* cpu) {
 std::size_t GraphJob::queue_indexed(Tensor& node, const ggml::Operator& op) {
     Tensor*& indices = node.sources[op.indexing.indices];
     indices = duplicate(*indices);
-    indices->data = private_indices_.emplace_back(indices->data, indices->data + machine->api.byte_count(indices)).data();
+    indices->data =
+        private_indices_
+            .emplace_back(indices->data, indices->data + machine->api.byte_count(indices))
+            .data();
 
     const Tensor& table = op.scatters() ? node : *node.sources[op.indexing.table];
     const std::int64_t limit = table.extent[op.indexing.axis];
@@ -136,7 +140,8 @@ void GraphJob::queue_valid_rows(const Tensor& node, std::int64_t limit) {
     const Tensor& rows = *node.sources[0];
     const Tensor& indices = *node.sources[1];
     for_each_position(rows.extent[1], rows.extent[2], rows.extent[3], [&](Position at) {
-        const Position index_at{at.column, at.row % indices.extent[1], at.plane % indices.extent[2]};
+        const Position index_at{at.column, at.row % indices.extent[1],
+                                at.plane % indices.extent[2]};
         if (!is_valid(indices, index_at, limit)) {
             return;
         }
@@ -144,7 +149,8 @@ void GraphJob::queue_valid_rows(const Tensor& node, std::int64_t limit) {
         single->data += step(node, 2, at.row) + step(node, 3, at.plane);
         keep_axes(*single, 2);
         single->sources[0] = duplicate(rows);
-        single->sources[0]->data += step(rows, 1, at.column) + step(rows, 2, at.row) + step(rows, 3, at.plane);
+        single->sources[0]->data +=
+            step(rows, 1, at.column) + step(rows, 2, at.row) + step(rows, 3, at.plane);
         keep_axes(*single->sources[0], 1);
         single->sources[1] = duplicate(indices);
         single->sources[1]->data = index_address(indices, index_at);
@@ -158,7 +164,8 @@ void GraphJob::flush(ggml::Backend* cpu) {
         return;
     }
     const Functions& functions = machine->functions;
-    ggml::Context* context = functions.new_context({functions.graph_overhead(ready_.size(), false), nullptr, true});
+    ggml::Context* context =
+        functions.new_context({functions.graph_overhead(ready_.size(), false), nullptr, true});
     ggml::Graph* graph = functions.new_graph(context, ready_.size(), false);
     for (Tensor* node : ready_) {
         functions.add_node(graph, node);

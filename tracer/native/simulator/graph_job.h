@@ -20,11 +20,6 @@ class GraphJob {
     std::size_t run(ggml::Backend* cpu);
 
   private:
-    struct TensorCopy {
-        ggml::Tensor tensor;
-        char rest[ggml::kMaxTensorSize - sizeof(ggml::Tensor)];
-    };
-
     ggml::Tensor* duplicate(const ggml::Tensor& tensor);
     ggml::Tensor* copy_of(const ggml::Tensor* original);
     std::size_t queue_indexed(ggml::Tensor& node, const ggml::Operator& op);
@@ -32,7 +27,7 @@ class GraphJob {
     void flush(ggml::Backend* cpu);
 
     ggml::Operators operators_;
-    std::deque<TensorCopy> tensors_;
+    std::deque<ggml::PaddedTensor> tensors_;
     std::deque<std::vector<char>> private_indices_;
     std::unordered_map<const ggml::Tensor*, ggml::Tensor*> copies_;
     std::vector<ggml::Tensor*> nodes_;

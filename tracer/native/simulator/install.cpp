@@ -31,7 +31,8 @@ Settings read_settings() {
     const std::string_view schedule = variable("HAZARD_TRACE_SCHEDULE");
     const std::size_t devices = std::strtoul(variable("HAZARD_TRACE_DEVICES").data(), nullptr, 10);
     Settings settings{variable("HAZARD_TRACE_SIMULATE") == "integrated", devices > 0 ? devices : 1,
-                      Schedule::Eager, std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)};
+                      Schedule::Eager,
+                      std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)};
     if (schedule == "late") {
         settings.schedule = Schedule::Late;
     } else if (schedule == "random") {
@@ -113,7 +114,8 @@ class Installer {
             ggml::Registry* backend = registry_.at(index);
             if (backend != cpu && backend != machine->registry.as<ggml::Registry>()) {
                 // Keeps a plugin's code loaded: the program may still hold a pointer into it.
-                library_at(reinterpret_cast<void*>(machine->api.layout.get(backend, ggml::Slot::RegistryName)));
+                library_at(reinterpret_cast<void*>(
+                    machine->api.layout.get(backend, ggml::Slot::RegistryName)));
                 registry_.remove(backend);
             }
         }

@@ -66,7 +66,8 @@ class PinnedMemory {
 };
 
 struct Machine {
-    explicit Machine(const Settings& chosen) : settings(chosen), scheduler(chosen.schedule, chosen.seed) {}
+    explicit Machine(const Settings& chosen)
+        : settings(chosen), scheduler(chosen.schedule, chosen.seed) {}
 
     const Settings settings;
     Scheduler scheduler;
@@ -83,7 +84,8 @@ struct Machine {
 // Set once, before ggml is given any of its objects, and never destroyed.
 extern Machine* machine;
 
-// Fills in the registry and its devices. False if this build's device properties are not understood.
+// Fills in the registry and its devices. False if this build's device properties are not
+// understood.
 bool build_devices();
 
 // Defined in memory.cpp.
@@ -93,7 +95,8 @@ void build_memory_types(Gpu& gpu);
 Gpu* gpu_holding(const ggml::Tensor& tensor);
 
 // Moves the rows of one transfer at once.
-void move_rows(ggml::Direction direction, char* tensor_data, const ggml::TransferArguments& transfer);
+void move_rows(ggml::Direction direction, char* tensor_data,
+               const ggml::TransferArguments& transfer);
 
 // Defined in backend.cpp.
 ggml::Backend* new_backend(Gpu* gpu, const char* parameters);

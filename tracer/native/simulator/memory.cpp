@@ -45,7 +45,8 @@ template <Direction direction> Word transfer_batch(HAZARD_ANY_PARAMETERS) {
     return 0;
 }
 
-void fill(ggml::Buffer*, ggml::Tensor* tensor, std::uint8_t value, std::size_t offset, std::size_t size) {
+void fill(ggml::Buffer*, ggml::Tensor* tensor, std::uint8_t value, std::size_t offset,
+          std::size_t size) {
     std::memset(tensor->data + offset, value, size);
 }
 
@@ -53,14 +54,16 @@ void clear(ggml::Buffer* buffer, std::uint8_t value) {
     std::memset(base_of(buffer), value, machine->api.buffer_size(buffer));
 }
 
-bool copy_batch(ggml::Buffer*, ggml::Tensor* const* sources, ggml::Tensor* const* destinations, std::size_t count) {
+bool copy_batch(ggml::Buffer*, ggml::Tensor* const* sources, ggml::Tensor* const* destinations,
+                std::size_t count) {
     for (std::size_t index = 0; index < count; ++index) {
         if (gpu_holding(*sources[index]) == nullptr) {
             return false;
         }
     }
     for (std::size_t index = 0; index < count; ++index) {
-        std::memmove(destinations[index]->data, sources[index]->data, machine->api.byte_count(sources[index]));
+        std::memmove(destinations[index]->data, sources[index]->data,
+                     machine->api.byte_count(sources[index]));
     }
     return true;
 }
@@ -92,7 +95,8 @@ ggml::Buffer* allocate_on_device(MemoryType* type, std::size_t size) {
     if (memory == nullptr) {
         return nullptr;
     }
-    return machine->functions.new_buffer(type->object.as<ggml::BufferType>(), device_buffer_table(), memory, size);
+    return machine->functions.new_buffer(type->object.as<ggml::BufferType>(), device_buffer_table(),
+                                         memory, size);
 }
 
 ggml::Buffer* allocate_pinned(MemoryType* type, std::size_t size) {
@@ -141,7 +145,8 @@ void build_memory_types(Gpu& gpu) {
 
 Gpu* gpu_holding(const ggml::Tensor& tensor) {
     ggml::Buffer* buffer = tensor.storage();
-    if (buffer == nullptr || machine->api.layout.get(buffer, Slot::BufferFree) != to_word(free_device_buffer)) {
+    if (buffer == nullptr ||
+        machine->api.layout.get(buffer, Slot::BufferFree) != to_word(free_device_buffer)) {
         return nullptr;
     }
     return reinterpret_cast<MemoryType*>(machine->api.buffer_type(buffer))->gpu;

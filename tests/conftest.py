@@ -1,0 +1,83 @@
+import shlex
+import sys
+from functools import cache
+from itertools import count
+
+import pytest
+
+from support import ask
+from support.builds import KNOWN_HARMLESS, compile_program, get_build
+from support.tool import free_port, record
+from tiny_model import write_model
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.gguf"
+    write_model(path)
+    return path
+
+
+@pytest.fixture
+def build(request):
+    """Parametrize it indirectly to get another than the demo's."""
+    return get_build(getattr(request, "param", 9222))
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Records a command with --check, into a new trace each time."""
+    numbers = count()
+    return lambda *arguments, **settings: record(
+        tmp_path / f"trace-{next(numbers)}.db", *arguments, **settings
+    )
+
+
+@pytest.fixture
+def exercise(run, build, model):
+    """The main job: the build's server under --exercise, with the llama.cpp suppressions."""
+
+    def start(device, *options, server=("-np", 4, "-ub", 16), wrapper=(), **settings):
+        command = [*wrapper, *build.server(model, "-ngl", 99, *server)]
+        settings.setdefault("gate", KNOWN_HARMLESS)
+        return run(command, "--simulate", device, "--exercise", *options, **settings)
+
+    return start
+
+
+@pytest.fixture
+def drive(run, build, model):
+    """Sends prompts of the given lengths to the build's server. The answers are on stdout."""
+
+    def start(device, lengths, *options, server=("-np", 1), gate=KNOWN_HARMLESS, **settings):
+        port = free_port()
+        shape = ["-ngl", 99, "-c", 1024, "-ub", 16, "--no-warmup", *server]
+        client = shlex.join(map(str, [sys.executable, ask.__file__, port, *lengths]))
+        workload = ["--ready", f"http://127.0.0.1:{port}/health", "--drive", client]
+        command = build.server(model, *shape, port=port)
+        return run(command, "--simulate", device, *workload, *options, gate=gate, **settings)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Compiles a file of tests/programs once for each build; with no build, without ggml."""
+
+    @cache
+    def compile_once(source, build=None, *flags):
+        output = tmp_path_factory.mktemp("compiled") / source.removesuffix(".cpp")
+        return (build.compile if build else compile_program)(source, output, *flags)
+
+    return compile_once
+
+
+@pytest.fixture
+def scenario(run, compiled, build):
+    """Runs a function of tests/programs/scenarios.cpp on simulated GPUs."""
+
+    def start(name, *arguments, device="integrated", options=(), **settings):
+        command = [compiled("scenarios.cpp", build), name, *arguments]
+        return run(command, "--simulate", device, "--devices", 2, *options, **settings)
+
+    return start

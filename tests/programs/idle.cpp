@@ -1,0 +1,2 @@
+// A program that does nothing, for linking statically.
+int main() {}

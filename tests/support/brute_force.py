@@ -1,0 +1,116 @@
+"""A second, slow opinion on which operations conflict.
+
+It shares no logic with the analyzer: it draws every ordering edge in a graph, searches that for
+paths, and compares accesses as sets of bytes.
+"""
+
+from collections import defaultdict
+
+ASYNCHRONOUS = {"graph_launch", "tensor_set_async", "tensor_get_async", "tensor_copy_async"}
+
+
+class OrderGraph:
+    def __init__(self):
+        self.edges = defaultdict(set)
+        self.operations = []
+        self.last = {}
+        self.recorded = {}
+        self.awaited = {}
+
+    def step(self, actor, name, *after):
+        """Adds a node to the end of an actor's chain."""
+        node = (actor, name)
+        for earlier in (self.last.get(actor), *after):
+            if earlier is not None:
+                self.edges[earlier].add(node)
+        self.last[actor] = node
+        return node
+
+    def reachable(self, start):
+        seen, frontier = set(), [start]
+        while frontier:
+            fresh = self.edges[frontier.pop()] - seen
+            seen |= fresh
+            frontier += fresh
+        return seen
+
+    def add(self, event):
+        call = self.step("host", event.id)
+        accesses = event.footprint.accesses if event.footprint else ()
+        match event.operation:
+            case "synchronize":
+                self.awaited[event.id] = self.last.get(event.queue)
+            case "event_synchronize":
+                self.awaited[event.id] = self.recorded.get(event.gpu_event)
+            case "wait_end":
+                self.step("host", (event.id, "woken"), self.awaited[event.related])
+            case "event_record":
+                self.recorded[event.gpu_event] = self.step(event.queue, event.id, call)
+            case "event_wait":
+                self.step(event.queue, event.id, call, self.recorded.get(event.gpu_event))
+            case "buffer_free":
+                freed = self.step("host", (event.id, "freed"), *self.drained_by(event.buffer))
+                self.operations.append((freed, event, accesses))
+            case operation if operation in ASYNCHRONOUS:
+                self.add_queued(event, call, accesses)
+            case _:
+                self.operations.append((call, event, accesses))
+
+    def drained_by(self, buffer):
+        queues = [actor for actor in self.last if actor != "host"]
+        return [
+            self.last[queue]
+            for queue in queues
+            if queue.backend == buffer.backend == "CUDA"
+            and (buffer.memory == "pinned" or queue.device == buffer.device)
+        ]
+
+    def add_queued(self, event, call, accesses):
+        is_cuda = event.queue.backend == "CUDA"
+        pageable = [access for access in accesses if is_cuda and access.buffer.memory == "host"]
+        if event.operation == "tensor_set_async":
+            staged = [access for access in pageable if access.mode == "read"]
+            self.operations.append((call, event, staged))
+            accesses = [access for access in accesses if access not in staged]
+        node = self.step(event.source_queue or event.queue, event.id, call)
+        self.operations.append((node, event, accesses))
+        if event.source_queue not in (None, event.queue):
+            self.step(event.queue, (event.id, "arrived"), node)
+        if event.operation == "tensor_get_async" and any(one.mode == "write" for one in pageable):
+            self.step("host", (event.id, "downloaded"), node)
+
+
+def bytes_of(access):
+    return {(access.buffer, at) for at in range(access.offset, access.offset + access.length)}
+
+
+def kind_of(first, second):
+    if second.mode == "free":
+        return "use-after-free"
+    if "write" in (first.mode, second.mode):
+        return f"{second.mode}-after-{first.mode}"
+    return None
+
+
+def is_certain(first, second):
+    a, b = bytes_of(first), bytes_of(second)
+    return (first.exact and (second.exact or b <= a)) or (second.exact and a <= b)
+
+
+def brute_force_conflicts(events):
+    """A set of (earlier event, later event, kind, earlier access, later access, certain)."""
+    graph = OrderGraph()
+    for event in events:
+        graph.add(event)
+    conflicts = set()
+    for index, (node, event, accesses) in enumerate(graph.operations):
+        ordered = graph.reachable(node)
+        for later_node, later, later_accesses in graph.operations[index + 1 :]:
+            if later_node not in ordered:
+                conflicts |= {
+                    (event.id, later.id, kind, first, second, is_certain(first, second))
+                    for first in accesses
+                    for second in later_accesses
+                    if bytes_of(first) & bytes_of(second) and (kind := kind_of(first, second))
+                }
+    return conflicts

@@ -1,0 +1,95 @@
+"""Writes a process's events by hand, and judges them without a trace file."""
+
+from itertools import count
+
+from hazard_trace.sanitizer.analysis import analyse
+from hazard_trace.sanitizer.gate import Gate, judge
+from hazard_trace.tracer.events import (
+    Access,
+    Buffer,
+    Event,
+    Footprint,
+    Frame,
+    Memory,
+    Mode,
+    Operation,
+    Process,
+    Queue,
+    Run,
+)
+
+GPU = Queue(1, "GPU0", "CUDA", "GPU0")
+OTHER_GPU = Queue(2, "GPU1", "CUDA", "GPU1")
+NOVEL = Queue(3, "Novel0", "Novel", "Novel0")
+DEVICE = Buffer(1, "GPU0", "CUDA", "GPU0", Memory.DEVICE, size=1024)
+PINNED = Buffer(2, "GPU_Host", "CUDA", "GPU0", Memory.PINNED, size=1024, plain=True)
+PAGEABLE = Buffer(3, "CPU", "", "", Memory.HOST, size=1024, plain=True)
+NOVEL_MEMORY = Buffer(4, "Novel0", "Novel", "Novel0", Memory.DEVICE, size=1024)
+
+
+def read(buffer, start=0, end=64, tensor="x", exact=True):
+    return Access(buffer, start, end - start, Mode.READ, exact, tensor)
+
+
+def write(buffer, start=0, end=64, tensor="x", exact=True):
+    return Access(buffer, start, end - start, Mode.WRITE, exact, tensor)
+
+
+def frames(*functions, module="libprogram.so"):
+    return tuple(Frame(module, 0, function, exported=True) for function in functions)
+
+
+class Story:
+    """Has the parts of a Trace that the analysis reads."""
+
+    def __init__(self):
+        self.run = Run("0", "", "program", "", exit_status=0)
+        self.gaps = []
+        self.processes = {1: Process(1, 100, "program", finished=True)}
+        self.log = []
+        self._ids = count(1)
+        self._footprints = {}
+        self._stacks = {(): None}
+
+    @property
+    def event_count(self):
+        return len(self.log)
+
+    def events(self):
+        return ((1, event) for event in self.log)
+
+    def stack(self, number):
+        return next(stack for stack, known in self._stacks.items() if known == number)
+
+    def add(self, operation, *accesses, stack=(), **fields):
+        footprint = self._footprints.setdefault(accesses, Footprint(accesses)) if accesses else None
+        number = self._stacks.setdefault(stack, len(self._stacks))
+        event = Event(
+            next(self._ids), Operation(operation), footprint=footprint, stack=number, **fields
+        )
+        self.log.append(event)
+        return event
+
+    def launch(self, queue, *accesses, **fields):
+        return self.add("graph_launch", *accesses, queue=queue, **fields)
+
+    def host(self, operation, *accesses, **fields):
+        return self.add(operation, *accesses, buffer=accesses[0].buffer, **fields)
+
+    def free(self, buffer, **fields):
+        return self.host("buffer_free", Access(buffer, 0, buffer.size, Mode.FREE), **fields)
+
+    def end_wait(self, entry):
+        self.add("wait_end", related=entry.id)
+
+    def synchronize(self, queue):
+        self.end_wait(self.add("synchronize", queue=queue))
+
+    def judge(self, fail_on=(), suppressions=()):
+        return judge(analyse(self), Gate(tuple(fail_on), tuple(suppressions)))
+
+    def outcome(self):
+        """Each finding's kind and certainty, from a story in which a queue did some work."""
+        result = self.judge()
+        assert result.analysis.coverage.queued_operations
+        return [(finding.kind, finding.certainty) for finding in result.findings]

@@ -1,0 +1,61 @@
+"""Real llama.cpp runs on a discrete GPU that must not be flagged."""
+
+import pytest
+
+from support.builds import KNOWN_HARMLESS, NEWEST
+
+recent_builds = pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
+DISCRETE = ("--simulate", "discrete")
+
+
+@pytest.fixture
+def text(tmp_path):
+    path = tmp_path / "text.txt"
+    path.write_text("the rain in spain stays mainly in the plain " * 30)
+    return path
+
+
+def assert_clean_with_graphs(recording):
+    recording.assert_clean()
+    assert recording.report["coverage"]["graph_launches"] > 0
+
+
+@pytest.mark.parametrize("build", [7327, 7880], indirect=True)
+def test_server_has_nothing_at_all(drive):
+    assert_clean_with_graphs(drive("discrete", [70], gate=()))
+
+
+@recent_builds
+def test_perplexity_has_nothing_at_all(run, build, model, text):
+    shape = ["-ngl", 99, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
+    assert_clean_with_graphs(
+        run(build.tool("llama-perplexity", model, "-f", text, *shape), *DISCRETE)
+    )
+
+
+@recent_builds
+def test_bench_has_nothing_at_all(run, build, model):
+    shape = ["-ngl", 99, "-p", 64, "-n", 8, "-ub", 16, "-r", 2]
+    assert_clean_with_graphs(run(build.tool("llama-bench", model, *shape), *DISCRETE))
+
+
+@recent_builds
+def test_embedding_has_nothing_at_all(run, build, model):
+    shape = ["-ngl", 99, "--no-warmup", "--pooling", "mean", "-p", "one line\nand another"]
+    assert_clean_with_graphs(run(build.tool("llama-embedding", model, *shape), *DISCRETE))
+
+
+@recent_builds
+@pytest.mark.parametrize("variant", ["-ngl 2", "-nkvo", "-fa off", "-ub 64 -ngl 2"])
+def test_server_variants_have_only_start_up(exercise, variant):
+    assert_clean_with_graphs(exercise("discrete", server=("-np", 4, "-ub", 16, *variant.split())))
+
+
+@recent_builds
+def test_a_draft_model_has_only_start_up(run, build, model):
+    draft = ["-md", model, "-ngld", 99, "--spec-type", "draft-simple"]
+    command = build.server(model, "-ngl", 99, "-np", 4, "-ub", 16, *draft)
+    recording = run(command, *DISCRETE, "--exercise", gate=KNOWN_HARMLESS)
+
+    assert_clean_with_graphs(recording)
+    assert recording.report["coverage"]["queues"] == 2

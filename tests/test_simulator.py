@@ -1,0 +1,71 @@
+import re
+
+import pytest
+
+from support.builds import KNOWN_HARMLESS, NEWEST
+
+
+def test_it_hides_every_other_accelerator(scenario):
+    assert scenario("list_devices").stdout.split() == ["CPU", "SIM0", "SIM1"]
+
+
+def test_schedules(scenario):
+    def timing(*options):
+        return scenario("print_timing", options=["--schedule", *options]).stdout
+
+    assert timing("eager") == "e" * 32
+    assert timing("late") == "l" * 32
+    chance = timing("random", "--seed", 1)
+    assert set(chance) == {"e", "l"}
+    assert timing("random", "--seed", 1) == chance
+    assert timing("random", "--seed", 2) != chance
+
+
+def test_an_invalid_index_is_counted_and_skipped(scenario):
+    recording = scenario("invalid_indices")
+
+    recording.assert_clean()
+    assert recording.stdout == "0 30 0 10\n"
+    assert recording.report["simulation"]["invalid_indices"] == 2
+    assert "out-of-range indices that it skipped: 2" in recording.stderr
+
+
+def test_every_report_names_the_device_and_what_it_assumes(scenario):
+    recording = scenario("set", "fixed", device="discrete")
+
+    assert "2 discrete GPUs, eager schedule" in recording.stderr
+    assert "orders work as ggml-cuda does" in recording.report["simulation"]["assumes"]
+
+
+@pytest.fixture
+def perplexity(run, build, model, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("a quick brown fox jumps over the lazy dog " * 30)
+
+    def start(*simulation, layers=99):
+        shape = ["-ngl", layers, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
+        command = build.tool("llama-perplexity", model, "-f", text, "-fa", "off", *shape)
+        recording = run(command, *simulation, gate=KNOWN_HARMLESS)
+        return recording, float(
+            re.search(r"PPL = ([\d.]+)", recording.stderr + recording.stdout)[1]
+        )
+
+    return start
+
+
+@pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
+def test_it_computes_what_the_cpu_does(perplexity):
+    _, on_cpu = perplexity(layers=0)
+    recording, on_two = perplexity("--simulate", "discrete", "--devices", 2, "--schedule", "late")
+
+    assert on_two == pytest.approx(on_cpu, rel=1e-3)
+    assert recording.report["coverage"]["queues"] == 2
+
+
+@pytest.mark.parametrize("build", [7880], indirect=True)
+def test_the_shipped_set_does_not_hide_the_race_between_two_devices(perplexity):
+    recording, _ = perplexity("--simulate", "discrete", "--devices", 2)
+
+    assert ("write-after-read", "graph_launch", "tensor_copy_async", "certain") in recording.shapes
+    assert any("l_out" in name for name in recording.tensors)
+    perplexity("--simulate", "discrete")[0].assert_clean()

@@ -1,0 +1,135 @@
+import pytest
+
+from hazard_trace.sanitizer.suppression_files import SuppressionError, load_suppressions
+from hazard_trace.viewer.reports.text import render_text
+from support.story import DEVICE, GPU, PAGEABLE, Story, frames, read, write
+
+ENTRY = '[[suppress]]\nreason = "harmless"\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_text(text, encoding="utf-8"):
+        path = tmp_path / "accepted.toml"
+        path.write_bytes(text.encode(encoding))
+        return load_suppressions(str(path))
+
+    return from_text
+
+
+@pytest.fixture
+def story():
+    """One finding: two callers of one function overwrite two tensors."""
+    story = Story()
+    for caller in ("warm_up", "serve"):
+        inputs = read(DEVICE, 0, 8, "mask"), read(DEVICE, 8, 16, "cache_k")
+        story.launch(GPU, *inputs, stack=frames("compute", caller))
+        story.host("buffer_clear", write(DEVICE, tensor=""), stack=frames("clear", "glue", caller))
+        story.synchronize(GPU)
+    return story
+
+
+@pytest.mark.parametrize(
+    ("match", "left"),
+    [
+        ('kind = "write-after-read"', 0),
+        ('kind = ["use-after-free", "write-after-write"]', 2),
+        ('later.operation = "buffer_clear"', 0),
+        ('earlier.operation = "buffer_clear"', 2),
+        ('later.stack = "warm_up"', 1),
+        ('later.stack = "warm"', 2),
+        ('later.stack = "warm*|serve"', 0),
+        ('later.stack = ["clear", "warm_up"]', 1),
+        ('later.stack = ["warm_up", "clear"]', 2),
+        ('later.stack = "warm_up"\nearlier.stack = "serve"', 2),
+        ('tensor = ["mask", "cache_*"]', 0),
+    ],
+)
+def test_what_an_entry_matches(story, load, match, left):
+    result = story.judge(suppressions=load(ENTRY + match))
+
+    assert sum(finding.count for finding in result.findings) == left
+    assert list(result.suppressed.values()) == [2 - left]
+
+
+def test_by_id(story, load):
+    identity = story.judge().findings[0].id
+
+    assert story.judge(suppressions=load(f'{ENTRY}id = "{identity}"')).verdict == "clean"
+
+
+def test_accepting_one_tensor_leaves_the_other(story, load):
+    (finding,) = story.judge(suppressions=load(ENTRY + 'tensor = "cache_*"')).findings
+
+    assert list(finding.tensors) == ["mask"]
+
+
+def test_unused_entries_are_reported(story, load):
+    text = render_text(story.judge(suppressions=load("# mine\n" + ENTRY + 'tensor = "absent"')))
+
+    assert "accepted.toml:2 matched nothing: harmless" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_read_the_same(load, encoding):
+    (entry,) = load((ENTRY + 'tensor = "mask"\n').replace("\n", "\r\n"), encoding)
+
+    assert (entry.reason, entry.tensors, entry.line) == ("harmless", ("mask",), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[[suppress]]\nkind = "use-after-free"', ":1: this entry needs reason"),
+        ('[[suppress]]\nreason = " "\nid = "a"', ":1: this entry needs reason"),
+        (ENTRY, ":1: this entry would hide everything"),
+        (ENTRY + "later = {}", ":1: this entry would hide everything"),
+        (ENTRY + 'id = "a"\n' + ENTRY + 'tensors = "x"', ":6: unknown key 'tensors'; did you mean"),
+        (ENTRY + 'later.stak = "x"', ":3: unknown key 'stak'; did you mean 'stack'"),
+        (ENTRY + 'kind = "write_after_read"', ":3: unknown kind 'write_after_read'; did you mean"),
+        (ENTRY + "id = 12345678", ":3: id takes a quoted string"),
+        (ENTRY + "tensor = []", ":3: tensor takes a quoted string"),
+        (ENTRY + 'later = "x"', ":3: write later.operation or later.stack"),
+        ('[suppress]\nreason = "x"', ":1: begin each entry with [[suppress]]"),
+        ('\n[[suppression]]\nreason = "x"', ":2: unknown key 'suppression'; did you mean"),
+        ("reason = ", "is not valid TOML"),
+    ],
+)
+def test_mistakes_are_named(load, text, message):
+    with pytest.raises(SuppressionError) as caught:
+        load(text)
+
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("stack", "verdict"),
+    [
+        (["llama_context::~llama_context", "llama_free"], "clean"),
+        (["llama_model::~llama_model", "llama_model_free"], "clean"),
+        (["llama_context::output_reserve", "llama_context::decode"], "hazards"),
+    ],
+)
+def test_the_shipped_set_accepts_only_frees_at_shutdown(stack, verdict):
+    story = Story()
+    story.launch(GPU, write(PAGEABLE))
+    story.free(PAGEABLE, stack=frames(*stack))
+
+    assert story.judge(suppressions=load_suppressions("llama.cpp")).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("operation", "caller", "verdict"),
+    [
+        ("buffer_clear", "common_init_from_params", "clean"),
+        ("buffer_clear", "common_context_can_seq_rm", "clean"),
+        ("buffer_clear", "server_context_impl::update_slots", "hazards"),
+        ("tensor_set", "common_init_from_params", "hazards"),
+    ],
+)
+def test_the_shipped_set_accepts_only_clears_at_start_up(operation, caller, verdict):
+    story = Story()
+    story.launch(GPU, read(DEVICE), stack=frames("llama_decode", caller))
+    story.host(operation, write(DEVICE), stack=frames("llama_kv_cache::clear", caller))
+
+    assert story.judge(suppressions=load_suppressions("llama.cpp")).verdict == verdict
