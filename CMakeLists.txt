@@ -32,7 +32,7 @@ function(add_standalone_library name)
 endfunction()
 
 file(GLOB COMMON CONFIGURE_DEPENDS ${NATIVE}/common/*.cpp)
-file(GLOB RECORDER CONFIGURE_DEPENDS ${NATIVE}/recorder/*.cpp)
+file(GLOB_RECURSE RECORDER CONFIGURE_DEPENDS ${NATIVE}/recorder/*.cpp)
 file(GLOB SIMULATOR CONFIGURE_DEPENDS ${NATIVE}/simulator/*.cpp)
 
 add_library(common OBJECT ${COMMON})

@@ -14,18 +14,18 @@ demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
 test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
-	$(BIN)/pytest -m upstream
+	$(BIN)/pytest -n auto -m upstream
 
 lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
 	MYPYPATH=build/typed:examples $(BIN)/mypy examples/*.py
-	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: .venv/dev.stamp
 	$(BIN)/ruff format .

@@ -1,11 +1,14 @@
 """Fetches pinned, unmodified llama.cpp builds from conda-forge. The demo and the tests use it."""
 
 import asyncio
+import fcntl
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
@@ -46,16 +49,27 @@ def cache_directory() -> Path:
 def fetch_build(number: int) -> Path:
     """Returns the prefix that holds bin/llama-server."""
     prefix = cache_directory() / f"b{number}"
-    complete = prefix / "complete"
-    if not complete.exists():
-        if platform.machine() != "x86_64":
-            sys.exit("The pinned llama.cpp builds are for x86-64; use a llama.cpp of your own.")
-        shutil.rmtree(prefix, ignore_errors=True)
-        asyncio.run(_install(number, prefix))
-        for version in (2, 3):
-            _write_mkl_stub(prefix / "lib" / f"libmkl_rt.so.{version}")
-        complete.touch()
+    with filled_once(prefix) as is_new:
+        if is_new:
+            asyncio.run(_install(number, prefix))
+            for version in (2, 3):
+                _write_mkl_stub(prefix / "lib" / f"libmkl_rt.so.{version}")
     return prefix
+
+
+@contextmanager
+def filled_once(prefix: Path) -> Iterator[bool]:
+    """Says whether the caller must fill the folder. Other processes wait until it has."""
+    if platform.machine() != "x86_64":
+        sys.exit("The pinned packages are for x86-64; use a llama.cpp of your own.")
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{prefix}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        is_new = not (prefix / "complete").exists()
+        if is_new:
+            shutil.rmtree(prefix, ignore_errors=True)
+        yield is_new
+        (prefix / "complete").touch()
 
 
 async def _install(number: int, prefix: Path) -> None:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..tracer.events import QUEUED_WORK, Event, EventId, Gap, Operation, Queue, Run, Stack
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
-from .detector import Conflicts, Detector, Pending
+from .detector import Detector, Pending
+from .order import Conflicts, Observer
 from .overlaps import Overlap
 from .rules import BACKEND_RULES, rules_for
 
@@ -36,11 +37,10 @@ class Site:
     later: Side
     overlaps: tuple[Overlap, ...]
     newest_ordered: EventId
+    rules_are_verified: bool
+    undocumented: tuple[str, ...] = ()
+    """The behaviour that these conflicts rest on and that no vendor promises."""
     count: int = 0
-
-    @property
-    def rules_are_verified(self) -> bool:
-        return rules_for(self.earlier.event).verified and rules_for(self.later.event).verified
 
 
 @dataclass
@@ -51,11 +51,7 @@ class Coverage:
     queues: set[Queue] = field(default_factory=set)
     """Those that were given work."""
     gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def layers(self) -> list[str]:
-        """Host stores are watched only under work that a queue has been given."""
-        return [*(["ggml"] if self.events else []), *(["host"] if self.queues else [])]
+    layers: list[str] = field(default_factory=list)
 
     def count(self, event: Event) -> None:
         self.events += 1
@@ -80,7 +76,7 @@ def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
     coverage = analysis.coverage
     sites = _Sites(trace)
     for process_id, events in groupby(trace.events(), itemgetter(0)):
-        detector = Detector(sites.add)
+        detector = Detector(sites)
         for _, event in events:
             if coverage.events % _PROGRESS_INTERVAL == 0:
                 progress.advance("Analysing", coverage.events, trace.event_count)
@@ -92,15 +88,17 @@ def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
             analysis.cut_short.append(trace.processes[process_id].program)
     analysis.sites = sites.all()
     coverage.gaps += _unverified_backends(coverage.queues)
+    # Host stores are watched only under work that a queue has been given.
+    coverage.layers = ["ggml"] * bool(coverage.events) + ["host"] * bool(coverage.queues)
     return analysis
 
 
-class _Sites:
+class _Sites(Observer):
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._sites: dict[Hashable, Site] = {}
 
-    def add(self, conflicts: Conflicts) -> None:
+    def conflicts(self, conflicts: Conflicts) -> None:
         later, actor = conflicts.later, conflicts.later_actor
         key = (conflicts.pattern, later.operation, later.stack, actor, conflicts.later_footprint)
         if key not in self._sites:
@@ -109,6 +107,7 @@ class _Sites:
                 self._side(later, actor),
                 conflicts.overlaps,
                 conflicts.newest_ordered,
+                rules_for(conflicts.earlier).verified and rules_for(later).verified,
             )
         self._sites[key].count += len(conflicts.positions)
 

@@ -1,37 +1,12 @@
 """Finds the conflicts in the events of one process."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
-from ..tracer.events import QUEUED_WORK, Event, EventId, Footprint, Memory, Mode, Operation, Queue
-from .clocks import Clock, Clocks, join
-from .overlaps import Overlap, find_overlaps
-from .pending import Pattern, PendingWork
+from ..tracer.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Mode, Operation, Queue
+from .clocks import Clock, Mark, join
+from .order import Observer, Order
+from .overlaps import split_pageable
 from .rules import free_waits_for, rules_for
-
-_NO_ACCESSES = Footprint(())
-
-
-class Conflicts(NamedTuple):
-    """One operation against the pending repeats of another that are not ordered before it."""
-
-    pattern: Pattern
-    repeats: list[Event]
-    positions: range
-    """Which of `repeats` conflict."""
-    later: Event
-    later_actor: Queue | None
-    """None for the host."""
-    later_footprint: Footprint
-    overlaps: tuple[Overlap, ...]
-    newest_ordered: EventId
-    """The newest operation of the earlier queue that does precede `later`; 0 if none."""
-
-    @property
-    def earlier(self) -> Event:
-        """The last of the earlier operations."""
-        return self.repeats[self.positions[-1]]
 
 
 class Pending(NamedTuple):
@@ -41,94 +16,68 @@ class Pending(NamedTuple):
 
 
 class Detector:
-    def __init__(self, report: Callable[[Conflicts], None]) -> None:
-        self._report = report
-        self._clocks = Clocks()
-        self._pending = PendingWork()
-        self._open_waits: dict[EventId | None, Clock] = {}
+    def __init__(self, observer: Observer) -> None:
+        self._order = Order(observer)
+        self._open_waits: dict[EventId | None, list[Mark]] = {}
+        # An event that was never recorded has no mark, and orders nothing.
+        self._gpu_events: dict[int | None, list[Mark]] = {}
 
     def feed(self, event: Event) -> None:
-        clocks, queue = self._clocks, event.queue
+        order, queue = self._order, event.queue
         match event.operation:
             case Operation.SYNCHRONIZE if queue:
-                self._open_waits[event.id] = dict(clocks.of_queue(queue))
+                self._open_waits[event.id] = [order.mark(queue, event)]
             case Operation.WAIT_END:
-                self._acquire(self._open_waits.pop(event.related, {}))
+                for mark in self._open_waits.pop(event.related, ()):
+                    order.host_waits(mark, event)
             case Operation.EVENT_SYNCHRONIZE:
-                self._open_waits[event.id] = clocks.of_gpu_event(event.gpu_event)
+                self._open_waits[event.id] = self._gpu_events.get(event.gpu_event, [])
             case Operation.EVENT_RECORD:
-                clocks.record_gpu_event(event.gpu_event, queue)
+                self._gpu_events[event.gpu_event] = [order.mark(queue, event)] if queue else []
             case Operation.EVENT_WAIT if queue:
-                join(clocks.of_queue(queue), clocks.of_gpu_event(event.gpu_event))
+                for mark in self._gpu_events.get(event.gpu_event, ()):
+                    order.queue_waits(queue, mark, event)
             case Operation.EVENT_FREE:
-                clocks.forget_gpu_event(event.gpu_event)
+                self._gpu_events.pop(event.gpu_event, None)
             case Operation.BUFFER_FREE:
                 self._free(event)
             case _ if queue and event.operation in QUEUED_WORK:
                 self._submit(event, queue)
             case _ if event.footprint:
-                self._check(event, None, event.footprint)
+                order.run_on_host(event, event.footprint)
 
     def pending(self) -> list[Pending]:
         awaited: Clock = {}
-        for clock in self._open_waits.values():
-            join(awaited, clock)
-        found = (Pending(q, event, event.id <= awaited.get(q, 0)) for q, event in self._pending)
+        for marks in self._open_waits.values():
+            for mark in marks:
+                join(awaited, mark.clock)
+        found = (
+            Pending(queue, event, event.id <= awaited.get(queue, 0))
+            for queue, event in self._order.pending
+        )
         return sorted(found, key=lambda pending: pending.event.id)
 
-    def _acquire(self, clock: Clock) -> None:
-        if self._pending:
-            join(self._clocks.host, clock)
-            self._pending.retire(clock)
-
     def _free(self, event: Event) -> None:
-        if self._pending and event.buffer and rules_for(event).free_waits:
-            for queue in self._clocks.queues():
+        order = self._order
+        if order.pending and event.buffer and rules_for(event).free_waits:
+            for queue in order.queues():
                 if free_waits_for(event.buffer, queue):
-                    self._acquire(self._clocks.of_queue(queue))
-        self._check(event, None, event.footprint or _NO_ACCESSES)
+                    order.drain(queue, event, "free")
+        order.run_on_host(event, event.footprint or NO_ACCESSES)
 
     def _submit(self, event: Event, queue: Queue) -> None:
-        rules = rules_for(event)
+        order, rules = self._order, rules_for(event)
         runner = event.source_queue or queue
-        footprint = event.footprint or _NO_ACCESSES
+        footprint = event.footprint or NO_ACCESSES
         if event.operation is Operation.TENSOR_SET_ASYNC and rules.stages_pageable_uploads:
-            staged, footprint = _split_pageable(footprint, Mode.READ)
-            self._check(event, None, staged)
+            staged, footprint = split_pageable(footprint, Mode.READ)
+            if staged.accesses:
+                order.run_on_host(event, staged)
 
-        self._check(event, runner, footprint)
-        self._pending.add(runner, event, footprint)
-        clock = self._clocks.of_queue(runner)
-        clock[runner] = event.id
-        if runner is not queue:
-            join(self._clocks.of_queue(queue), clock)
+        order.submit(event, runner, footprint)
+        order.follow(queue, runner, event, "copy between queues")
 
-        is_download = event.operation is Operation.TENSOR_GET_ASYNC
-        if is_download and rules.finishes_pageable_downloads:
-            pageable, _ = _split_pageable(footprint, Mode.WRITE)
+        if event.operation is Operation.TENSOR_GET_ASYNC and rules.finishes_pageable_downloads:
+            pageable, _ = split_pageable(footprint, Mode.WRITE)
             if pageable.accesses:
-                self._acquire(clock)
-
-    def _check(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
-        if not self._pending:
-            return
-        for repeats in self._pending.sharing_a_buffer(footprint, actor):
-            pattern, events = repeats.pattern, repeats.events
-            newest = self._clocks.newest_before(actor, pattern.queue)
-            if events[-1].id > newest and (overlaps := find_overlaps(pattern.footprint, footprint)):
-                positions = range(repeats.first_after(newest), len(events))
-                self._report(
-                    Conflicts(pattern, events, positions, event, actor, footprint, overlaps, newest)
-                )
-
-
-@lru_cache(maxsize=4096)
-def _split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footprint]:
-    """The accesses of that mode to pageable memory, and the rest."""
-    pageable, rest = [], []
-    for access in footprint.accesses:
-        if access.mode is mode and access.buffer.memory is Memory.HOST:
-            pageable.append(access)
-        else:
-            rest.append(access)
-    return Footprint(tuple(pageable)), Footprint(tuple(rest))
+                order.drain(runner, event, "download to pageable memory")

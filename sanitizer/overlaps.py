@@ -7,7 +7,7 @@ from functools import lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from ..tracer.events import Access, Buffer, Footprint, Mode
+from ..tracer.events import Access, Buffer, Footprint, Memory, Mode
 
 
 class Kind(StrEnum):
@@ -87,3 +87,15 @@ def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[tuple
         for _, other in others:
             yield (firsts[other], seconds[index]) if side else (firsts[index], seconds[other])
         heappush(open_ends[side], (sides[side][index].end, index))
+
+
+@lru_cache(maxsize=4096)
+def split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footprint]:
+    """The accesses of that mode to pageable memory, and the rest."""
+    pageable, rest = [], []
+    for access in footprint.accesses:
+        if access.mode is mode and access.buffer.memory is Memory.HOST:
+            pageable.append(access)
+        else:
+            rest.append(access)
+    return Footprint(tuple(pageable)), Footprint(tuple(rest))

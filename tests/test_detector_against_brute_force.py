@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from hazard_trace.sanitizer.detector import Detector
+from hazard_trace.sanitizer.order import Observer
 from hazard_trace.tracer.events import Queue
 from support.brute_force import brute_force_conflicts
 from support.story import (
@@ -100,7 +101,9 @@ class RandomProgram:
 
 def detected_conflicts(events):
     reports = []
-    detector = Detector(reports.append)
+    observer = Observer()
+    observer.conflicts = reports.append
+    detector = Detector(observer)
     for event in events:
         detector.feed(event)
     return {

@@ -8,7 +8,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from support import upstream
-from support.builds import KNOWN_HARMLESS, NEWEST
+from support.builds import KNOWN_HARMLESS, NEWEST, with_library
 from support.tool import free_port
 
 INTEGRATED = ("--simulate", "integrated")
@@ -82,9 +82,7 @@ def altered_ggml(build, folder, victim, replacement):
 )
 def test_an_unrecognised_layout(exercise, build, tmp_path, victim, replacement):
     library = altered_ggml(build, tmp_path, victim, replacement)
-    # The copy goes ahead of the build's own, and behind the recorder.
-    preload = f'LD_PRELOAD="$LD_PRELOAD:{library}" exec "$@"'
-    recording = exercise("integrated", wrapper=["sh", "-c", preload, "sh"])
+    recording = exercise("integrated", wrapper=with_library(library))
 
     recording.assert_inconclusive(f"layout is not recognised: {victim}")
     recording.assert_inconclusive("--simulate did not take effect: this ggml's interface layout")

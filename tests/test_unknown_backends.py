@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from support import upstream
-from support.builds import NEWEST
+from support.builds import NEWEST, with_library
 
 pytestmark = pytest.mark.parametrize("build", [NEWEST], indirect=True)
 
@@ -65,12 +65,12 @@ def test_a_ggml_that_binds_its_own_calls(exercise, tmp_path):
     objects = (upstream.BUILD / "ggml/src/CMakeFiles/ggml-base.dir").rglob("*.o")
     link = ["c++", "-shared", "-fopenmp", "-Wl,-Bsymbolic-functions", f"-Wl,-soname,{library.name}"]
     subprocess.run([*link, *objects, "-o", library], check=True)
-    symbolic = {"LD_LIBRARY_PATH": str(tmp_path)}
+    symbolic = with_library(library)
     transfers = """SELECT operation, count(*) FROM event_log
                    WHERE operation LIKE 'tensor%' OR operation LIKE '%graph%' GROUP BY 1"""
 
-    racy = exercise("integrated", env=symbolic)
-    control = exercise("discrete", env=symbolic)
+    racy = exercise("integrated", wrapper=symbolic)
+    control = exercise("discrete", wrapper=symbolic)
 
     assert any("-Bsymbolic" in gap for gap in racy.report["coverage"]["gaps"])
     assert racy.ids == {"9b518822", "2b12f1c5", "489fa042"}

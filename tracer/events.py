@@ -105,6 +105,9 @@ class Footprint:
     accesses: tuple[Access, ...]
 
 
+NO_ACCESSES = Footprint(())
+
+
 class Event(NamedTuple):
     id: EventId
     operation: Operation

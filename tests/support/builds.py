@@ -57,3 +57,8 @@ def compile_program(source, output, *flags):
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-g1", "-pthread", *warnings]
     subprocess.run([*compiler, PROGRAMS / source, "-o", output, *flags], check=True)
     return output
+
+
+def with_library(library):
+    """A wrapper command that loads a library ahead of the build's own, and behind the recorder."""
+    return ["sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:{library}" exec "$@"', "sh"]
