@@ -1,5 +1,6 @@
 """Finds the conflicts in the events of one process."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..tracer.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Mode, Operation, Queue
@@ -21,30 +22,18 @@ class Detector:
         self._open_waits: dict[EventId | None, list[Mark]] = {}
         # An event that was never recorded has no mark, and orders nothing.
         self._gpu_events: dict[int | None, list[Mark]] = {}
+        self._handlers: dict[Operation, Callable[[Event], None]] = {
+            Operation.SYNCHRONIZE: self._enter_wait,
+            Operation.EVENT_SYNCHRONIZE: self._enter_wait,
+            Operation.WAIT_END: self._end_wait,
+            Operation.EVENT_RECORD: self._record,
+            Operation.EVENT_WAIT: self._queue_waits,
+            Operation.EVENT_FREE: self._forget,
+            Operation.BUFFER_FREE: self._free,
+        }
 
     def feed(self, event: Event) -> None:
-        order, queue = self._order, event.queue
-        match event.operation:
-            case Operation.SYNCHRONIZE if queue:
-                self._open_waits[event.id] = [order.mark(queue, event)]
-            case Operation.WAIT_END:
-                for mark in self._open_waits.pop(event.related, ()):
-                    order.host_waits(mark, event)
-            case Operation.EVENT_SYNCHRONIZE:
-                self._open_waits[event.id] = self._gpu_events.get(event.gpu_event, [])
-            case Operation.EVENT_RECORD:
-                self._gpu_events[event.gpu_event] = [order.mark(queue, event)] if queue else []
-            case Operation.EVENT_WAIT if queue:
-                for mark in self._gpu_events.get(event.gpu_event, ()):
-                    order.queue_waits(queue, mark, event)
-            case Operation.EVENT_FREE:
-                self._gpu_events.pop(event.gpu_event, None)
-            case Operation.BUFFER_FREE:
-                self._free(event)
-            case _ if queue and event.operation in QUEUED_WORK:
-                self._submit(event, queue)
-            case _ if event.footprint:
-                order.run_on_host(event, event.footprint)
+        self._handlers.get(event.operation, self._work)(event)
 
     def pending(self) -> list[Pending]:
         awaited: Clock = {}
@@ -56,6 +45,34 @@ class Detector:
             for queue, event in self._order.pending
         )
         return sorted(found, key=lambda pending: pending.event.id)
+
+    def _enter_wait(self, event: Event) -> None:
+        if event.queue:
+            self._open_waits[event.id] = [self._order.mark(event.queue, event)]
+        else:
+            self._open_waits[event.id] = self._gpu_events.get(event.gpu_event, [])
+
+    def _end_wait(self, event: Event) -> None:
+        for mark in self._open_waits.pop(event.related, ()):
+            self._order.host_waits(mark, event)
+
+    def _record(self, event: Event) -> None:
+        marks = [self._order.mark(event.queue, event)] if event.queue else []
+        self._gpu_events[event.gpu_event] = marks
+
+    def _queue_waits(self, event: Event) -> None:
+        if event.queue:
+            for mark in self._gpu_events.get(event.gpu_event, ()):
+                self._order.queue_waits(event.queue, mark, event)
+
+    def _forget(self, event: Event) -> None:
+        self._gpu_events.pop(event.gpu_event, None)
+
+    def _work(self, event: Event) -> None:
+        if event.queue and event.operation in QUEUED_WORK:
+            self._submit(event, event.queue)
+        elif event.footprint:
+            self._order.run_on_host(event, event.footprint)
 
     def _free(self, event: Event) -> None:
         order = self._order
