@@ -3,9 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <string>
-#include <vector>
-
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[];
 extern "C" __attribute__((visibility("hidden"))) const char __etext[];
 
@@ -15,16 +12,6 @@ namespace {
 void* foreign_symbol(void* library, const char* name) {
     void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
     return is_own_code(to_word(symbol)) ? nullptr : symbol;
-}
-
-std::vector<std::string> loaded_libraries() {
-    std::vector<std::string> paths;
-    const auto collect = [](dl_phdr_info* library, std::size_t, void* list) {
-        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
-        return 0;
-    };
-    dl_iterate_phdr(collect, &paths);
-    return paths;
 }
 
 void* search_all_libraries(const char* name) {
@@ -81,6 +68,16 @@ constexpr std::size_t kRememberedLookups = 61;
 thread_local LocalLookup local_lookups[kRememberedLookups];
 
 } // namespace
+
+std::vector<std::string> loaded_libraries() {
+    std::vector<std::string> paths;
+    const auto collect = [](dl_phdr_info* library, std::size_t, void* list) {
+        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
+        return 0;
+    };
+    dl_iterate_phdr(collect, &paths);
+    return paths;
+}
 
 bool is_own_code(Word address) {
     return address >= to_word(__ehdr_start) && address < to_word(__etext);

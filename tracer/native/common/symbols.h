@@ -2,6 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <string>
+#include <vector>
 
 #include "common/arguments.h"
 
@@ -9,6 +11,9 @@ namespace hazard {
 
 // What `name` would mean to the code at `caller` without this library; null if nothing defines it.
 void* find_definition(const char* name, const void* caller);
+
+// As the loader names them. The program itself is the empty string.
+std::vector<std::string> loaded_libraries();
 
 // A handle on the loaded library that holds `address`. It keeps that library loaded for good.
 void* library_at(const void* address);

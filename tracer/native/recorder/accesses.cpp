@@ -63,7 +63,7 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
     }
     const char* address = tensor.data + offset;
     if (tensor.storage() == nullptr) {
-        const Place place = recorder_.buffers.place_of_host_memory(address, size);
+        const Place place = recorder_.buffers.place_of_address(address, size);
         return &accesses_.emplace_back(Access{place, mode, true, name_of(tensor)});
     }
     const TrackedBuffer* buffer = buffer_of(tensor);
@@ -92,14 +92,14 @@ void AccessBuilder::add_row(Direction direction, const ggml::TransferArguments& 
     if (Access* access =
             add_span(*row.tensor, upload ? Mode::Write : Mode::Read, row.offset, row.size)) {
         access->exact = exact;
-        accesses_.push_back({recorder_.buffers.place_of_host_memory(row.host, host_size),
+        accesses_.push_back({recorder_.buffers.place_of_address(row.host, host_size),
                              upload ? Mode::Read : Mode::Write, exact, name_of(*row.tensor)});
     }
 }
 
 bool AccessBuilder::reads_weights(Direction direction, const ggml::TransferArguments& transfer) {
     if (direction == Direction::ToTensor) {
-        return recorder_.buffers.place_of_host_memory(transfer.host, transfer.size).is_weights;
+        return recorder_.buffers.place_of_address(transfer.host, transfer.size).is_weights;
     }
     const TrackedBuffer* buffer = buffer_of(*transfer.tensor);
     return buffer != nullptr && buffer->usage == ggml::BufferUsage::Weights;

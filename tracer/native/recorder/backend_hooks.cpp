@@ -17,20 +17,6 @@ GpuEvent& gpu_event_of(Recorder& recorder, const Arguments& arguments) {
     return recorder.queues.gpu_event(arguments.pointer<ggml::Event>(1));
 }
 
-EventRecord ordering_event(Operation operation, const Queue* queue, const GpuEvent* gpu_event) {
-    EventRecord event;
-    event.operation = operation;
-    event.queue = queue != nullptr ? queue->id : 0;
-    event.gpu_event = gpu_event != nullptr ? gpu_event->id : 0;
-    return event;
-}
-
-// Calls that order work count even inside another recorded call.
-template <class Action> void record_ordering(Action action) {
-    const Stack stack = Stack::capture();
-    with_recorder([&](Recorder& recorder) { action(recorder, stack); });
-}
-
 template <Direction direction, Form form>
 Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder) {
@@ -45,7 +31,7 @@ Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
 }
 
 Word on_async_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work_if_done(arguments, original, [&](Recorder& recorder) {
+    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
         const auto copy = arguments.as<ggml::AsyncCopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
@@ -77,12 +63,23 @@ Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
     return arguments.forward(original);
 }
 
+// On a GPU runtime, the calls that a backend makes there say what it waits for.
+bool is_on_runtime(Recorder& recorder, const Queue* queue) {
+    return queue != nullptr && recorder.buffers.is_on_runtime(queue->backend);
+}
+
+bool event_is_on_runtime(Recorder& recorder, const Arguments& arguments) {
+    ggml::Device* device = arguments.pointer<ggml::Event>(1)->device;
+    return recorder.buffers.has_runtime_memory() &&
+           recorder.buffers.is_on_runtime(backend_of(recorder.api, device));
+}
+
 // A wait that throws, or never returns, has an entry and no end.
 template <class Enter>
 Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) {
     const CallScope scope;
     Wait wait;
-    record_ordering([&](Recorder& recorder, const Stack& stack) { wait = enter(recorder, stack); });
+    with_recorder([&](Recorder& recorder) { wait = enter(recorder); });
     const Word result = arguments.forward(original);
     if (wait.entry != 0) {
         with_recorder([&](Recorder& recorder) { recorder.leave_wait(wait); });
@@ -91,30 +88,36 @@ Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) 
 }
 
 Word on_synchronize(const Arguments& arguments, AnyFunction original) {
-    return record_wait(arguments, original, [&](Recorder& recorder, const Stack& stack) {
-        const Queue* queue = queue_of(recorder, arguments);
-        if (queue == nullptr) {
-            return Wait{};
+    Meaning meaning;
+    return record_wait(arguments, original, [&](Recorder& recorder) {
+        Queue* queue = queue_of(recorder, arguments);
+        if (is_on_runtime(recorder, queue)) {
+            meaning.lend({Operation::Synchronize, Form::Single, queue, nullptr, nullptr, {}});
+        } else if (queue != nullptr) {
+            const EventRecord event = ordering_event(Operation::Synchronize, queue, nullptr);
+            return recorder.enter_wait(event, queue->clock, {Stack::capture()});
         }
-        return recorder.enter_wait(ordering_event(Operation::Synchronize, queue, nullptr),
-                                   queue->clock, stack);
+        return Wait{};
     });
 }
 
 Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
-    return record_wait(arguments, original, [&](Recorder& recorder, const Stack& stack) {
+    return record_wait(arguments, original, [&](Recorder& recorder) {
+        if (event_is_on_runtime(recorder, arguments)) {
+            return Wait{};
+        }
         const GpuEvent& event = gpu_event_of(recorder, arguments);
         return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event),
-                                   event.clock, stack);
+                                   event.clock, {Stack::capture()});
     });
 }
 
 Word on_event_record(const Arguments& arguments, AnyFunction original) {
-    record_ordering([&](Recorder& recorder, const Stack& stack) {
+    with_recorder([&](Recorder& recorder) {
         const Queue* queue = queue_of(recorder, arguments);
-        GpuEvent& event = gpu_event_of(recorder, arguments);
-        event.clock = queue != nullptr ? queue->clock : Clock{};
-        recorder.note(ordering_event(Operation::EventRecord, queue, &event), stack);
+        if (!is_on_runtime(recorder, queue)) {
+            recorder.record_gpu_event(queue, gpu_event_of(recorder, arguments), {Stack::capture()});
+        }
     });
     return arguments.forward(original);
 }
@@ -124,11 +127,11 @@ Word on_event_wait(const Arguments& arguments, AnyFunction original) {
     if (ggml_api().layout.get(arguments.pointer<ggml::Backend>(0), Slot::Synchronize) == 0) {
         return on_event_synchronize(arguments, original);
     }
-    record_ordering([&](Recorder& recorder, const Stack& stack) {
-        if (Queue* queue = queue_of(recorder, arguments)) {
-            const GpuEvent& event = gpu_event_of(recorder, arguments);
-            join(queue->clock, event.clock);
-            recorder.note(ordering_event(Operation::EventWait, queue, &event), stack);
+    with_recorder([&](Recorder& recorder) {
+        Queue* queue = queue_of(recorder, arguments);
+        if (queue != nullptr && !is_on_runtime(recorder, queue)) {
+            recorder.wait_for_gpu_event(*queue, gpu_event_of(recorder, arguments),
+                                        {Stack::capture()});
         }
     });
     return arguments.forward(original);
@@ -137,22 +140,22 @@ Word on_event_wait(const Arguments& arguments, AnyFunction original) {
 Word on_event_new(const Arguments& arguments, AnyFunction original) {
     const Word result = arguments.forward(original);
     if (auto* event = reinterpret_cast<ggml::Event*>(result)) {
-        record_ordering([&](Recorder& recorder, const Stack& stack) {
-            recorder.queues.remove(event);
+        with_recorder([&](Recorder& recorder) {
+            recorder.queues.remove_gpu_event(event);
             recorder.note(
                 ordering_event(Operation::EventNew, nullptr, &recorder.queues.gpu_event(event)),
-                stack);
+                {Stack::capture()});
         });
     }
     return result;
 }
 
 Word on_event_free(const Arguments& arguments, AnyFunction original) {
-    record_ordering([&](Recorder& recorder, const Stack& stack) {
+    with_recorder([&](Recorder& recorder) {
         recorder.note(
             ordering_event(Operation::EventFree, nullptr, &gpu_event_of(recorder, arguments)),
-            stack);
-        recorder.queues.remove(arguments.pointer<ggml::Event>(1));
+            {Stack::capture()});
+        recorder.queues.remove_gpu_event(arguments.pointer<ggml::Event>(1));
     });
     return arguments.forward(original);
 }
@@ -166,11 +169,11 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
         freed = queue != nullptr ? queue->id : 0;
     });
     const Word result = arguments.forward(original);
-    record_ordering([&](Recorder& recorder, const Stack& stack) {
+    with_recorder([&](Recorder& recorder) {
         // Another thread may have made a new backend at this address meanwhile.
         if (const Queue* queue = queue_of(recorder, arguments);
             queue != nullptr && queue->id == freed) {
-            recorder.note(ordering_event(Operation::QueueFree, queue, nullptr), stack);
+            recorder.note(ordering_event(Operation::QueueFree, queue, nullptr), {Stack::capture()});
             recorder.queues.remove(arguments.pointer<ggml::Backend>(0));
         }
     });
@@ -225,12 +228,12 @@ bool is_observed(const ggml::Layout& layout, const ggml::Backend* backend) {
     return is_own_code(layout.get(backend, Slot::GraphCompute));
 }
 
-void observe_backend(Recorder& recorder, ggml::Backend* backend, const Stack& stack) {
+void observe_backend(Recorder& recorder, ggml::Backend* backend) {
     recorder.queues.remove(backend);
     if (recorder.api.layout.get(backend, Slot::Synchronize) != 0) {
         const Queue& queue = recorder.queues.add(backend);
         state_unknown_slots(recorder, backend, queue);
-        recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), stack);
+        recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), {Stack::capture()});
     }
     if (ggml::Device* device = recorder.api.backend_device(backend)) {
         patch_device(recorder, device);
@@ -259,9 +262,9 @@ void adopt_backend(ggml::Backend* backend) {
         }
         return;
     }
-    record_ordering([&](Recorder& recorder, const Stack& stack) {
+    with_recorder([&](Recorder& recorder) {
         if (!is_observed(api.layout, backend)) {
-            observe_backend(recorder, backend, stack);
+            observe_backend(recorder, backend);
         }
     });
 }

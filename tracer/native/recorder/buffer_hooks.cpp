@@ -54,7 +54,7 @@ Word on_memset(const Arguments& arguments, AnyFunction original) {
 }
 
 Word on_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work_if_done(arguments, original, [&](Recorder& recorder) {
+    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
         const auto copy = arguments.as<ggml::CopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
@@ -64,7 +64,7 @@ Word on_copy(const Arguments& arguments, AnyFunction original) {
 }
 
 Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work_if_done(arguments, original, [&](Recorder& recorder) {
+    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
         const auto batch = arguments.as<ggml::BatchCopyArguments>();
         AccessBuilder accesses(recorder);
         for (std::size_t index = 0; index < batch.count; ++index) {
@@ -151,7 +151,7 @@ TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
     EventRecord event;
     event.operation = Operation::BufferAlloc;
     event.buffer = tracked.id;
-    recorder.note(event, Stack::capture());
+    recorder.note(event, {Stack::capture()});
     return &tracked;
 }
 
@@ -172,7 +172,8 @@ Word free_buffer(const Arguments& arguments, AnyFunction original) {
         if (work.buffer == nullptr) {
             return;
         }
-        if (work.buffer->allocation == work.buffer->id) {
+        // Memory from a GPU runtime is released by the call that the backend makes there.
+        if (work.buffer->allocation == work.buffer->id && !recorder.is_on_runtime(work)) {
             work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Free});
         }
         recorder.prepare(work);
@@ -181,7 +182,7 @@ Word free_buffer(const Arguments& arguments, AnyFunction original) {
         if (recorder.api.layout.get(buffer, Slot::BufferFree) == 0) {
             work.accesses.clear();
         }
-        recorder.commit(work, Stack::capture());
+        recorder.commit(work, {Stack::capture()});
         recorder.buffers.remove(buffer);
     });
     return arguments.forward(original);

@@ -1,5 +1,7 @@
 #include "recorder/buffers.h"
 
+#include <algorithm>
+
 namespace hazard {
 
 std::string backend_of(const ggml::Api& api, ggml::Device* device) {
@@ -9,13 +11,25 @@ std::string backend_of(const ggml::Api& api, ggml::Device* device) {
 
 Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
     return {{allocation, allocation_offset + offset, length},
-            memory == Memory::Device ? nullptr : base + offset,
+            memory == Memory::Pinned || memory == Memory::Host
+                ? (host_base != nullptr ? host_base : base) + offset
+                : nullptr,
             usage == ggml::BufferUsage::Weights,
-            memory == Memory::Pinned};
+            memory == Memory::Pinned,
+            is_write_combined};
 }
 
 Place TrackedBuffer::place_at(const char* address, std::uint64_t length) const {
     return place(to_word(address) - to_word(base), length);
+}
+
+bool TrackedBuffer::can_hold(const TrackedBuffer& inner) const {
+    return !is_released && inner.base + inner.size <= base + size;
+}
+
+void TrackedBuffer::lie_inside(const TrackedBuffer& holder) {
+    allocation = holder.allocation;
+    allocation_offset = static_cast<std::uint64_t>(base - holder.base);
 }
 
 TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
@@ -28,7 +42,10 @@ TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
     if (tracked.memory != Memory::Device) {
         learn_base(buffer, tracked);
         map_host_memory(tracked);
+    } else if (has_runtime_memory()) {
+        map_device_memory(buffer, tracked);
     }
+    lend_name(tracked);
     define(tracked);
     return tracked;
 }
@@ -38,10 +55,7 @@ void BufferTable::remove(ggml::Buffer* buffer) {
     if (entry == buffers_.end()) {
         return;
     }
-    const auto mapped = host_allocations_.find(entry->second.base);
-    if (mapped != host_allocations_.end() && mapped->second == &entry->second) {
-        host_allocations_.erase(mapped);
-    }
+    unmap(entry->second);
     buffers_.erase(entry);
 }
 
@@ -53,6 +67,7 @@ TrackedBuffer* BufferTable::find(ggml::Buffer* buffer) {
     TrackedBuffer& tracked = entry->second;
     if (tracked.type != api_.buffer_type(buffer) || tracked.usage != api_.buffer_usage(buffer)) {
         describe(buffer, tracked);
+        lend_name(tracked);
         define(tracked);
     }
     return &tracked;
@@ -96,42 +111,145 @@ void BufferTable::mark_imported(ggml::Buffer* buffer, const char* address) {
 void BufferTable::map_host_memory(TrackedBuffer& tracked) {
     const char* end = tracked.base + tracked.size;
     const TrackedBuffer* holder = holder_of(tracked.base);
-    if (holder != nullptr && end <= holder->base + holder->size) {
-        tracked.allocation = holder->id;
-        tracked.allocation_offset = static_cast<std::uint64_t>(tracked.base - holder->base);
+    if (holder != nullptr && holder->can_hold(tracked)) {
+        tracked.lie_inside(*holder);
         return;
     }
-    const auto first =
-        host_allocations_.lower_bound(holder != nullptr ? holder->base : tracked.base);
-    const auto last = host_allocations_.lower_bound(end);
-    if (first != last) {
+    if (evict(tracked.base, end)) {
         spool_.gap("memory", "two host buffers overlap and the newer is not inside the older; "
                              "accesses through one are not compared with those through the other");
-        host_allocations_.erase(first, last);
     }
-    host_allocations_[tracked.base] = &tracked;
+    by_address_[tracked.base] = &tracked;
 }
 
-const TrackedBuffer* BufferTable::holder_of(const char* address) const {
-    const auto after = host_allocations_.upper_bound(address);
-    if (after == host_allocations_.begin()) {
+void BufferTable::map_device_memory(ggml::Buffer* buffer, TrackedBuffer& tracked) {
+    learn_base(buffer, tracked);
+    const TrackedBuffer* holder = holder_of(tracked.base);
+    if (holder != nullptr && holder->is_from_runtime && holder->can_hold(tracked)) {
+        tracked.lie_inside(*holder);
+        backends_on_runtime_.insert(tracked.backend);
+    }
+}
+
+// Accesses name the allocation, and ggml's name for it says more than the runtime's.
+void BufferTable::lend_name(const TrackedBuffer& tracked) {
+    TrackedBuffer* holder = find_allocation(tracked.base);
+    if (holder != nullptr && holder->id == tracked.allocation && holder->size == tracked.size) {
+        holder->name = tracked.name;
+        holder->usage = tracked.usage;
+        define(*holder);
+    }
+}
+
+// Returns whether anything live was there.
+bool BufferTable::evict(const char* start, const char* end) {
+    const TrackedBuffer* straddler = holder_of(start);
+    const auto first = by_address_.lower_bound(straddler != nullptr ? straddler->base : start);
+    const auto last = by_address_.lower_bound(end);
+    const bool live =
+        std::any_of(first, last, [](const auto& entry) { return !entry.second->is_released; });
+    by_address_.erase(first, last);
+    return live;
+}
+
+void BufferTable::unmap(const TrackedBuffer& tracked) {
+    const auto mapped = by_address_.find(tracked.base);
+    if (mapped != by_address_.end() && mapped->second == &tracked) {
+        by_address_.erase(mapped);
+    }
+}
+
+TrackedBuffer* BufferTable::holder_of(const char* address) const {
+    const auto after = by_address_.upper_bound(address);
+    if (after == by_address_.begin()) {
         return nullptr;
     }
-    const TrackedBuffer* candidate = std::prev(after)->second;
+    TrackedBuffer* candidate = std::prev(after)->second;
     return address < candidate->base + candidate->size ? candidate : nullptr;
 }
 
-Place BufferTable::place_of_host_memory(const char* address, std::uint64_t length) const {
-    if (const TrackedBuffer* holder = holder_of(address)) {
+Place BufferTable::place_of_address(const char* address, std::uint64_t length, Side side) {
+    const TrackedBuffer* holder = holder_of(address);
+    if (holder != nullptr && !(holder->is_released && side == Side::Host)) {
         return holder->place_at(address, length);
     }
+    if (side == Side::Device) {
+        return place_of_untracked_device_memory(address, length);
+    }
     return {{kOrdinaryMemory, to_word(address), length}, address};
+}
+
+// Device memory from a call that is not hooked: mapped virtual memory, say.
+Place BufferTable::place_of_untracked_device_memory(const char* address, std::uint64_t length) {
+    TrackedBuffer& memory = untracked_device_memory_;
+    if (memory.id == 0) {
+        memory.id = memory.allocation = ++last_id_;
+        memory.name = "other device memory";
+        define(memory);
+    }
+    return memory.place(to_word(address), length);
+}
+
+TrackedBuffer& BufferTable::add_allocation(TrackedBuffer allocation) {
+    evict(allocation.base, allocation.base + allocation.size);
+    allocation.id = ++last_id_;
+    allocation.allocation = allocation.allocation != 0 ? allocation.allocation : allocation.id;
+    allocation.is_from_runtime = true;
+    TrackedBuffer& tracked = allocations_[allocation.base] = allocation;
+    by_address_[tracked.base] = &tracked;
+    define(tracked);
+    return tracked;
+}
+
+void BufferTable::remove_allocation(const TrackedBuffer& allocation) {
+    const BufferId id = allocation.id;
+    const bool may_have_second_address = allocation.memory == Memory::Pinned;
+    const auto first =
+        may_have_second_address ? allocations_.begin() : allocations_.find(allocation.base);
+    const auto last = may_have_second_address || first == allocations_.end() ? allocations_.end()
+                                                                             : std::next(first);
+    for (auto entry = first; entry != last;) {
+        if (entry->second.allocation == id) {
+            unmap(entry->second);
+            entry = allocations_.erase(entry);
+        } else {
+            ++entry;
+        }
+    }
+}
+
+TrackedBuffer* BufferTable::find_allocation(const char* base) {
+    const auto entry = allocations_.find(base);
+    return entry != allocations_.end() ? &entry->second : nullptr;
+}
+
+void BufferTable::add_second_address(const char* host, const char* device) {
+    const TrackedBuffer* holder = holder_of(host);
+    if (holder != nullptr && holder_of(device) == nullptr) {
+        TrackedBuffer mirror = *holder;
+        mirror.base = device - (host - holder->base);
+        mirror.host_base = holder->base;
+        add_allocation(mirror);
+    }
+}
+
+bool BufferTable::pin(const char* address) {
+    TrackedBuffer* holder = holder_of(address);
+    if (holder == nullptr || holder->is_from_runtime) {
+        return false;
+    }
+    holder->memory = Memory::Pinned;
+    define(*holder);
+    return true;
 }
 
 void BufferTable::define(const TrackedBuffer& tracked) {
     Fields fields;
     fields.number(tracked.id).number(tracked.allocation).number(tracked.allocation_offset);
-    fields.number<std::uint64_t>(tracked.size).number(tracked.memory).number(tracked.is_plain);
+    fields.number<std::uint64_t>(tracked.size)
+        .number(tracked.memory)
+        .number(tracked.is_plain)
+        .number(tracked.is_pooled);
     fields.number(static_cast<std::uint8_t>(tracked.usage));
     spool_.append(RecordType::Buffer,
                   fields.text(tracked.name).text(tracked.backend).text(tracked.device));
@@ -140,6 +258,12 @@ void BufferTable::define(const TrackedBuffer& tracked) {
 void BufferTable::define_all() {
     for (const auto& [buffer, tracked] : buffers_) {
         define(tracked);
+    }
+    for (const auto& [base, tracked] : allocations_) {
+        define(tracked);
+    }
+    if (untracked_device_memory_.id != 0) {
+        define(untracked_device_memory_);
     }
 }
 

@@ -1,7 +1,9 @@
-// The live ggml buffers, and the translation of addresses into ranges of allocations.
+// The live ggml buffers and runtime allocations, and the translation of addresses into ranges of
+// allocations.
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "common/ggml_api.h"
@@ -15,8 +17,13 @@ struct TrackedBuffer {
     std::uint64_t allocation_offset = 0;
     std::size_t size = 0;
     const char* base = nullptr; // Made up by some backends, and then the same for every buffer.
+    const char* host_base = nullptr; // Set when `base` is a device's second address for it.
     Memory memory = Memory::Device;
     bool is_plain = false; // ggml itself serves its transfers, with memcpy.
+    bool is_from_runtime = false;
+    bool is_write_combined = false;
+    bool is_pooled = false;   // Allocated in stream order.
+    bool is_released = false; // Freed in stream order: work on other streams may still name it.
     ggml::BufferType* type = nullptr;
     ggml::BufferUsage usage = ggml::BufferUsage::Any;
     std::string name;
@@ -25,7 +32,12 @@ struct TrackedBuffer {
 
     Place place(std::uint64_t offset, std::uint64_t length) const;
     Place place_at(const char* address, std::uint64_t length) const;
+    bool can_hold(const TrackedBuffer& inner) const;
+    void lie_inside(const TrackedBuffer& holder);
 };
+
+// Where the caller of a runtime function says that an address lies.
+enum class Side { Unknown, Host, Device };
 
 class BufferTable {
   public:
@@ -44,20 +56,47 @@ class BufferTable {
     // For a device buffer that was made over the host memory at `address`.
     void mark_imported(ggml::Buffer* buffer, const char* address);
 
-    Place place_of_host_memory(const char* address, std::uint64_t length) const;
+    TrackedBuffer& add_allocation(TrackedBuffer allocation);
+    void remove_allocation(const TrackedBuffer& allocation);
+
+    // The runtime allocation that starts at `base`, or null.
+    TrackedBuffer* find_allocation(const char* base);
+
+    // Notes that a device reaches the allocation that holds `host` through another address.
+    void add_second_address(const char* host, const char* device);
+
+    // Pins a ggml buffer's memory in place. False if no buffer holds `address`.
+    bool pin(const char* address);
+
+    bool has_runtime_memory() const { return !allocations_.empty(); }
+
+    // Whether that ggml backend has been seen to take device memory from a recorded runtime.
+    bool is_on_runtime(const std::string& backend) const {
+        return backends_on_runtime_.count(backend) != 0;
+    }
+
+    Place place_of_address(const char* address, std::uint64_t length, Side side = Side::Host);
 
     void define_all();
 
   private:
     void describe(ggml::Buffer* buffer, TrackedBuffer& tracked) const;
     void map_host_memory(TrackedBuffer& tracked);
-    const TrackedBuffer* holder_of(const char* address) const;
+    void map_device_memory(ggml::Buffer* buffer, TrackedBuffer& tracked);
+    bool evict(const char* start, const char* end);
+    void lend_name(const TrackedBuffer& tracked);
+    void unmap(const TrackedBuffer& tracked);
+    TrackedBuffer* holder_of(const char* address) const;
+    Place place_of_untracked_device_memory(const char* address, std::uint64_t length);
     void define(const TrackedBuffer& tracked);
 
     const ggml::Api& api_;
     Spool& spool_;
     std::unordered_map<ggml::Buffer*, TrackedBuffer> buffers_;
-    std::map<const char*, const TrackedBuffer*> host_allocations_;
+    std::map<const char*, TrackedBuffer> allocations_;
+    std::map<const char*, TrackedBuffer*> by_address_;
+    TrackedBuffer untracked_device_memory_;
+    std::set<std::string> backends_on_runtime_;
     BufferId last_id_ = 0;
 };
 

@@ -32,6 +32,7 @@ struct Place {
     const char* host_address = nullptr; // Null unless the host can store to it directly.
     bool is_weights = false;
     bool is_pinned = false;
+    bool is_write_combined = false; // Reading it is too slow to watch it.
 };
 
 struct Access {

@@ -1,6 +1,9 @@
 // Puts ggml's objects under observation, and records the calls made on them.
 #pragma once
 
+#include <optional>
+
+#include "recorder/meaning.h"
 #include "recorder/session.h"
 
 namespace hazard {
@@ -19,31 +22,42 @@ void review_buffer(ggml::Buffer* buffer);
 // Frees are seen at the exported function: backends tell their buffers by the free slot.
 Word free_buffer(const Arguments& arguments, AnyFunction original);
 
-// Records the work that `describe` returns, then makes the call.
-template <class Describe>
-Word record_work(const Arguments& arguments, AnyFunction original, Describe describe) {
-    const CallScope scope;
-    if (scope.is_outermost()) {
-        const Stack stack = Stack::capture();
-        with_recorder([&](Recorder& recorder) { recorder.submit(describe(recorder), stack); });
-    }
-    return arguments.forward(original);
-}
+enum class Answer { AlwaysDone, FalseIfDeclined };
 
-// The same for a call that returns false when it has left the work to someone else.
-template <class Describe>
-Word record_work_if_done(const Arguments& arguments, AnyFunction original, Describe describe) {
+// Makes a call, and records the work that `describe` returns. If the backend hands that work to a
+// recorded GPU runtime, the hooks there record it, and this only lends them its meaning.
+template <Answer answer = Answer::AlwaysDone, class Describe>
+Word record_work(const Arguments& arguments, AnyFunction original, Describe describe) {
     const CallScope scope;
     if (!scope.is_outermost()) {
         return arguments.forward(original);
     }
-    with_recorder([&](Recorder& recorder) { recorder.prepare(describe(recorder)); });
+    Meaning meaning;
+    std::optional<Work> undecided;
+    with_recorder([&](Recorder& recorder) {
+        Work work = describe(recorder);
+        recorder.prepare(work);
+        if (recorder.is_on_runtime(work)) {
+            meaning.lend(std::move(work));
+        } else if (answer == Answer::FalseIfDeclined) {
+            undecided = std::move(work);
+        } else {
+            recorder.commit(work, {Stack::capture()});
+        }
+    });
     const Word result = arguments.forward(original);
-    if (returned_true(result)) {
-        const Stack stack = Stack::capture();
-        with_recorder([&](Recorder& recorder) { recorder.commit(describe(recorder), stack); });
+    if (answer == Answer::FalseIfDeclined && !returned_true(result)) {
+        return result;
+    }
+    if (undecided) {
+        with_recorder([&](Recorder& recorder) { recorder.commit(*undecided, {Stack::capture()}); });
+    } else if (meaning.is_unclaimed()) {
+        with_recorder([&](Recorder& recorder) { meaning.commit_unclaimed(recorder); });
     }
     return result;
 }
+
+// Returns a hook in place of a backend's all-reduce procedures.
+Word find_procedure(const Arguments& arguments, AnyFunction original);
 
 } // namespace hazard

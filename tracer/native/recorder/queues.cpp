@@ -13,38 +13,76 @@ void join(Clock& clock, const Clock& other) {
     }
 }
 
+EventRecord ordering_event(Operation operation, const Queue* queue, const GpuEvent* gpu_event) {
+    EventRecord event;
+    event.operation = operation;
+    event.queue = queue != nullptr ? queue->id : 0;
+    event.gpu_event = gpu_event != nullptr ? gpu_event->id : 0;
+    return event;
+}
+
+Queue& QueueTable::add(Queue queue) {
+    queue.id = ++last_queue_;
+    define(queue);
+    return queues_[queue.id] = std::move(queue);
+}
+
+Queue* QueueTable::find(QueueId id) {
+    const auto entry = queues_.find(id);
+    return entry != queues_.end() ? &entry->second : nullptr;
+}
+
 Queue& QueueTable::add(ggml::Backend* backend) {
     ggml::Device* device = api_.backend_device(backend);
     const std::string name = text_or_empty(api_.backend_name(backend));
     const std::string device_name =
         device != nullptr ? text_or_empty(api_.device_name(device)) : name;
-    Queue& queue = queues_[backend];
-    queue = {++last_queue_, name, backend_of(api_, device), device_name, {}};
-    define(queue);
+    Queue& queue = add(Queue{0, name, backend_of(api_, device), device_name});
+    backends_[backend] = queue.id;
     return queue;
 }
 
-Queue* QueueTable::find(ggml::Backend* backend) {
-    const auto entry = queues_.find(backend);
-    return entry != queues_.end() ? &entry->second : nullptr;
+void QueueTable::remove(ggml::Backend* backend) {
+    if (const Queue* queue = find(backend)) {
+        remove(QueueId{queue->id});
+        backends_.erase(backend);
+    }
 }
 
-GpuEvent& QueueTable::gpu_event(ggml::Event* event) {
-    GpuEvent& known = gpu_events_[event];
+Queue* QueueTable::find(ggml::Backend* backend) {
+    const auto entry = backends_.find(backend);
+    return entry != backends_.end() ? find(entry->second) : nullptr;
+}
+
+Clock QueueTable::clock_of_device(const Queue& member, bool blocking_only) const {
+    Clock clock;
+    for (const auto& [id, queue] : queues_) {
+        const bool blocks = queue.kind != QueueKind::NonBlocking && queue.kind != QueueKind::Branch;
+        if (queue.backend == member.backend && queue.device == member.device &&
+            (blocks || !blocking_only)) {
+            join(clock, queue.clock);
+        }
+    }
+    return clock;
+}
+
+GpuEvent& QueueTable::gpu_event(const void* handle) {
+    GpuEvent& known = gpu_events_[handle];
     if (known.id == 0) {
-        known.id = ++last_gpu_event_;
+        known.id = new_gpu_event_id();
     }
     return known;
 }
 
 void QueueTable::define(const Queue& queue) {
-    spool_.append(
-        RecordType::Queue,
-        Fields().number(queue.id).text(queue.name).text(queue.backend).text(queue.device));
+    Fields fields;
+    fields.number(queue.id).number(queue.kind);
+    spool_.append(RecordType::Queue,
+                  fields.text(queue.name).text(queue.backend).text(queue.device));
 }
 
 void QueueTable::reset_clocks() {
-    for (auto& [backend, queue] : queues_) {
+    for (auto& [id, queue] : queues_) {
         queue.clock.clear();
     }
     for (auto& [handle, event] : gpu_events_) {
@@ -53,7 +91,7 @@ void QueueTable::reset_clocks() {
 }
 
 void QueueTable::define_all() {
-    for (const auto& [backend, queue] : queues_) {
+    for (const auto& [id, queue] : queues_) {
         define(queue);
     }
 }

@@ -22,7 +22,9 @@ struct Queue {
     std::string name;
     std::string backend;
     std::string device;
-    Clock clock;
+    QueueKind kind = QueueKind::Backend;
+    Clock clock = {};
+    QueueId stream = 0; // For a ggml backend on a GPU runtime: the stream that it works on.
 };
 
 struct GpuEvent {
@@ -34,14 +36,23 @@ class QueueTable {
   public:
     QueueTable(const ggml::Api& api, Spool& spool) : api_(api), spool_(spool) {}
 
+    Queue& add(Queue queue);
+    void remove(QueueId id) { queues_.erase(id); }
+    Queue* find(QueueId id);
+
     Queue& add(ggml::Backend* backend);
-    void remove(ggml::Backend* backend) { queues_.erase(backend); }
+    void remove(ggml::Backend* backend);
 
     // Null for a backend that works on the calling thread.
     Queue* find(ggml::Backend* backend);
 
-    GpuEvent& gpu_event(ggml::Event* event);
-    void remove(ggml::Event* event) { gpu_events_.erase(event); }
+    // All that a device's streams have been given, or only its legacy and blocking ones.
+    Clock clock_of_device(const Queue& member, bool blocking_only) const;
+
+    // By ggml's or the runtime's handle.
+    GpuEvent& gpu_event(const void* handle);
+    void remove_gpu_event(const void* handle) { gpu_events_.erase(handle); }
+    GpuEventId new_gpu_event_id() { return ++last_gpu_event_; }
 
     void define_all();
     void reset_clocks();
@@ -51,10 +62,14 @@ class QueueTable {
 
     const ggml::Api& api_;
     Spool& spool_;
-    std::unordered_map<ggml::Backend*, Queue> queues_;
-    std::unordered_map<ggml::Event*, GpuEvent> gpu_events_;
+    std::map<QueueId, Queue> queues_;
+    std::unordered_map<ggml::Backend*, QueueId> backends_;
+    std::unordered_map<const void*, GpuEvent> gpu_events_;
     QueueId last_queue_ = 0;
     GpuEventId last_gpu_event_ = 0;
 };
+
+// An event that only orders work.
+EventRecord ordering_event(Operation operation, const Queue* queue, const GpuEvent* gpu_event);
 
 } // namespace hazard

@@ -24,6 +24,9 @@ QueueId id_of(const Queue* queue) {
 // Whether the call cannot be one in which a backend waits unasked. A store must be reported ahead
 // of any call that may order it, but rereading every watch at every call would be slow.
 bool never_waits(const Work& work) {
+    if (work.progress != Progress::Pending) {
+        return false;
+    }
     if (work.queue == nullptr) {
         const bool plain = work.buffer != nullptr && work.buffer->is_plain;
         return work.operation == Operation::HostGraph ||
@@ -45,6 +48,7 @@ void Recorder::keep_segment_open() {
         spool.append(RecordType::Process, Fields().text(executable_path()));
         stacks_.forget();
         footprints_.forget();
+        calls_.clear();
         buffers.define_all();
         queues.define_all();
     }
@@ -58,9 +62,33 @@ EventNumber Recorder::write(EventRecord event) {
     return event.number;
 }
 
-EventNumber Recorder::note(EventRecord event, const Stack& stack) {
-    event.stack = stacks_.intern(stack);
+// Within a segment, a call's id is its place in the order of definition.
+CallId Recorder::intern_call(const Origin& origin) {
+    const auto next = static_cast<CallId>(calls_.size() + 1);
+    const auto [entry, is_new] = calls_.try_emplace({origin.function, origin.operation}, next);
+    if (is_new) {
+        Fields fields;
+        fields.number(next).number(origin.function->layer).number(origin.operation);
+        spool.append(RecordType::Call, fields.text(origin.function->name));
+        stacks_.list_new_modules();
+    }
+    return entry->second;
+}
+
+EventNumber Recorder::note(EventRecord event, const Origin& origin) {
+    event.stack = stacks_.intern(origin.stack);
+    event.call = origin.function != nullptr ? intern_call(origin) : 0;
     return write(event);
+}
+
+void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin) {
+    event.clock = queue != nullptr ? queue->clock : Clock{};
+    note(ordering_event(Operation::EventRecord, queue, &event), origin);
+}
+
+void Recorder::wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin) {
+    join(queue.clock, event.clock);
+    note(ordering_event(Operation::EventWait, &queue, &event), origin);
 }
 
 void Recorder::report(const HostStores& stores) {
@@ -73,9 +101,16 @@ void Recorder::report(const HostStores& stores) {
     }
 }
 
-void Recorder::submit(const Work& work, const Stack& stack) {
-    prepare(work);
-    commit(work, stack);
+bool Recorder::is_on_runtime(const Work& work) const {
+    if (work.queue != nullptr) {
+        return buffers.is_on_runtime(work.queue->backend);
+    }
+    return work.buffer != nullptr && work.buffer->memory == Memory::Device &&
+           buffers.is_on_runtime(work.buffer->backend);
+}
+
+void Recorder::notice_stores() {
+    report(watch.compare_all(last_event_));
 }
 
 void Recorder::prepare(const Work& work) {
@@ -85,34 +120,43 @@ void Recorder::prepare(const Work& work) {
     watch.exclude_written(work.accesses);
 }
 
-void Recorder::commit(const Work& work, const Stack& stack) {
-    EventRecord event;
-    event.operation = work.operation;
+EventNumber Recorder::commit(const Work& work, const Origin& origin) {
+    EventRecord event = ordering_event(work.operation, work.queue, nullptr);
     event.form = work.form;
-    event.queue = id_of(work.queue);
     event.source_queue = id_of(work.source_queue);
     event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
+    event.related = work.first_part;
+    event.gpu_event = work.gpu_event;
     event.footprint = footprints_.intern(work.accesses);
-    const EventNumber number = note(event, stack);
+    const EventNumber number = note(event, origin);
     if (work.queue == nullptr) {
-        return;
+        return number;
     }
     Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
     runner.clock[runner.id] = number;
     join(work.queue->clock, runner.clock);
-    watch.begin({runner.id, number}, work.accesses);
+    if (work.progress == Progress::Pending) {
+        watch.begin({runner.id, number}, work.accesses);
+    } else if (work.progress == Progress::Done) {
+        watch.retire(runner.clock);
+    }
+    return number;
 }
 
-Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Stack& stack) {
-    report(watch.compare_covered(clock, last_event_));
-    return {note(event, stack), event.queue, clock};
+Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
+    // A runtime's implicit edges are not in these clocks, so there a wait may cover any watch.
+    report(origin.function != nullptr ? watch.compare_all(last_event_)
+                                      : watch.compare_covered(clock, last_event_));
+    return {note(event, origin), event.queue, clock};
 }
 
-void Recorder::leave_wait(const Wait& wait) {
-    report(watch.compare_covered(wait.clock, last_event_));
-    watch.retire(wait.clock);
+void Recorder::leave_wait(const Wait& wait, bool succeeded) {
+    if (succeeded) {
+        report(watch.compare_covered(wait.clock, last_event_));
+        watch.retire(wait.clock);
+    }
     EventRecord event;
-    event.operation = Operation::WaitEnd;
+    event.operation = succeeded ? Operation::WaitEnd : Operation::WaitFailed;
     event.queue = wait.queue;
     event.related = wait.entry;
     write(event);

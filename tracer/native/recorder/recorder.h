@@ -4,10 +4,27 @@
 #include "common/operators.h"
 #include "recorder/buffers.h"
 #include "recorder/queues.h"
+#include "recorder/runtime/graphs.h"
+#include "recorder/runtime/streams.h"
 #include "recorder/stacks.h"
 #include "recorder/watch.h"
 
 namespace hazard {
+
+// Where an event comes from.
+struct Origin {
+    Stack stack;
+    const RuntimeFunction* function = nullptr; // Null for a ggml call.
+    Operation operation{}; // What that function does, whatever ggml means by it.
+};
+
+// How far work has got when its call returns, as far as the recorder can be sure. This only
+// decides what to watch.
+enum class Progress {
+    Pending,
+    HostSideDone, // Its accesses to host memory are over.
+    Done,         // So is everything before it on its queue.
+};
 
 // A call that touches memory.
 struct Work {
@@ -17,6 +34,9 @@ struct Work {
     Queue* source_queue = nullptr; // For a copy between two queues.
     const TrackedBuffer* buffer = nullptr;
     Accesses accesses;
+    Progress progress = Progress::Pending;
+    EventNumber first_part = 0; // For one operation that runs on several queues.
+    GpuEventId gpu_event = 0;
 };
 
 // A wait that has been entered. It covers only what was submitted before that.
@@ -33,17 +53,24 @@ class Recorder {
     // Call before each use.
     void keep_segment_open();
 
-    void submit(const Work& work, const Stack& stack);
+    // Whether the backend does this work through a GPU runtime that is being recorded.
+    bool is_on_runtime(const Work& work) const;
 
-    // The two halves of submit, for a call that may decline the work.
+    // Work is prepared before its call is made, and committed once it is known to be submitted.
     void prepare(const Work& work);
-    void commit(const Work& work, const Stack& stack);
+    EventNumber commit(const Work& work, const Origin& origin);
+
+    // Records the direct stores so far, ahead of a call that may order them.
+    void notice_stores();
 
     // Writes an event that touches no memory.
-    EventNumber note(EventRecord event, const Stack& stack);
+    EventNumber note(EventRecord event, const Origin& origin);
 
-    Wait enter_wait(const EventRecord& event, const Clock& clock, const Stack& stack);
-    void leave_wait(const Wait& wait);
+    void record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin);
+    void wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin);
+
+    Wait enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin);
+    void leave_wait(const Wait& wait, bool succeeded = true);
 
     void finish();
     void restart_in_child();
@@ -53,14 +80,18 @@ class Recorder {
     ggml::Operators operators{api};
     BufferTable buffers{api, spool};
     QueueTable queues{api, spool};
+    StreamTable streams{queues};
+    GraphTable graphs;
     HostWatch watch{spool};
 
   private:
     EventNumber write(EventRecord event);
     void report(const HostStores& stores);
+    CallId intern_call(const Origin& origin);
 
     StackTable stacks_{spool};
     FootprintTable footprints_{spool};
+    std::map<std::pair<const RuntimeFunction*, Operation>, CallId> calls_;
     EventNumber last_event_ = 0;
 };
 

@@ -13,6 +13,7 @@ using QueueId = std::uint32_t;
 using GpuEventId = std::uint32_t;
 using StackId = std::uint32_t;
 using FootprintId = std::uint32_t;
+using CallId = std::uint32_t;
 using EventNumber = std::uint64_t;
 
 // In an access, buffer 0 is memory that no buffer holds, and the offset is an address.
@@ -32,7 +33,17 @@ struct SegmentHeader {
     std::uint64_t used; // Bytes that hold whole records, this header included.
 };
 
-enum class RecordType : std::uint32_t { Event = 1, Process, Queue, Buffer, Stack, Footprint, Gap };
+enum class RecordType : std::uint32_t {
+    Event = 1,
+    Process,
+    Queue,
+    Buffer,
+    Stack,
+    Footprint,
+    Gap,
+    Call,
+    Module
+};
 
 struct RecordHeader {
     RecordType type;
@@ -62,11 +73,28 @@ enum class Operation : std::uint16_t {
     EventWait,
     QueueNew,
     QueueFree,
+    Memcpy,
+    MemcpyAsync,
+    MemcpyPeer,
+    MemcpyPeerAsync,
+    Memset,
+    MemsetAsync,
+    KernelLaunch,
+    HostFunction,
+    AllReduce,
+    GraphReplay,
+    GraphReplayEnd,
+    DeviceSynchronize,
+    WaitFailed,
+    BufferAllocAsync,
+    BufferFreeAsync,
 };
 
 enum class Form : std::uint16_t { Single, Strided, Batch };
 enum class Mode : std::uint8_t { Read, Write, Free };
-enum class Memory : std::uint8_t { Device, Pinned, Host };
+enum class Memory : std::uint8_t { Device, Pinned, Host, Managed };
+enum class Layer : std::uint8_t { Cuda, Hip };
+enum class QueueKind : std::uint8_t { Backend, Legacy, Blocking, PerThread, NonBlocking, Branch };
 
 struct EventRecord {
     EventNumber number = 0;
@@ -81,9 +109,11 @@ struct EventRecord {
     GpuEventId gpu_event = 0;
     Operation operation{};
     Form form = Form::Single;
+    CallId call = 0;
+    std::uint32_t unused = 0;
 };
 
-static_assert(sizeof(SegmentHeader) == 40 && sizeof(EventRecord) == 56);
+static_assert(sizeof(SegmentHeader) == 40 && sizeof(EventRecord) == 64);
 
 // Packs the fields of a record whose size varies. Text is a 16-bit length and its bytes.
 class Fields {

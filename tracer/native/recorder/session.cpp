@@ -12,10 +12,12 @@
 namespace hazard {
 namespace {
 
+enum class Binding { NotTried, Bound, Failed };
+
 // Never destroyed: the host may call ggml from its own exit handlers.
 struct Session {
     ggml::Api api;
-    std::string problem;
+    std::atomic<Binding> binding{Binding::NotTried};
     Recorder recorder;
 
     explicit Session(const char* directory) : recorder(api, directory) {}
@@ -48,40 +50,48 @@ void after_fork_in_child() {
     after_fork();
 }
 
-void state_limits(const Session& started, bool frees_are_seen) {
+void start_session(const char* directory) {
+    auto* started = new Session(directory);
+    Session* none = nullptr;
+    if (session.compare_exchange_strong(none, started)) {
+        pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    } else {
+        delete started;
+    }
+}
+
+// No lock is held while probing: it calls the loader, and a library's constructor may call ggml.
+// Threads that race each probe, and the first to finish wins.
+void bind_ggml(Session& started, const void* caller) {
+    ggml::Api api;
+    const std::string problem = api.load(caller);
+    const bool frees_are_seen =
+        problem.empty() && calls_through_linker(api.library, "ggml_backend_buffer_free");
     with_recorder([&](Recorder& recorder) {
-        if (!started.problem.empty()) {
-            recorder.spool.gap("layout", started.problem);
-        } else if (!frees_are_seen) {
+        if (started.binding != Binding::NotTried) {
+            return;
+        }
+        if (!problem.empty()) {
+            recorder.spool.gap("layout", problem);
+            return;
+        }
+        if (!frees_are_seen) {
             recorder.watch.distrust_buffers();
             recorder.spool.gap("frees", "ggml binds its own calls at link time (-Bsymbolic), so "
                                         "the buffers that its allocator frees are not seen");
         }
+        started.api = api;
+        started.binding = Binding::Bound;
     });
+    Binding not_tried = Binding::NotTried;
+    started.binding.compare_exchange_strong(not_tried, Binding::Failed);
 }
 
-// No lock is held here: probing calls the loader, and a library's constructor may call ggml.
-// Threads that race each probe, and the first to finish wins.
-void start(const char* directory, const void* caller) {
-    auto* started = new Session(directory);
-    started->problem = started->api.load(caller);
-    const bool frees_are_seen =
-        started->problem.empty() &&
-        calls_through_linker(started->api.library, "ggml_backend_buffer_free");
-    Session* none = nullptr;
-    if (!session.compare_exchange_strong(none, started)) {
-        delete started;
-        return;
-    }
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
-    state_limits(*started, frees_are_seen);
-}
-
-void start_guarded(const char* directory, const void* caller) noexcept {
+template <class Step> void start_guarded(Step step) noexcept {
     const int saved_errno = errno;
     is_starting = true;
     try {
-        start(directory, caller);
+        step();
     } catch (...) {
         // Out of memory. The next call tries again.
     }
@@ -119,22 +129,31 @@ __attribute__((constructor)) void prime_unwinder() {
 
 } // namespace
 
-bool ExportedHook::can_record(const void* caller, AnyFunction function) {
+bool is_recording() {
     if (is_starting || holds_recorder || hazard_is_isolated) {
+        return false;
+    }
+    if (session.load(std::memory_order_acquire) == nullptr) {
+        if (const char* directory = std::getenv("HAZARD_TRACE_SPOOL")) {
+            start_guarded([&] { start_session(directory); });
+        }
+    }
+    return session.load(std::memory_order_acquire) != nullptr;
+}
+
+bool ExportedHook::can_record(const void* caller, AnyFunction function) {
+    if (!is_recording()) {
         return false;
     }
     if (accepted_.load(std::memory_order_acquire) == function) {
         return true;
     }
-    if (session.load(std::memory_order_acquire) == nullptr) {
-        const char* directory = std::getenv("HAZARD_TRACE_SPOOL");
-        if (directory != nullptr) {
-            start_guarded(directory, caller);
-        }
+    Session& started = *session.load(std::memory_order_acquire);
+    if (started.binding == Binding::NotTried) {
+        start_guarded([&] { bind_ggml(started, caller); });
     }
-    const Session* started = session.load(std::memory_order_acquire);
-    const bool usable = started != nullptr && started->problem.empty() &&
-                        belongs_to_probed_library(*started, function);
+    const bool usable =
+        started.binding == Binding::Bound && belongs_to_probed_library(started, function);
     if (usable) {
         accepted_.store(function, std::memory_order_release);
     }
@@ -160,6 +179,10 @@ RecorderLock::~RecorderLock() {
         holds_recorder = false;
     }
     errno = saved_errno_;
+}
+
+bool CallScope::is_open() {
+    return call_depth > 0;
 }
 
 CallScope::CallScope() : is_outermost_(call_depth++ == 0) {}

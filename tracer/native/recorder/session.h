@@ -8,12 +8,16 @@
 
 namespace hazard {
 
+// Starts the recorder if need be. Returns whether this thread's call can be recorded.
+bool is_recording();
+
+// The hook on one of ggml's exported functions.
 class ExportedHook : public HiddenFunction {
   public:
     using HiddenFunction::HiddenFunction;
 
-    // Starts the recorder if need be. Returns whether the call to `function`, which the code at
-    // `caller` is making, can be recorded.
+    // Probes ggml if need be. Returns whether the call to `function`, which the code at `caller`
+    // is making, can be recorded.
     bool can_record(const void* caller, AnyFunction function);
 
   private:
@@ -63,6 +67,7 @@ class CallScope {
     CallScope(const CallScope&) = delete;
     CallScope& operator=(const CallScope&) = delete;
 
+    static bool is_open();
     bool is_outermost() const { return is_outermost_; }
 
   private:

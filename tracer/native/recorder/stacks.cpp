@@ -71,6 +71,19 @@ Stack Stack::capture() {
     return stack;
 }
 
+void StackTable::forget() {
+    known_.clear();
+    listed_modules_.clear();
+}
+
+void StackTable::list_new_modules() {
+    for (const std::string& name : loaded_libraries()) {
+        if (listed_modules_.insert(name).second) {
+            spool_.append(RecordType::Module, Fields().text(module_path(name.c_str())));
+        }
+    }
+}
+
 StackId StackTable::intern(const Stack& stack) {
     Fingerprint print;
     print.add_bytes(reinterpret_cast<const char*>(stack.frames.data()), stack.depth * sizeof(Word));

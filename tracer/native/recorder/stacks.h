@@ -27,11 +27,15 @@ class StackTable {
     explicit StackTable(Spool& spool) : spool_(spool) {}
 
     StackId intern(const Stack& stack);
-    void forget() { known_.clear(); }
+    void forget();
+
+    // Spools the paths of the loaded modules that it has not yet, for their imports to be checked.
+    void list_new_modules();
 
   private:
     Spool& spool_;
     std::unordered_map<Fingerprint, StackId, Fingerprint::Hash> known_;
+    std::set<std::string> listed_modules_;
     StackId last_id_ = 0;
 };
 

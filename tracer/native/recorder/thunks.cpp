@@ -31,20 +31,21 @@ constexpr std::array<AnyFunction, kThunkCount> make_thunks(std::index_sequence<I
 constexpr std::array<AnyFunction, kThunkCount> kThunks =
     make_thunks(std::make_index_sequence<kThunkCount>());
 
-AnyFunction thunk_for(AnyFunction original, SlotHook hook) {
+} // namespace
+
+AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook) {
     for (std::size_t index = 0; index < bound; ++index) {
         if (bindings[index].original == original && bindings[index].hook == hook) {
             return kThunks[index];
         }
     }
     if (bound == kThunkCount) {
+        recorder.spool.gap("lost", "the program has too many backend functions to record them all");
         return nullptr;
     }
     bindings[bound] = {original, hook};
     return kThunks[bound++];
 }
-
-} // namespace
 
 void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks) {
     for (const auto& [slot, hook] : hooks) {
@@ -52,11 +53,9 @@ void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedS
         if (original == 0 || is_own_code(original)) {
             continue;
         }
-        if (AnyFunction replacement = thunk_for(reinterpret_cast<AnyFunction>(original), hook)) {
+        if (AnyFunction replacement =
+                hooked(recorder, reinterpret_cast<AnyFunction>(original), hook)) {
             recorder.api.layout.set(object, slot, replacement);
-        } else {
-            recorder.spool.gap("lost",
-                               "the program has too many backend functions to record them all");
         }
     }
 }

@@ -14,6 +14,9 @@ struct HookedSlot {
     SlotHook hook;
 };
 
+// A function that calls `hook` with `original`. Null, and a stated loss, if there is none left.
+AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook);
+
 // Routes each of these slots that `object` fills through its hook.
 void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks);
 

@@ -35,6 +35,20 @@ bool writes_host_memory(const Access& access) {
     return access.mode != Mode::Read && access.place.host_address != nullptr;
 }
 
+const char* why_unwatched(const Place& place, bool callback_is_due) {
+    if (place.is_weights) {
+        return "weights in host memory are not watched for direct stores";
+    }
+    if (place.is_write_combined) {
+        return "write-combined memory is not watched for direct stores";
+    }
+    if (callback_is_due) {
+        return "host memory that is read after a pending host callback, which may fill it, is not "
+               "watched for direct stores";
+    }
+    return nullptr;
+}
+
 } // namespace
 
 bool Submission::covered_by(const Clock& clock) const {
@@ -86,8 +100,8 @@ void HostWatch::note_write(Submission writer, const Range& range) {
 }
 
 void HostWatch::watch_read(Submission reader, const Place& place) {
-    if (place.is_weights) {
-        spool_.gap("unwatched", "weights in host memory are not watched for direct stores");
+    if (const char* reason = why_unwatched(place, callbacks_due_ > 0)) {
+        spool_.gap("unwatched", reason);
         return;
     }
     std::vector<Watch> pieces{
@@ -213,6 +227,7 @@ void HostWatch::retire(const Clock& clock) {
 void HostWatch::forget_all() {
     watches_.clear();
     pending_writes_.clear();
+    callbacks_due_ = 0;
 }
 
 } // namespace hazard

@@ -47,6 +47,9 @@ class HostWatch {
     // Stops watching for operations that the host has waited for.
     void retire(const Clock& clock);
 
+    void expect_callback() { ++callbacks_due_; }
+    void finish_callback() { --callbacks_due_; }
+
     void forget_all();
 
   private:
@@ -75,6 +78,7 @@ class HostWatch {
     std::vector<Watch> watches_;
     std::vector<PendingWrite> pending_writes_;
     bool buffers_may_vanish_ = false;
+    int callbacks_due_ = 0;
 };
 
 } // namespace hazard

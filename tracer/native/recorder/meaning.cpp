@@ -1,0 +1,125 @@
+#include "recorder/meaning.h"
+
+#include <algorithm>
+
+namespace hazard {
+namespace {
+
+thread_local Meaning* current_meaning = nullptr;
+
+template <class Item> bool contains(const std::vector<Item>& items, Item item) {
+    return std::find(items.begin(), items.end(), item) != items.end();
+}
+
+} // namespace
+
+Queue* working_queue(Recorder& recorder, Queue& backend) {
+    if (!recorder.buffers.is_on_runtime(backend.backend)) {
+        return &backend;
+    }
+    Queue* stream = recorder.queues.find(backend.stream);
+    if (stream == nullptr) {
+        recorder.spool.gap("lost",
+                           backend.name + " was given work that reached no recorded stream");
+    }
+    return stream;
+}
+
+Meaning::~Meaning() {
+    if (work_) {
+        current_meaning = outer_;
+    }
+}
+
+Meaning* Meaning::current() {
+    return current_meaning;
+}
+
+void Meaning::lend(Work work) {
+    work_ = std::move(work);
+    outer_ = current_meaning;
+    current_meaning = this;
+}
+
+bool Meaning::is_transfer() const {
+    return work_->operation != Operation::GraphLaunch && work_->operation != Operation::AllReduce &&
+           work_->operation != Operation::Synchronize;
+}
+
+// A tensor that is split over devices lies in memory that ggml does not show, so there the name
+// goes by the direction alone.
+std::string_view Meaning::name_for(const Access& access) const {
+    std::string_view name = "";
+    for (const Access& meant : work_->accesses) {
+        if (meant.mode == access.mode && meant.place.range.overlaps(access.place.range)) {
+            return meant.tensor;
+        }
+        if (meant.mode == access.mode && work_->form != Form::Batch) {
+            name = meant.tensor;
+        }
+    }
+    return name;
+}
+
+void Meaning::label(Work& transfer) {
+    claimed_ = true;
+    transfer.operation = work_->operation;
+    transfer.form = work_->form;
+    transfer.buffer = work_->buffer;
+    for (Access& access : transfer.accesses) {
+        access.tensor = name_for(access);
+    }
+    // Which parts of the weights are read depends on the prompt. ggml's ranges are widened to
+    // hide that, so they stand in for the runtime's.
+    const auto is_widened = [](const Access& access) {
+        return !access.exact && access.place.is_weights;
+    };
+    if (std::any_of(work_->accesses.begin(), work_->accesses.end(), is_widened)) {
+        transfer.accesses = work_->accesses;
+    }
+}
+
+void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
+    if (work_->accesses.empty() || contains(landed_on_, stream.id)) {
+        return;
+    }
+    landed_on_.push_back(stream.id);
+    Queue* backend = work_->queue;
+    if (backend != nullptr && backend->stream == 0) {
+        backend->stream = stream.id;
+    }
+    claimed_ = true;
+    Work part = *work_;
+    part.queue = &stream;
+    part.source_queue = nullptr;
+    recorder.prepare(part);
+    const EventNumber number = recorder.commit(part, origin);
+    if (work_->first_part == 0) {
+        work_->first_part = number;
+    }
+}
+
+bool Meaning::has_seen(Word handle) const {
+    return contains(seen_handles_, handle);
+}
+
+void Meaning::note_wait(const Queue* stream) {
+    if (work_->operation == Operation::Synchronize && stream != nullptr) {
+        work_->queue->stream = stream->id;
+    }
+    seen_handles_.clear();
+    landed_on_.clear();
+}
+
+// The backend did the work by calls that are not hooked, or on another thread.
+void Meaning::commit_unclaimed(Recorder& recorder) {
+    Work work = *work_;
+    for (Queue** queue : {&work.queue, &work.source_queue}) {
+        if (*queue != nullptr && (*queue = working_queue(recorder, **queue)) == nullptr) {
+            return;
+        }
+    }
+    recorder.commit(work, {Stack::capture()});
+}
+
+} // namespace hazard

@@ -1,0 +1,14 @@
+// One hooked function of the CUDA or HIP runtime, or of a library on top of one.
+#pragma once
+
+#include "recorder/records.h"
+
+namespace hazard {
+
+struct RuntimeFunction {
+    const char* name;
+    Layer layer;
+    bool defaults_to_per_thread; // It is a _ptsz, _ptds or _spt variant.
+};
+
+} // namespace hazard

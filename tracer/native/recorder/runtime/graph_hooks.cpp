@@ -1,0 +1,145 @@
+// Capture, and the launch of what was captured.
+#include "recorder/meaning.h"
+#include "recorder/runtime/hooks.h"
+#include "recorder/runtime/work.h"
+
+namespace hazard::runtime {
+namespace {
+
+// Writes the events of one launch.
+class Replay {
+  public:
+    Replay(Recorder& recorder, Executable& executable, Queue& stream, const Origin& origin)
+        : recorder_(recorder), executable_(executable), stream_(stream), origin_(origin) {}
+
+    void run() {
+        if (executable_.id == 0) {
+            executable_.id = recorder_.queues.new_gpu_event_id();
+        }
+        commit_bound(Operation::GraphReplay);
+        if (executable_.graph == nullptr) {
+            recorder_.spool.gap("interface", "a graph that was not made by stream capture was "
+                                             "launched; its accesses are not checked");
+        } else if (executable_.graph->has_effects()) {
+            for (const GraphNode& node : executable_.graph->nodes) {
+                replay(node);
+            }
+        }
+        commit_bound(Operation::GraphReplayEnd);
+    }
+
+  private:
+    void commit_bound(Operation operation) {
+        Work bound{operation, Form::Single, &stream_, nullptr, nullptr, {}};
+        bound.gpu_event = executable_.id;
+        recorder_.commit(bound, origin_);
+    }
+
+    Queue& lane(std::size_t index) {
+        while (executable_.branches.size() < index) {
+            executable_.branches.push_back(&recorder_.streams.add_branch(stream_));
+        }
+        return index == 0 ? stream_ : *executable_.branches[index - 1];
+    }
+
+    GpuEvent& event_of(const GraphNode& node) {
+        if (node.external != nullptr) {
+            return recorder_.queues.gpu_event(node.external);
+        }
+        GpuEvent& fork = executable_.forks[node.fork];
+        if (fork.id == 0) {
+            fork.id = recorder_.queues.new_gpu_event_id();
+        }
+        return fork;
+    }
+
+    void replay(const GraphNode& node) {
+        Queue& queue = lane(node.lane);
+        if (node.operation == Operation::EventRecord) {
+            recorder_.record_gpu_event(&queue, event_of(node), origin_);
+        } else if (node.operation == Operation::EventWait) {
+            recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
+        } else {
+            const Work work{node.operation, Form::Single, &queue,
+                            nullptr,        nullptr,      resolve_spans(recorder_, node.spans)};
+            recorder_.commit(work, origin_);
+        }
+    }
+
+    Recorder& recorder_;
+    Executable& executable_;
+    Queue& stream_;
+    const Origin& origin_;
+};
+
+void prepare_launch(Recorder& recorder, const Executable& executable) {
+    if (executable.graph != nullptr) {
+        for (const GraphNode& node : executable.graph->nodes) {
+            recorder.prepare({node.operation, Form::Single, nullptr, nullptr, nullptr,
+                              resolve_spans(recorder, node.spans)});
+        }
+    }
+}
+
+} // namespace
+
+void begin_capture(RuntimeCall& call) {
+    call.forward_then([&](Recorder& recorder) {
+        recorder.graphs.begin_capture(call.stream(recorder, call.words[0]));
+    });
+    forget_handles();
+}
+
+// A capture that has been invalidated fails here, and is over all the same.
+void end_capture(RuntimeCall& call) {
+    const Word graph = call.forward() && call.words[1] != 0 ? call.result(1) : 0;
+    with_recorder([&](Recorder& recorder) {
+        recorder.graphs.end_capture(call.stream(recorder, call.words[0]), graph);
+    });
+    forget_handles();
+}
+
+void instantiate_graph(RuntimeCall& call) {
+    call.forward_then([&](Recorder& recorder) {
+        recorder.graphs.remove_executable(call.result(0));
+        recorder.graphs.load(call.result(0), call.words[1]);
+    });
+}
+
+void update_executable(RuntimeCall& call) {
+    call.forward_then(
+        [&](Recorder& recorder) { recorder.graphs.load(call.words[0], call.words[1]); });
+}
+
+void launch_graph(RuntimeCall& call) {
+    // Inside a ggml graph it is one more launch: ggml knows the accesses better than the nodes do.
+    if (CallScope::is_open()) {
+        launch(call, 1);
+        return;
+    }
+    with_recorder([&](Recorder& recorder) {
+        prepare_launch(recorder, recorder.graphs.executable(call.words[0]));
+    });
+    call.forward_then([&](Recorder& recorder) {
+        Queue& stream = call.stream(recorder, call.words[1]);
+        if (recorder.graphs.is_capturing(stream)) {
+            recorder.spool.gap("interface",
+                               "a graph that is launched inside a capture is not checked");
+            return;
+        }
+        const Origin origin = call.origin(Operation::GraphReplay);
+        Replay(recorder, recorder.graphs.executable(call.words[0]), stream, origin).run();
+    });
+}
+
+void destroy_graph(RuntimeCall& call) {
+    with_recorder([&](Recorder& recorder) { recorder.graphs.remove_graph(call.words[0]); });
+    call.forward();
+}
+
+void destroy_executable(RuntimeCall& call) {
+    with_recorder([&](Recorder& recorder) { recorder.graphs.remove_executable(call.words[0]); });
+    call.forward();
+}
+
+} // namespace hazard::runtime

@@ -1,0 +1,79 @@
+// The hooks that exports.cpp binds to CUDA's and HIP's functions. Each makes its call once.
+#pragma once
+
+#include "recorder/runtime/call.h"
+
+namespace hazard::runtime {
+
+// stream_hooks.cpp
+void set_device(RuntimeCall& call);
+void synchronize_device(RuntimeCall& call);
+void create_stream(RuntimeCall& call);
+void create_stream_with_flags(RuntimeCall& call);
+void destroy_stream(RuntimeCall& call);
+void synchronize_stream(RuntimeCall& call);
+void query_stream(RuntimeCall& call);
+void create_event(RuntimeCall& call);
+void destroy_event(RuntimeCall& call);
+void record_event(RuntimeCall& call);
+void record_event_with_flags(RuntimeCall& call);
+void wait_for_event(RuntimeCall& call);
+void synchronize_event(RuntimeCall& call);
+void query_event(RuntimeCall& call);
+void time_events(RuntimeCall& call);
+
+// callback_hooks.cpp
+void launch_host_function(RuntimeCall& call);
+void add_callback(RuntimeCall& call);
+
+// memory_hooks.cpp
+void allocate_device(RuntimeCall& call);
+void allocate_pitched(RuntimeCall& call);
+void allocate_managed(RuntimeCall& call);
+void allocate_pinned(RuntimeCall& call);
+void allocate_pinned_with_flags(RuntimeCall& call);
+void allocate_async(RuntimeCall& call);
+void allocate_async_from_pool(RuntimeCall& call);
+void register_memory(RuntimeCall& call);
+void map_to_device(RuntimeCall& call);
+void free_memory(RuntimeCall& call);
+void free_async(RuntimeCall& call);
+
+// transfer_hooks.cpp. The shape says where a call has its arguments.
+enum class Shape {
+    Linear,
+    Rows,
+    Volume,
+    Peer,
+    PeerVolume,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    Fill,
+    FillRows,
+    FillVolume,
+};
+enum class Timing { Blocking, BlockingOnStream, Async };
+void transfer(RuntimeCall& call, Shape shape, Timing timing);
+
+// launch_hooks.cpp
+void launch(RuntimeCall& call, std::size_t stream_argument);
+void launch_with_configuration(RuntimeCall& call);
+void create_blas(RuntimeCall& call);
+void destroy_blas(RuntimeCall& call);
+void set_blas_stream(RuntimeCall& call);
+void launch_blas(RuntimeCall& call);
+void begin_group(RuntimeCall& call);
+void end_group(RuntimeCall& call);
+void all_reduce(RuntimeCall& call);
+
+// graph_hooks.cpp
+void begin_capture(RuntimeCall& call);
+void end_capture(RuntimeCall& call);
+void instantiate_graph(RuntimeCall& call);
+void update_executable(RuntimeCall& call);
+void launch_graph(RuntimeCall& call);
+void destroy_graph(RuntimeCall& call);
+void destroy_executable(RuntimeCall& call);
+
+} // namespace hazard::runtime

@@ -1,0 +1,94 @@
+#include "recorder/runtime/streams.h"
+
+#include <atomic>
+
+namespace hazard {
+namespace {
+
+constexpr Word kDefaultHandle = 0;
+constexpr Word kLegacyHandle = 1;
+constexpr Word kPerThreadHandle = 2;
+
+// Unlike the system's thread ids, these are never reused.
+std::uint64_t thread_number() {
+    static std::atomic<std::uint64_t> last{0};
+    thread_local const std::uint64_t own = ++last;
+    return own;
+}
+
+} // namespace
+
+int& current_device(Layer layer) {
+    thread_local int devices[2] = {};
+    return devices[static_cast<int>(layer)];
+}
+
+const char* backend_name(Layer layer) {
+    return layer == Layer::Cuda ? "cuda" : "hip";
+}
+
+std::string device_name(Layer layer, int device) {
+    return (layer == Layer::Cuda ? "CUDA" : "HIP") + std::to_string(device);
+}
+
+Queue& StreamTable::make(Layer layer, int device, QueueKind kind, const std::string& label) {
+    layer_in_use_ = layer;
+    const std::string owner = device_name(layer, device);
+    std::string name = owner + ":" + label;
+    const int count = ++counts_[name];
+    if (count > 1 || label == "stream") {
+        name += std::to_string(count);
+    }
+    return queues_.add(Queue{0, name, backend_name(layer), owner, kind});
+}
+
+Queue& StreamTable::add(Layer layer, Word handle, QueueKind kind) {
+    return *(created_[handle] = &make(layer, current_device(layer), kind, "stream"));
+}
+
+// The queue itself stays: its work can outlive the handle, and a device wait still covers it.
+void StreamTable::remove(Word handle) {
+    created_.erase(handle);
+}
+
+Queue& StreamTable::default_stream(const DefaultKey& key, QueueKind kind, const char* label) {
+    Queue*& stream = defaults_[key];
+    if (stream == nullptr) {
+        stream = &make(std::get<Layer>(key), std::get<int>(key), kind, label);
+    }
+    return *stream;
+}
+
+Queue& StreamTable::legacy(Layer layer, int device) {
+    return default_stream({layer, device, 0}, QueueKind::Legacy, "legacy");
+}
+
+Queue& StreamTable::resolve(const RuntimeFunction& function, Word handle) {
+    const Layer layer = function.layer;
+    // HIP's per-thread variants take even the explicit legacy handle for the per-thread stream.
+    const bool is_default =
+        handle == kDefaultHandle || (handle == kLegacyHandle && layer == Layer::Hip);
+    if (handle == kPerThreadHandle || (is_default && function.defaults_to_per_thread)) {
+        return default_stream({layer, current_device(layer), thread_number()}, QueueKind::PerThread,
+                              "per-thread");
+    }
+    if (handle == kDefaultHandle || handle == kLegacyHandle) {
+        return legacy(layer, current_device(layer));
+    }
+    const auto known = created_.find(handle);
+    return known != created_.end() ? *known->second : add(layer, handle, QueueKind::Blocking);
+}
+
+Queue& StreamTable::add_branch(const Queue& origin) {
+    const std::string name = origin.device + ":branch";
+    return queues_.add(Queue{0, name + std::to_string(++counts_[name]), origin.backend,
+                             origin.device, QueueKind::Branch});
+}
+
+Queue& StreamTable::of_blas(const RuntimeFunction& function, Word handle) {
+    const auto bound = blas_streams_.find(handle);
+    Queue* stream = bound != blas_streams_.end() ? queues_.find(bound->second) : nullptr;
+    return stream != nullptr ? *stream : resolve(function, kDefaultHandle);
+}
+
+} // namespace hazard

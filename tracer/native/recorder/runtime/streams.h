@@ -1,0 +1,55 @@
+// Which queue a runtime's stream handle stands for.
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "recorder/queues.h"
+#include "recorder/runtime/function.h"
+
+namespace hazard {
+
+// The device that this thread last selected.
+int& current_device(Layer layer);
+
+const char* backend_name(Layer layer);
+std::string device_name(Layer layer, int device);
+
+class StreamTable {
+  public:
+    explicit StreamTable(QueueTable& queues) : queues_(queues) {}
+
+    Queue& add(Layer layer, Word handle, QueueKind kind);
+    void remove(Word handle);
+
+    // A handle that was never seen being made is taken for a blocking stream, which orders most.
+    Queue& resolve(const RuntimeFunction& function, Word handle);
+    Queue& legacy(Layer layer, int device);
+
+    // A queue for one forked branch of a captured graph.
+    Queue& add_branch(const Queue& origin);
+
+    void bind_blas(Word handle, const Queue& stream) { blas_streams_[handle] = stream.id; }
+    void unbind_blas(Word handle) { blas_streams_.erase(handle); }
+    Queue& of_blas(const RuntimeFunction& function, Word handle);
+
+    // NCCL and RCCL have the same symbols, so theirs belong to whichever runtime is in use.
+    Layer layer_in_use() const { return layer_in_use_; }
+
+  private:
+    // The layer, the device, and for a per-thread stream its thread.
+    using DefaultKey = std::tuple<Layer, int, std::uint64_t>;
+
+    Queue& make(Layer layer, int device, QueueKind kind, const std::string& label);
+    Queue& default_stream(const DefaultKey& key, QueueKind kind, const char* label);
+
+    QueueTable& queues_;
+    std::unordered_map<Word, Queue*> created_;
+    std::map<DefaultKey, Queue*> defaults_;
+    std::unordered_map<Word, QueueId> blas_streams_;
+    std::map<std::string, int> counts_;
+    Layer layer_in_use_ = Layer::Cuda;
+};
+
+} // namespace hazard

@@ -1,0 +1,52 @@
+// The arguments of 3D transfers and configured launches. CUDA and HIP lay them out alike, and
+// tests/programs/runtime_abi_check.cpp compares them with the headers.
+#pragma once
+
+#include <cstddef>
+
+namespace hazard::runtime {
+
+enum class CopyKind : int { HostToHost, HostToDevice, DeviceToHost, DeviceToDevice, Inferred };
+
+struct Extent {
+    std::size_t width; // In bytes.
+    std::size_t rows;
+    std::size_t slices;
+};
+
+struct PitchedPointer {
+    const char* start;
+    std::size_t pitch;
+    std::size_t width;
+    std::size_t rows;
+};
+
+struct VolumeSide {
+    const void* array;
+    Extent position;
+    PitchedPointer memory;
+};
+
+struct VolumeCopy {
+    VolumeSide source;
+    VolumeSide destination;
+    Extent extent;
+    CopyKind kind;
+};
+
+struct PeerVolumeCopy {
+    VolumeSide source;
+    int source_device;
+    VolumeSide destination;
+    int destination_device;
+    Extent extent;
+};
+
+struct LaunchConfiguration {
+    unsigned grid[3];
+    unsigned block[3];
+    std::size_t shared_memory;
+    const void* stream;
+};
+
+} // namespace hazard::runtime

@@ -1,0 +1,154 @@
+// Copies and memsets of every shape, as spans of bytes.
+#include "recorder/runtime/hooks.h"
+#include "recorder/runtime/structs.h"
+#include "recorder/runtime/work.h"
+
+namespace hazard::runtime {
+namespace {
+
+// A copy with more rows is recorded as the span that holds them.
+constexpr std::size_t kMaxExactRows = 1024;
+
+// One side of a transfer. A memset has no source, and an opaque array no address.
+struct Block {
+    const char* start = nullptr;
+    std::size_t row_stride = 0;
+    std::size_t slice_stride = 0;
+};
+
+struct Transfer {
+    Block destination;
+    Block source;
+    Extent extent;
+    CopyKind kind;
+    std::size_t stream_argument;
+};
+
+Block block_of(const PitchedPointer& memory, const Extent& position) {
+    const std::size_t slice = memory.pitch * memory.rows;
+    return {memory.start + position.width + position.rows * memory.pitch + position.slices * slice,
+            memory.pitch, slice};
+}
+
+template <class Volume> Transfer read_volume(const Volume* volume, CopyKind kind) {
+    if (volume == nullptr) {
+        return {{}, {}, {}, kind, 1};
+    }
+    if (volume->source.array != nullptr || volume->destination.array != nullptr) {
+        with_recorder([](Recorder& recorder) {
+            recorder.spool.gap("interface", "copies to and from arrays are not checked");
+        });
+        return {{}, {}, {}, kind, 1};
+    }
+    return {block_of(volume->destination.memory, volume->destination.position),
+            block_of(volume->source.memory, volume->source.position), volume->extent, kind, 1};
+}
+
+// The pointer and the extent are large structs passed by value.
+Transfer read_volume_fill(const RuntimeCall& call) {
+#if defined(__x86_64__)
+    // They go on the stack, after the six words of registers.
+    const void* memory = &call.words[6];
+    const void* extent = &call.words[10];
+    const std::size_t stream_argument = 1;
+#else
+    // Each is replaced by the address of a copy.
+    const void* memory = call.pointer<void>(0);
+    const void* extent = call.pointer<void>(2);
+    const std::size_t stream_argument = 3;
+#endif
+    PitchedPointer target;
+    Extent size;
+    std::memcpy(&target, memory, sizeof(target));
+    std::memcpy(&size, extent, sizeof(size));
+    return {block_of(target, {}), {}, size, CopyKind::DeviceToDevice, stream_argument};
+}
+
+Transfer read_arguments(const RuntimeCall& call, Shape shape) {
+    const auto at = [&](std::size_t index) { return call.pointer<const char>(index); };
+    const auto kind_at = [&](std::size_t index) {
+        return static_cast<CopyKind>(call.integer(index));
+    };
+    const auto& words = call.words;
+    const auto* volume = call.pointer<const VolumeCopy>(0);
+    switch (shape) {
+    case Shape::Linear:
+        return {{at(0)}, {at(1)}, {words[2], 1, 1}, kind_at(3), 4};
+    case Shape::Rows:
+        return {{at(0), words[1]}, {at(2), words[3]}, {words[4], words[5], 1}, kind_at(6), 7};
+    case Shape::Volume:
+        return read_volume(volume, volume != nullptr ? volume->kind : CopyKind::Inferred);
+    case Shape::Peer:
+        return {{at(0)}, {at(2)}, {words[4], 1, 1}, CopyKind::DeviceToDevice, 5};
+    case Shape::PeerVolume:
+        return read_volume(call.pointer<const PeerVolumeCopy>(0), CopyKind::DeviceToDevice);
+    case Shape::HostToDevice:
+        return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::HostToDevice, 3};
+    case Shape::DeviceToHost:
+        return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::DeviceToHost, 3};
+    case Shape::DeviceToDevice:
+        return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::DeviceToDevice, 3};
+    case Shape::Fill:
+        return {{at(0)}, {}, {words[2], 1, 1}, CopyKind::DeviceToDevice, 3};
+    case Shape::FillRows:
+        return {{at(0), words[1]}, {}, {words[3], words[4], 1}, CopyKind::DeviceToDevice, 5};
+    case Shape::FillVolume:
+        break;
+    }
+    return read_volume_fill(call);
+}
+
+Side side_of(CopyKind kind, Mode mode) {
+    if (kind == CopyKind::Inferred) {
+        return Side::Unknown;
+    }
+    const CopyKind one_way = mode == Mode::Read ? CopyKind::DeviceToHost : CopyKind::HostToDevice;
+    return kind == one_way || kind == CopyKind::DeviceToDevice ? Side::Device : Side::Host;
+}
+
+void add_spans(std::vector<Span>& spans, const Block& block, const Transfer& transfer, Mode mode) {
+    const auto [width, rows, slices] = transfer.extent;
+    if (block.start == nullptr || width == 0 || rows == 0 || slices == 0) {
+        return;
+    }
+    const Side side = side_of(transfer.kind, mode);
+    const std::size_t whole =
+        (slices - 1) * block.slice_stride + (rows - 1) * block.row_stride + width;
+    const bool has_gaps = whole > width * rows * slices;
+    if (!has_gaps || rows > kMaxExactRows / slices) {
+        spans.push_back({block.start, whole, mode, side, !has_gaps});
+        return;
+    }
+    for (std::size_t slice = 0; slice < slices; ++slice) {
+        for (std::size_t row = 0; row < rows; ++row) {
+            spans.push_back({block.start + slice * block.slice_stride + row * block.row_stride,
+                             width, mode, side});
+        }
+    }
+}
+
+Operation operation_of(Shape shape, bool is_async) {
+    if (shape == Shape::Fill || shape == Shape::FillRows || shape == Shape::FillVolume) {
+        return is_async ? Operation::MemsetAsync : Operation::Memset;
+    }
+    if (shape == Shape::Peer || shape == Shape::PeerVolume) {
+        return is_async ? Operation::MemcpyPeerAsync : Operation::MemcpyPeer;
+    }
+    return is_async ? Operation::MemcpyAsync : Operation::Memcpy;
+}
+
+} // namespace
+
+void transfer(RuntimeCall& call, Shape shape, Timing timing) {
+    const Transfer moved = read_arguments(call, shape);
+    StreamWork work{operation_of(shape, timing == Timing::Async),
+                    timing == Timing::Blocking ? 0 : call.words[moved.stream_argument]};
+    work.form = moved.extent.rows * moved.extent.slices > 1 ? Form::Strided : Form::Single;
+    with_recorder([&](Recorder&) {
+        add_spans(work.spans, moved.source, moved, Mode::Read);
+        add_spans(work.spans, moved.destination, moved, Mode::Write);
+    });
+    submit(call, call.function, work);
+}
+
+} // namespace hazard::runtime

@@ -1,0 +1,119 @@
+#include "recorder/runtime/work.h"
+
+#include <algorithm>
+
+#include "recorder/meaning.h"
+
+namespace hazard::runtime {
+namespace {
+
+bool is_blocking(Operation operation) {
+    return operation == Operation::Memcpy || operation == Operation::MemcpyPeer ||
+           operation == Operation::Memset;
+}
+
+// Errs towards "done": watching bytes that nothing reads any more would only waste time.
+Progress progress_of(Operation operation, const Accesses& accesses) {
+    bool touches_device = false;
+    bool touches_host = false;
+    bool reads_pageable = false;
+    bool writes_pageable = false;
+    for (const Access& access : accesses) {
+        const bool on_host = access.place.host_address != nullptr;
+        const bool pageable = on_host && !access.place.is_pinned;
+        touches_host = touches_host || on_host;
+        touches_device = touches_device || !on_host;
+        reads_pageable = reads_pageable || (pageable && access.mode == Mode::Read);
+        writes_pageable = writes_pageable || (pageable && access.mode == Mode::Write);
+    }
+    if (is_blocking(operation)) {
+        return touches_host ? Progress::Done : Progress::HostSideDone;
+    }
+    if (operation != Operation::MemcpyAsync) {
+        return Progress::Pending;
+    }
+    if (writes_pageable && touches_device) {
+        return Progress::Done;
+    }
+    return reads_pageable || !touches_device ? Progress::HostSideDone : Progress::Pending;
+}
+
+bool is_step_of_ggml_call() {
+    const Meaning* meaning = Meaning::current();
+    return meaning != nullptr && !meaning->is_transfer();
+}
+
+} // namespace
+
+bool is_recorded_by_ggml() {
+    return CallScope::is_open() && Meaning::current() == nullptr;
+}
+
+void forget_handles() {
+    if (Meaning* meaning = Meaning::current()) {
+        meaning->forget_handles();
+    }
+}
+
+Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans) {
+    Accesses accesses;
+    for (const Span& span : spans) {
+        if (span.length > 0) {
+            accesses.push_back(
+                {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
+                 span.exact});
+        }
+    }
+    return accesses;
+}
+
+void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
+    if (recorder.graphs.is_capturing(stream)) {
+        return;
+    }
+    const Origin origin = call.origin(Operation::KernelLaunch);
+    if (Meaning* meaning = Meaning::current()) {
+        meaning->land(recorder, stream, origin);
+    } else {
+        recorder.commit({Operation::KernelLaunch, Form::Single, &stream, nullptr, nullptr, {}},
+                        origin);
+    }
+}
+
+EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
+                   EventNumber first_part) {
+    const auto stream_of = [&](Recorder& recorder) -> Queue& {
+        return recorder.streams.resolve(function, work.stream);
+    };
+    if (is_recorded_by_ggml()) {
+        call.forward();
+        return 0;
+    }
+    if (is_step_of_ggml_call()) {
+        call.forward_then(
+            [&](Recorder& recorder) { note_kernel(recorder, call, stream_of(recorder)); });
+        return 0;
+    }
+    Work queued{work.operation, work.form, nullptr,           nullptr,
+                nullptr,        {},        Progress::Pending, first_part};
+    with_recorder([&](Recorder& recorder) {
+        queued.queue = &stream_of(recorder);
+        if (!recorder.graphs.is_capturing(*queued.queue)) {
+            queued.accesses = resolve_spans(recorder, work.spans);
+            queued.progress = progress_of(work.operation, queued.accesses);
+            recorder.prepare(queued);
+        }
+    });
+    EventNumber number = 0;
+    call.forward_then([&](Recorder& recorder) {
+        if (!recorder.graphs.capture_work(*queued.queue, work.operation, work.spans)) {
+            if (Meaning* meaning = Meaning::current()) {
+                meaning->label(queued);
+            }
+            number = recorder.commit(queued, {Stack::capture(), &function, work.operation});
+        }
+    });
+    return number;
+}
+
+} // namespace hazard::runtime

@@ -1,0 +1,31 @@
+// What becomes of work that is given to a stream: an event, a node of a capture, or a step of the
+// ggml call around it.
+#pragma once
+
+#include "recorder/runtime/call.h"
+
+namespace hazard::runtime {
+
+struct StreamWork {
+    Operation operation;
+    Word stream;
+    std::vector<Span> spans = {};
+    Form form = Form::Single;
+};
+
+// Makes the call, and records the work if it succeeds. Returns its event, or 0 if it has none.
+EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
+                   EventNumber first_part = 0);
+
+// Records a kernel, whose accesses are known only if a ggml call has lent it a meaning.
+void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream);
+
+Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans);
+
+// Whether this is inside a ggml call that is recorded as it stands, so that the work is on record.
+bool is_recorded_by_ggml();
+
+// For the calls after which a stream or BLAS handle may mean another queue.
+void forget_handles();
+
+} // namespace hazard::runtime
