@@ -3,6 +3,8 @@
 import shutil
 import struct
 import subprocess
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -105,6 +107,7 @@ def test_a_server_that_cannot_load_its_model(run, build, tmp_path):
 
     recording.assert_inconclusive("the program exited with status 1")
     recording.assert_inconclusive("the workload failed: the program ended before")
+    assert not any("-ngl" in reason or "SHARED" in reason for reason in recording.report["reasons"])
 
 
 def test_a_recording_cut_short_with_work_pending(run, compiled, build):
@@ -118,7 +121,36 @@ def test_a_recording_cut_short_with_work_pending(run, compiled, build):
     (pending,) = recording.report["pending"]
     assert (pending["actor"], pending["operation"]) == ("SIM0", "graph_launch")
     assert pending["host_waiting"] is False
-    killed_behind_a_shell("fixed").assert_clean()
+    assert killed_behind_a_shell("fixed").report["reasons"] == [
+        "scenarios was not seen to exit: it died, or outlived the program"
+    ]
+
+
+def test_a_program_that_replaces_itself_with_work_pending(scenario):
+    scenario("replace_itself").assert_inconclusive("cut short with work pending")
+    scenario("replace_itself", "fixed").assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("ending", "verdict"), [("exit 1", "clean"), ("kill -SEGV $$", "inconclusive")]
+)
+def test_only_a_crash_is_a_failure_after_being_told_to_stop(run, compiled, build, ending, verdict):
+    script = f"\"$@\"; trap '{ending}' TERM; kill -TERM $PPID; while :; do sleep 0.1; done"
+    program = [compiled("scenarios.cpp", build), "set", "fixed"]
+
+    assert run(["sh", "-c", script, "sh", *program], *INTEGRATED).report["verdict"] == verdict
+
+
+def test_a_ready_url_that_another_server_answers(run, build, model):
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as stale:
+        threading.Thread(target=stale.serve_forever, daemon=True).start()
+        workload = ["--ready", f"http://127.0.0.1:{stale.server_port}/", "--drive", "sleep 3"]
+        recording = run(
+            build.server(model, "-ngl", 99), *INTEGRATED, *workload, gate=KNOWN_HARMLESS
+        )
+        stale.shutdown()
+
+    recording.assert_inconclusive("give --ready the program's own port")
 
 
 def test_lost_events_stop_the_recording_and_not_the_program(run, compiled, build):

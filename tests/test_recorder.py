@@ -29,7 +29,7 @@ PAIRS = {
     "rebuilt_graph": (WAR, "graph_launch", "tensor_set", "input"),
     "second_buffer_over_same_bytes": (WAR, "graph_launch", "buffer_clear", "input"),
     "device_overwrites_its_input": (WAR, "graph_launch", "host_store", "input"),
-    "leave_abruptly": (WAR, "graph_launch", "tensor_set", "input"),
+    "leave_abruptly": (WAR, "graph_launch", "host_store", "input"),
     "race_in_child": (WAR, "graph_launch", "tensor_set", "input"),
 }
 BATCHED_PAIRS = {
@@ -86,6 +86,10 @@ def test_a_free_that_waits_for_the_device_is_clean(scenario):
     assert ("SIM0",) in recording.query(
         "SELECT buffer FROM event_log WHERE operation = 'buffer_free'"
     )
+
+
+def test_borrowed_memory_may_be_unmapped_under_a_watch(scenario):
+    scenario("unmap_borrowed_memory").assert_clean()
 
 
 def test_threads_share_one_timeline(scenario):
@@ -158,6 +162,5 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
 
     assert all(re.match(r"(libc|libm|libdl|libpthread)\.so|ld-linux", one) for one in needed)
     assert "ggml_backend_dev_init" in exported or "ggml_backend_dev_count" in exported
-    assert [one for one in exported if not one.startswith("ggml_backend_")] == [
-        "hazard_is_isolated"
-    ]
+    others = {one for one in exported if not one.startswith("ggml_backend_")}
+    assert others <= {"_exit", "_Exit", "hazard_is_isolated"}

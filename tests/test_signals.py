@@ -116,6 +116,34 @@ def test_ctrl_c_during_a_workload_is_inconclusive(build, model, tmp_path):
     assert "second interrupt" not in screen
 
 
+def test_a_stop_signal_reaches_a_server_behind_a_wrapper(run, build, model):
+    port = free_port()
+    wrapper = [
+        "sh",
+        "-c",
+        '"$@"; echo unreached',
+        "sh",
+        *build.server(model, "-ngl", 99, port=port),
+    ]
+    workload = [
+        "--ready",
+        f"http://127.0.0.1:{port}/health",
+        "--drive",
+        "kill -TERM $PPID; sleep 9",
+    ]
+    recording = run(wrapper, "--simulate", "discrete", *workload)
+
+    assert "cleaning up before exit" in recording.stderr
+    assert recording.query("SELECT program, finished FROM processes") == [("llama-server", 1)]
+
+
+def test_an_ignored_sigchld_does_not_lose_the_status(tmp_path):
+    def ignore():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    assert tool("run", "sh", "-c", "exit 5", cwd=tmp_path, preexec_fn=ignore).returncode == 5
+
+
 @pytest.fixture
 def orphaned_spool(tmp_path, compiled, build):
     """What is left when the launcher itself is killed."""

@@ -8,7 +8,7 @@ import pytest
 
 from hazard_trace.tracer.demangle import function_name
 from hazard_trace.tracer.events import Operation
-from hazard_trace.tracer.privacy import public_command, scrub
+from hazard_trace.tracer.privacy import public_command, public_name, scrub
 from hazard_trace.tracer.schema import TABLES, VIEWS
 from support.tool import REPOSITORY
 
@@ -77,6 +77,10 @@ def test_home_directories_are_scrubbed():
     assert scrub("/home/someone/src/llama.cpp") == "~/src/llama.cpp"
     assert scrub("/root/src/a.cpp") == "~/src/a.cpp"
     assert scrub("/usr/src/rooted/a.cpp") == "/usr/src/rooted/a.cpp"
+
+
+def test_an_rpc_servers_address_is_dropped():
+    assert public_name("RPC0[some-host:50052]#mask#0") == "RPC0#mask#0"
 
 
 def test_only_settings_of_known_shape_are_kept():

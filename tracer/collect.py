@@ -63,7 +63,7 @@ class _Collector:
             self._read_process(segments)
         if unreadable:
             self._trace.add_gap(_DAMAGED)
-        elif not processes:
+        elif not processes and not self._manifest.run.failed:
             self._trace.add_gap(Gap(GapKind.UNOBSERVED, self._manifest.silence))
         self._finish(spool, saw_ggml=bool(processes))
 
@@ -81,15 +81,16 @@ class _Collector:
                 self._trace.add_gap(_DAMAGED)
                 break
         self._last_event = process.last_event
-        last = segments[-1]
-        self._trace.insert(
-            "processes", [(process.id, last.pid, process.program, self._finished(last))]
-        )
+        self._end_process(process, segments[-1])
 
-    def _finished(self, segment: Segment) -> bool:
-        status = self._manifest.run.exit_status
-        seen_to_exit = segment.pid == self._manifest.pid and status is not None and status >= 0
-        return seen_to_exit or bool(segment.flags & PROCESS_EXITED)
+    def _end_process(self, process: ProcessWriter, last: Segment) -> None:
+        finished = bool(last.flags & PROCESS_EXITED)
+        self._trace.insert("processes", [(process.id, last.pid, process.program, finished)])
+        # The program's own status is known. A shell in between can hide a child's.
+        is_child = self._manifest.pid not in (None, last.pid)
+        if is_child and not finished and not self._manifest.run.told_to_stop:
+            detail = f"{process.program} was not seen to exit: it died, or outlived the program"
+            self._trace.add_gap(Gap(GapKind.DIED, detail))
 
     def _finish(self, spool: Path, saw_ggml: bool) -> None:
         run = self._manifest.run
@@ -97,7 +98,9 @@ class _Collector:
         if run.simulation:
             notes = read_notes(spool)
             run = replace(run, invalid_indices=notes.invalid_indices)
-            gaps = [*gaps, *notes.gaps(saw_ggml)]
+            # A program that failed had no chance to use the simulation, and needs no advice on it.
+            if notes.failure or not run.failed:
+                gaps = [*gaps, *notes.gaps(saw_ggml)]
         for gap in gaps:
             self._trace.add_gap(gap)
         self._trace.finish(run, self._progress)

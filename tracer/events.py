@@ -141,6 +141,7 @@ class GapKind(StrEnum):
     """The gaps that bear on the verdict. A trace may hold others."""
 
     LOST = "lost"
+    DIED = "died"
     LAYOUT = "layout"
     UNOBSERVED = "unobserved"
     SIMULATION = "simulation"
@@ -156,7 +157,7 @@ class Process(NamedTuple):
     pid: int
     program: str
     finished: bool
-    """Whether it is known to have ended by itself, so that its last event is its last call."""
+    """Whether the recorder saw it exit, and so looked for direct stores up to its end."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,10 @@ class Run:
     told_to_stop: bool = False
     workload_failure: str | None = None
     invalid_indices: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_status) and not self.told_to_stop
 
 
 def describe_exit(status: int) -> str:

@@ -37,6 +37,9 @@ _VARIABLES = (
 _ANY_HOME = re.compile(r"/(?:home|Users)/[^/\s]+|(?<![^\s])/root(?![^/\s])")
 
 
+_RPC_ENDPOINT = re.compile(r"(RPC\d*)\[[^\]]*\]")
+
+
 @cache
 def home_directory() -> str:
     return os.path.realpath(os.path.expanduser("~"))
@@ -48,6 +51,11 @@ def scrub(text: str) -> str:
         if home.count("/") > 1:
             text = re.sub(re.escape(home.rstrip("/")) + r"(?![^/\s])", "~", text)
     return os.fsencode(_ANY_HOME.sub("~", text)).decode(errors="backslashreplace")
+
+
+def public_name(name: str) -> str:
+    """ggml's RPC backend puts its server's address into the names of all that it makes."""
+    return _RPC_ENDPOINT.sub(r"\1", name)
 
 
 def public_command(command: Sequence[str]) -> str:

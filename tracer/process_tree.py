@@ -50,6 +50,12 @@ def descendants(root: int) -> list[int]:
     return tree
 
 
+def still_recording(spool: Path) -> list[int]:
+    """The live processes that write to a spool. A segment's name begins with its process id."""
+    pids = {int(path.name.partition("-")[0]) for path in spool.glob("*.segment")}
+    return sorted(pid for pid in pids if f"{spool.resolve()}/" in _read(f"/proc/{pid}/maps"))
+
+
 def send_signal(pids: list[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):

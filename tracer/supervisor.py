@@ -8,16 +8,20 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 from .errors import LaunchError, WorkloadError
 from .events import Gap
-from .process_tree import descendants, find_listeners, send_signal
+from .process_tree import descendants, find_listeners, send_signal, still_recording
 from .progress import Progress
 from .signals import STOP_SIGNALS, Witness, catching_signals
 from .workload import Server, Workload
 
 _POLL_SECONDS = 0.02
 _STOP_GRACE_SECONDS = 30.0
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+# As the kernel reports them, and as a shell does.
+_CRASH_STATUSES = {status for number in _CRASHES for status in (-number, 128 + number)}
 
 
 @dataclass
@@ -38,8 +42,10 @@ def supervise(
     progress: Progress,
 ) -> Outcome:
     caught: deque[int] = deque()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
     with catching_signals(caught.append), closing(Witness()) as witness:
-        server = Server(_spawn(path, command, environment), progress)
+        spool = Path(environment["HAZARD_TRACE_SPOOL"])
+        server = Server(_spawn(path, command, environment), spool, progress)
         return _Supervisor(server, workload, witness, caught).run()
 
 
@@ -62,6 +68,8 @@ class _Supervisor:
         self._witness = witness
         self._caught = caught
         self._told_to_stop = False
+        self._group_was_told = False
+        self._told: list[int] = []
         self._kill_time: float | None = None
         self._failure: str | None = None
         self._driver = workload and threading.Thread(
@@ -80,9 +88,22 @@ class _Supervisor:
         while self._driver and self._driver.is_alive():
             self._driver.join(_POLL_SECONDS)
             self._relay_signals(to=[])
-        return Outcome(
-            self._server.pid, status, self._told_to_stop, self._failure, self._server.gaps
-        )
+        if self._told_to_stop:
+            self._stop_stragglers()
+        # Whatever it was told, a program that crashes has failed.
+        stopped = self._told_to_stop and status not in _CRASH_STATUSES
+        return Outcome(self._server.pid, status, stopped, self._failure, self._server.gaps)
+
+    def _stop_stragglers(self) -> None:
+        """A wrapper script dies of a signal without passing it on, or without waiting."""
+        spool = self._server.spool
+        if not self._group_was_told:
+            send_signal(
+                [pid for pid in still_recording(spool) if pid not in self._told], signal.SIGTERM
+            )
+        deadline = time.monotonic() + _STOP_GRACE_SECONDS
+        while still_recording(spool) and time.monotonic() < deadline and not self._caught:
+            time.sleep(_POLL_SECONDS)
 
     def _exit_status(self) -> int | None:
         pid, status = os.waitpid(self._server.pid, os.WNOHANG)
@@ -104,6 +125,7 @@ class _Supervisor:
             self._told_to_stop = True
             self._server.interrupted.set()
         delivered = self._witness.group_signals()
+        self._group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
         while self._caught:
             if (number := self._caught.popleft()) not in delivered:
                 send_signal(to, number)
@@ -124,4 +146,5 @@ class _Supervisor:
         self._server.progress.say("stopping the server")
         # A shell does not pass a signal on, so it goes to the process that serves.
         listeners = find_listeners(self._server.pid)
-        send_signal([listeners[0].pid if listeners else self._server.pid], signal.SIGTERM)
+        self._told = [listeners[0].pid if listeners else self._server.pid]
+        send_signal(self._told, signal.SIGTERM)

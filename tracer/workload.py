@@ -8,18 +8,22 @@ import time
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from .errors import WorkloadError
 from .events import Gap, describe_exit
-from .process_tree import descendants, send_signal
+from .process_tree import descendants, find_listeners, send_signal
 from .progress import Progress
+from .spool import list_segments
 
 DEFAULT_TIMEOUT_SECONDS = 1800.0
 
 _POLL_SECONDS = 0.05
 _REMINDER_SECONDS = 10.0
 _PROBE_TIMEOUT_SECONDS = 5.0
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 Result = TypeVar("Result")
 
@@ -29,6 +33,7 @@ class Server:
     """The running program, as a workload sees it."""
 
     pid: int
+    spool: Path
     progress: Progress
     ended: threading.Event = field(default_factory=threading.Event)
     interrupted: threading.Event = field(default_factory=threading.Event)
@@ -72,6 +77,23 @@ class Drive:
 
     def run(self, server: Server) -> None:
         server.wait_until("the --ready URL answered 200", self._answers, self.timeout)
+        recorded = _bytes_recorded(server)
+        self._run_command(server)
+        self._check_port(server)
+        if recorded and _bytes_recorded(server) == recorded:
+            server.gaps.append(Gap("workload", "the --drive command gave the program no work"))
+
+    def _check_port(self, server: Server) -> None:
+        """With a stale server on that port, this one would look clean for having done nothing."""
+        url = urlsplit(self.ready_url)
+        ports = {listener.port for listener in find_listeners(server.pid) if listener.port}
+        if url.port and ports and url.port not in ports and url.hostname in _THIS_MACHINE:
+            raise WorkloadError(
+                f"the program listens on port {min(ports)} and another process answered on "
+                f"{url.port}; give --ready the program's own port"
+            )
+
+    def _run_command(self, server: Server) -> None:
         server.progress.say("running the --drive command")
         with subprocess.Popen(self.command, shell=True, stdin=subprocess.DEVNULL) as driver:
             while driver.poll() is None:
@@ -88,3 +110,7 @@ class Drive:
                 return True if response.status == 200 else None
         except (OSError, http.client.HTTPException):
             return None
+
+
+def _bytes_recorded(server: Server) -> int:
+    return sum(one.used for process in list_segments(server.spool).processes for one in process)

@@ -10,7 +10,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from .events import Frame, Gap, Memory, Operation, Run
-from .privacy import scrub
+from .privacy import public_name, scrub
 from .progress import Progress
 from .schema import TABLES, create_indexes, create_schema
 from .spool import (
@@ -55,7 +55,7 @@ class TraceWriter:
         return self._last_ids[kind]
 
     def add_gap(self, gap: Gap) -> None:
-        self._gaps[Gap(str(gap.kind), scrub(gap.detail))] = None
+        self._gaps[Gap(str(gap.kind), public_name(scrub(gap.detail)))] = None
 
     def tensor_id(self, name: str) -> int | None:
         return self._tensors.setdefault(name, len(self._tensors) + 1) if name else None
@@ -69,7 +69,9 @@ class TraceWriter:
 
     def finish(self, run: Run, progress: Progress) -> None:
         self._write_frames(progress)
-        self.insert("tensors", ((number, name) for name, number in self._tensors.items()))
+        self.insert(
+            "tensors", ((number, public_name(name)) for name, number in self._tensors.items())
+        )
         self.insert("gaps", ((None, *gap) for gap in self._gaps))
         fields = asdict(run)
         if simulation := fields.pop("simulation"):
@@ -163,7 +165,7 @@ class ProcessWriter:
                 self._define_buffer(record)
             case SpooledQueue() if record.id not in self._queues:
                 self._queues[record.id] = queue = self._trace.next_id("queue")
-                self._trace.insert("queues", [(queue, self.id, *record[1:])])
+                self._trace.insert("queues", [(queue, self.id, *map(public_name, record[1:]))])
             case SpooledProcess():
                 self.program = module_name(record.path)
             case Gap():
@@ -173,9 +175,9 @@ class ProcessWriter:
         row = (
             self._buffers[buffer.id],
             self.id,
-            buffer.name,
+            public_name(buffer.name),
             buffer.backend,
-            buffer.device,
+            public_name(buffer.device),
             str(buffer.memory),
             buffer.usage,
             buffer.size or None,

@@ -1,4 +1,5 @@
 // scenarios NAME [fixed]: small programs on ggml's public interface, each racy unless "fixed".
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -266,13 +267,29 @@ void list_devices(Bench& bench) {
 }
 
 void leave_abruptly(Bench& bench) {
-    set(bench);
+    store(bench);
     _exit(0);
 }
 
 void die_with_work_pending(Bench& bench) {
     input_in_use(bench, bench.on_device);
     std::raise(SIGKILL);
+}
+
+void replace_itself(Bench& bench) {
+    store(bench);
+    execlp("true", "true", nullptr);
+}
+
+// The upload is staged, so its source may go at once.
+void unmap_borrowed_memory(Bench& bench) {
+    void* memory =
+        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ggml_tensor* input = bench.vector(bench.on_device, "input");
+    ggml_backend_buffer_t borrower = ggml_backend_cpu_buffer_from_ptr(memory, kBytes);
+    ggml_backend_tensor_set_async(bench.gpu, input, memory, 0, kBytes);
+    munmap(memory, kBytes);
+    ggml_backend_buffer_free(borrower);
 }
 
 void race_in_child(Bench& bench) {
@@ -360,6 +377,8 @@ const std::map<std::string, void (*)(Bench&)> kScenarios = {
     SCENARIO(leave_abruptly),
     SCENARIO(die_with_work_pending),
     SCENARIO(race_in_child),
+    SCENARIO(replace_itself),
+    SCENARIO(unmap_borrowed_memory),
     SCENARIO(many_threads),
     SCENARIO(long_run),
     SCENARIO(hostile_name),

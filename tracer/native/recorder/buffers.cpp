@@ -10,6 +10,7 @@ std::string backend_of(const ggml::Api& api, ggml::Device* device) {
 Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
     return {{allocation, allocation_offset + offset, length},
             memory == Memory::Device ? nullptr : base + offset,
+            is_borrowed,
             usage == ggml::BufferUsage::Weights,
             memory == Memory::Pinned};
 }
@@ -61,6 +62,8 @@ TrackedBuffer* BufferTable::find(ggml::Buffer* buffer) {
 void BufferTable::describe(ggml::Buffer* buffer, TrackedBuffer& tracked) const {
     tracked.type = api_.buffer_type(buffer);
     tracked.usage = api_.buffer_usage(buffer);
+    tracked.is_borrowed =
+        api_.layout.get(buffer, ggml::Slot::BufferFree) == 0 || tracked.is_imported;
     if (tracked.type == nullptr) {
         return;
     }
@@ -88,6 +91,7 @@ void BufferTable::mark_imported(ggml::Buffer* buffer, const char* address) {
     learn_base(buffer, *tracked);
     if (to_word(address) - to_word(tracked->base) < tracked->size) {
         tracked->memory = Memory::Host;
+        tracked->is_imported = tracked->is_borrowed = true;
         map_host_memory(*tracked);
         define(*tracked);
     }

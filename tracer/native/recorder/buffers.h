@@ -16,7 +16,9 @@ struct TrackedBuffer {
     std::size_t size = 0;
     const char* base = nullptr; // Made up by some backends, and then the same for every buffer.
     Memory memory = Memory::Device;
-    bool is_plain = false; // ggml itself serves its transfers, with memcpy.
+    bool is_imported = false; // A device buffer that was made over host memory.
+    bool is_borrowed = false; // Its memory is someone else's to release.
+    bool is_plain = false;    // ggml itself serves its transfers, with memcpy.
     ggml::BufferType* type = nullptr;
     ggml::BufferUsage usage = ggml::BufferUsage::Any;
     std::string name;

@@ -30,6 +30,7 @@ struct Range {
 struct Place {
     Range range;
     const char* host_address = nullptr; // Null unless the host can store to it directly.
+    bool may_vanish = true;             // It can be unmapped without a call that is recorded.
     bool is_weights = false;
     bool is_pinned = false;
 };

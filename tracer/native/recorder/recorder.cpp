@@ -118,10 +118,9 @@ void Recorder::leave_wait(const Wait& wait) {
     write(event);
 }
 
-// Ordinary memory is left out: by now the stack frames that held it have been reused.
+// Memory that no buffer owns is left out: by now the stack frames that held it have been reused.
 void Recorder::finish() {
     report(watch.compare_buffers(last_event_));
-    spool.mark_exited();
 }
 
 void Recorder::restart_in_child() {

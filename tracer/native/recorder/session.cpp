@@ -103,14 +103,6 @@ bool belongs_to_probed_library(const Session& started, AnyFunction function) {
     return true;
 }
 
-// Only says that the process was not cut short, and looks for stores one last time.
-__attribute__((destructor)) void note_exit() {
-    const RecorderLock lock;
-    if (Recorder* recorder = lock.get(); recorder != nullptr && recorder->spool.is_open()) {
-        recorder->finish();
-    }
-}
-
 // An exception that a backend throws passes through the hooks, where this library's own copy of
 // the unwinder handles it. That copy fills its tables only when it first walks a stack itself.
 __attribute__((constructor)) void prime_unwinder() {
@@ -139,6 +131,26 @@ bool ExportedHook::can_record(const void* caller, AnyFunction function) {
         accepted_.store(function, std::memory_order_release);
     }
     return usable;
+}
+
+// The caller may be a signal handler, or a child that shares or has copied its parent's memory
+// without a fork handler. So this waits for no lock, and checks whose spool it is.
+void finish_recording() noexcept {
+    Session* started = session.load(std::memory_order_acquire);
+    if (started == nullptr || !started->recorder.spool.belongs_to_this_process()) {
+        return;
+    }
+    if (!holds_recorder && recorder_mutex.try_lock()) {
+        holds_recorder = true;
+        try {
+            started->recorder.finish();
+        } catch (...) {
+            started->recorder.spool.abandon();
+        }
+        holds_recorder = false;
+        recorder_mutex.unlock();
+    }
+    started->recorder.spool.mark_exited();
 }
 
 const ggml::Api& ggml_api() {

@@ -129,6 +129,10 @@ void Spool::set_flag(std::uint32_t flag) {
     }
 }
 
+bool Spool::belongs_to_this_process() const {
+    return segment_ != nullptr && segment_->process == static_cast<std::uint32_t>(getpid());
+}
+
 void Spool::abandon() {
     abandoned_ = true;
     set_flag(kEventsLost);

@@ -31,7 +31,7 @@ class Spool {
     // Stops for good, and tells the reader that events are missing.
     void abandon();
     bool abandoned() const { return abandoned_; }
-    bool is_open() const { return segment_ != nullptr && !abandoned_; }
+    bool belongs_to_this_process() const;
 
     // In the child of a fork: lets go of the parent's segment.
     void restart_in_child();

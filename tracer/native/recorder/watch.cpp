@@ -43,7 +43,7 @@ bool Submission::covered_by(const Clock& clock) const {
 }
 
 std::optional<Fingerprint> HostWatch::read(const Watch& watch) {
-    if (watch.range.allocation != kOrdinaryMemory && !buffers_may_vanish_) {
+    if (!watch.may_vanish && !buffers_may_vanish_) {
         Fingerprint print;
         print.add_bytes(watch.address, watch.range.length);
         return print;
@@ -90,13 +90,18 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
         spool_.gap("unwatched", "weights in host memory are not watched for direct stores");
         return;
     }
-    std::vector<Watch> pieces{
-        {place.range, place.host_address, reader, reader.number, reader.number, {}}};
+    std::vector<Watch> pieces{{place.range,
+                               place.host_address,
+                               place.may_vanish,
+                               reader,
+                               reader.number,
+                               reader.number,
+                               {}}};
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
             pieces = without(pieces, write.range);
-            spool_.gap("unwatched", "host memory that pending work both reads and writes is not "
-                                    "watched for direct stores");
+            spool_.gap("unwatched", "host memory that queued work has written is not watched for "
+                                    "direct stores until the host explicitly waits for that work");
         }
     }
     for (const Watch& piece : pieces) {
@@ -200,8 +205,7 @@ HostStores HostWatch::compare_covered(const Clock& clock, EventNumber now) {
 }
 
 HostStores HostWatch::compare_buffers(EventNumber now) {
-    return compare([](const Watch& watch) { return watch.range.allocation != kOrdinaryMemory; },
-                   now);
+    return compare([](const Watch& watch) { return !watch.may_vanish; }, now);
 }
 
 void HostWatch::retire(const Clock& clock) {

@@ -53,6 +53,7 @@ class HostWatch {
     struct Watch {
         Range range;
         const char* address;
+        bool may_vanish;
         Submission reader; // The newest of the queue's operations that read the range.
         EventNumber first_reader;
         EventNumber unchanged_at;
