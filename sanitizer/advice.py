@@ -1,9 +1,19 @@
 """Says what a finding means and how to fix it."""
 
-from ..tracer.events import Operation
-from .findings import Finding, caller_of
+from ..tracer.events import Mode, Operation
+from .analysis import Site
+from .findings import Finding, caller_of, is_ggml
 from .overlaps import Kind
 
+# ggml's blocking calls, which a runtime runs on a stream of their own.
+_BLOCKING = (
+    Operation.TENSOR_SET,
+    Operation.TENSOR_GET,
+    Operation.TENSOR_MEMSET,
+    Operation.TENSOR_COPY,
+    Operation.BUFFER_CLEAR,
+)
+_USED_AFTER_FREE = "used {what} that {earlier} could have freed already"
 _DEEDS = {
     Kind.WRITE_AFTER_READ: "overwrote {what} while {earlier} could still be reading them",
     Kind.READ_AFTER_WRITE: "read {what} while {earlier} could still be writing them",
@@ -23,7 +33,8 @@ def actors(finding: Finding) -> tuple[str, str]:
 
 def summary(finding: Finding) -> str:
     earlier, later = actors(finding)
-    deed = _DEEDS[finding.kind].format(what=_victim(finding), earlier=earlier)
+    was_freed = finding.overlaps[0].earlier.mode is Mode.FREE
+    deed = (_USED_AFTER_FREE if was_freed else _DEEDS[finding.kind]).format(what=_victim(finding), earlier=earlier)
     subject = later[0].upper() + later[1:] if later.startswith(("the ", "another ")) else later
     return f"{subject} {deed}."
 
@@ -31,18 +42,27 @@ def summary(finding: Finding) -> str:
 def advice(finding: Finding) -> str:
     earlier, later = actors(finding)
     example = finding.example
-    if example.later.queue is not None:
+    synchronize, record, wait_for_event = _remedies(example)
+    if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
         return (
             f"record an event on {earlier} after the first operation, and make {later} wait for "
-            "it before the second (ggml_backend_event_record, ggml_backend_event_wait)"
+            f"it before the second ({record}, {wait_for_event})"
         )
     caller = caller_of(example.later.stack)
-    deed = {Kind.READ_AFTER_WRITE: "read", Kind.USE_AFTER_FREE: "free"}.get(finding.kind, "write")
+    deed = finding.overlaps[0].later.mode
     place = f"the {deed} in {caller}" if caller else f"the host's {deed}"
-    wait = f"wait for {earlier} (ggml_backend_synchronize) before {place}"
+    wait = f"wait for {earlier} ({synchronize}) before {place}"
     if _overwrites_inputs(finding):
         return f"{wait}, or give each graph in flight its own input buffer"
     return wait
+
+
+def _remedies(site: Site) -> tuple[str, ...]:
+    """The functions to use, of the layer that the program itself calls."""
+    call = site.earlier.event.call
+    if call is None or any(map(is_ggml, site.earlier.stack)):
+        return "ggml_backend_synchronize", "ggml_backend_event_record", "ggml_backend_event_wait"
+    return tuple(call.layer + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))
 
 
 def _overwrites_inputs(finding: Finding) -> bool:

@@ -6,15 +6,18 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ..tracer.events import QUEUED_WORK, Event, EventId, Gap, Operation, Queue, Run, Stack
+from ..tracer.events import QUEUED_WORK, Event, EventId, Gap, Operation, Queue, QueueKind, Run, Stack
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
 from .detector import Detector, Pending
 from .order import Conflicts, Observer
 from .overlaps import Overlap
 from .rules import BACKEND_RULES, rules_for
+from .runtime_rules import undocumented_behaviour
 
 _PROGRESS_INTERVAL = 20_000
+_LAYERS = ("ggml", "cuda", "hip", "host")
+_WITHOUT_A_CALL = (Operation.HOST_STORE, Operation.WAIT_END, Operation.WAIT_FAILED)
 
 
 class Side(NamedTuple):
@@ -55,10 +58,19 @@ class Coverage:
 
     def count(self, event: Event) -> None:
         self.events += 1
+        if event.call:
+            self._add_layer(event.call.layer)
+        elif event.operation not in _WITHOUT_A_CALL:
+            self._add_layer("ggml")
         if event.queue and event.operation in QUEUED_WORK:
             self.queued_operations += 1
-            self.graph_launches += event.operation is Operation.GRAPH_LAUNCH
+            self.graph_launches += event.operation is Operation.GRAPH_LAUNCH and not event.related
             self.queues.add(event.queue)
+            self._add_layer("host")  # Stores are watched only under work on a queue.
+
+    def _add_layer(self, layer: str) -> None:
+        if layer not in self.layers:
+            self.layers.append(str(layer))
 
 
 @dataclass
@@ -88,8 +100,7 @@ def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
             analysis.cut_short.append(trace.processes[process_id].program)
     analysis.sites = sites.all()
     coverage.gaps += _unverified_backends(coverage.queues)
-    # Host stores are watched only under work that a queue has been given.
-    coverage.layers = ["ggml"] * bool(coverage.events) + ["host"] * bool(coverage.queues)
+    coverage.layers.sort(key=_LAYERS.index)
     return analysis
 
 
@@ -108,6 +119,7 @@ class _Sites(Observer):
                 conflicts.overlaps,
                 conflicts.newest_ordered,
                 rules_for(conflicts.earlier).verified and rules_for(later).verified,
+                undocumented_behaviour(conflicts.earlier, later, conflicts.pattern.queue, actor),
             )
         self._sites[key].count += len(conflicts.positions)
 
@@ -119,11 +131,12 @@ class _Sites(Observer):
 
 
 def _unverified_backends(queues: set[Queue]) -> list[Gap]:
+    backends = {queue.backend for queue in queues if queue.kind is QueueKind.BACKEND}
     return [
         Gap(
             "rules",
             f"the ordering rules of the {backend or 'unnamed'} backend are not verified, so "
             "findings that involve its transfers or frees are only possible",
         )
-        for backend in sorted({queue.backend for queue in queues} - BACKEND_RULES.keys())
+        for backend in sorted(backends - BACKEND_RULES.keys())
     ]

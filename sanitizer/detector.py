@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..tracer.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Mode, Operation, Queue
+from ..tracer.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Mode, Operation, Queue, QueueKind
 from .clocks import Clock, Mark, join
 from .order import Observer, Order
 from .overlaps import split_pageable
 from .rules import free_waits_for, rules_for
+from .streams import Streams
 
 
 class Pending(NamedTuple):
@@ -19,13 +20,19 @@ class Pending(NamedTuple):
 class Detector:
     def __init__(self, observer: Observer) -> None:
         self._order = Order(observer)
+        self._streams = Streams(self._order)
+        self._arrivals: tuple[EventId, list[Mark]] = (0, [])
         self._open_waits: dict[EventId | None, list[Mark]] = {}
         # An event that was never recorded has no mark, and orders nothing.
         self._gpu_events: dict[int | None, list[Mark]] = {}
         self._handlers: dict[Operation, Callable[[Event], None]] = {
             Operation.SYNCHRONIZE: self._enter_wait,
             Operation.EVENT_SYNCHRONIZE: self._enter_wait,
+            Operation.DEVICE_SYNCHRONIZE: self._enter_wait,
             Operation.WAIT_END: self._end_wait,
+            Operation.WAIT_FAILED: self._abandon_wait,
+            Operation.HOST_FUNCTION: self._call_back,
+            Operation.ALL_REDUCE: self._all_reduce,
             Operation.EVENT_RECORD: self._record,
             Operation.EVENT_WAIT: self._queue_waits,
             Operation.EVENT_FREE: self._forget,
@@ -33,6 +40,8 @@ class Detector:
         }
 
     def feed(self, event: Event) -> None:
+        if event.queue and event.queue.kind is not QueueKind.BACKEND:
+            self._streams.enter(event, event.queue)
         self._handlers.get(event.operation, self._work)(event)
 
     def pending(self) -> list[Pending]:
@@ -48,13 +57,34 @@ class Detector:
 
     def _enter_wait(self, event: Event) -> None:
         if event.queue:
-            self._open_waits[event.id] = [self._order.mark(event.queue, event)]
+            queues = self._streams.covered_by(event, event.queue)
+            self._open_waits[event.id] = [self._order.mark(queue, event) for queue in queues]
         else:
             self._open_waits[event.id] = self._gpu_events.get(event.gpu_event, [])
 
     def _end_wait(self, event: Event) -> None:
         for mark in self._open_waits.pop(event.related, ()):
             self._order.host_waits(mark, event)
+
+    def _abandon_wait(self, event: Event) -> None:
+        self._open_waits.pop(event.related, None)
+
+    def _call_back(self, event: Event) -> None:
+        """When the callback starts, the host is recorded as having waited for this place."""
+        self._work(event)
+        self._record(event)
+
+    def _all_reduce(self, event: Event) -> None:
+        """No part can finish before every queue has arrived at its own."""
+        if event.queue:
+            if event.related != self._arrivals[0]:
+                self._arrivals = (event.id, [])
+            arrival = self._order.mark(event.queue, event)
+            for other in self._arrivals[1]:
+                self._order.queue_waits(event.queue, other, event, "all-reduce")
+                self._order.queue_waits(other.queue, arrival, event, "all-reduce")
+            self._arrivals[1].append(arrival)
+        self._work(event)
 
     def _record(self, event: Event) -> None:
         marks = [self._order.mark(event.queue, event)] if event.queue else []
@@ -69,14 +99,18 @@ class Detector:
         self._gpu_events.pop(event.gpu_event, None)
 
     def _work(self, event: Event) -> None:
-        if event.queue and event.operation in QUEUED_WORK:
+        if event.queue and event.call:
+            self._streams.perform(event, event.queue, event.call)
+        elif event.queue and event.operation in QUEUED_WORK:
             self._submit(event, event.queue)
         elif event.footprint:
             self._order.run_on_host(event, event.footprint)
 
     def _free(self, event: Event) -> None:
         order = self._order
-        if order.pending and event.buffer and rules_for(event).free_waits:
+        if event.call and event.source_queue:
+            self._streams.wait_before_free(event, event.source_queue)
+        elif order.pending and event.buffer and rules_for(event).free_waits:
             for queue in order.queues():
                 if free_waits_for(event.buffer, queue):
                     order.drain(queue, event, "free")

@@ -93,8 +93,13 @@ class Order:
         for repeats in self.pending.sharing_a_buffer(footprint, actor):
             pattern, events = repeats.pattern, repeats.events
             newest = max(self._host.get(pattern.queue, 0), own.get(pattern.queue, 0))
-            if events[-1].id > newest and (overlaps := find_overlaps(pattern.footprint, footprint)):
-                positions = range(repeats.first_after(newest), len(events))
+            if events[-1].id <= newest:
+                continue
+            positions = range(repeats.first_after(newest), len(events))
+            # The parts of one graph, on its several streams, do not conflict with each other.
+            if actor and event.related and pattern.footprint is footprint:
+                positions = range(positions.start, repeats.first_after(event.related - 1))
+            if positions and (overlaps := find_overlaps(pattern.footprint, footprint)):
                 self._observer.conflicts(
                     Conflicts(pattern, events, positions, event, actor, footprint, overlaps, newest)
                 )

@@ -46,6 +46,9 @@ _KINDS = {
     (Mode.WRITE, Mode.WRITE): Kind.WRITE_AFTER_WRITE,
     (Mode.READ, Mode.FREE): Kind.USE_AFTER_FREE,
     (Mode.WRITE, Mode.FREE): Kind.USE_AFTER_FREE,
+    # A free in stream order can be the pending one.
+    (Mode.FREE, Mode.READ): Kind.USE_AFTER_FREE,
+    (Mode.FREE, Mode.WRITE): Kind.USE_AFTER_FREE,
 }
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..tracer.events import Buffer, Event, Memory, Operation, Queue
+from ..tracer.events import Buffer, Event, Memory, Operation, Queue, QueueKind
+from .runtime_rules import rule_is_settled
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ _CUDA = Rules(
     finishes_pageable_downloads=True,
 )
 
+_RUNTIME = Rules("runtime_rules.py: the CUDA or HIP calls that the backend made decide")
+
 BACKEND_RULES = {
     "CPU": _HOST,
     "CUDA": _CUDA,
@@ -47,6 +50,10 @@ def rules_for(event: Event) -> Rules:
     """The rules of the backend that carried the call out."""
     if event.operation in _NOT_A_BACKEND_CALL:
         return _HOST
+    if event.call:
+        return _RUNTIME if rule_is_settled(event) else CONTRACT
+    if event.queue and event.queue.kind is not QueueKind.BACKEND:
+        return _RUNTIME
     if queue := event.queue or event.source_queue:
         return BACKEND_RULES.get(queue.backend, CONTRACT)
     buffer = event.buffer

@@ -34,17 +34,38 @@ class Operation(StrEnum):
     EVENT_WAIT = "event_wait"
     QUEUE_NEW = "queue_new"
     QUEUE_FREE = "queue_free"
+    MEMCPY = "memcpy"
+    MEMCPY_ASYNC = "memcpy_async"
+    MEMCPY_PEER = "memcpy_peer"
+    MEMCPY_PEER_ASYNC = "memcpy_peer_async"
+    MEMSET = "memset"
+    MEMSET_ASYNC = "memset_async"
+    KERNEL_LAUNCH = "kernel_launch"
+    HOST_FUNCTION = "host_function"
+    ALL_REDUCE = "all_reduce"
+    GRAPH_REPLAY = "graph_replay"
+    GRAPH_REPLAY_END = "graph_replay_end"
+    DEVICE_SYNCHRONIZE = "device_synchronize"
+    WAIT_FAILED = "wait_failed"
+    BUFFER_ALLOC_ASYNC = "buffer_alloc_async"
+    BUFFER_FREE_ASYNC = "buffer_free_async"
 
 
-QUEUED_WORK = frozenset(
-    {
-        Operation.TENSOR_SET_ASYNC,
-        Operation.TENSOR_GET_ASYNC,
-        Operation.TENSOR_COPY_ASYNC,
-        Operation.GRAPH_LAUNCH,
-    }
-)
-"""The operations that are still pending when their call returns, if they name a queue."""
+QUEUED_WORK = frozenset(Operation) - {
+    Operation.SYNCHRONIZE,
+    Operation.EVENT_SYNCHRONIZE,
+    Operation.DEVICE_SYNCHRONIZE,
+    Operation.WAIT_END,
+    Operation.WAIT_FAILED,
+    Operation.EVENT_NEW,
+    Operation.EVENT_FREE,
+    Operation.EVENT_RECORD,
+    Operation.EVENT_WAIT,
+    Operation.QUEUE_NEW,
+    Operation.QUEUE_FREE,
+    Operation.GRAPH_REPLAY_END,
+}
+"""The operations that give a queue work, if they name one. The others only order it."""
 
 
 class Mode(StrEnum):
@@ -57,6 +78,32 @@ class Memory(StrEnum):
     DEVICE = "device"
     PINNED = "pinned"
     HOST = "host"
+    MANAGED = "managed"
+
+
+class Layer(StrEnum):
+    CUDA = "cuda"
+    HIP = "hip"
+
+
+class QueueKind(StrEnum):
+    BACKEND = "backend"
+    """A ggml backend. The others are a runtime's streams."""
+    LEGACY = "legacy"
+    BLOCKING = "blocking"
+    PER_THREAD = "per-thread"
+    NON_BLOCKING = "non-blocking"
+    BRANCH = "branch"
+    """A forked branch of a captured graph."""
+
+
+class Call(NamedTuple):
+    """A function of a GPU runtime."""
+
+    name: str
+    layer: Layer
+    operation: Operation
+    """What it does there. Its event's operation may say instead what ggml meant by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +112,7 @@ class Queue:
     name: str
     backend: str
     device: str
+    kind: QueueKind = QueueKind.BACKEND
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +127,8 @@ class Buffer:
     """None for the stand-in buffer of ordinary memory, whose offsets are addresses."""
     plain: bool = False
     """Whether ggml itself serves its transfers, with memcpy."""
+    pooled: bool = False
+    """Whether it was allocated in stream order."""
 
 
 class Access(NamedTuple):
@@ -117,8 +167,10 @@ class Event(NamedTuple):
     buffer: Buffer | None = None
     gpu_event: int | None = None
     related: EventId | None = None
-    """The entry of a wait that ends; for a store, an event that it came after."""
+    """The entry of a wait that ends; for a store, an event that it came after; for a later part
+    of work that runs on several queues, the first part."""
     stack: StackId | None = None
+    call: Call | None = None
 
 
 class Frame(NamedTuple):
@@ -141,6 +193,7 @@ class GapKind(StrEnum):
     """The gaps that bear on the verdict. A trace may hold others."""
 
     LOST = "lost"
+    DIED = "died"
     LAYOUT = "layout"
     UNOBSERVED = "unobserved"
     SIMULATION = "simulation"
@@ -156,7 +209,7 @@ class Process(NamedTuple):
     pid: int
     program: str
     finished: bool
-    """Whether it is known to have ended by itself, so that its last event is its last call."""
+    """Whether the recorder saw it exit, and so looked for direct stores up to its end."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +235,10 @@ class Run:
     told_to_stop: bool = False
     workload_failure: str | None = None
     invalid_indices: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_status) and not self.told_to_stop
 
 
 def describe_exit(status: int) -> str:

@@ -18,8 +18,8 @@ def explain_silence(program: str) -> str:
     if _gains_privileges(program):
         return f"{name} is set-user-ID or set-group-ID, so the loader ignores the recorder"
     return (
-        f"{name} made no call into a shared ggml library; "
-        f"if it has ggml linked in statically, {_REBUILD}"
+        f"{name} made no call into a shared ggml, CUDA or HIP library; "
+        f"if it has ggml linked in statically, {_REBUILD}; if cudart, with -cudart shared"
     )
 
 

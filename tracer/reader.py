@@ -10,6 +10,9 @@ from .errors import TraceError
 from .events import (
     Access,
     Buffer,
+    Call,
+    Layer,
+    QueueKind,
     Event,
     Footprint,
     Frame,
@@ -61,12 +64,15 @@ class Trace:
         """Every event with its process's id. A process's events are together and in order."""
         rows = self._query("SELECT id, name FROM operations")
         operations = {number: Operation(name) for number, name in rows}
+        rows = self._query("SELECT id, name, layer, operation_id FROM calls")
+        calls = {row[0]: Call(row[1], Layer(row[2]), operations[row[3]]) for row in rows}
         queues, buffers, footprint_of = self._queues, self._buffers, self._footprint
         rows = self._query(
             """SELECT process_id, id, operation_id, queue_id, footprint_id, source_queue_id,
-                      buffer_id, gpu_event, related_id, stack_id FROM events ORDER BY id"""
+                      buffer_id, gpu_event, related_id, stack_id, call_id FROM events ORDER BY id"""
         )
         for process, number, operation, queue, footprint, source, buffer, *references in rows:
+            gpu_event, related, stack, call = references
             event = Event(
                 number,
                 operations[operation],
@@ -74,7 +80,10 @@ class Trace:
                 footprint_of(footprint) if footprint else None,
                 queues[source] if source else None,
                 buffers[buffer] if buffer else None,
-                *references,
+                gpu_event,
+                related,
+                stack,
+                calls[call] if call else None,
             )
             yield process, event
 
@@ -91,17 +100,20 @@ class Trace:
 
     @cached_property
     def _queues(self) -> dict[int, Queue]:
-        rows = self._query("SELECT id, name, backend, device FROM queues")
-        return {row[0]: Queue(*row) for row in rows}
+        rows = self._query("SELECT id, name, backend, device, kind FROM queues")
+        return {
+            number: Queue(number, name, backend, device, QueueKind(kind))
+            for number, name, backend, device, kind in rows
+        }
 
     @cached_property
     def _buffers(self) -> dict[int, Buffer]:
         rows = self._query(
-            "SELECT id, name, backend, device, memory, usage, size, plain FROM buffers"
+            "SELECT id, name, backend, device, memory, usage, size, plain, pooled FROM buffers"
         )
         return {
-            number: Buffer(number, name, backend, device, Memory(memory), usage, size, bool(plain))
-            for number, name, backend, device, memory, usage, size, plain in rows
+            number: Buffer(number, name, backend, device, Memory(memory), *rest)
+            for number, name, backend, device, memory, *rest in rows
         }
 
     def _load_footprint(self, footprint: int) -> Footprint:

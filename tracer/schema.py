@@ -24,7 +24,7 @@ TABLES: dict[str, dict[str, type]] = {
     "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
     "gaps": {"id": int, "kind": str, "detail": str},
     "processes": {"id": int, "pid": int, "program": str, "finished": int},
-    "queues": {"id": int, "process_id": int, "name": str, "backend": str, "device": str},
+    "queues": {"id": int, "process_id": int, "name": str, "backend": str, "device": str, "kind": str},
     "buffers": {
         "id": int,
         "process_id": int,
@@ -35,6 +35,7 @@ TABLES: dict[str, dict[str, type]] = {
         "usage": str,
         "size": int,
         "plain": int,
+        "pooled": int,
         "allocation_id": int,
         "allocation_offset": int,
     },
@@ -62,6 +63,7 @@ TABLES: dict[str, dict[str, type]] = {
     },
     "stacks": {"id": int, "stack_id": int, "depth": int, "frame_id": int},
     "operations": {"id": int, "name": str},
+    "calls": {"id": int, "name": str, "layer": str, "operation_id": int},
     "events": {
         "id": int,
         "process_id": int,
@@ -76,6 +78,7 @@ TABLES: dict[str, dict[str, type]] = {
         "footprint_id": int,
         "stack_id": int,
         "related_id": int,
+        "call_id": int,
     },
 }
 
@@ -97,17 +100,19 @@ REFERENCES = {
     "queue_id": "queues",
     "source_queue_id": "queues",
     "related_id": "events",
+    "call_id": "calls",
 }
 
 VIEWS = {
     "event_log": """
         SELECT e.id AS event, p.pid, e.thread, e.time_ns, o.name AS operation, e.form,
                q.name AS queue, s.name AS source_queue, b.name AS buffer, e.gpu_event,
-               e.related_id AS related_event
+               e.related_id AS related_event, c.name AS call
         FROM events e
         JOIN processes p ON p.id = e.process_id
         JOIN operations o ON o.id = e.operation_id
         LEFT JOIN queues q ON q.id = e.queue_id
+        LEFT JOIN calls c ON c.id = e.call_id
         LEFT JOIN queues s ON s.id = e.source_queue_id
         LEFT JOIN buffers b ON b.id = e.buffer_id""",
     "access_log": """

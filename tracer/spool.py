@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .events import Gap, Memory, Mode
+from .events import Gap, Layer, Memory, Mode, QueueKind
 
 MAGIC = b"HZSPOOL\0"
 VERSION = 1
@@ -15,11 +15,15 @@ PROCESS_EXITED = 2
 USAGES = {0: "any", 1: "weights", 2: "compute"}
 MODES = tuple(Mode)
 MEMORIES = tuple(Memory)
+LAYERS = tuple(Layer)
+QUEUE_KINDS = tuple(QueueKind)
 
 _SEGMENT_HEADER = struct.Struct("<8sIIIIQQ")
 _RECORD_HEADER = struct.Struct("<II")
-_EVENT = struct.Struct("<QQQIIIIIIIHH")
-_BUFFER = struct.Struct("<IIQQB?B")
+_EVENT = struct.Struct("<QQQIIIIIIIHHI4x")
+_BUFFER = struct.Struct("<IIQQB??B")
+_QUEUE = struct.Struct("<IB")
+_CALL = struct.Struct("<IBH")
 _ACCESS = struct.Struct("<IQQB?b")
 _ID = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
@@ -43,10 +47,22 @@ class SpooledEvent(NamedTuple):
     gpu_event: int
     operation: int
     form: int
+    call: int
 
 
 class SpooledProcess(NamedTuple):
     path: str
+
+
+class SpooledModule(NamedTuple):
+    path: str
+
+
+class SpooledCall(NamedTuple):
+    id: int
+    name: str
+    layer: Layer
+    operation: int
 
 
 class SpooledQueue(NamedTuple):
@@ -54,6 +70,7 @@ class SpooledQueue(NamedTuple):
     name: str
     backend: str
     device: str
+    kind: QueueKind
 
 
 class SpooledBuffer(NamedTuple):
@@ -63,6 +80,7 @@ class SpooledBuffer(NamedTuple):
     size: int
     memory: Memory
     plain: bool
+    pooled: bool
     usage: str
     name: str
     backend: str
@@ -108,6 +126,8 @@ class SpooledFootprint(NamedTuple):
 Record = (
     SpooledEvent
     | SpooledProcess
+    | SpooledModule
+    | SpooledCall
     | SpooledQueue
     | SpooledBuffer
     | SpooledStack
@@ -144,15 +164,20 @@ class _Fields:
 
 
 def _read_queue(fields: _Fields) -> SpooledQueue:
-    return SpooledQueue(fields.numbers(_ID)[0], fields.text(), fields.text(), fields.text())
+    number, kind = fields.numbers(_QUEUE)
+    return SpooledQueue(number, fields.text(), fields.text(), fields.text(), QUEUE_KINDS[kind])
+
+
+def _read_call(fields: _Fields) -> SpooledCall:
+    number, layer, operation = fields.numbers(_CALL)
+    return SpooledCall(number, fields.text(), LAYERS[layer], operation)
 
 
 def _read_buffer(fields: _Fields) -> SpooledBuffer:
-    number, allocation, offset, size, memory, plain, usage = fields.numbers(_BUFFER)
+    number, allocation, offset, size, memory, plain, pooled, usage = fields.numbers(_BUFFER)
+    nature = MEMORIES[memory], plain, pooled, USAGES.get(usage, "any")
     names = fields.text(), fields.text(), fields.text()
-    return SpooledBuffer(
-        number, allocation, offset, size, MEMORIES[memory], plain, USAGES.get(usage, "any"), *names
-    )
+    return SpooledBuffer(number, allocation, offset, size, *nature, *names)
 
 
 def _read_stack(fields: _Fields) -> SpooledStack:
@@ -178,6 +203,8 @@ _DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
     5: _read_stack,
     6: lambda fields: SpooledFootprint(fields.numbers(_ID)[0], fields.rest()),
     7: lambda fields: Gap(fields.text(), fields.text()),
+    8: _read_call,
+    9: lambda fields: SpooledModule(fields.path()),
 }
 
 

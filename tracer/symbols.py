@@ -30,7 +30,7 @@ def resolve_frames(module: str, offsets: Iterable[int]) -> dict[int, Frame]:
     name = module_name(module)
     # A return address can be the first byte of the next function; the call is just before it.
     calls = sorted(offset - 1 for offset in offsets)
-    path = f"{home_directory()}{module[1:]}" if module.startswith("~/") else module
+    path = module_file(module)
     with open(path, "rb") as file:
         elf = ELFFile(file)
         exported = _functions_at(elf, ".dynsym", calls)
@@ -56,6 +56,10 @@ def resolve_frames(module: str, offsets: Iterable[int]) -> dict[int, Frame]:
             source.line or None,
         )
     return frames
+
+
+def module_file(module: str) -> str:
+    return f"{home_directory()}{module[1:]}" if module.startswith("~/") else module
 
 
 def module_name(module: str) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 from sqlite_utils import Database
 
 from .events import Frame, Gap, Memory, Operation, Run
-from .privacy import scrub
+from .privacy import public_name, scrub
 from .progress import Progress
+from .runtime_imports import unmodelled_imports
 from .schema import TABLES, create_indexes, create_schema
 from .spool import (
     Address,
@@ -19,16 +20,18 @@ from .spool import (
     Record,
     SpooledAccess,
     SpooledBuffer,
+    SpooledCall,
+    SpooledModule,
     SpooledEvent,
     SpooledFootprint,
     SpooledProcess,
     SpooledQueue,
     SpooledStack,
 )
-from .symbols import module_name, resolve_frames
+from .symbols import module_file, module_name, resolve_frames
 
 FORMS = (None, "2d", "n")
-ORDINARY_MEMORY = SpooledBuffer(0, 0, 0, 0, Memory.HOST, True, "any", "ordinary memory", "", "")
+ORDINARY_MEMORY = SpooledBuffer(0, 0, 0, 0, Memory.HOST, True, False, "any", "ordinary memory", "", "")
 
 
 class TraceWriter:
@@ -41,6 +44,8 @@ class TraceWriter:
         self._tensors: dict[str, int] = {}
         self._frames: dict[Address, int] = {}
         self._stacks: dict[tuple[Address, ...], int] = {}
+        self._calls: dict[tuple[str, str, int], int] = {}
+        self._checked_modules: set[str] = set()
         self._gaps: dict[Gap, None] = {}
         create_schema(self._database)
         self.insert("operations", enumerate(map(str, Operation), start=1))
@@ -55,10 +60,22 @@ class TraceWriter:
         return self._last_ids[kind]
 
     def add_gap(self, gap: Gap) -> None:
-        self._gaps[Gap(str(gap.kind), scrub(gap.detail))] = None
+        self._gaps[Gap(str(gap.kind), public_name(scrub(gap.detail)))] = None
 
     def tensor_id(self, name: str) -> int | None:
         return self._tensors.setdefault(name, len(self._tensors) + 1) if name else None
+
+    def call_id(self, call: SpooledCall) -> int:
+        key = (call.name, str(call.layer), call.operation)
+        return self._calls.setdefault(key, len(self._calls) + 1)
+
+    def check_imports(self, module: str) -> None:
+        if module in self._checked_modules:
+            return
+        self._checked_modules.add(module)
+        if names := unmodelled_imports(module_file(module)):
+            detail = f"{module_name(module)} can call functions that are not recorded: "
+            self.add_gap(Gap("interface", detail + ", ".join(names)))
 
     def stack_id(self, frames: tuple[Address, ...]) -> int:
         if frames not in self._stacks:
@@ -69,7 +86,10 @@ class TraceWriter:
 
     def finish(self, run: Run, progress: Progress) -> None:
         self._write_frames(progress)
-        self.insert("tensors", ((number, name) for name, number in self._tensors.items()))
+        self.insert(
+            "tensors", ((number, public_name(name)) for name, number in self._tensors.items())
+        )
+        self.insert("calls", ((number, *call) for call, number in self._calls.items()))
         self.insert("gaps", ((None, *gap) for gap in self._gaps))
         fields = asdict(run)
         if simulation := fields.pop("simulation"):
@@ -114,6 +134,7 @@ class ProcessWriter:
         self._events: list[tuple[Any, ...]] = []
         self._queues: dict[int, int | None] = {0: None}
         self._stacks: dict[int, int | None] = {0: None}
+        self._calls: dict[int, int | None] = {0: None}
         self._footprints: dict[int, int | None] = {0: None}
         self._known_footprints: dict[bytes, int] = {}
         self._buffers: dict[int, int] = defaultdict(lambda: trace.next_id("buffer"))
@@ -151,6 +172,7 @@ class ProcessWriter:
             self._footprints[event.footprint],
             self._stacks[event.stack],
             self._event_base + event.related if event.related else None,
+            self._calls[event.call],
         )
 
     def _define(self, record: Record) -> None:
@@ -163,7 +185,11 @@ class ProcessWriter:
                 self._define_buffer(record)
             case SpooledQueue() if record.id not in self._queues:
                 self._queues[record.id] = queue = self._trace.next_id("queue")
-                self._trace.insert("queues", [(queue, self.id, *record[1:])])
+                self._trace.insert("queues", [(queue, self.id, *(public_name(str(text)) for text in record[1:]))])
+            case SpooledCall():
+                self._calls[record.id] = self._trace.call_id(record)
+            case SpooledModule():
+                self._trace.check_imports(record.path)
             case SpooledProcess():
                 self.program = module_name(record.path)
             case Gap():
@@ -173,13 +199,14 @@ class ProcessWriter:
         row = (
             self._buffers[buffer.id],
             self.id,
-            buffer.name,
+            public_name(buffer.name),
             buffer.backend,
-            buffer.device,
+            public_name(buffer.device),
             str(buffer.memory),
             buffer.usage,
             buffer.size or None,
             buffer.plain,
+            buffer.pooled,
             self._buffers[buffer.allocation],
             buffer.allocation_offset,
         )

@@ -19,11 +19,13 @@ struct TrackedBuffer {
     const char* base = nullptr; // Made up by some backends, and then the same for every buffer.
     const char* host_base = nullptr; // Set when `base` is a device's second address for it.
     Memory memory = Memory::Device;
-    bool is_plain = false; // ggml itself serves its transfers, with memcpy.
     bool is_from_runtime = false;
     bool is_write_combined = false;
     bool is_pooled = false;   // Allocated in stream order.
     bool is_released = false; // Freed in stream order: work on other streams may still name it.
+    bool is_imported = false; // A device buffer that was made over host memory.
+    bool is_borrowed = false; // Its memory is someone else's to release.
+    bool is_plain = false;    // ggml itself serves its transfers, with memcpy.
     ggml::BufferType* type = nullptr;
     ggml::BufferUsage usage = ggml::BufferUsage::Any;
     std::string name;
