@@ -131,9 +131,11 @@ def test_plugins_are_found_in_a_folder_that_was_compiled_in(tmp_path):
 )
 def test_a_static_copy_is_not_seen_even_when_stripped(tmp_path, layer, texts, section, fix):
     copy = constant(tmp_path, *texts, section=section)
-    row = doctor(link(tmp_path / "program", "-s", copy, shared=False))[f"{layer} layer"]
+    rows = doctor(link(tmp_path / "program", "-s", copy, shared=False))
 
-    assert row.startswith("not seen in program, which links it statically") and fix in row
+    assert rows[f"{layer} layer"].startswith("not seen in program, which links it statically")
+    assert fix in rows[f"{layer} layer"]
+    assert rows["Verdict"] == "program cannot be recorded."
 
 
 def test_programs_that_the_recorder_cannot_enter(compiled, tmp_path):
@@ -212,6 +214,14 @@ def test_a_driver_that_fails_is_quoted(drivers):
 
     assert rows["CUDA GPUs"] == "unknown: the driver answered CUDA_ERROR_NOT_INITIALIZED"
     assert rows["HIP GPUs"] == "unknown: the driver answered hipErrorNotInitialized"
+
+
+def test_a_runtime_that_lacks_a_library_names_it(tmp_path):
+    gone = link(tmp_path / "gone/libgone.so.2", "-Wl,-soname,libgone.so.2")
+    link(tmp_path / "libamdhip64.so", gone)
+    rows = doctor(env={"PYTHONPATH": str(fetch_bindings()), "LD_LIBRARY_PATH": str(tmp_path)})
+
+    assert rows["HIP GPUs"].endswith("could not be loaded; it needs libgone.so.2")
 
 
 @pytest.mark.skipif(

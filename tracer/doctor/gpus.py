@@ -1,10 +1,12 @@
 """Asks the vendors' drivers about this machine's GPUs. Call these functions in a child."""
 
 import importlib
+import re
 from typing import Any, NamedTuple
 
 _NAME_SIZE = 256
 _NO_DEVICE = 100  # The same status in CUDA and in HIP.
+_MISSING_DEPENDENCY = re.compile(r"\b(lib(?!cuda\.|amdhip64\.)[\w.+-]+): cannot open")
 
 
 class Gpu(NamedTuple):
@@ -52,7 +54,8 @@ def _first_call(function: Any, *arguments: Any, absent: str) -> Any:
     try:
         return function(*arguments)
     except RuntimeError as error:
-        raise RuntimeError(absent) from error
+        needed = _MISSING_DEPENDENCY.search(str(error))
+        raise RuntimeError(f"{absent}; it needs {needed[1]}" if needed else absent) from error
 
 
 def _value(result: Any) -> Any:

@@ -153,13 +153,14 @@ def _race(devices: list[GgmlDevice]) -> str:
 def _verdict(program: Program) -> str:
     name = printable(os.path.basename(program.path))
     seen = [layer.name for layer in program.layers if layer.seen_in]
-    if program.obstacle:
+    has_static_copy = any(layer.static_in for layer in program.layers)
+    if program.obstacle or (has_static_copy and not seen):
         colour, verdict, detail = "red", "cannot be recorded", ""
     elif program.missing:
         colour, verdict, detail = "yellow", "cannot start here", _stand_in_hint(program, seen)
     elif not seen:
         colour, verdict, detail = "red", "links no shared ggml, CUDA or HIP", _LOADED_LATER
-    elif program.unmodelled or any(layer.static_in for layer in program.layers):
+    elif program.unmodelled or has_static_copy:
         colour, verdict, detail = "yellow", "can be recorded in part", f" ({', '.join(seen)})"
     else:
         colour, verdict, detail = "green", "can be recorded", f" ({', '.join(seen)})"
