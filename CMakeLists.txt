@@ -22,13 +22,17 @@ if(HAZARD_TRACE_WERROR)
 endif()
 
 # These libraries enter other people's processes: they need only glibc and export only their hooks.
-function(add_standalone_library name)
-  add_library(${name} MODULE ${ARGN})
+function(add_library_exporting exports name)
+  add_library(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE
     -pthread -static-libstdc++ -static-libgcc
-    "LINKER:--version-script=${NATIVE}/exports.map" LINKER:--gc-sections,-z,defs,-z,now)
+    "LINKER:--version-script=${exports}" LINKER:--gc-sections,-z,defs,-z,now)
   install(TARGETS ${name} DESTINATION hazard_trace/tracer/lib)
+endfunction()
+
+function(add_standalone_library name)
+  add_library_exporting(${NATIVE}/exports.map ${name} MODULE ${ARGN})
 endfunction()
 
 file(GLOB COMMON CONFIGURE_DEPENDS ${NATIVE}/common/*.cpp)
@@ -39,3 +43,5 @@ add_library(common OBJECT ${COMMON})
 add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)
+
+add_subdirectory(${NATIVE}/standin)

@@ -7,7 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +26,7 @@ _BUILD_STRINGS = {
     8646: "cpu_mkl_h0393721_0",
     9222: "cpu_mkl_h261e0c4_0",
 }
+_CUDA_BUILD_STRINGS = {7700: "cuda130_he6c2680_0", 7880: "cuda129_heccb243_0"}
 _RUNTIME = ["libstdcxx", "libgcc", "libgomp", "libvulkan-loader", "libcurl", "openssl"]
 
 # The builds link MKL, 930 MB of it, for a BLAS backend that a simulation hides. This satisfies
@@ -51,9 +52,19 @@ def fetch_build(number: int) -> Path:
     prefix = cache_directory() / f"b{number}"
     with filled_once(prefix) as is_new:
         if is_new:
-            asyncio.run(_install(number, prefix))
+            install_packages([f"llama.cpp =={number} {_BUILD_STRINGS[number]}"], prefix, _RUNTIME)
             for version in (2, 3):
                 _write_mkl_stub(prefix / "lib" / f"libmkl_rt.so.{version}")
+    return prefix
+
+
+def fetch_cuda_build(number: int) -> Path:
+    """The same for a CUDA build. It comes without CUDA, so it needs `--simulate cuda`."""
+    prefix = cache_directory() / f"b{number}-cuda"
+    with filled_once(prefix) as is_new:
+        if is_new:
+            spec = f"llama.cpp =={number} {_CUDA_BUILD_STRINGS[number]}"
+            install_packages([spec], prefix, _RUNTIME)
     return prefix
 
 
@@ -72,13 +83,20 @@ def filled_once(prefix: Path) -> Iterator[bool]:
         (prefix / "complete").touch()
 
 
-async def _install(number: int, prefix: Path) -> None:
+def install_packages(alone: Sequence[str], prefix: Path, solved: Sequence[str] = ()) -> None:
+    """Installs the packages in `alone` without their dependencies, those in `solved` with them."""
+    asyncio.run(_install(alone, prefix, solved))
+
+
+async def _install(alone: Sequence[str], prefix: Path, solved: Sequence[str]) -> None:
     gateway = Gateway()
     channels = ["conda-forge"]
-    spec = f"llama.cpp =={number} {_BUILD_STRINGS[number]}"
-    found = await gateway.query(channels, ["linux-64"], [spec], recursive=False)
-    runtime = await solve(channels, _RUNTIME, gateway, virtual_packages=VirtualPackage.detect())
-    await install([*runtime, found[0][0]], prefix, show_progress=False)
+    packages = await solve(channels, solved, gateway, virtual_packages=VirtualPackage.detect())
+    for spec in alone:
+        found = await gateway.query(channels, ["linux-64", "noarch"], [spec], recursive=False)
+        builds = [build for platform_builds in found for build in platform_builds]
+        packages.append(max(builds, key=lambda build: (build.version, build.build_number)))
+    await install(packages, prefix, show_progress=False)
 
 
 def _write_mkl_stub(path: Path) -> None:

@@ -21,7 +21,7 @@ from .linkage import explain_silence
 from .manifest import Manifest
 from .privacy import home_directory, public_command, public_environment
 from .progress import SILENT, Progress
-from .simulation import simulator_environment
+from .simulation import begin_notes, simulator_environment, simulator_libraries
 from .supervisor import supervise
 from .workload import Workload
 
@@ -35,15 +35,18 @@ def record(
 ) -> Path:
     """Runs `command` to its end and returns the trace's path. Call it on the main thread."""
     program = _find_program(command[0])
-    libraries = [native_library("recorder"), *([native_library("simulator")] if simulation else [])]
+    simulator = simulator_libraries(simulation)
+    libraries = [native_library("recorder"), *simulator.preload]
     if output is not None:
         check_destination(output)
     output, spool = _make_spool(output, command[0])
     manifest = Manifest(_describe_run(command, simulation, workload), explain_silence(program))
     try:
         manifest.save(spool)
-        with _preloadable(libraries) as preload:
-            environment = _environment(preload, spool, simulation)
+        if simulation:
+            begin_notes(simulation, spool)
+        with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
+            environment = _environment(preload, audit, spool, simulation)
             outcome = supervise(program, command, environment, workload, progress)
     except LaunchError:
         shutil.rmtree(spool)
@@ -123,11 +126,14 @@ def _preloadable(libraries: list[Path]) -> Iterator[list[Path]]:
         yield links
 
 
-def _environment(preload: list[Path], spool: Path, simulation: Simulation | None) -> dict[str, str]:
+def _environment(
+    preload: list[Path], audit: list[Path], spool: Path, simulation: Simulation | None
+) -> dict[str, str]:
     environment = dict(os.environ)
-    # The user's own come first: a sanitizer's runtime insists on it.
-    libraries = [environment.get("LD_PRELOAD", ""), *map(str, preload)]
-    environment["LD_PRELOAD"] = ":".join(filter(None, libraries))
+    for variable, ours in (("LD_PRELOAD", preload), ("LD_AUDIT", audit)):
+        # The user's own come first: a sanitizer's runtime insists on it.
+        if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
+            environment[variable] = libraries
     environment["HAZARD_TRACE_SPOOL"] = str(spool)
     environment["HAZARD_TRACE_HOME"] = home_directory()
     if simulation:

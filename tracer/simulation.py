@@ -1,18 +1,47 @@
-"""The launcher's side of the simulated GPUs."""
+"""The launcher's side of the simulated GPUs and the stand-in runtimes."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from .events import Gap, GapKind, Simulation
+from .libraries import native_library
 
 ASSUMPTIONS = {
     "discrete": "orders work as ggml-cuda does, and computes only from its own memory",
     "integrated": "orders work as ggml-cuda does, and computes straight from pinned host memory",
+    "cuda": "stands in for the CUDA runtime: it performs copies and skips kernels",
+    "hip": "stands in for the HIP runtime on a discrete GPU: it performs copies and skips kernels",
+    "hip-apu": "stands in for the HIP runtime on an APU: it performs copies and skips kernels",
 }
 SCHEDULES = ("eager", "late", "random")
 MAX_DEVICES = 15  # ggml's scheduler takes 16 backends, and one is the CPU.
 
 _NOTES_FILE = "simulator.notes"
+_STANDIN_RUNTIMES = {"cuda": "CUDA", "hip": "HIP", "hip-apu": "HIP"}
+
+
+@dataclass(frozen=True)
+class SimulatorLibraries:
+    preload: list[Path]
+    """They go after the recorder, whose hooks forward to them."""
+    audit: list[Path]
+
+
+def simulator_libraries(simulation: Simulation | None) -> SimulatorLibraries:
+    if simulation is None:
+        return SimulatorLibraries([], [])
+    if runtime := _STANDIN_RUNTIMES.get(simulation.device):
+        standin = native_library(f"standin_{runtime.lower()}")
+        # Each has the SONAME of a real library, so the loader looks no further for that one.
+        placeholders = sorted(standin.parent.glob(f"{standin.stem}_*.so"))
+        return SimulatorLibraries([standin, *placeholders], [native_library("standin_audit")])
+    return SimulatorLibraries([native_library("simulator")], [])
+
+
+def begin_notes(simulation: Simulation, spool: Path) -> None:
+    """Names the stand-in, for the case that the program never loads it."""
+    if runtime := _STANDIN_RUNTIMES.get(simulation.device):
+        (spool / _NOTES_FILE).write_text(f"standin {runtime}\n")
 
 
 def simulator_environment(simulation: Simulation, spool: Path) -> dict[str, str]:
@@ -33,14 +62,23 @@ class SimulatorNotes:
     used: bool = False
     failure: str = ""
     invalid_indices: int = 0
+    standin: str = ""
+    """The runtime that is stood in for, if any."""
+    unsupported: str = ""
+    """The call that stopped the program."""
 
     def gaps(self, saw_ggml: bool) -> list[Gap]:
+        if self.unsupported:
+            reason = f"the stand-in {self.standin} runtime does not support {self.unsupported}"
+            return [Gap(GapKind.SIMULATION, f"--simulate stopped the program: {reason}")]
         if self.failure:
             reason = self.failure
         elif self.used:
             return []
         elif self.installed:
             reason = "the program gave the simulated GPU no work; with llama.cpp, pass -ngl 99"
+        elif self.standin:
+            reason = f"it needs a program that calls the {self.standin} runtime as a shared library"
         elif saw_ggml:
             reason = (
                 "the program never asked ggml's registry for a device while it held a CPU backend"
@@ -59,6 +97,10 @@ def read_notes(spool: Path) -> SimulatorNotes:
         notes.used |= kind == "used"
         if kind == "failed":
             notes.failure = detail
+        elif kind == "standin":
+            notes.standin = detail
+        elif kind == "unsupported":
+            notes.unsupported = detail
         elif kind == "invalid-indices" and detail.isdecimal():
             notes.invalid_indices += int(detail)
     return notes

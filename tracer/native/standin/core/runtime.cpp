@@ -1,0 +1,77 @@
+#include "standin/core/runtime.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "simulator/notes.h"
+
+namespace hazard::standin {
+namespace {
+
+constexpr std::uintptr_t kLegacyHandle = 1;
+constexpr std::uintptr_t kPerThreadHandle = 2;
+
+std::string_view variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+simulator::Schedule read_schedule() {
+    const std::string_view name = variable("HAZARD_TRACE_SCHEDULE");
+    if (name == "late") {
+        return simulator::Schedule::Late;
+    }
+    return name == "random" ? simulator::Schedule::Random : simulator::Schedule::Eager;
+}
+
+bool means_per_thread(std::uintptr_t handle) {
+    if (handle == kLegacyHandle) {
+        return this_thread.per_thread == PerThread::NullAndLegacy;
+    }
+    return handle == kPerThreadHandle || this_thread.per_thread != PerThread::Explicit;
+}
+
+} // namespace
+
+thread_local ThreadState this_thread{};
+
+Runtime::Runtime()
+    : devices(std::clamp(std::atoi(variable("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
+      integrated(variable("HAZARD_TRACE_SIMULATE") == "hip-apu"),
+      streams(devices, read_schedule(),
+              std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
+    simulator::note("installed");
+}
+
+Stream& Runtime::stream(Handle handle) {
+    const auto number = reinterpret_cast<std::uintptr_t>(handle);
+    if (number > kPerThreadHandle) {
+        return streams.named(handle);
+    }
+    if (!means_per_thread(number)) {
+        return streams.legacy(this_thread.device);
+    }
+    Stream*& own = this_thread.streams[this_thread.device];
+    if (own == nullptr) {
+        own = &streams.open(this_thread.device, true);
+    }
+    return *own;
+}
+
+void Runtime::check_device(int device) const {
+    require(0 <= device && device < devices, Status::InvalidDevice);
+}
+
+void* Runtime::allocate_on_device(MemoryKind kind, std::size_t size) {
+    const std::size_t used = std::min(memory.bytes_on(this_thread.device), kDeviceMemory);
+    require(size <= kDeviceMemory - used, Status::OutOfMemory);
+    return memory.allocate(kind, this_thread.device, size);
+}
+
+Runtime& the_runtime() {
+    static Runtime* const runtime = new Runtime;
+    return *runtime;
+}
+
+} // namespace hazard::standin

@@ -1,0 +1,46 @@
+// Streams and events, and the order that they put work in.
+#pragma once
+
+#include "standin/core/handles.h"
+#include "standin/core/work.h"
+
+namespace hazard::standin {
+
+class Streams {
+  public:
+    Streams(int devices, simulator::Schedule schedule, std::uint64_t seed);
+
+    Stream& open(int device, bool blocking, int priority = 0);
+    void close(Stream& stream);
+    Stream& named(Handle handle) const;
+    Stream& legacy(int device) const { return *streams_[static_cast<std::size_t>(device)]; }
+    bool is_legacy(const Stream& stream) const { return &stream == &legacy(stream.device); }
+
+    // On a capturing stream, these add to the graph instead.
+    void submit(Stream& stream, Work work);
+    void record(Stream& stream, const std::shared_ptr<Event>& event, bool external);
+    void wait(Stream& stream, const std::shared_ptr<Event>& event, bool external);
+
+    void launch(Stream& stream, Executable& executable);
+
+    void synchronize(Stream& stream);
+    void synchronize(Event& event);
+    void synchronize_device(int device);
+    void finish_everything() { scheduler_.wait_for_all(); }
+    Status query(Stream& stream);
+    Status query(Event& event);
+
+  private:
+    void follow(const Stream& stream, const simulator::Mark& mark);
+    void follow_implicitly(const Stream& stream);
+    void enqueue(const Stream& stream, const Work& work);
+    simulator::Mark end_for_host(Stream& stream);
+    Status poll(const simulator::Mark& mark, bool& refused);
+
+    simulator::Scheduler scheduler_;
+    // The legacy streams come first, one for each device.
+    std::vector<std::unique_ptr<Stream>> streams_;
+    bool used_ = false;
+};
+
+} // namespace hazard::standin

@@ -1,0 +1,90 @@
+#include "standin/loader/dynamic_section.h"
+
+namespace hazard::standin {
+namespace {
+
+constexpr unsigned kVersionIndexMask = 0x7fff;
+
+template <class Next, class Entry> const Next* step(const Entry* entry, std::size_t bytes) {
+    const char* next = reinterpret_cast<const char*>(entry) + bytes;
+    return bytes != 0 ? reinterpret_cast<const Next*>(next) : nullptr;
+}
+
+} // namespace
+
+ElfW(Xword) DynamicSection::value(ElfW(Sxword) tag) const {
+    for (const ElfW(Dyn)* entry = entries_; entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == tag) {
+            return entry->d_un.d_val;
+        }
+    }
+    return 0;
+}
+
+// The loader makes some of the addresses absolute, in some objects.
+template <class Entry> Entry* DynamicSection::table(ElfW(Sxword) tag) const {
+    const ElfW(Addr) address = value(tag);
+    return reinterpret_cast<Entry*>(address != 0 && address < base_ ? base_ + address : address);
+}
+
+std::vector<std::string_view> DynamicSection::needed() const {
+    std::vector<std::string_view> names;
+    for (const ElfW(Dyn)* entry = entries_; entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == DT_NEEDED) {
+            names.emplace_back(table<char>(DT_STRTAB) + entry->d_un.d_val);
+        }
+    }
+    return names;
+}
+
+std::vector<Import> DynamicSection::imports() const {
+    std::map<unsigned, std::string_view> libraries = libraries_by_version();
+    const auto* versions = table<ElfW(Half)>(DT_VERSYM);
+    std::vector<Import> found;
+    for (const std::size_t index : relocated_symbols()) {
+        Symbol& symbol = table<Symbol>(DT_SYMTAB)[index];
+        if (symbol.st_shndx == SHN_UNDEF && symbol.st_name != 0) {
+            const unsigned version = versions != nullptr ? versions[index] & kVersionIndexMask : 0;
+            found.push_back({&symbol, table<char>(DT_STRTAB) + symbol.st_name, libraries[version]});
+        }
+    }
+    return found;
+}
+
+std::set<std::string_view> DynamicSection::exports() const {
+    const std::size_t count = table<Elf_Symndx>(DT_HASH)[1];
+    std::set<std::string_view> names;
+    for (std::size_t index = 0; index < count; ++index) {
+        const Symbol& symbol = table<Symbol>(DT_SYMTAB)[index];
+        if (symbol.st_shndx != SHN_UNDEF) {
+            names.emplace(table<char>(DT_STRTAB) + symbol.st_name);
+        }
+    }
+    return names;
+}
+
+std::set<std::size_t> DynamicSection::relocated_symbols() const {
+    std::set<std::size_t> indices;
+    for (const auto& [start, size] : {std::pair{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}}) {
+        const auto* relocations = table<ElfW(Rela)>(start);
+        const std::size_t count = value(size) / sizeof(*relocations);
+        for (std::size_t index = 0; index < count; ++index) {
+            indices.insert(ELF64_R_SYM(relocations[index].r_info));
+        }
+    }
+    return indices;
+}
+
+std::map<unsigned, std::string_view> DynamicSection::libraries_by_version() const {
+    std::map<unsigned, std::string_view> libraries;
+    for (const auto* library = table<const ElfW(Verneed)>(DT_VERNEED); library != nullptr;
+         library = step<ElfW(Verneed)>(library, library->vn_next)) {
+        for (const auto* version = step<ElfW(Vernaux)>(library, library->vn_aux);
+             version != nullptr; version = step<ElfW(Vernaux)>(version, version->vna_next)) {
+            libraries[version->vna_other] = table<char>(DT_STRTAB) + library->vn_file;
+        }
+    }
+    return libraries;
+}
+
+} // namespace hazard::standin
