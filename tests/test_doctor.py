@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from hazard_trace.tracer.libraries import native_library
+from hazard_trace.tracer.events import Simulation
+from hazard_trace.tracer.simulation import simulator_libraries
+from llama_builds import fetch_cuda_build
 from support.builds import LAYOUTS, NEWEST
 from support.doctor import doctor, fetch_bindings, run_doctor
 from support.importer import link
@@ -16,7 +18,8 @@ SHARED = ("-shared", "-fPIC")
 
 
 def simulating(device):
-    return {"LD_PRELOAD": str(native_library("simulator")), "HAZARD_TRACE_SIMULATE": device}
+    libraries = simulator_libraries(Simulation(device, 1, "eager", 0)).preload
+    return {"LD_PRELOAD": ":".join(map(str, libraries)), "HAZARD_TRACE_SIMULATE": device}
 
 
 def test_a_packaged_build_can_be_recorded_and_is_told_how_to_get_source_lines(build):
@@ -57,6 +60,14 @@ def test_a_gpu_that_refuses_its_pinned_buffer_type_does_not(build):
 
     assert rows["ggml GPUs"].endswith("does not compute from pinned host memory (SIM_Host)")
     assert rows["Input race"].startswith("not here")
+
+
+def test_the_real_cuda_backend_is_recorded_and_gives_its_own_answer():
+    rows = doctor(fetch_cuda_build(7880) / "bin/llama-server", env=simulating("cuda"))
+
+    assert rows["Verdict"] == "llama-server can be recorded (ggml, cuda)."
+    assert rows["cuda layer"] == "recorded in libggml-cuda.so.0"
+    assert rows["ggml GPUs"].endswith("does not compute from pinned host memory (CUDA_Host)")
 
 
 @pytest.mark.parametrize("build", [5649], indirect=True)

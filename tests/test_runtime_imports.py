@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from hazard_trace.tracer.doctor.binary import read_binary
 from hazard_trace.tracer.harmless_calls import is_harmless
 from hazard_trace.tracer.runtime_imports import hooked, unmodelled, unmodelled_imports
+from llama_builds import fetch_cuda_build
 from support import upstream
 from support.importer import link
 
@@ -66,6 +68,14 @@ def test_what_the_recorder_hooks_is_not_listed(tmp_path):
 
     assert not any(map(is_harmless, names))
     assert unmodelled_imports(str(link(tmp_path / "libhooked.so", imports=names))) == []
+
+
+@pytest.mark.parametrize("number", [7700, 7880])
+def test_the_real_cuda_backend_has_none(number):
+    backend = str(fetch_cuda_build(number) / "lib/libggml-cuda.so")
+
+    assert "cudaGraphLaunch" in read_binary(backend).imports
+    assert unmodelled_imports(backend) == []
 
 
 def test_a_file_without_section_headers_is_read(program, tmp_path):
