@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from llama_builds import cache_directory, filled_once, install_packages
-from support.builds import PROGRAMS, compile_program
+from llama_builds import cache_directory, fetch_cuda_build, filled_once, install_packages
+from support.builds import PROGRAMS, Build, compile_program
 
 TOOLKITS = ["cuda12", "cuda13", "hip"]
 
@@ -88,6 +88,19 @@ def toolkit(name: str) -> Toolkit:
 
 def nvcc(source: str | Path, output: Path, *flags: str) -> Path:
     return toolkit("cuda13").nvcc(source, output, *flags)
+
+
+def hip_backend(build: Build, folder: Path) -> Path:
+    """Builds hip_backend.cpp for the newest llama.cpp. Load it with `with_library`."""
+    headers = [f"-I{one}" for one in build.headers]
+    ggml = [f"-L{build.libraries}", f"-Wl,-rpath,{build.libraries}", "-lggml", "-lggml-base"]
+    output = folder / "libhip_backend.so"
+    return toolkit("hip").compile("hip_backend.cpp", output, "-shared", "-fPIC", *headers, *ggml)
+
+
+def cuda_build(number: int) -> Build:
+    prefix = fetch_cuda_build(number)
+    return Build(number, prefix / "bin", prefix / "lib", (prefix / "include",))
 
 
 def _cuda_specs(name: str, parts: list[str]) -> list[str]:
