@@ -34,7 +34,9 @@ def actors(finding: Finding) -> tuple[str, str]:
 def summary(finding: Finding) -> str:
     earlier, later = actors(finding)
     was_freed = finding.overlaps[0].earlier.mode is Mode.FREE
-    deed = (_USED_AFTER_FREE if was_freed else _DEEDS[finding.kind]).format(what=_victim(finding), earlier=earlier)
+    deed = (_USED_AFTER_FREE if was_freed else _DEEDS[finding.kind]).format(
+        what=_victim(finding), earlier=earlier
+    )
     subject = later[0].upper() + later[1:] if later.startswith(("the ", "another ")) else later
     return f"{subject} {deed}."
 
@@ -62,7 +64,9 @@ def _remedies(site: Site) -> tuple[str, ...]:
     call = site.earlier.event.call
     if call is None or any(map(is_ggml, site.earlier.stack)):
         return "ggml_backend_synchronize", "ggml_backend_event_record", "ggml_backend_event_wait"
-    return tuple(call.layer + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))
+    return tuple(
+        call.layer + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent")
+    )
 
 
 def _overwrites_inputs(finding: Finding) -> bool:

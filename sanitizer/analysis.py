@@ -6,7 +6,17 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ..tracer.events import QUEUED_WORK, Event, EventId, Gap, Operation, Queue, QueueKind, Run, Stack
+from ..tracer.events import (
+    QUEUED_WORK,
+    Event,
+    EventId,
+    Gap,
+    Operation,
+    Queue,
+    QueueKind,
+    Run,
+    Stack,
+)
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
 from .detector import Detector, Pending

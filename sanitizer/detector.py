@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..tracer.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Mode, Operation, Queue, QueueKind
+from ..tracer.events import (
+    NO_ACCESSES,
+    QUEUED_WORK,
+    Event,
+    EventId,
+    Mode,
+    Operation,
+    Queue,
+    QueueKind,
+)
 from .clocks import Clock, Mark, join
 from .order import Observer, Order
 from .overlaps import split_pageable

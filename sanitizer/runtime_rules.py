@@ -60,11 +60,15 @@ def _pending(what: str) -> Rule:
 
 
 RULES = {
-    "legacy-stream": _alike("the legacy stream and a device's blocking streams wait for each other"),
+    "legacy-stream": _alike(
+        "the legacy stream and a device's blocking streams wait for each other"
+    ),
     "non-blocking-stream": _alike("a non-blocking stream is not ordered with the legacy stream"),
     "per-thread-stream": _alike("each thread has a blocking stream of its own on each device"),
     "default-handle": _alike("stream 0 is the legacy stream, or in a per-thread variant that one"),
-    "stream-synchronize": _alike("it waits for that stream; on the legacy one, for blocking ones too"),
+    "stream-synchronize": _alike(
+        "it waits for that stream; on the legacy one, for blocking ones too"
+    ),
     "device-synchronize": _alike("it waits for the streams of the current device only"),
     "stream-destroy": Rule(
         Behaviour("destroying a stream waits for nothing", True),

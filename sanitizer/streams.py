@@ -49,7 +49,9 @@ class Streams:
             device.legacy = stream
         takes_a_place = event.operation in _TAKES_A_PLACE
         # HIP holds back only the legacy stream, and through it the work of the blocking ones.
-        is_held_back = stream.kind is QueueKind.LEGACY or (stream.kind in _BLOCKING and takes_a_place)
+        is_held_back = stream.kind is QueueKind.LEGACY or (
+            stream.kind in _BLOCKING and takes_a_place
+        )
         if device.peer_copy and (is_held_back or stream.backend == Layer.CUDA):
             order.queue_waits(stream, device.peer_copy, event, "peer-copy")
         if takes_a_place and stream.kind is QueueKind.LEGACY:
@@ -74,9 +76,13 @@ class Streams:
             case Operation.GRAPH_REPLAY_END if on_cuda:
                 self._last_launches[event.gpu_event] = order.mark(stream, event)
             case Operation.GRAPH_REPLAY if event.gpu_event in self._last_launches:
-                order.queue_waits(stream, self._last_launches[event.gpu_event], event, "graph-launch")
+                order.queue_waits(
+                    stream, self._last_launches[event.gpu_event], event, "graph-launch"
+                )
                 order.submit(event, stream, footprint)
-            case Operation.BUFFER_FREE_ASYNC if not on_cuda and event.buffer and not event.buffer.pooled:
+            case Operation.BUFFER_FREE_ASYNC if (
+                not on_cuda and event.buffer and not event.buffer.pooled
+            ):
                 self.wait_before_free(event, stream)
                 order.run_on_host(event, footprint)
             case _ if call.operation is Operation.MEMCPY_PEER:
@@ -112,7 +118,9 @@ class Streams:
         if on_return is OnReturn.COMPLETE:
             order.drain(stream, event, rule)
 
-    def _copy_to_peer(self, event: Event, stream: Queue, footprint: Footprint, on_cuda: bool) -> None:
+    def _copy_to_peer(
+        self, event: Event, stream: Queue, footprint: Footprint, on_cuda: bool
+    ) -> None:
         order = self._order
         sides = (one for one in footprint.accesses if on_cuda or one.mode is Mode.WRITE)
         names = dict.fromkeys([stream.device, *(one.buffer.device for one in sides)])

@@ -24,7 +24,14 @@ TABLES: dict[str, dict[str, type]] = {
     "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
     "gaps": {"id": int, "kind": str, "detail": str},
     "processes": {"id": int, "pid": int, "program": str, "finished": int},
-    "queues": {"id": int, "process_id": int, "name": str, "backend": str, "device": str, "kind": str},
+    "queues": {
+        "id": int,
+        "process_id": int,
+        "name": str,
+        "backend": str,
+        "device": str,
+        "kind": str,
+    },
     "buffers": {
         "id": int,
         "process_id": int,

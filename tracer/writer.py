@@ -21,9 +21,9 @@ from .spool import (
     SpooledAccess,
     SpooledBuffer,
     SpooledCall,
-    SpooledModule,
     SpooledEvent,
     SpooledFootprint,
+    SpooledModule,
     SpooledProcess,
     SpooledQueue,
     SpooledStack,
@@ -31,7 +31,9 @@ from .spool import (
 from .symbols import module_file, module_name, resolve_frames
 
 FORMS = (None, "2d", "n")
-ORDINARY_MEMORY = SpooledBuffer(0, 0, 0, 0, Memory.HOST, True, False, "any", "ordinary memory", "", "")
+ORDINARY_MEMORY = SpooledBuffer(
+    0, 0, 0, 0, Memory.HOST, True, False, "any", "ordinary memory", "", ""
+)
 
 
 class TraceWriter:
@@ -185,7 +187,9 @@ class ProcessWriter:
                 self._define_buffer(record)
             case SpooledQueue() if record.id not in self._queues:
                 self._queues[record.id] = queue = self._trace.next_id("queue")
-                self._trace.insert("queues", [(queue, self.id, *(public_name(str(text)) for text in record[1:]))])
+                self._trace.insert(
+                    "queues", [(queue, self.id, *(public_name(str(text)) for text in record[1:]))]
+                )
             case SpooledCall():
                 self._calls[record.id] = self._trace.call_id(record)
             case SpooledModule():

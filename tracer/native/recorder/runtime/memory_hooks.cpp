@@ -112,7 +112,8 @@ void allocate_async_from_pool(RuntimeCall& call) {
 void register_memory(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         if (!recorder.buffers.pin(call.pointer<char>(0))) {
-            TrackedBuffer pinned = describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
+            TrackedBuffer pinned =
+                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
             pinned.is_borrowed = true;
             add(recorder, call, pinned);
         }
