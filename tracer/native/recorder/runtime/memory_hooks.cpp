@@ -2,11 +2,10 @@
 #include <optional>
 
 #include "recorder/runtime/hooks.h"
+#include "recorder/runtime/structs.h"
 
 namespace hazard::runtime {
 namespace {
-
-constexpr int kWriteCombinedFlag = 4;
 
 TrackedBuffer describe(const RuntimeCall& call, const char* base, std::size_t size, Memory memory) {
     TrackedBuffer allocation;

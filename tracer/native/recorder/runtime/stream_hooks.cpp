@@ -1,13 +1,11 @@
 // Devices, streams and events.
 #include "recorder/meaning.h"
 #include "recorder/runtime/hooks.h"
+#include "recorder/runtime/structs.h"
 #include "recorder/runtime/work.h"
 
 namespace hazard::runtime {
 namespace {
-
-constexpr int kNonBlockingFlag = 1;
-constexpr int kExternalFlag = 1;
 
 Wait enter_stream_wait(Recorder& recorder, const RuntimeCall& call) {
     const Queue& stream = call.stream(recorder, call.words[0]);

@@ -1,10 +1,14 @@
-// The arguments of 3D transfers and configured launches. CUDA and HIP lay them out alike, and
+// The flags and structs of the runtimes that are read. CUDA and HIP have them alike, and
 // tests/programs/runtime_abi_check.cpp compares them with the headers.
 #pragma once
 
 #include <cstddef>
 
 namespace hazard::runtime {
+
+constexpr int kNonBlockingFlag = 1;
+constexpr int kExternalFlag = 1;
+constexpr int kWriteCombinedFlag = 4;
 
 enum class CopyKind : int { HostToHost, HostToDevice, DeviceToHost, DeviceToDevice, Inferred };
 
