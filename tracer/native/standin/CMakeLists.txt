@@ -4,7 +4,8 @@ file(GLOB CORE CONFIGURE_DEPENDS core/*.cpp)
 file(GLOB API CONFIGURE_DEPENDS api/*.cpp)
 
 add_library(standin_base OBJECT loader/dynamic_section.cpp ${NATIVE}/simulator/notes.cpp)
-add_library(standin_core OBJECT ${CORE} ${NATIVE}/simulator/scheduler.cpp)
+add_library(standin_core OBJECT
+  ${CORE} ${NATIVE}/common/symbols.cpp ${NATIVE}/simulator/scheduler.cpp)
 add_library_exporting(${EXPORTS} hazard_standin_audit MODULE
   loader/audit.cpp $<TARGET_OBJECTS:standin_base>)
 
@@ -13,6 +14,7 @@ foreach(vendor cuda hip)
     ${API} $<TARGET_OBJECTS:standin_core> $<TARGET_OBJECTS:standin_base>)
   # The audit module counts the stand-in's symbols through DT_HASH.
   target_link_options(hazard_standin_${vendor} PRIVATE LINKER:--hash-style=both,-Bsymbolic)
+  # Compiling the API as one file takes a fraction of the time.
   set_target_properties(hazard_standin_${vendor} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 target_compile_definitions(hazard_standin_hip PRIVATE HAZARD_HIP)

@@ -1,7 +1,8 @@
 // The files in this folder are compiled twice: for CUDA, and with HAZARD_HIP for HIP.
 //
 // CALL(Malloc, (parameters), { body }) defines cudaMalloc or hipMalloc. The body sees `runtime`,
-// and fails through `require`. No exported function calls another: the recorder would see that.
+// and fails through `require`. Trailing parameters that it has no use for may be left out.
+// No exported function calls another: the recorder would see that.
 #pragma once
 
 #include "common/arguments.h"

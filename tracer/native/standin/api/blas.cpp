@@ -77,6 +77,36 @@ HAZARD_EXPORT void rocblas_initialize() {}
 HAZARD_EXPORT const char* cublasGetStatusString(BlasStatus status) {
     return describe(status);
 }
+
+// cuBLASLt's descriptors say how to compute, so they hold nothing here.
+#define DESCRIPTOR(name)                                                                           \
+    DEFINE_BLAS(cublasLt##name##Create, (Handle * handle), { at(handle) = handles().add({}); })    \
+    DEFINE_BLAS(cublasLt##name##Destroy, (Handle handle), { handles().remove(handle); })           \
+    DEFINE_BLAS(cublasLt##name##SetAttribute, (Handle handle), { handles().share(handle); })
+
+DEFINE_BLAS(cublasLtCreate, (Handle * blas), { at(blas) = handles().add({}); })
+DEFINE_BLAS(cublasLtDestroy, (Handle blas), { handles().remove(blas); })
+DESCRIPTOR(MatmulDesc)
+DESCRIPTOR(MatmulPreference)
+DESCRIPTOR(MatrixLayout)
+
+using Heuristic = std::array<std::byte, 96>;
+
+DEFINE_BLAS(cublasLtMatmulAlgoGetHeuristic,
+            (Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, Heuristic* best,
+             int* count),
+            {
+                at(best) = {};
+                at(count) = 1;
+            })
+
+DEFINE_BLAS(cublasLtMatmul,
+            (Handle blas, Handle, void*, void*, Handle, void*, Handle, void*, void*, Handle, void*,
+             Handle, void*, void*, std::size_t, Handle stream),
+            {
+                handles().share(blas);
+                runtime.streams.submit(runtime.stream(stream), {WorkKind::Kernel});
+            })
 #endif
 
 } // namespace hazard::standin

@@ -8,17 +8,29 @@
 namespace hazard::standin {
 namespace {
 
-// CUDA 13 dropped fields from the middle of the properties. HIP 6 extends CUDA 12's.
-enum class Layout { Cuda12, Cuda13, Hip };
-
 constexpr int kNone = -1;
 
-// An integer that a device reports: as an attribute, and at an offset in its properties.
+// Where a field is in each generation of the device properties. HIP 6 extends CUDA 12's.
+struct Offsets {
+    int cuda12, cuda13, hip5;
+};
+
+struct Layout {
+    std::size_t size;
+    int Offsets::* generation;
+    int uuid, total_memory, architecture;
+};
+
+constexpr Layout kCuda12{1032, &Offsets::cuda12, 256, 288, kNone};
+constexpr Layout kCuda13{1008, &Offsets::cuda13, 256, 288, kNone};
+constexpr Layout kHip5{792, &Offsets::hip5, kNone, 256, 396};
+constexpr Layout kHip6{1472, &Offsets::cuda12, 256, 288, 1160};
+
+// An integer that a device reports, both as an attribute and among its properties.
 struct Fact {
     int cuda_attribute;
     int hip_attribute;
-    int offset;
-    int cuda13_offset;
+    Offsets offsets;
     int value;
 };
 
@@ -28,30 +40,30 @@ constexpr int kMaxGrid = 65535;
 // The attribute numbers are the driver's too. A size_t field takes the value in its low half.
 std::vector<Fact> facts_of(const Runtime& runtime, int device) {
     return {
-        {8, 74, 296, 296, kSharedMemory},       // sharedMemPerBlock
-        {12, kNone, 304, 304, 64 << 10},        // regsPerBlock
-        {10, 87, 308, 308, 32},                 // warpSize
-        {1, 56, 320, 320, 1024},                // maxThreadsPerBlock
-        {2, 26, 324, 324, 1024},                // maxThreadsDim
-        {3, 27, 328, 328, 1024},                //
-        {4, 28, 332, 332, 64},                  //
-        {5, 29, 336, 336, 0x7fffffff},          // maxGridSize
-        {6, 30, 340, 340, kMaxGrid},            //
-        {7, 31, 344, 344, kMaxGrid},            //
-        {75, 23, 360, 360, kIsHip ? 11 : 8},    // major
-        {76, 61, 364, 364, kIsHip ? 5 : 6},     // minor
-        {16, 63, 388, 384, 32},                 // multiProcessorCount
-        {18, 16, 396, 388, runtime.integrated}, // integrated
-        {19, 3, 400, 392, 1},                   // canMapHostMemory
-        {33, 67, 584, 568, device + 1},         // pciBusID
-        {41, 85, 604, 588, 1},                  // unifiedAddressing
-        {39, 57, 624, 604, 1536},               // maxThreadsPerMultiProcessor
-        {83, 24, 652, 636, 1},                  // managedMemory
-        {89, 9, 676, 656, 1},                   // concurrentManagedAccess
-        {95, 10, 688, 668, 1},                  // cooperativeLaunch
-        {97, 75, 696, 672, 2 * kSharedMemory},  // sharedMemPerBlockOptin
-        {115, 88, kNone, kNone, 1},             // memoryPoolsSupported
-        {102, 89, kNone, kNone, 1},             // virtual memory management
+        {8, 74, {296, 296, 264}, kSharedMemory}, // sharedMemPerBlock
+        {12, kNone, {304, 304, 272}, 64 << 10},  // regsPerBlock
+        {10, 87, {308, 308, 276}, 32},           // warpSize
+        {1, 56, {320, 320, 280}, 1024},          // maxThreadsPerBlock
+        {2, 26, {324, 324, 284}, 1024},          // maxThreadsDim, three values
+        {3, 27, {328, 328, 288}, 1024},
+        {4, 28, {332, 332, 292}, 64},
+        {5, 29, {336, 336, 296}, 0x7fffffff}, // maxGridSize, three values
+        {6, 30, {340, 340, 300}, kMaxGrid},
+        {7, 31, {344, 344, 304}, kMaxGrid},
+        {75, 23, {360, 360, 328}, kIsHip ? 11 : 8},     // major
+        {76, 61, {364, 364, 332}, kIsHip ? 5 : 6},      // minor
+        {16, 63, {388, 384, 336}, 32},                  // multiProcessorCount
+        {18, 16, {396, 388, 652}, runtime.integrated},  // integrated
+        {19, 3, {400, 392, 388}, 1},                    // canMapHostMemory
+        {33, 67, {584, 568, 368}, device + 1},          // pciBusID
+        {41, 85, {604, 588, kNone}, 1},                 // unifiedAddressing
+        {39, 57, {624, 604, 344}, 1536},                // maxThreadsPerMultiProcessor
+        {83, 24, {652, 636, 772}, 1},                   // managedMemory
+        {89, 9, {676, 656, 780}, 1},                    // concurrentManagedAccess
+        {95, 10, {688, 668, 656}, 1},                   // cooperativeLaunch
+        {97, 75, {696, 672, kNone}, 2 * kSharedMemory}, // sharedMemPerBlockOptin
+        {115, 88, {kNone, kNone, kNone}, 1},            // memoryPoolsSupported
+        {102, 89, {kNone, kNone, kNone}, 1},            // virtual memory management
     };
 }
 
@@ -62,22 +74,20 @@ const char* device_name(const Runtime& runtime) {
     return runtime.integrated ? "Stand-in HIP APU" : "Stand-in HIP GPU";
 }
 
-void write_properties(const Runtime& runtime, char* properties, int device, Layout layout) {
-    constexpr std::size_t kSizes[] = {1032, 1008, 1472};
-    constexpr std::size_t kUuid = 256, kTotalMemory = 288, kArchitecture = 1160;
-    runtime.check_device(device);
-    std::memset(&at(properties), 0, kSizes[static_cast<int>(layout)]);
-    std::strcpy(properties, device_name(runtime));
-    properties[kUuid] = static_cast<char>(device + 1);
-    std::memcpy(properties + kTotalMemory, &kDeviceMemory, sizeof(kDeviceMemory));
-    for (const Fact& fact : facts_of(runtime, device)) {
-        const int offset = layout == Layout::Cuda13 ? fact.cuda13_offset : fact.offset;
+void write_properties(const Runtime& runtime, char* properties, int device, const Layout& layout) {
+    const auto put = [properties](int offset, const auto& value) {
         if (offset != kNone) {
-            std::memcpy(properties + offset, &fact.value, sizeof(fact.value));
+            std::memcpy(properties + offset, &value, sizeof(value));
         }
-    }
-    if (layout == Layout::Hip) {
-        std::strcpy(properties + kArchitecture, runtime.integrated ? "gfx1151" : "gfx1100");
+    };
+    runtime.check_device(device);
+    std::memset(&at(properties), 0, layout.size);
+    std::strcpy(properties, device_name(runtime));
+    put(layout.uuid, device + 1);
+    put(layout.total_memory, kDeviceMemory);
+    put(layout.architecture, runtime.integrated ? "gfx1151" : "gfx1100");
+    for (const Fact& fact : facts_of(runtime, device)) {
+        put(fact.offsets.*layout.generation, fact.value);
     }
 }
 
@@ -148,16 +158,18 @@ CALL(DeviceDisablePeerAccess, (int peer), {
 
 #ifdef HAZARD_HIP
 DEFINE(hipGetDevicePropertiesR0600, (char* properties, int device),
-       { write_properties(runtime, properties, device, Layout::Hip); })
+       { write_properties(runtime, properties, device, kHip6); })
+DEFINE(hipGetDeviceProperties, (char* properties, int device),
+       { write_properties(runtime, properties, device, kHip5); })
 DEFINE(hipInit, (unsigned), {})
 DEFINE(hipDeviceGet, (int* device, int index), { at(device) = checked_device(runtime, index); })
 DEFINE(hipDeviceGetName, (char* name, int size, int device),
        { write_name(runtime, name, size, device); })
 #else
 DEFINE(cudaGetDeviceProperties_v2, (char* properties, int device),
-       { write_properties(runtime, properties, device, Layout::Cuda12); })
+       { write_properties(runtime, properties, device, kCuda12); })
 DEFINE(cudaGetDeviceProperties, (char* properties, int device),
-       { write_properties(runtime, properties, device, Layout::Cuda13); })
+       { write_properties(runtime, properties, device, kCuda13); })
 DEFINE(cuInit, (unsigned), {})
 DEFINE(cuDeviceGetCount, (int* count), { at(count) = runtime.devices; })
 DEFINE(cuDeviceGet, (int* device, int index), { at(device) = checked_device(runtime, index); })

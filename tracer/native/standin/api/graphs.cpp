@@ -15,6 +15,8 @@ struct UpdateReport {
     Handle node, from_node;
 };
 
+using LaunchAttribute = std::array<std::byte, 64>;
+
 struct InstantiateParameters {
     unsigned long long flags;
     Handle upload_stream, error_node;
@@ -60,11 +62,26 @@ STREAM_CALL(StreamEndCapture, (Handle stream, Handle* graph), {
 STREAM_CALL(StreamIsCapturing, (Handle stream, CaptureStatus* status),
             { describe_capture(runtime.stream(stream), status, nullptr); })
 
-// Later parameters, which ask for the graph so far, are left as they are.
+// The longer form can also ask for the graph so far, in order to edit it.
+#define CAPTURE_INFO_WITH_GRAPH(name)                                                              \
+    STREAM_CALL(name,                                                                              \
+                (Handle stream, CaptureStatus * status, unsigned long long* id, Handle* graph,     \
+                 Handle** nodes),                                                                  \
+                {                                                                                  \
+                    describe_capture(runtime.stream(stream), status, id);                          \
+                    require(*status == CaptureStatus::None ||                                      \
+                                (graph == nullptr && nodes == nullptr),                            \
+                            Status::NotSupported);                                                 \
+                })
+
+CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo_v2)
+#ifdef HAZARD_HIP
 STREAM_CALL(StreamGetCaptureInfo, (Handle stream, CaptureStatus* status, unsigned long long* id),
             { describe_capture(runtime.stream(stream), status, id); })
-STREAM_CALL(StreamGetCaptureInfo_v2, (Handle stream, CaptureStatus* status, unsigned long long* id),
-            { describe_capture(runtime.stream(stream), status, id); })
+#else
+CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo)
+CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo_v3)
+#endif
 
 CALL(ThreadExchangeStreamCaptureMode, (int* mode), {
     static thread_local int current = 0;
@@ -84,6 +101,11 @@ CALL(GraphGetNodes, (Handle graph, const Node** nodes, std::size_t* count), {
 })
 
 CALL(GraphNodeGetType, (const Node* node, WorkKind* kind), { at(kind) = at(node).work.kind; })
+
+CALL(GraphKernelNodeGetAttribute, (const Node* node, int, LaunchAttribute* value), {
+    require(at(node).work.kind == WorkKind::Kernel);
+    at(value) = {};
+})
 
 CALL(GraphInstantiate, (Handle * executable, Handle graph),
      { instantiate(runtime, executable, graph); })

@@ -91,6 +91,12 @@ PointerAttributes attributes_of(const Runtime& runtime, const void* pointer) {
     return {MemoryType::Device, allocation->device, pointer, nullptr};
 }
 
+// HIP 5 has no number for pageable memory: it counts from Host, and calls managed memory Device.
+MemoryType as_hip5_type(MemoryType type) {
+    require(type != MemoryType::Unregistered);
+    return static_cast<MemoryType>(type == MemoryType::Host ? 0 : 1);
+}
+
 } // namespace
 
 CALL(Malloc, (void** pointer, std::size_t size),
@@ -142,8 +148,12 @@ CALL(HostGetDevicePointer, (void** device_pointer, void* host_pointer, unsigned)
     at(device_pointer) = host_pointer;
 })
 
-CALL(PointerGetAttributes, (PointerAttributes * attributes, const void* pointer),
-     { at(attributes) = attributes_of(runtime, pointer); })
+CALL(PointerGetAttributes, (PointerAttributes * attributes, const void* pointer), {
+    at(attributes) = attributes_of(runtime, pointer);
+    if (kIsHip && linked_version() == 5) {
+        attributes->type = as_hip5_type(attributes->type);
+    }
+})
 
 STREAM_CALL(MallocAsync, (void** pointer, std::size_t size, Handle stream),
             { allocate_async(runtime, pointer, size, stream); })

@@ -12,8 +12,7 @@ namespace {
 
 constexpr std::string_view kLibrary = kIsHip ? "libamdhip64.so." : "libcudart.so.";
 constexpr int kDefaultVersion = kIsHip ? 6 : 13;
-constexpr int kMajor = kIsHip ? 10'000'000 : 1000;
-constexpr int kMinor = kIsHip ? 3 * 100'000 : 90;
+constexpr int kScale = kIsHip ? 10'000'000 : 1000;
 
 int version_needed_by(dl_phdr_info* object, std::size_t, void*) {
     for (int index = 0; index < object->dlpi_phnum; ++index) {
@@ -38,7 +37,7 @@ int linked_version() {
     return version != 0 ? version : kDefaultVersion;
 }
 
-CALL(RuntimeGetVersion, (int* version), { at(version) = linked_version() * kMajor + kMinor; })
-CALL(DriverGetVersion, (int* version), { at(version) = linked_version() * kMajor + kMinor; })
+CALL(RuntimeGetVersion, (int* version), { at(version) = linked_version() * kScale; })
+CALL(DriverGetVersion, (int* version), { at(version) = linked_version() * kScale; })
 
 } // namespace hazard::standin

@@ -27,6 +27,9 @@ Stream& Streams::open(int device, bool blocking, int priority) {
 }
 
 void Streams::close(Stream& stream) {
+    if (stream.captured.active() && stream.captured.capture->origin == &stream) {
+        stream.captured.capture->ended = true;
+    }
     scheduler_.close_stream(stream.tasks);
     streams_.erase(std::find_if(streams_.begin(), streams_.end(),
                                 [&](const auto& one) { return one.get() == &stream; }));
