@@ -66,6 +66,11 @@ def test_the_default_stream_can_be_per_thread(simulate, calls, name):
     simulate(device_of(name), command, "--devices", 2, "--schedule", "late")
 
 
+@pytest.mark.parametrize("name", ["cuda12", "cuda13"])
+def test_external_events_tie_a_graph_to_other_streams(simulate, calls, name):
+    simulate("cuda", [calls(name), "external_events"], "--schedule", "late")
+
+
 @pytest.mark.parametrize(("schedule", "output"), [("eager", "0 a\n"), ("late", "1 b\n")])
 def test_the_schedule_decides_what_a_race_computes(simulate, calls, schedule, output):
     result = simulate("cuda", [calls("cuda13"), "lateness"], "--schedule", schedule)

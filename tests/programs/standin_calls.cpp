@@ -184,6 +184,40 @@ void graphs() {
     EXPECT(!update(executable, empty) && replay() == 'c');
 }
 
+#ifndef __HIP_PLATFORM_AMD__
+// A batch feeds a graph, and the graph feeds a copy, each through an external event.
+void external_events() {
+    const Stream before = new_stream(), stream = new_stream(), after = new_stream();
+    const Event filled = recorded_on(before), copied = recorded_on(after);
+    void *first = on_device(), *second = on_device(), *input = pinned('e');
+    char* output = pinned(0);
+    Graph graph = nullptr;
+    Executable executable = nullptr;
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    OK(cudaStreamWaitEvent(stream, filled, cudaEventWaitExternal));
+    OK(cudaMemcpyAsync(second, first, 1, kAny, stream));
+    OK(cudaEventRecordWithFlags(copied, stream, cudaEventRecordExternal));
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphInstantiate(&executable, graph, 0));
+
+    cudaMemcpyAttributes attributes{};
+    attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    size_t size = 1, index = 0;
+#if CUDART_VERSION >= 13000
+    OK(cudaMemcpyBatchAsync(&first, &input, &size, 1, &attributes, &index, 1, before));
+#else
+    size_t failed = 0;
+    OK(cudaMemcpyBatchAsync(&first, &input, &size, 1, &attributes, &index, 1, &failed, before));
+#endif
+    OK(cudaEventRecord(filled, before));
+    OK(cudaGraphLaunch(executable, stream));
+    OK(cudaStreamWaitEvent(after, copied, 0));
+    OK(cudaMemcpyAsync(output, second, 1, kAny, after));
+    OK(cudaStreamSynchronize(after));
+    EXPECT(*output == 'e');
+}
+#endif
+
 void errors() {
     const Stream stream = new_stream(), side = new_stream(), gone = new_stream();
     char *device = on_device(), *host = pinned(0);
@@ -241,9 +275,17 @@ void unsupported() {
 
 int main(int count, char** arguments) {
     const std::map<std::string, void (*)()> checks = {
-        {"shapes", shapes},   {"memory", memory},           {"order", order},
-        {"graphs", graphs},   {"errors", errors},           {"lateness", lateness},
-        {"devices", devices}, {"unsupported", unsupported},
+        {"shapes", shapes},
+        {"memory", memory},
+        {"order", order},
+        {"graphs", graphs},
+        {"errors", errors},
+        {"lateness", lateness},
+        {"devices", devices},
+        {"unsupported", unsupported},
+#ifndef __HIP_PLATFORM_AMD__
+        {"external_events", external_events},
+#endif
     };
     for (int index = 1; index < count; ++index) {
         checks.at(arguments[index])();

@@ -41,7 +41,7 @@ constexpr int kMaxGrid = 65535;
 std::vector<Fact> facts_of(const Runtime& runtime, int device) {
     return {
         {8, 74, {296, 296, 264}, kSharedMemory}, // sharedMemPerBlock
-        {12, kNone, {304, 304, 272}, 64 << 10},  // regsPerBlock
+        {12, 71, {304, 304, 272}, 64 << 10},     // regsPerBlock
         {10, 87, {308, 308, 276}, 32},           // warpSize
         {1, 56, {320, 320, 280}, 1024},          // maxThreadsPerBlock
         {2, 26, {324, 324, 284}, 1024},          // maxThreadsDim, three values
