@@ -35,7 +35,7 @@ def resolve_frames(module: str, offsets: Iterable[int]) -> dict[int, Frame]:
         elf = ELFFile(file)
         exported = _functions_at(elf, ".dynsym", calls)
         is_program = any(elf.iter_segments("PT_INTERP"))
-        debug_path = _separate_debug_file(elf) or path
+        debug_path = separate_debug_file(elf) or path
     with open(debug_path, "rb") as file:
         elf = ELFFile(file)
         private = _functions_at(elf, ".symtab", calls)
@@ -66,7 +66,7 @@ def module_name(module: str) -> str:
     return scrub(os.path.basename(module)) or "?"
 
 
-def _separate_debug_file(elf: ELFFile) -> Path | None:
+def separate_debug_file(elf: ELFFile) -> Path | None:
     notes = elf.get_section_by_name(".note.gnu.build-id")
     if notes is None:
         return None

@@ -8,7 +8,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from ..dynamic_symbols import dynamic_symbols
-from ..symbols import _separate_debug_file
+from ..symbols import separate_debug_file
 
 _IS_PIE = 0x08000000  # DF_1_PIE
 
@@ -80,7 +80,7 @@ def _section_names(elf: ELFFile) -> frozenset[str]:
 
 
 def _debug_section_names(elf: ELFFile) -> frozenset[str]:
-    path = _separate_debug_file(elf)
+    path = separate_debug_file(elf)
     if path is None:
         return frozenset()
     with open(path, "rb") as file:

@@ -1,7 +1,5 @@
 #include "recorder/buffers.h"
 
-#include <algorithm>
-
 namespace hazard {
 
 std::string backend_of(const ggml::Api& api, ggml::Device* device) {
@@ -149,9 +147,14 @@ bool BufferTable::evict(const char* start, const char* end) {
     const TrackedBuffer* straddler = holder_of(start);
     const auto first = by_address_.lower_bound(straddler != nullptr ? straddler->base : start);
     const auto last = by_address_.lower_bound(end);
-    const bool live =
-        std::any_of(first, last, [](const auto& entry) { return !entry.second->is_released; });
-    by_address_.erase(first, last);
+    bool live = false;
+    for (auto entry = first; entry != last; entry = by_address_.erase(entry)) {
+        if (entry->second->is_released) {
+            allocations_.erase(entry->first);
+        } else {
+            live = true;
+        }
+    }
     return live;
 }
 
