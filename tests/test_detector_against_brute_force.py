@@ -5,10 +5,8 @@ from collections import Counter
 
 import pytest
 
-from hazard_trace.sanitizer.detector import Detector
-from hazard_trace.sanitizer.order import Observer
 from hazard_trace.tracer.events import Queue
-from support.brute_force import brute_force_conflicts
+from support.brute_force import brute_force_conflicts, detected_conflicts
 from support.story import (
     DEVICE,
     GPU,
@@ -97,21 +95,6 @@ class RandomProgram:
     def use_event(self):
         operation = self.chance.choice(["event_record", "event_wait"])
         self.story.add(operation, queue=self.queue(), gpu_event=self.chance.randint(1, 3))
-
-
-def detected_conflicts(events):
-    reports = []
-    observer = Observer()
-    observer.conflicts = reports.append
-    detector = Detector(observer)
-    for event in events:
-        detector.feed(event)
-    return {
-        (report.repeats[position].id, report.later.id, *overlap, overlap.is_certain)
-        for report in reports
-        for position in report.positions
-        for overlap in report.overlaps
-    }
 
 
 @pytest.mark.parametrize("block", range(5))

@@ -77,7 +77,9 @@ def test_layers_split_over_two_devices(exercise, run, model, number):
 
     assert recording.shapes == {PEER_COPY}
     assert all("l_out" in name for name in recording.tensors)
-    on_simulated_gpus = run(get_build(7880).server(model, "-ngl", 99, *server), *SIMULATED, gate=KNOWN_HARMLESS)
+    on_simulated_gpus = run(
+        get_build(7880).server(model, "-ngl", 99, *server), *SIMULATED, gate=KNOWN_HARMLESS
+    )
     assert recording.ids == on_simulated_gpus.ids
 
 
@@ -100,7 +102,9 @@ def test_the_peer_copy_races_at_both_distances(
     earlier, later = finding["earlier"], finding["later"]
     graphs_between = """SELECT count(*) FROM event_log
                         WHERE operation = 'graph_launch' AND queue = ? AND event BETWEEN ? AND ?"""
-    assert racy.query(graphs_between, earlier["actor"], earlier["event"], later["event"]) == [(distance,)]
+    assert racy.query(graphs_between, earlier["actor"], earlier["event"], later["event"]) == [
+        (distance,)
+    ]
     run(command, "--simulate", "cuda", env=variables).assert_clean()
 
 

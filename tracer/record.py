@@ -20,6 +20,7 @@ from .libraries import native_library
 from .linkage import explain_silence
 from .manifest import Manifest
 from .privacy import home_directory, public_command, public_environment
+from .process_tree import environment_of
 from .progress import SILENT, Progress
 from .simulation import begin_notes, simulator_environment, simulator_libraries
 from .supervisor import supervise
@@ -130,6 +131,9 @@ def _environment(
     preload: list[Path], audit: list[Path], spool: Path, simulation: Simulation | None
 ) -> dict[str, str]:
     environment = dict(os.environ)
+    # Python sets this for itself in the C locale.
+    if "LC_CTYPE" not in environment_of(os.getpid()):
+        environment.pop("LC_CTYPE", None)
     for variable, ours in (("LD_PRELOAD", preload), ("LD_AUDIT", audit)):
         # The user's own come first: a sanitizer's runtime insists on it.
         if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):

@@ -12,11 +12,13 @@ int main(int count, char**) {
     constexpr int kFloat = 7;
     char* tensors[] = {device_memory(0), device_memory(1)};
     char* scratch = device_memory(1);
-    const Stream streams[] = {new_stream(cudaStreamNonBlocking, 0), new_stream(cudaStreamNonBlocking, 1)};
+    const Stream streams[] = {new_stream(cudaStreamNonBlocking, 0),
+                              new_stream(cudaStreamNonBlocking, 1)};
     fill(scratch, streams[1]);
     ncclGroupStart();
     for (int device : {0, 1}) {
-        ncclAllReduce(tensors[device], tensors[device], kSize / sizeof(float), kFloat, 0, nullptr, streams[device]);
+        ncclAllReduce(tensors[device], tensors[device], kSize / sizeof(float), kFloat, 0, nullptr,
+                      streams[device]);
     }
     ncclGroupEnd();
     wait_for(streams[0]);

@@ -9,7 +9,8 @@ thread_local bool in_scheduler = false;
 
 extern "C" int ggml_backend_sched_graph_compute_async(void* scheduler, void* graph) {
     in_scheduler = true;
-    const int status = reinterpret_cast<int (*)(void*, void*)>(dlsym(RTLD_NEXT, __func__))(scheduler, graph);
+    const int status =
+        reinterpret_cast<int (*)(void*, void*)>(dlsym(RTLD_NEXT, __func__))(scheduler, graph);
     in_scheduler = false;
     return status;
 }

@@ -15,13 +15,19 @@
 
 // Not in every build.
 #define OPTIONAL extern "C" __attribute__((weak)) void
-OPTIONAL ggml_backend_tensor_set_n(ggml_tensor* const*, const void*, const size_t*, const size_t*, const size_t*, size_t);
-OPTIONAL ggml_backend_tensor_get_n(const ggml_tensor* const*, void*, const size_t*, const size_t*, const size_t*, size_t);
+OPTIONAL ggml_backend_tensor_set_n(ggml_tensor* const*, const void*, const size_t*, const size_t*,
+                                   const size_t*, size_t);
+OPTIONAL ggml_backend_tensor_get_n(const ggml_tensor* const*, void*, const size_t*, const size_t*,
+                                   const size_t*, size_t);
 OPTIONAL ggml_backend_tensor_copy_n(const ggml_tensor* const*, ggml_tensor* const*, size_t);
-OPTIONAL ggml_backend_tensor_set_2d(ggml_tensor*, const void*, size_t, size_t, size_t, size_t, size_t);
-OPTIONAL ggml_backend_tensor_get_2d(const ggml_tensor*, void*, size_t, size_t, size_t, size_t, size_t);
-OPTIONAL ggml_backend_tensor_set_2d_async(ggml_backend_t, ggml_tensor*, const void*, size_t, size_t, size_t, size_t, size_t);
-OPTIONAL ggml_backend_tensor_get_2d_async(ggml_backend_t, const ggml_tensor*, void*, size_t, size_t, size_t, size_t, size_t);
+OPTIONAL ggml_backend_tensor_set_2d(ggml_tensor*, const void*, size_t, size_t, size_t, size_t,
+                                    size_t);
+OPTIONAL ggml_backend_tensor_get_2d(const ggml_tensor*, void*, size_t, size_t, size_t, size_t,
+                                    size_t);
+OPTIONAL ggml_backend_tensor_set_2d_async(ggml_backend_t, ggml_tensor*, const void*, size_t, size_t,
+                                          size_t, size_t, size_t);
+OPTIONAL ggml_backend_tensor_get_2d_async(ggml_backend_t, const ggml_tensor*, void*, size_t, size_t,
+                                          size_t, size_t, size_t);
 
 namespace {
 

@@ -6,6 +6,9 @@ paths, and compares accesses as sets of bytes.
 
 from collections import defaultdict
 
+from hazard_trace.sanitizer.detector import Detector
+from hazard_trace.sanitizer.order import Observer
+
 ASYNCHRONOUS = {"graph_launch", "tensor_set_async", "tensor_get_async", "tensor_copy_async"}
 
 
@@ -97,9 +100,9 @@ def is_certain(first, second):
     return (first.exact and (second.exact or b <= a)) or (second.exact and a <= b)
 
 
-def brute_force_conflicts(events):
+def brute_force_conflicts(events, graph=None):
     """A set of (earlier event, later event, kind, earlier access, later access, certain)."""
-    graph = OrderGraph()
+    graph = graph or OrderGraph()
     for event in events:
         graph.add(event)
     conflicts = set()
@@ -114,3 +117,19 @@ def brute_force_conflicts(events):
                     if bytes_of(first) & bytes_of(second) and (kind := kind_of(first, second))
                 }
     return conflicts
+
+
+def detected_conflicts(events):
+    """What the analyzer itself finds, in the same form."""
+    reports = []
+    observer = Observer()
+    observer.conflicts = reports.append
+    detector = Detector(observer)
+    for event in events:
+        detector.feed(event)
+    return {
+        (report.repeats[position].id, report.later.id, *overlap, overlap.is_certain)
+        for report in reports
+        for position in report.positions
+        for overlap in report.overlaps
+    }
