@@ -99,7 +99,7 @@ class _Collector:
             notes = read_notes(spool)
             run = replace(run, invalid_indices=notes.invalid_indices)
             # A program that failed had no chance to use the simulation, and needs no advice on it.
-            if notes.failure or not run.failed:
+            if notes.failure or notes.unsupported or not run.failed:
                 gaps = [*gaps, *notes.gaps(saw_ggml)]
         for gap in gaps:
             self._trace.add_gap(gap)

@@ -61,7 +61,7 @@ template <std::size_t Index> void stub() {
 }
 
 template <std::size_t... Indices> constexpr auto make_stubs(std::index_sequence<Indices...>) {
-    return std::array{&stub<Indices>...};
+    return std::array<void (*)(), sizeof...(Indices)>{&stub<Indices>...};
 }
 
 // The last stub has no name, and serves once the others are taken.
