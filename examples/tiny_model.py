@@ -18,13 +18,15 @@ CONTEXT = 2048
 
 _SPECIAL = ["<unk>", "<s>", "</s>"]
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+NOT_TEXT = len(_SPECIAL) + len(_BYTES)
+"""How many tokens come before the first that is text."""
 
 
 def write_model(path: Path, text_only: bool = True) -> None:
     """With `text_only` the model picks no byte token, so its answers are valid UTF-8."""
     writer = gguf.GGUFWriter(path, "llama")
     _add_shape(writer)
-    _add_vocabulary(writer)
+    add_vocabulary(writer)
     _add_weights(writer, text_only)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -43,7 +45,7 @@ def _add_shape(writer: gguf.GGUFWriter) -> None:
     writer.add_layer_norm_rms_eps(1e-5)
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter) -> None:
+def add_vocabulary(writer: gguf.GGUFWriter) -> None:
     letters = string.ascii_lowercase
     pieces = ["\u2581", *letters, *("\u2581" + letter for letter in letters)]
     missing = VOCABULARY - len(_SPECIAL) - len(_BYTES) - len(pieces)
@@ -71,7 +73,7 @@ def _add_weights(writer: gguf.GGUFWriter, text_only: bool) -> None:
     ones = np.ones(WIDTH, np.float32)
     output = matrix(VOCABULARY, WIDTH)
     if text_only:
-        output[: len(_SPECIAL) + len(_BYTES)] = 0
+        output[:NOT_TEXT] = 0
     writer.add_tensor("token_embd.weight", matrix(VOCABULARY, WIDTH))
     writer.add_tensor("output_norm.weight", ones)
     writer.add_tensor("output.weight", output)

@@ -1,16 +1,20 @@
 """Applies suppressions to an analysis, and gives the verdict."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
+from ..tracer.errors import HazardTraceError
 from ..tracer.events import GapKind, Run, describe_exit
 from .analysis import Analysis, Site
-from .findings import Finding, FindingGroups
+from .baseline import Baseline, Known, load_baseline
+from .findings import Finding, FindingGroups, finding_id
 from .overlaps import Kind, Overlap
 from .suppression_files import load_suppressions, shipped_sets
 from .suppressions import Suppression
+from .text_files import suggest
 
 POSSIBLE = "possible"
 
@@ -26,11 +30,27 @@ class Gate:
     fail_on: tuple[str, ...] = ()
     """Kinds narrow what fails, and "possible" widens it."""
     suppressions: tuple[Suppression, ...] = ()
+    baseline: Baseline | None = None
+
+    def is_known(self, finding: Finding) -> bool:
+        return self.baseline is not None and self.baseline.holds(finding)
 
     def fails(self, finding: Finding) -> bool:
         kinds = set(self.fail_on) - {POSSIBLE}
         sure_enough = finding.certain or POSSIBLE in self.fail_on
-        return sure_enough and (not kinds or finding.kind in kinds)
+        return sure_enough and (not kinds or finding.kind in kinds) and not self.is_known(finding)
+
+
+def load_gate(fail_on: Sequence[str], suppressions: Iterable[str], baseline: str | None) -> Gate:
+    choices = [*Kind, POSSIBLE]
+    for word in fail_on:
+        if word not in choices:
+            raise HazardTraceError(f"cannot fail on {word!r}; {suggest(word, choices)}")
+    return Gate(
+        tuple(fail_on),
+        tuple(entry for name in dict.fromkeys(suppressions) for entry in load_suppressions(name)),
+        None if baseline is None else load_baseline(baseline),
+    )
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,10 @@ class Result:
     """The shipped sets that were not named, with how many findings each would accept."""
     doubts: list[str]
     """Why the run cannot show that the program is clean."""
+    sites: dict[str, list[Site]]
+    """Those of each finding, by its id."""
+    fixed: list[Known]
+    """The baseline's findings that this run does not have. Empty if it has doubts."""
 
     @property
     def failing(self) -> list[Finding]:
@@ -57,21 +81,28 @@ class Result:
 
 
 def judge(analysis: Analysis, gate: Gate) -> Result:
-    findings, suppressed = _group(analysis.sites, gate.suppressions)
+    findings, suppressed, sites = _group(analysis.sites, gate.suppressions)
     matching_sets = {}
     for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
-        fewer, _ = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)])
+        fewer = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)]).findings
         counts = {finding.id: finding.count for finding in fewer}
         if matched := sum(counts.get(finding.id) != finding.count for finding in findings):
             matching_sets[name] = matched
-    return Result(analysis, gate, findings, suppressed, matching_sets, _doubts(analysis))
+    doubts = _doubts(analysis)
+    fixed = _fixed(analysis, gate.baseline) if gate.baseline and not doubts else []
+    return Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, fixed)
 
 
-def _group(
-    sites: list[Site], suppressions: Sequence[Suppression]
-) -> tuple[list[Finding], dict[Suppression, int]]:
+class _Grouped(NamedTuple):
+    findings: list[Finding]
+    suppressed: dict[Suppression, int]
+    sites: dict[str, list[Site]]
+
+
+def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
     groups = FindingGroups()
     accepted: Counter[Suppression] = Counter()
+    members = defaultdict(list)
     for site in sites:
         for kind, overlaps in _by_kind(site.overlaps).items():
             remaining = overlaps
@@ -81,7 +112,14 @@ def _group(
                     remaining = [one for one in remaining if not entry.matches_overlap(one)]
             if remaining:
                 groups.add(site, kind, remaining)
-    return groups.sorted(), {entry: accepted[entry] for entry in suppressions}
+                members[finding_id(kind, site.earlier, site.later)].append(site)
+    return _Grouped(groups.sorted(), {entry: accepted[entry] for entry in suppressions}, members)
+
+
+def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
+    """A finding that is merely suppressed has not been fixed."""
+    present = _group(analysis.sites, ()).sites
+    return [known for known in baseline.findings.values() if known.id not in present]
 
 
 def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:

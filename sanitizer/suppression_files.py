@@ -1,7 +1,5 @@
 """Reads suppressions from a TOML file, or from a set that ships with the tool."""
 
-import codecs
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable
@@ -13,6 +11,7 @@ from ..tracer.errors import HazardTraceError
 from ..tracer.events import Operation
 from .overlaps import Kind
 from .suppressions import SidePattern, Suppression
+from .text_files import decode, suggest
 
 _SETS = Path(__file__).with_name("suppression_sets")
 _ENTRY_START = re.compile(r"\s*\[\[\s*['\"]?suppress['\"]?\s*\]\]")
@@ -40,19 +39,11 @@ def load_suppressions(name: str) -> list[Suppression]:
             f"cannot read {name}: {error.strerror}; --suppressions takes a TOML file "
             f"or one of these sets: {', '.join(shipped_sets())}"
         ) from error
-    return _Parser(name, _decode(name, data)).parse()
+    return parse_suppressions(name, data)
 
 
-def _decode(name: str, data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SuppressionError(
-            f"{name}:{line}: this is not UTF-8; save the file as UTF-8"
-        ) from error
-    return re.sub(r"\r\n?", "\n", text)
+def parse_suppressions(name: str, data: bytes) -> list[Suppression]:
+    return _Parser(name, decode(name, data, SuppressionError)).parse()
 
 
 class _Parser:
@@ -122,13 +113,13 @@ class _Parser:
         values = self._strings(table, key)
         for value in values:
             if value not in list(choices):
-                raise self._error(value, f"unknown {key} {value!r}; {_suggest(value, choices)}")
+                raise self._error(value, f"unknown {key} {value!r}; {suggest(value, choices)}")
         return tuple(map(choices, values))
 
     def _check_keys(self, table: dict[str, Any], known: Iterable[str]) -> None:
         for key in table:
             if key not in known:
-                raise self._error(key, f"unknown key {key!r}; {_suggest(key, known)}")
+                raise self._error(key, f"unknown key {key!r}; {suggest(key, known)}")
 
     def _error(self, word: str | None, problem: str) -> SuppressionError:
         return SuppressionError(f"{self._source}:{self._line_of(word)}: {problem}")
@@ -142,9 +133,3 @@ class _Parser:
                 if pattern.search(self._lines[number - 1]):
                     return number
         return self._entry_line
-
-
-def _suggest(word: str, known: Iterable[str]) -> str:
-    names = [str(name) for name in known]
-    near = difflib.get_close_matches(word.lower(), names, n=1)
-    return f"did you mean {near[0]!r}?" if near else f"use one of: {', '.join(names)}"

@@ -11,7 +11,7 @@ from .gate import gate_options, judge_trace, make_gate, trace_argument
 @click.command(short_help="Gate on a trace: exit 0 clean, 1 hazards, 3 inconclusive.")
 @trace_argument
 @gate_options
-def check(trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...]) -> int:
+def check(trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None) -> int:
     """Print the findings in TRACE, and exit with the verdict.
 
     Exits 0 if clean, 1 on hazards, 2 on bad usage or unreadable input, 3 if inconclusive.
@@ -19,10 +19,11 @@ def check(trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...]) 
     \b
     Example:
       hazard-trace check trace.db --suppressions llama.cpp --fail-on write-after-read
+      hazard-trace check trace.db --baseline main.json
     """
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
-        result = judge_trace(trace, make_gate(fail_on, suppressions), progress)
+        result = judge_trace(trace, make_gate(fail_on, suppressions, baseline), progress)
     click.echo(render_text(result), color=wants_colour(sys.stdout))
     return FOR_VERDICT[result.verdict]

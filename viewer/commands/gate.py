@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from ...sanitizer.overlaps import Kind
 from ...tracer.progress import Progress
@@ -17,12 +18,28 @@ Command = TypeVar("Command", bound=Callable[..., object])
 trace_argument = click.argument("trace", type=click.Path(path_type=Path, readable=False))
 
 
+def _complete_suppressions(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    from ...sanitizer.suppression_files import shipped_sets
+
+    sets = [CompletionItem(name) for name in shipped_sets() if typed and name.startswith(typed)]
+    return sets or [CompletionItem(typed, type="file")]
+
+
 def gate_options(command: Command) -> Command:
     command = click.option(
         "--suppressions",
         metavar="FILE_OR_SET",
         multiple=True,
+        shell_complete=_complete_suppressions,
         help="Accept the conflicts in a TOML file, or in the shipped set llama.cpp. Repeatable.",
+    )(command)
+    command = click.option(
+        "--baseline",
+        metavar="REPORT.json",
+        type=click.Path(readable=False),
+        help="Fail only on findings that this earlier JSON report lacks, and list the fixed ones.",
     )(command)
     return click.option(
         "--fail-on",
@@ -34,12 +51,12 @@ def gate_options(command: Command) -> Command:
     )(command)
 
 
-def make_gate(fail_on: tuple[str, ...], suppressions: tuple[str, ...]) -> "Gate":
-    from ...sanitizer.gate import Gate
-    from ...sanitizer.suppression_files import load_suppressions
+def make_gate(
+    fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
+) -> "Gate":
+    from ...sanitizer.gate import load_gate
 
-    names = dict.fromkeys(suppressions)
-    return Gate(fail_on, tuple(entry for name in names for entry in load_suppressions(name)))
+    return load_gate(fail_on, suppressions, baseline)
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":

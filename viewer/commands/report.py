@@ -7,32 +7,44 @@ from ..terminal import terminal_progress, wants_colour
 from .gate import gate_options, judge_trace, make_gate, trace_argument
 
 
-@click.command(short_help="Print a trace's findings with their full stacks.")
+@click.command(short_help="Print a trace's findings as text, JSON, Markdown, SARIF or JUnit.")
 @trace_argument
 @click.option(
     "--format",
     "output_format",
-    type=click.Choice(["text", "json"]),
+    type=click.Choice(["text", "json", "markdown", "sarif", "junit"]),
     default="text",
     show_default=True,
     help="The report's format.",
 )
 @gate_options
 def report(
-    trace: Path, output_format: str, fail_on: tuple[str, ...], suppressions: tuple[str, ...]
+    trace: Path, output_format: str, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
 ) -> None:
-    """Print the findings in TRACE with their full stacks. Exits 0 whatever the verdict.
+    """Print the findings in TRACE. Exits 0 whatever the verdict.
+
+    Text and JSON hold the full stacks. Markdown is short enough to paste in a bug report.
 
     \b
     Example:
       hazard-trace report trace.db --format json --suppressions llama.cpp
+      hazard-trace report trace.db --format sarif > hazards.sarif
     """
     from ..reports.json import render_json
+    from ..reports.junit import render_junit
+    from ..reports.markdown import render_markdown
+    from ..reports.sarif import render_sarif
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
-        result = judge_trace(trace, make_gate(fail_on, suppressions), progress)
-    if output_format == "json":
-        click.echo(render_json(result))
+        result = judge_trace(trace, make_gate(fail_on, suppressions, baseline), progress)
+    renderers = {
+        "json": render_json,
+        "markdown": render_markdown,
+        "sarif": render_sarif,
+        "junit": render_junit,
+    }
+    if output_format in renderers:
+        click.echo(renderers[output_format](result))
     else:
         click.echo(render_text(result, full=True), color=wants_colour(sys.stdout))

@@ -74,6 +74,7 @@ def run(
     check: bool,
     fail_on: tuple[str, ...],
     suppressions: tuple[str, ...],
+    baseline: str | None,
     simulate: str | None,
     devices: int | None,
     schedule: str | None,
@@ -99,7 +100,9 @@ def run(
 
     if fail_on and not check:
         raise click.UsageError("--fail-on needs --check.")
-    gate = make_gate(fail_on, suppressions)
+    if baseline is not None and not check:
+        raise click.UsageError("--baseline needs --check.")
+    gate = make_gate(fail_on, suppressions, baseline)
     simulation = _simulation(simulate, devices, schedule, seed)
     workload = _workload(exercise, ready, drive, timeout)
     with terminal_progress() as progress:

@@ -7,7 +7,7 @@ from typing import Any
 from ...sanitizer.advice import advice, summary
 from ...sanitizer.analysis import Analysis, Side
 from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Result
+from ...sanitizer.gate import Gate, Result
 from ...sanitizer.suppressions import Suppression
 from . import wording
 
@@ -24,7 +24,10 @@ def render_json(result: Result) -> str:
         "program": _program(analysis),
         "simulation": _simulation(analysis),
         "coverage": _coverage(analysis),
-        "findings": [_finding(one, result.gate.fails(one)) for one in result.findings],
+        "findings": [_finding(one, result.gate) for one in result.findings],
+        "fixed": [
+            {"id": known.id, "kind": known.kind, "summary": known.summary} for known in result.fixed
+        ],
         "suppressed": [_suppression(entry) | {"count": count} for entry, count in entries if count],
         "unused_suppressions": [_suppression(entry) for entry, count in entries if not count],
         "matching_sets": result.matching_sets,
@@ -72,19 +75,21 @@ def _coverage(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, fails: bool) -> dict[str, Any]:
+def _finding(finding: Finding, gate: Gate) -> dict[str, Any]:
     return {
         "id": finding.id,
         "kind": finding.kind,
         "certainty": finding.certainty,
         "count": finding.count,
-        "fails": fails,
+        "fails": gate.fails(finding),
+        "in_baseline": gate.is_known(finding),
         "summary": summary(finding),
         "tensors": list(finding.tensors),
         "memory": wording.describe_memory(finding),
         "earlier": _side(finding.example.earlier),
         "later": _side(finding.example.later),
         "order": wording.describe_order(finding),
+        "undocumented": finding.example.undocumented,
         "advice": advice(finding),
     }
 

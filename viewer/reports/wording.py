@@ -1,10 +1,13 @@
 """The phrases that all report formats share."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from ...sanitizer.advice import actors
 from ...sanitizer.analysis import Side
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Result, Verdict
-from ...tracer.events import Access, Frame, Operation, Simulation
+from ...sanitizer.findings import Finding, is_program_code
+from ...sanitizer.gate import Gate, Result, Verdict
+from ...tracer.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
 from ...tracer.simulation import ASSUMPTIONS
 from ..plain import counted
 
@@ -20,7 +23,9 @@ _OPERATIONS = {
     Operation.TENSOR_COPY_ASYNC: "asynchronous copy",
     Operation.GRAPH_LAUNCH: "graph launch",
     Operation.HOST_GRAPH: "CPU graph",
+    Operation.HOST_STORE: "direct store",
 }
+_BRIEF_FRAMES = 3
 _ROLES = {
     ("SET_ROWS", 1): "row indices",
     ("GET_ROWS", 1): "row indices",
@@ -30,12 +35,72 @@ _ROLES = {
 }
 
 
+def name_operation(operation: Operation) -> str:
+    return _OPERATIONS.get(operation, operation.replace("_", " "))
+
+
 def describe_operation(side: Side) -> str:
     event = side.event
     if event.operation is Operation.HOST_STORE:
         return f"direct host store, after #{event.related} and noticed at #{event.id}"
-    name = _OPERATIONS.get(event.operation, str(event.operation))
-    return f"{name} #{event.id} on {side.actor if side.queue else 'the host'}"
+    return f"{describe_call(event)} on {side.actor if side.queue else 'the host'}"
+
+
+def describe_call(event: Event) -> str:
+    call = getattr(event, "call", None)
+    return f"{name_operation(event.operation)} #{event.id}{f' ({call})' if call else ''}"
+
+
+def describe_callers(stack: Stack) -> str:
+    return " < ".join([frame.label for frame in stack if is_program_code(frame)][:_BRIEF_FRAMES])
+
+
+def label_queues(queues: Sequence[Queue]) -> list[str]:
+    """Each context has a queue of its own on a device, and they share the device's name."""
+    totals = Counter(queue.name for queue in queues)
+    seen: Counter[str] = Counter()
+    labels = []
+    for queue in queues:
+        seen[queue.name] += 1
+        labels.append(queue.name + f"/{seen[queue.name]}" * (totals[queue.name] > 1))
+    return labels
+
+
+def abridge(names: Sequence[str], most: int) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def describe_tensors(finding: Finding, most: int) -> str:
+    return abridge([describe_tensor(access) for access in finding.tensors.values()], most)
+
+
+def describe_buffer(buffer: Buffer) -> str:
+    if buffer.size is None:
+        return buffer.name
+    usage = "" if buffer.usage == "any" else f" {buffer.usage}"
+    return f"{buffer.name}{usage} buffer ({buffer.memory})"
+
+
+def describe_range(buffer: Buffer, start: int, end: int) -> str:
+    if buffer.size is None:
+        return f"{buffer.name}, {counted(end - start, 'byte')} at {start:#x}"
+    return f"{describe_buffer(buffer)}, bytes {start:,}-{end:,}"
+
+
+def describe_undocumented(finding: Finding) -> str:
+    """Empty if the finding rests on nothing of the kind."""
+    behaviour = "; ".join(finding.example.undocumented)
+    return behaviour and f"rests on behaviour that no vendor promises: {behaviour}"
+
+
+def describe_standing(finding: Finding, gate: Gate) -> str:
+    """Empty for a finding that simply fails."""
+    if gate.is_known(finding):
+        return "in the baseline"
+    if not gate.fails(finding):
+        return "does not fail the gate"
+    return "new" if gate.baseline else ""
 
 
 def describe_tensor(access: Access) -> str:
@@ -51,10 +116,7 @@ def describe_memory(finding: Finding) -> str:
     buffer = finding.overlaps[0].earlier.buffer
     overlaps = [one for one in finding.overlaps if one.earlier.buffer is buffer]
     start, end = min(one.start for one in overlaps), max(one.end for one in overlaps)
-    if buffer.size is None:
-        return f"{buffer.name}, {counted(end - start, 'byte')} at {start:#x}"
-    usage = "" if buffer.usage == "any" else f" {buffer.usage}"
-    return f"{buffer.name}{usage} buffer ({buffer.memory}), bytes {start:,}-{end:,}"
+    return describe_range(buffer, start, end)
 
 
 def describe_order(finding: Finding) -> str:

@@ -1,0 +1,98 @@
+"""The Python API: open a trace, list its findings. docs/python-api.md describes it."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..tracer.errors import HazardTraceError
+from ..tracer.events import Frame
+from ..tracer.reader import open_trace
+from . import analysis, findings
+from .advice import advice, summary
+from .gate import Gate, judge, load_gate
+
+__all__ = ["Finding", "Frame", "HazardTraceError", "Report", "Side", "check"]
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Side:
+    actor: str
+    operation: str
+    event: int
+    stack: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    kind: str
+    certainty: str
+    count: int
+    fails: bool
+    summary: str
+    tensors: tuple[str, ...]
+    earlier: Side
+    later: Side
+    undocumented: tuple[str, ...]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: str
+    reasons: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    fixed: tuple[str, ...]
+    events: int
+    graph_launches: int
+    gaps: tuple[str, ...]
+
+
+def check(
+    trace: StrPath,
+    *,
+    fail_on: str | Iterable[str] = (),
+    suppressions: StrPath | Iterable[StrPath] = (),
+    baseline: StrPath | None = None,
+) -> Report:
+    """Does what `hazard-trace check` does. Raises HazardTraceError for input that it cannot use."""
+    gate = load_gate(_names(fail_on), _names(suppressions), baseline and os.fspath(baseline))
+    with open_trace(Path(trace)) as opened:
+        result = judge(analysis.analyse(opened), gate)
+    coverage = result.analysis.coverage
+    return Report(
+        verdict=str(result.verdict),
+        reasons=tuple(result.doubts),
+        findings=tuple(_finding(one, gate) for one in result.findings),
+        fixed=tuple(known.id for known in result.fixed),
+        events=coverage.events,
+        graph_launches=coverage.graph_launches,
+        gaps=tuple(gap.detail for gap in coverage.gaps),
+    )
+
+
+def _names(given: StrPath | Iterable[StrPath]) -> list[str]:
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _finding(finding: findings.Finding, gate: Gate) -> Finding:
+    return Finding(
+        id=finding.id,
+        kind=str(finding.kind),
+        certainty=finding.certainty,
+        count=finding.count,
+        fails=gate.fails(finding),
+        summary=summary(finding),
+        tensors=tuple(finding.tensors),
+        earlier=_side(finding.example.earlier),
+        later=_side(finding.example.later),
+        undocumented=finding.example.undocumented,
+        advice=advice(finding),
+    )
+
+
+def _side(side: analysis.Side) -> Side:
+    return Side(side.actor, str(side.event.operation), side.event.id, side.stack)

@@ -1,0 +1,101 @@
+"""What a report says, as labelled lines. The text is as the trace has it, not yet printable."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...sanitizer.advice import advice
+from ...sanitizer.analysis import Coverage, Side
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Result
+from ...sanitizer.suppression_files import shipped_sets
+from ...tracer.events import Mode, describe_exit
+from ..plain import counted
+from . import wording
+
+Fact = tuple[str, str]
+
+FRAME = "frame"
+"""The label of a line that holds one frame of a whole stack."""
+_BRIEF_TENSORS = 10
+
+
+def finding_facts(finding: Finding, full: bool) -> Iterator[Fact]:
+    if finding.tensors:
+        most = len(finding.tensors) if full else _BRIEF_TENSORS
+        yield "tensors", wording.describe_tensors(finding, most)
+    yield "memory", wording.describe_memory(finding)
+    yield from _side(finding.example.earlier, finding.overlaps[0].earlier.mode, full)
+    yield from _side(finding.example.later, finding.overlaps[0].later.mode, full)
+    yield "order", wording.describe_order(finding)
+    if caveat := wording.describe_undocumented(finding):
+        yield "caveat", caveat
+    yield "fix", advice(finding)
+
+
+def _side(side: Side, mode: Mode, full: bool) -> Iterator[Fact]:
+    yield mode, wording.describe_operation(side)
+    if full:
+        yield from ((FRAME, wording.describe_frame(frame)) for frame in side.stack)
+    elif callers := wording.describe_callers(side.stack):
+        yield "", callers
+
+
+def describe_coverage(coverage: Coverage) -> str:
+    launches = (
+        f"{coverage.graph_launches:,} graph launch{'' if coverage.graph_launches == 1 else 'es'}"
+    )
+    queues = counted(len(coverage.queues), "queue")
+    layers = ", ".join(coverage.layers) or "none"
+    return f"{counted(coverage.events, 'event')}, {launches} on {queues}; layers: {layers}"
+
+
+def run_facts(result: Result) -> Iterator[Fact]:
+    run, coverage = result.analysis.run, result.analysis.coverage
+    ending = describe_exit(run.exit_status) if run.exit_status is not None else "end not seen"
+    yield (
+        "Program",
+        f"{run.command} ({'was told to stop and ' if run.told_to_stop else ''}{ending})",
+    )
+    if simulation := run.simulation:
+        yield (
+            "Simulated",
+            f"{wording.describe_simulation(simulation)}; it {wording.assumptions(simulation)}",
+        )
+    if run.invalid_indices:
+        yield "", f"out-of-range indices that it skipped: {run.invalid_indices:,}"
+    yield "Observed", describe_coverage(coverage)
+    yield from (("Gap", gap.detail) for gap in coverage.gaps if gap.detail not in result.doubts)
+    pending = Counter((one.queue.name, one.host_waiting) for one in result.analysis.pending)
+    for (queue, host_waiting), count in pending.items():
+        state = "the host was waiting" if host_waiting else "never waited for"
+        yield "Pending", f"{counted(count, 'operation')} on {queue} at the end, {state}"
+
+
+def gate_facts(result: Result) -> Iterator[Fact]:
+    yield from _suppressions(result)
+    if baseline := result.gate.baseline:
+        known = sum(map(result.gate.is_known, result.findings))
+        fixed = "this run cannot tell what is" if result.doubts else f"{len(result.fixed):,}"
+        new = len(result.findings) - known
+        yield "Baseline", f"{baseline.source}: {new:,} new, {known:,} known, {fixed} fixed"
+    for gone in result.fixed:
+        yield "Fixed", "  ".join(filter(None, (gone.kind, gone.id, gone.summary)))
+
+
+def _suppressions(result: Result) -> Iterator[Fact]:
+    unused_in_sets: Counter[str] = Counter()
+    for entry, count in result.suppressed.items():
+        place = f"{entry.source}:{entry.line}"
+        if count:
+            yield "Suppressed", f"{counted(count, 'conflict')} by {place}: {entry.reason}"
+        elif entry.source in shipped_sets():
+            unused_in_sets[entry.source] += 1
+        else:
+            yield "Unused", f"{place} matched nothing: {entry.reason}"
+    for name, count in unused_in_sets.items():
+        yield "Unused", f"{counted(count, 'suppression')} of the {name} set matched nothing"
+    for name, count in result.matching_sets.items():
+        yield (
+            "Hint",
+            f"--suppressions {name} would accept {counted(count, 'finding')} as known and harmless",
+        )

@@ -1,0 +1,50 @@
+"""JUnit XML: one test for each finding, and one for whether the run could show anything."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from ...sanitizer.advice import summary
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Gate, Result
+from ..plain import printable
+from . import facts, wording
+from .text import FILE_WIDTH, fact_lines, finding_lines
+
+_NAME = "hazard-trace"
+_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(result: Result) -> str:
+    root = Element("testsuites", name=_NAME)
+    suite = SubElement(root, "testsuite", name=_NAME)
+    conclusive = _case(suite, "coverage", "the run is conclusive")
+    if result.doubts:
+        message = printable("; ".join(result.doubts))
+        SubElement(conclusive, "error", type="inconclusive", message=message).text = message
+    for finding in result.findings:
+        _add_finding(suite, finding, result.gate)
+    for known in result.fixed:
+        _case(suite, known.kind or "fixed", known.id)
+    suite.set("tests", str(len(suite)))
+    for total, tag in _TOTALS.items():
+        suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
+    about = [*facts.run_facts(result), *facts.gate_facts(result)]
+    SubElement(suite, "system-out").text = "\n".join(fact_lines(about, FILE_WIDTH))
+    ElementTree.indent(root)
+    # In ASCII, with character references, it is right whatever the locale.
+    body = ElementTree.tostring(root, encoding="us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}'
+
+
+def _case(suite: Element, group: str, name: str) -> Element:
+    return SubElement(suite, "testcase", classname=printable(f"{_NAME}.{group}"), name=name)
+
+
+def _add_finding(suite: Element, finding: Finding, gate: Gate) -> None:
+    case = _case(suite, finding.kind, finding.id)
+    if gate.fails(finding):
+        message = printable(summary(finding))
+        outcome = SubElement(case, "failure", type=str(finding.kind), message=message)
+    else:
+        outcome = SubElement(case, "skipped", message=wording.describe_standing(finding, gate))
+    outcome.text = "\n".join(finding_lines(finding, True, FILE_WIDTH))

@@ -1,0 +1,72 @@
+"""The report for a bug tracker. What comes from a trace is always in a code span or a fence."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Gate, Result
+from ..plain import counted, printable
+from . import facts, wording
+from .text import FILE_WIDTH, fact_lines, finding_lines
+
+_IN_FULL = 3
+_IN_BRIEF = 10
+_BRIEF_TENSORS = 3
+_MOST_FACTS = 16
+
+
+def render_markdown(result: Result) -> str:
+    """A few findings in full and a few more in a line each, the failing ones first."""
+    gate = result.gate
+    findings = sorted(result.findings, key=lambda one: (not gate.fails(one), -one.count))
+    blocks = [f"## hazard-trace: {result.verdict} ({wording.describe_verdict(result)})"]
+    blocks += [finding_as_markdown(finding, gate) for finding in findings[:_IN_FULL]]
+    if rest := findings[_IN_FULL:]:
+        lines = [_in_brief(finding, gate) for finding in rest[:_IN_BRIEF]]
+        if len(rest) > _IN_BRIEF:
+            lines.append(f"- and {len(rest) - _IN_BRIEF:,} more; `hazard-trace report` has all")
+        blocks += ["### Other findings", "\n".join(lines)]
+    return "\n\n".join([*blocks, "### The run", run_as_markdown(result)])
+
+
+def finding_as_markdown(finding: Finding, gate: Gate) -> str:
+    body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH)))
+    return f"### {_title(finding, gate)}\n\n{_fenced([body])}"
+
+
+def run_as_markdown(result: Result) -> str:
+    doubts = [("Doubt", doubt) for doubt in result.doubts]
+    about_gate = [fact for fact in facts.gate_facts(result) if fact[0] != "Unused"]
+    lines = [*doubts, *facts.run_facts(result), *about_gate]
+    if len(lines) > _MOST_FACTS:
+        lines[_MOST_FACTS:] = [("", f"and {counted(len(lines) - _MOST_FACTS, 'more line')}")]
+    version = ("Recorded", f"by hazard-trace {result.analysis.run.version}")
+    return _fenced(fact_lines([*lines, version], FILE_WIDTH))
+
+
+def _title(finding: Finding, gate: Gate) -> str:
+    standing = wording.describe_standing(finding, gate)
+    notes = filter(None, (finding.certainty, counted(finding.count, "conflict"), standing))
+    return f"{finding.kind} `{finding.id}` ({', '.join(notes)})"
+
+
+def _in_brief(finding: Finding, gate: Gate) -> str:
+    about = wording.describe_tensors(finding, _BRIEF_TENSORS), wording.describe_undocumented(finding)
+    return " ".join([f"- {_title(finding, gate)}", *(_span(text) for text in about if text)])
+
+
+def _ticks(text: str, least: int) -> str:
+    """More backticks than any run of them in the text."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _span(text: str) -> str:
+    ticks, padding = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{padding}{printable(text)}{padding}{ticks}"
+
+
+def _fenced(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    fence = _ticks(text, 3)
+    return f"{fence}text\n{text}\n{fence}"
