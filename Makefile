@@ -8,10 +8,13 @@ NATIVE := $(shell find tracer/native -type f)
 CXX_SOURCES := $(shell find tracer tests -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
 
-.PHONY: demo test test-upstream lint format wheel clean
+.PHONY: demo example test test-upstream lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
+
+example: .venv/demo.stamp
+	$(BIN)/python examples/record_example.py
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto
@@ -24,7 +27,7 @@ lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
-	MYPYPATH=build/typed:examples $(BIN)/mypy examples/*.py
+	MYPYPATH=build/typed:examples $(BIN)/mypy examples/*.py benchmarks/*.py
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: .venv/dev.stamp

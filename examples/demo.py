@@ -46,7 +46,7 @@ def main() -> None:
     write_model(model)
     show("A GPU that computes straight from host memory races", "integrated", server, model, 1)
     show("The control: a GPU that copies its inputs does not", "discrete", server, model, 0)
-    print(f"\nFor the full stacks: .venv/bin/hazard-trace report {FOLDER}/integrated.db")
+    print(f"\nTo browse the findings: .venv/bin/hazard-trace view {FOLDER}/integrated.db")
 
 
 if __name__ == "__main__":

@@ -108,7 +108,9 @@ class _Parser:
             return table[key]
         keys = {name.lower(): name for name in table}
         for near in difflib.get_close_matches(key, keys, n=1, cutoff=0.75):
-            raise self._error(table, keys[near], f"unknown key {keys[near]!r}; did you mean {key!r}?")
+            raise self._error(
+                table, keys[near], f"unknown key {keys[near]!r}; did you mean {key!r}?"
+            )
         if default is None:
             raise self._error(table, None, f"the key {key!r} is missing here; {_REMEDY}")
         return default

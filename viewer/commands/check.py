@@ -11,7 +11,9 @@ from .gate import gate_options, judge_trace, make_gate, trace_argument
 @click.command(short_help="Gate on a trace: exit 0 clean, 1 hazards, 3 inconclusive.")
 @trace_argument
 @gate_options
-def check(trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None) -> int:
+def check(
+    trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
+) -> int:
     """Print the findings in TRACE, and exit with the verdict.
 
     Exits 0 if clean, 1 on hazards, 2 on bad usage or unreadable input, 3 if inconclusive.

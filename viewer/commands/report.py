@@ -19,7 +19,11 @@ from .gate import gate_options, judge_trace, make_gate, trace_argument
 )
 @gate_options
 def report(
-    trace: Path, output_format: str, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
+    trace: Path,
+    output_format: str,
+    fail_on: tuple[str, ...],
+    suppressions: tuple[str, ...],
+    baseline: str | None,
 ) -> None:
     """Print the findings in TRACE. Exits 0 whatever the verdict.
 

@@ -52,7 +52,10 @@ def _title(finding: Finding, gate: Gate) -> str:
 
 
 def _in_brief(finding: Finding, gate: Gate) -> str:
-    about = wording.describe_tensors(finding, _BRIEF_TENSORS), wording.describe_undocumented(finding)
+    about = (
+        wording.describe_tensors(finding, _BRIEF_TENSORS),
+        wording.describe_undocumented(finding),
+    )
     return " ".join([f"- {_title(finding, gate)}", *(_span(text) for text in about if text)])
 
 

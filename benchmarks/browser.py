@@ -1,0 +1,130 @@
+"""Times `hazard-trace view` on a long synthetic trace: python benchmarks/browser.py [EVENTS]
+
+The trace is examples/llama-server.db with its requests repeated. The browser runs as a user starts
+it, in a pseudo-terminal. A key counts as answered when the last byte of its redraw has arrived.
+"""
+
+import os
+import shutil
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pexpect  # type: ignore[import-untyped]
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "llama-server.db"
+TOOL = str(Path(sys.executable).with_name("hazard-trace"))
+ROWS, COLUMNS = 40, 120
+STARTS = 5
+QUIET = 0.4
+"""After this many seconds without output, a redraw is over."""
+
+DOWN, UP, RIGHT, ENTER = "\x1b[B", "\x1b[A", "\x1b[C", "\r"
+KEYS = {
+    "select a finding": [DOWN, DOWN, UP, UP] * 2,
+    "sort": ["s"] * 7,
+    "switch tabs": ["3", "2", "1", ENTER],
+    "step through occurrences": [*"nnnnpp"],
+    "move and pan": [RIGHT, RIGHT, "]", "]", "[", "\x1b[F", "p"],
+    "zoom": [*"----------0++++"],
+    "open and close an event": [ENTER, "q"] * 3,
+}
+
+
+def write_long_trace(path: Path, events: int) -> None:
+    """Repeats the stretch between the end of start-up and the last wait, so nothing is pending."""
+    shutil.copyfile(EXAMPLE, path)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        start, end = connection.execute(
+            """SELECT (SELECT min(event) FROM stack_log WHERE function LIKE '%update_slots') - 1,
+                      (SELECT max(event) FROM event_log WHERE operation = 'wait_end')"""
+        ).fetchone()
+        connection.execute("DELETE FROM events WHERE id > ?", (end,))
+        (period,) = connection.execute("SELECT max(time_ns) FROM events").fetchone()
+        shifts = {"id": ":events", "related_id": ":events", "time_ns": ":time"}
+        names = [row[1] for row in connection.execute("PRAGMA table_info(events)")]
+        columns = ", ".join(
+            f"{name} + {shifts[name]}" if name in shifts else name for name in names
+        )
+        connection.executemany(
+            f"INSERT INTO events SELECT {columns} FROM events WHERE id > {start} AND id <= {end}",
+            (
+                {"events": round * (end - start), "time": round * period}
+                for round in range(1, (events - start) // (end - start) + 1)
+            ),
+        )
+
+
+def start_browser(trace: Path) -> tuple[pexpect.spawn, float]:
+    """Returns once the selected finding's details are on the screen."""
+    started = time.perf_counter()
+    browser = pexpect.spawn(TOOL, ["view", str(trace)], dimensions=(ROWS, COLUMNS), timeout=3600)
+    browser.delaybeforesend = None
+    browser.expect_exact("bytes overlap")
+    elapsed = time.perf_counter() - started
+    last_output(browser)
+    return browser, elapsed
+
+
+def last_output(browser: pexpect.spawn) -> float | None:
+    last = None
+    try:
+        while browser.read_nonblocking(1 << 16, QUIET):
+            last = time.perf_counter()
+    except pexpect.TIMEOUT:
+        pass
+    return last
+
+
+def press(browser: pexpect.spawn, key: str) -> float:
+    sent = time.perf_counter()
+    browser.send(key)
+    answered = last_output(browser)
+    if answered is None:
+        sys.exit(f"The key {key!r} got no answer.")
+    return answered - sent
+
+
+def stop(browser: pexpect.spawn) -> None:
+    browser.send("q")
+    browser.expect(pexpect.EOF)
+
+
+def show(what: str, seconds: list[float]) -> None:
+    median, worst = 1000 * statistics.median(seconds), 1000 * max(seconds)
+    print(f"{what:<28} median {median:5.0f} ms   worst {worst:5.0f} ms", flush=True)
+
+
+def measure(trace: Path) -> None:
+    starts = []
+    for _ in range(STARTS):
+        browser, elapsed = start_browser(trace)
+        starts.append(elapsed)
+        stop(browser)
+    show("first screen", starts)
+    browser, _ = start_browser(trace)
+    for what, keys in KEYS.items():
+        show(what, [press(browser, key) for key in keys])
+    stop(browser)
+
+
+def main() -> None:
+    events = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000_000
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(XDG_CACHE_HOME=folder, TERM="xterm-256color")
+        trace = Path(folder, "long.db")
+        write_long_trace(trace, events)
+        browser, elapsed = start_browser(trace)
+        stop(browser)
+        size = sum(index.stat().st_size for index in Path(folder).glob("*/*.index"))
+        print(f"{events:,} events, {trace.stat().st_size / 1e6:.0f} MB")
+        print(f"first analysis {elapsed:.0f} s, index {size / 1e6:.0f} MB", flush=True)
+        measure(trace)
+
+
+if __name__ == "__main__":
+    main()

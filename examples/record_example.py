@@ -1,0 +1,57 @@
+"""Records examples/llama-server.db again, and takes the README's screenshot of it: `make example`"""
+
+import asyncio
+import subprocess
+import tempfile
+from pathlib import Path
+
+from demo import TOOL, free_port
+from hazard_trace.sanitizer.gate import load_gate
+from hazard_trace.sanitizer.index.cache import open_index
+from hazard_trace.viewer.browser.app import Browser
+from hazard_trace.viewer.browser.model import Model
+from llama_builds import DEMO_BUILD, fetch_build
+from tiny_model import write_model
+
+TRACE = Path(__file__).with_name("llama-server.db")
+PICTURES = Path(__file__).parents[1] / "docs" / "images"
+SCREENS = {"findings": ((110, 34), []), "timeline": ((110, 28), ["enter", "n", "n", "n", "minus"])}
+
+
+def record() -> None:
+    server = fetch_build(DEMO_BUILD) / "bin" / "llama-server"
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model.gguf")
+        write_model(model)
+        options = ["-o", str(TRACE), "--simulate", "integrated", "--exercise"]
+        serve = [
+            "-m",
+            str(model),
+            "-ngl",
+            "99",
+            "-np",
+            "4",
+            "-ub",
+            "16",
+            "--port",
+            str(free_port()),
+        ]
+        subprocess.run([str(TOOL), "run", *options, "--", str(server), *serve], check=True)
+    TRACE.chmod(0o644)
+
+
+async def photograph(size: tuple[int, int], keys: list[str]) -> str:
+    with open_index(TRACE) as index:
+        browser = Browser(Model(TRACE.name, index, load_gate((), (), None), []))
+        async with browser.run_test(size=size) as pilot:
+            await pilot.pause()
+            await pilot.press(*keys)
+            await pilot.pause()
+            return browser.export_screenshot(simplify=True)
+
+
+if __name__ == "__main__":
+    record()
+    PICTURES.mkdir(exist_ok=True)
+    for name, (size, keys) in SCREENS.items():
+        (PICTURES / f"{name}.svg").write_text(asyncio.run(photograph(size, keys)), "utf-8")

@@ -1,0 +1,158 @@
+"""The browser's frame: the verdict, the three tabs and the keys that work in all of them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
+
+import click
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Footer, TabbedContent, TabPane
+
+from ...sanitizer.findings import Finding
+from ...tracer.errors import HazardTraceError
+from ..plain import counted, printable
+from ..reports import facts, wording
+from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
+from .details import run_page
+from .dialogs import AcceptDialog, PageDialog, help_page
+from .findings import FindingsPane
+from .model import Model
+from .page import DOUBT, MUTED, VERDICT_STYLES, Page, fitted, joined, plain
+from .timeline import Timeline, TimelinePane
+
+_THEMES = {"dark": "textual-dark", "light": "textual-light"}
+_FOCUS = {"findings": "FindingsTable", "timeline": "Timeline", "run": "#run VerticalScroll"}
+
+
+class Browser(App[None]):
+    TITLE = "hazard-trace"
+    CSS_PATH = "browser.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "Dialog Input, Dialog VerticalScroll"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("c", "copy", "Copy", tooltip="Copy as Markdown"),
+        Binding("a", "accept", "Accept", tooltip="Accept the finding into a suppressions file"),
+        Binding("t", "toggle_dark", show=False),
+        Binding("question_mark,f1", "help", "Help"),
+        Binding("q", "quit", "Quit"),
+        *(Binding(str(key), f"tab('{tab}')", show=False) for key, tab in enumerate(_FOCUS, 1)),
+    ]
+
+    def __init__(self, model: Model, theme: str = "dark") -> None:
+        super().__init__()
+        self.model = model
+        self.theme = _THEMES[theme]
+        self.animation_level = "none"
+        self.failure: HazardTraceError | None = None
+        self._findings = FindingsPane(model)
+        self._tabs = TabbedContent(initial="findings" if model.result.findings else "run")
+        self._status = Page(id="status")
+        self._run = Page(id="about")
+        self._followed: list[Finding | None] = []
+
+    def compose(self) -> ComposeResult:
+        yield self._status
+        with self._tabs:
+            yield TabPane("1 Findings", self._findings, id="findings")
+            yield TabPane("2 Timeline", TimelinePane(self.model), id="timeline")
+            yield TabPane("3 Run", VerticalScroll(self._run), id="run")
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._show_result()
+
+    def _show_result(self) -> None:
+        self._status.show(self._status_lines)
+        self._run.show(partial(run_page, self.model.result))
+
+    def _status_lines(self, width: int) -> Iterator[Content]:
+        result = self.model.result
+        coverage = result.analysis.coverage
+        badge = plain(
+            f" {result.verdict.upper()} ", f"bold reverse {VERDICT_STYLES[result.verdict]}"
+        )
+        verdict = joined(badge, plain(f" {wording.describe_verdict(result)}", "bold"))
+        simulation = result.analysis.run.simulation
+        device = f", simulated {simulation.device}" if simulation else ""
+        corner = plain(self.model.name + device, MUTED)
+        room = max(width - verdict.cell_length - 2, 1)
+        yield joined(
+            verdict, plain("  "), fitted(corner.pad_left(max(room - corner.cell_length, 0)), room)
+        )
+        gaps = len({*result.doubts, *(gap.detail for gap in coverage.gaps)})
+        warning = plain(f"; {counted(gaps, 'gap')}" if gaps else "", DOUBT)
+        observed = plain(facts.describe_coverage(coverage), MUTED)
+        room = min(observed.cell_length, width - warning.cell_length)
+        yield joined(fitted(observed, room), warning)
+
+    def on_tabbed_content_tab_activated(self) -> None:
+        self._enter_tab()
+
+    def _enter_tab(self) -> None:
+        tab, finding = self._tabs.active, self._findings.selected
+        if tab == "timeline" and not any(one is finding for one in self._followed):
+            self._followed = [finding]
+            self._tabs.query_one(Timeline).follow(finding)
+        self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]))
+        self.refresh_bindings()
+
+    def on_findings_pane_opened(self) -> None:
+        self._followed = []
+        self.action_tab("timeline")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "accept" or self._finding_in_sight() is not None
+
+    def _finding_in_sight(self) -> Finding | None:
+        return None if self._tabs.active == "run" else self._findings.selected
+
+    def action_tab(self, tab: str) -> None:
+        self.set_focus(None)
+        self._tabs.active = tab
+        self._enter_tab()
+
+    def action_help(self) -> None:
+        self.push_screen(PageDialog("Keys", help_page))
+
+    def action_copy(self) -> None:
+        result, finding = self.model.result, self._finding_in_sight()
+        if finding:
+            text = f"{finding_as_markdown(finding, result.gate)}\n\n{run_as_markdown(result)}"
+        else:
+            text = render_markdown(result)
+        self.copy_to_clipboard(text)
+        what = finding.id if finding else "the report"
+        self.notify(f"Copied {what} as Markdown. It is also printed when you quit.")
+
+    def action_accept(self) -> None:
+        if finding := self._finding_in_sight():
+            self.push_screen(AcceptDialog(self.model, finding), self._accepted)
+
+    def _accepted(self, file: str | None) -> None:
+        if file is not None:
+            self._findings.reload()
+            self._show_result()
+            self._enter_tab()
+            self.notify(f"Accepted. The gate needs --suppressions {printable(file)}", markup=False)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual prints a traceback for any error. One that is meant for the user gets a line."""
+        if isinstance(error, HazardTraceError):
+            self.failure = error
+            self.exit()
+        else:
+            super()._handle_exception(error)
+
+
+def browse(model: Model, theme: str) -> int:
+    """Not every terminal lets a program set the clipboard, so the last copy is printed too."""
+    browser = Browser(model, theme)
+    browser.run()
+    if browser.failure:
+        raise browser.failure
+    if browser.clipboard:
+        click.echo(browser.clipboard)
+    return browser.return_code or 0

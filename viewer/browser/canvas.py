@@ -1,0 +1,36 @@
+"""A grid of styled characters."""
+
+from itertools import groupby
+from operator import itemgetter
+
+from textual.content import Content
+
+from .page import joined, plain
+
+
+class Canvas:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.rows: list[list[tuple[str, str]]] = []
+
+    def add_rows(self, count: int) -> range:
+        self.rows += [[(" ", "")] * self.width for _ in range(count)]
+        return range(len(self.rows) - count, len(self.rows))
+
+    def put(self, row: int, column: int, text: str, style: str = "") -> None:
+        """What falls outside is left out."""
+        for at in range(max(column, 0), min(column + len(text), self.width)):
+            self.rows[row][at] = (text[at - column], style)
+
+    def is_free(self, row: int, column: int, length: int = 1) -> bool:
+        cells = self.rows[row][max(column, 0) : column + length]
+        return column >= 0 and len(cells) == length and all(glyph == " " for glyph, _ in cells)
+
+    def restyle(self, row: int, column: int, style: str) -> None:
+        if 0 <= column < self.width:
+            glyph, old = self.rows[row][column]
+            self.rows[row][column] = (glyph, f"{old} {style}".strip())
+
+    def line(self, row: int) -> Content:
+        runs = groupby(self.rows[row], itemgetter(1))
+        return joined(*(plain("".join(glyph for glyph, _ in run), style) for style, run in runs))

@@ -1,0 +1,191 @@
+"""The pages for one finding, one event and the whole run."""
+
+from collections.abc import Iterator
+from functools import partial
+from posixpath import basename
+
+from textual.content import Content
+
+from ...sanitizer.advice import advice, summary
+from ...sanitizer.analysis import Side
+from ...sanitizer.findings import Finding, is_program_code
+from ...sanitizer.gate import Result, Verdict
+from ...tracer.events import Access, Event, EventId, Frame, Mode, Stack
+from ..narrator import call_behind, duration
+from ..plain import counted
+from ..reports import facts, wording
+from ..sources import source_lines
+from .buffer_bar import buffer_bar
+from .model import Model
+from .page import (
+    BAD,
+    BLANK,
+    DOUBT,
+    GOOD,
+    MUTED,
+    QUEUED,
+    VERDICT_STYLES,
+    field,
+    heading,
+    joined,
+    plain,
+    side_by_side,
+)
+
+_TWO_COLUMNS = 130
+_MOST_TENSORS = 12
+_MOST_FRAMES = 24
+_MOST_ACCESSES = 200
+_BRIEF_ACCESSES = 4
+_MOST_PENDING = 20
+_FACT_INDENT = 12
+
+
+def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content]:
+    yield from field("", summary(finding), width, "bold", indent=0)
+    yield from field("fix", advice(finding), width, GOOD)
+    yield from field("caveat", wording.describe_undocumented(finding), width, DOUBT)
+    yield from field("gate", wording.describe_standing(finding, model.result.gate), width)
+    yield from field("tensors", wording.describe_tensors(finding, _MOST_TENSORS), width)
+    yield from field("memory", wording.describe_memory(finding), width)
+    yield from buffer_bar(finding, width)
+    yield from heading("Order", width)
+    yield from _story(model, finding, width)
+    site, overlap = finding.example, finding.overlaps[0]
+    earlier = partial(_side, "Earlier", site.earlier, overlap.earlier.mode, QUEUED)
+    later = partial(_side, "Later", site.later, overlap.later.mode, DOUBT)
+    if width >= _TWO_COLUMNS:
+        yield from side_by_side(earlier, later, width)
+    else:
+        yield from (*earlier(width), *later(width))
+
+
+def _story(model: Model, finding: Finding, width: int) -> Iterator[Content]:
+    if not finding.example.newest_ordered:
+        yield from field("before", wording.describe_order(finding), width)
+    for step in model.narrator.story(finding):
+        if step.event is None:
+            yield from field("missing", step.text, width, f"bold {BAD}")
+        else:
+            yield from field(f"#{step.event}", step.text, width)
+            yield from field("", step.callers, width, MUTED)
+
+
+def _side(title: str, side: Side, mode: Mode, style: str, width: int) -> Iterator[Content]:
+    yield from heading(f"{title} {mode}", width)
+    yield from field("", wording.describe_operation(side), width, style, indent=0)
+    if not side.stack:
+        yield from field("", "No stack was recorded for it.", width, MUTED, indent=2)
+    yield from _stack(side.stack)
+
+
+def _stack(stack: Stack) -> Iterator[Content]:
+    """The innermost frame of the program's own code gets more of its source."""
+    innermost = next((frame for frame in stack if is_program_code(frame)), None)
+    for frame in stack[:_MOST_FRAMES]:
+        own = is_program_code(frame)
+        place = f"  {basename(frame.file)}:{frame.line}" if frame.file else ""
+        yield joined(plain(f"  {frame.label}", "" if own else MUTED), plain(place, MUTED))
+        if own:
+            yield from _source(frame, context=2 if frame is innermost else 0)
+    if len(stack) > _MOST_FRAMES:
+        yield plain(f"  and {counted(len(stack) - _MOST_FRAMES, 'more frame')}", MUTED)
+
+
+def _source(frame: Frame, context: int) -> Iterator[Content]:
+    lines = source_lines(frame, context)
+    margin = min((len(text) - len(text.lstrip()) for text in lines.values() if text), default=0)
+    for number, text in lines.items():
+        marked = context and number == frame.line
+        gutter = plain(f"  {'▶' if marked else ' '}{number:>6} │ ", MUTED)
+        yield joined(gutter, plain(text[margin:], "bold" if marked else MUTED))
+
+
+def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterator[Content]:
+    index, narrator = model.index, model.narrator
+    event = index.lookup.event(number)
+    if event is None:
+        return
+    moment = index.lookup.moment(number)
+    when = f"  {duration(moment.time_ns)} into the run, thread {moment.thread}"
+    yield joined(plain(wording.describe_call(event), "bold"), plain(when, MUTED))
+    if span := index.span(number):
+        yield from field("state", narrator.pending(span), width, QUEUED)
+    for wait in index.waits(number, number):
+        yield from field("orders", narrator.wait(wait).text, width, GOOD)
+    yield from _references(event, span is not None, width)
+    stack = index.lookup.stack(call_behind(index.lookup, event))
+    if full:
+        yield from (*heading("Stack", width), *_stack(stack)) if stack else ()
+    else:
+        yield from field("called by", wording.describe_callers(stack), width)
+    yield from _accesses(event, full, width)
+
+
+def _references(event: Event, queued: bool, width: int) -> Iterator[Content]:
+    references = {
+        "queue": None if queued else event.queue and event.queue.name,
+        "source": event.source_queue and event.source_queue.name,
+        "buffer": event.buffer and wording.describe_buffer(event.buffer),
+        "GPU event": event.gpu_event and str(event.gpu_event),
+        "follows": event.related and f"#{event.related}",
+    }
+    for label, text in references.items():
+        yield from field(label, text or "", width)
+
+
+def _accesses(event: Event, full: bool, width: int) -> Iterator[Content]:
+    """Host memory comes first: that is where a graph's inputs are."""
+    accesses = event.footprint.accesses if event.footprint else ()
+    most = _MOST_ACCESSES if full else _BRIEF_ACCESSES
+    if full and accesses:
+        yield from heading("Accesses", width)
+    for access in sorted(accesses, key=lambda one: one.buffer.memory == "device")[:most]:
+        yield _access(access)
+    if len(accesses) > most:
+        where = "the trace's access_log view has all" if full else "Enter opens the event"
+        yield from field("", f"and {len(accesses) - most:,} more; {where}", width, MUTED)
+
+
+def _access(access: Access) -> Content:
+    name = wording.describe_tensor(access)
+    where = wording.describe_range(access.buffer, access.offset, access.end)
+    return joined(
+        plain(f"{access.mode:<11}", MUTED),
+        plain(name and f"{name}  "),
+        plain(where + ("" if access.exact else " at most"), MUTED if name else ""),
+    )
+
+
+def run_page(result: Result, width: int) -> Iterator[Content]:
+    style = VERDICT_STYLES[result.verdict]
+    yield from field("", _meaning(result), width, f"bold {style}", indent=0)
+    for doubt in result.doubts:
+        yield from field("  •", doubt, width, indent=4)
+    yield from heading("The run", width)
+    run = result.analysis.run
+    recorded = ("Recorded", f"{run.started} by hazard-trace {run.version}")
+    for label, text in (*facts.run_facts(result), recorded):
+        yield from field(label, text, width, DOUBT if label == "Gap" else "", _FACT_INDENT)
+    if about_gate := list(facts.gate_facts(result)):
+        yield from heading("The gate", width)
+    for label, text in about_gate:
+        yield from field(label, text, width, indent=_FACT_INDENT)
+    if pending := result.analysis.pending[-_MOST_PENDING:]:
+        yield from heading("The last work that was pending at the end", width)
+    for one in pending:
+        state = ", the host was waiting for it" if one.host_waiting else ""
+        yield plain(f"{wording.describe_call(one.event)} on {one.queue.name}{state}")
+    yield BLANK
+
+
+def _meaning(result: Result) -> str:
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return "This run cannot show that the program is clean:"
+    if result.verdict is Verdict.HAZARDS:
+        more = " It may have missed more:" if result.doubts else ""
+        return f"This run made accesses that nothing orders.{more}"
+    queued = counted(result.analysis.coverage.queued_operations, "queued operation")
+    accepted = result.findings or any(result.suppressed.values())
+    outcome = "no conflict that fails the gate" if accepted else "no conflict"
+    return f"{queued} and {outcome}. Paths that this run did not take are not checked."

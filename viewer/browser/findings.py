@@ -1,0 +1,171 @@
+"""The table of findings with its filter, above the selected one's details."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.message import Message
+from textual.widgets import DataTable, Input
+
+from ...sanitizer.findings import Finding
+from ..plain import printable
+from ..reports import wording
+from .details import finding_page
+from .model import Model
+from .page import MUTED, Page, plain
+
+_COLUMNS = ("id", "kind", "certainty", "conflicts", "queue", "tensor")
+_MOST_TENSORS = 8
+_WIDEST_QUEUES = 20
+
+
+class FindingsTable(DataTable[Text]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "select_cursor", "Timeline"),
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+        Binding("home", "scroll_top", show=False),
+        Binding("end", "scroll_bottom", show=False),
+    ]
+
+
+class FindingsPane(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "Filter"),
+        Binding("s", "sort", "Sort"),
+        Binding("S", "reverse", show=False),
+        Binding("escape", "clear", show=False),
+        Binding("pagedown", "page(True)", show=False, priority=True),
+        Binding("pageup", "page(False)", show=False, priority=True),
+    ]
+
+    class Opened(Message):
+        """The selected finding is wanted on the timeline."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self._model = model
+        self._column: str | None = None
+        self._descending = False
+        self._filled_for = 0
+        self._filter = Input(
+            placeholder="Filter: words, or kind: certainty: tensor: queue:", compact=True
+        )
+        self._table = FindingsTable(cursor_type="row", cursor_foreground_priority="css")
+        self._details = Page(id="details")
+        self._scroller = VerticalScroll(self._details)
+        self.shown: list[Finding] = []
+        self.selected: Finding | None = None
+
+    def compose(self) -> ComposeResult:
+        self._filter.display = False
+        yield from (self._filter, self._table, self._scroller)
+
+    def on_mount(self) -> None:
+        self.reload()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.call_next(self.reload))
+
+    def reload(self) -> None:
+        """The selection stays on its finding, or else in its row."""
+        self._filled_for = self.app.size.width
+        table, kept = self._table, self.selected and self.selected.id
+        self.shown = self._model.select(self._filter.value, self._column, self._descending)
+        rows = (number for number, finding in enumerate(self.shown) if finding.id == kept)
+        row = next(rows, min(table.cursor_row, max(len(self.shown) - 1, 0)))
+        with table.prevent(DataTable.RowHighlighted):
+            table.clear(columns=True)
+            self._fill([self._cells(finding) for finding in self.shown])
+            table.move_cursor(row=row)
+        self._select(row)
+
+    def _fill(self, rows: list[list[Text]]) -> None:
+        """The last column, the tensors, gets the width that the others leave."""
+        arrow = "▼" if self._descending else "▲"
+        titles = [Text(name + arrow * (name == self._column)) for name in _COLUMNS]
+        widths = [max(cell.cell_len for cell in cells) for cells in zip(titles, *rows, strict=True)]
+        room = self.app.size.width - sum(widths[:-1]) - 2 * len(widths) - 1
+        widths[-1] = max(room, titles[-1].cell_len)
+        for title, width in zip(titles, widths, strict=True):
+            self._table.add_column(title, width=width)
+        for cells in rows:
+            cells[-1].truncate(widths[-1], overflow="ellipsis")
+            self._table.add_row(*cells)
+
+    def on_resize(self) -> None:
+        if self._filled_for != self.app.size.width:
+            self.reload()
+
+    def _cells(self, finding: Finding) -> list[Text]:
+        fails = self._model.result.gate.fails(finding)
+        colour = self.app.theme_variables["text-error" if fails else "text-warning"]
+        queues = Text(printable(", ".join(self._model.queues_of(finding))))
+        queues.truncate(_WIDEST_QUEUES, overflow="ellipsis")
+        return [
+            Text.assemble(("✗ " if fails else "○ ", colour), finding.id),
+            Text(finding.kind, colour),
+            Text(finding.certainty),
+            Text(f"{finding.count:,}", justify="right"),
+            queues,
+            Text(printable(wording.abridge(list(finding.tensors), _MOST_TENSORS))),
+        ]
+
+    def _select(self, row: int) -> None:
+        self.selected = finding = self.shown[row] if row < len(self.shown) else None
+        total = len(self._model.result.findings)
+        hidden = f" ({total - len(self.shown):,} filtered out)" * (total > len(self.shown))
+        self._scroller.border_title = f"{row + bool(finding):,} of {len(self.shown):,}{hidden}"
+        if finding:
+            self._details.show(partial(finding_page, self._model, finding))
+        else:
+            why = "No finding matches. Esc clears the filter." if total else "No findings."
+            self._details.show(lambda width: [plain(why, MUTED)])
+        self._scroller.scroll_home(animate=False)
+        self.app.refresh_bindings()
+
+    def on_data_table_row_highlighted(self) -> None:
+        row = self._table.cursor_row
+        if self.shown and self.shown[row] is not self.selected:
+            self._select(row)
+
+    def on_data_table_row_selected(self) -> None:
+        self.post_message(self.Opened())
+
+    def on_data_table_header_selected(self, selected: DataTable.HeaderSelected) -> None:
+        if _COLUMNS[selected.column_index] == self._column:
+            self.action_reverse()
+        else:
+            self._sort_by(_COLUMNS[selected.column_index])
+
+    def on_input_changed(self) -> None:
+        self.reload()
+
+    def on_input_submitted(self) -> None:
+        self._table.focus()
+        self._filter.display = bool(self._filter.value)
+
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self.screen.set_focus(self._filter)
+
+    def action_clear(self) -> None:
+        self._filter.value = ""
+        self.on_input_submitted()
+
+    def action_sort(self) -> None:
+        order = [None, *_COLUMNS]
+        self._sort_by(order[(order.index(self._column) + 1) % len(order)])
+
+    def action_reverse(self) -> None:
+        self._column, self._descending = self._column or "conflicts", not self._descending
+        self.reload()
+
+    def action_page(self, forward: bool) -> None:
+        rows = max(self._scroller.size.height - 2, 1)
+        self._scroller.scroll_relative(y=rows if forward else -rows, animate=False)
+
+    def _sort_by(self, column: str | None) -> None:
+        self._column, self._descending = column, column == "conflicts"
+        self.reload()

@@ -1,0 +1,72 @@
+"""What the browser shows: an indexed trace, judged by a gate that grows as findings are accepted."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...sanitizer.accepting import accept
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Gate, judge, load_gate
+from ...sanitizer.index.queries import Index
+from ...sanitizer.suppression_files import shipped_sets
+from ..narrator import Narrator
+
+DEFAULT_FILE = "hazard-trace.toml"
+
+
+class Model:
+    def __init__(self, name: str, index: Index, gate: Gate, suppressions: list[str]) -> None:
+        self.name = name
+        self.index = index
+        self.narrator = Narrator(index)
+        self.result = judge(index.analysis, gate)
+        self.suppressions = suppressions
+
+    @property
+    def accepted_file(self) -> str:
+        files = [name for name in self.suppressions if name not in shipped_sets()]
+        return files[-1] if files else DEFAULT_FILE
+
+    def accept(self, finding: Finding, reason: str, file: str) -> None:
+        accept(file, finding, reason)
+        names = [*(name for name in self.suppressions if name != file), file]
+        gate = replace(self.result.gate, suppressions=load_gate((), names, None).suppressions)
+        self.suppressions, self.result = names, judge(self.index.analysis, gate)
+
+    def queues_of(self, finding: Finding) -> list[str]:
+        """The lanes' labels, of all its conflicts."""
+        labels = dict(zip(self.index.queues, self.narrator.lanes[1:], strict=True))
+        sites = self.result.sites[finding.id]
+        queues = (side.queue for site in sites for side in (site.earlier, site.later))
+        return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))
+
+    def fields(self, finding: Finding) -> dict[str, list[str]]:
+        kind = str(finding.kind)
+        return {
+            "id": [finding.id],
+            "kind": [kind, "".join(word[0] for word in kind.split("-"))],
+            "certainty": [finding.certainty],
+            "tensor": list(finding.tensors),
+            "queue": self.queues_of(finding),
+        }
+
+    def select(self, query: str, column: str | None, descending: bool) -> list[Finding]:
+        findings = [one for one in self.result.findings if _matches(query, self.fields(one))]
+        if column is None:
+            return sorted(findings, key=lambda one: (not self.result.gate.fails(one), -one.count))
+        keys: dict[str, Callable[[Finding], int]] = {"conflicts": lambda one: one.count}
+        if column in keys:
+            return sorted(findings, key=keys[column], reverse=descending)
+        return sorted(findings, key=lambda one: self.fields(one)[column], reverse=descending)
+
+
+def _matches(query: str, fields: dict[str, list[str]]) -> bool:
+    """Every word must be part of some field, or with `field:word` of that one."""
+    for word in query.lower().split():
+        name, colon, rest = word.partition(":")
+        if colon and name in fields:
+            word, values = rest, fields[name]
+        else:
+            values = [value for field in fields.values() for value in field]
+        if word and not any(word in value.lower() for value in values):
+            return False
+    return True

@@ -1,0 +1,83 @@
+"""Styled lines. Text goes in only through `plain`, so that no name is ever read as markup."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
+
+from textual.content import Content
+from textual.widget import Widget
+
+from ..plain import printable
+
+BAD = "$text-error"
+GOOD = "$text-success"
+DOUBT = "$text-warning"
+QUEUED = "$text-primary"
+MUTED = "$foreground 65%"
+FAINT = "$foreground 35%"
+VERDICT_STYLES = {"clean": GOOD, "hazards": BAD, "inconclusive": DOUBT}
+
+BLANK = Content("")
+LABEL_WIDTH = 11
+_NARROWEST = 30
+
+Writer = Callable[[int], Iterable[Content]]
+"""Gives lines for a width."""
+
+
+def plain(text: str, style: str = "") -> Content:
+    return Content.styled(printable(text), style) if style else Content(printable(text))
+
+
+def joined(*parts: Content) -> Content:
+    return Content("").join(parts)
+
+
+def fitted(line: Content, width: int) -> Content:
+    return line.truncate(max(width, 1), ellipsis=True, pad=True)
+
+
+def field(
+    label: str, text: str, width: int, style: str = "", indent: int = LABEL_WIDTH
+) -> Iterator[Content]:
+    """A label, and beside it text that wraps."""
+    lines = textwrap.wrap(printable(text), max(width - indent, 10), break_on_hyphens=False)
+    for number, line in enumerate(lines):
+        yield joined(plain(("" if number else label).ljust(indent), MUTED), plain(line, style))
+
+
+def heading(title: str, width: int) -> Iterator[Content]:
+    yield BLANK
+    yield joined(plain(f"{title} ", "bold"), plain("─" * (width - len(title) - 1), FAINT))
+
+
+def side_by_side(left: Writer, right: Writer, width: int) -> Iterator[Content]:
+    half = (width - 3) // 2
+    for one, other in zip_longest(left(half), right(half), fillvalue=BLANK):
+        yield joined(fitted(one, half), plain("   "), other)
+
+
+class Page(Widget):
+    """Lines that are written again whenever the width changes."""
+
+    DEFAULT_CSS = "Page { height: auto; text-wrap: nowrap; text-overflow: ellipsis; }"
+
+    _writer: Writer | None = None
+    _written: tuple[int, Content] | None = None
+
+    def show(self, writer: Writer) -> None:
+        self._writer, self._written = writer, None
+        self.clear_cached_dimensions()
+        self.refresh(layout=True)
+
+    def content_for(self, width: int) -> Content:
+        if self._written is None or self._written[0] != width:
+            lines = self._writer(max(width, _NARROWEST)) if self._writer else ()
+            self._written = width, Content("\n").join(lines)
+        return self._written[1]
+
+    def get_content_height(self, container: object, viewport: object, width: int) -> int:
+        return self.content_for(width).plain.count("\n") + 1
+
+    def render(self) -> Content:
+        return self.content_for(self.size.width)

@@ -1,0 +1,230 @@
+"""The timeline's widget: where it looks, and the keys and mouse that move it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from math import ceil, floor
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.message import Message
+
+from ...sanitizer.findings import Finding
+from ...sanitizer.index.queries import Occurrence
+from ...tracer.events import EventId
+from .details import event_page
+from .dialogs import GoToDialog, PageDialog
+from .drawing import Drawing, Viewport
+from .model import Model
+from .page import BAD, DOUBT, GOOD, MUTED, QUEUED, Page, heading, joined, plain
+
+_CLOSEST = Fraction(1, 8)
+_USUAL = Fraction(1, 2)
+_WIDEST_LABEL = 18
+_ROWS_FOR_THE_REST = 14
+_LEGEND = (
+    ("●━┫", QUEUED, "pending"),
+    ("↓", QUEUED, "submit"),
+    ("■", MUTED, "access"),
+    ("▼", DOUBT, "store"),
+    ("◇◆", GOOD, "wait"),
+    ("▲", GOOD, "edge"),
+    ("✗", BAD, "conflict"),
+)
+
+
+class Timeline(Page, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "step(True)", "Next", tooltip="The finding's next occurrence"),
+        Binding("p", "step(False)", "Prev", tooltip="The finding's previous occurrence"),
+        Binding("plus,equals_sign", "zoom(-1)", "In", key_display="+"),
+        Binding("minus", "zoom(1)", "Out", key_display="-"),
+        Binding("enter", "open", "Open"),
+        Binding("g", "go_to", "Go to"),
+        Binding("left,h", "move(-1)", show=False),
+        Binding("right,l", "move(1)", show=False),
+        Binding("shift+left,pageup,left_square_bracket", "pan(-1)", show=False),
+        Binding("shift+right,pagedown,right_square_bracket", "pan(1)", show=False),
+        Binding("home", "end(False)", show=False),
+        Binding("end", "end(True)", show=False),
+        Binding("0", "fit", show=False),
+    ]
+
+    @dataclass
+    class Moved(Message):
+        cursor: EventId
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self._model = model
+        self._index = model.index
+        self._label_width = min(max(map(len, model.narrator.lanes)), _WIDEST_LABEL) + 2
+        self._finding: Finding | None = None
+        self._shapes: list[int] = []
+        self._dragged_from: tuple[int, EventId] | None = None
+        self.occurrence: Occurrence | None = None
+        self.cursor: EventId = 1
+        self.centre: EventId = 1
+        self.scale = _USUAL
+
+    def follow(self, finding: Finding | None) -> None:
+        """Without a finding, shows the end of the trace: that is what a hang leaves to look at."""
+        self._finding = finding
+        sites = self._model.result.sites[finding.id] if finding else []
+        self._shapes = self._index.shapes(sites)
+        self.occurrence = finding and self._index.example(finding.example)
+        self.scale = _USUAL
+        if self.occurrence:
+            self._look_at(self.occurrence)
+        else:
+            self.action_end(True)
+
+    def viewport(self, width: int | None = None) -> Viewport:
+        columns = max((width or self.size.width or self.app.size.width) - self._label_width, 10)
+        events = ceil(columns * self.scale)
+        first = max(min(self.centre - events // 2, self._index.last_event - events + 2), 1)
+        return Viewport(first - (first - 1) % ceil(self.scale), self.scale, columns)
+
+    def _write(self, width: int) -> Iterator[Content]:
+        if not self._index.last_event:
+            yield plain("The trace has no events.", MUTED)
+            return
+        view = self.viewport(width)
+        height = self.app.size.height - _ROWS_FOR_THE_REST
+        drawing = Drawing(self._model, view, self._shapes, self.occurrence, height)
+        yield self._title(view)
+        yield from drawing.lines(self.cursor, self._label_width)
+        keys = (
+            joined(plain(glyph, style), plain(f" {meaning}  ", MUTED))
+            for glyph, style, meaning in _LEGEND
+        )
+        yield joined(*keys).rstrip()
+
+    def _title(self, view: Viewport) -> Content:
+        finding, occurrence, last = self._finding, self.occurrence, self._index.last_event
+        if finding is None or occurrence is None:
+            return plain(f"Events {view.first:,} to {min(view.last, last):,} of {last:,}", "bold")
+        so_far = self._index.conflicts_up_to(self._shapes, occurrence.later)
+        return joined(
+            plain(f"{finding.id}  conflict {so_far:,} of {finding.count:,}  ", "bold"),
+            plain(f"{self._model.narrator.missing(occurrence)} before #{occurrence.later}", BAD),
+        )
+
+    def _look_at(self, occurrence: Occurrence) -> None:
+        self.occurrence = occurrence
+        distance = occurrence.later - occurrence.earlier
+        while distance > self.viewport().columns * self.scale * 2 / 3:
+            self.scale *= 2
+        self.centre = occurrence.later - distance // 2
+        self.select(occurrence.later)
+
+    def select(self, event: EventId) -> None:
+        self.cursor = max(min(event, self._index.last_event), 1)
+        view = self.viewport()
+        if not view.first <= self.cursor <= view.last:
+            self.centre = self.cursor
+        self.show(self._write)
+        self.post_message(self.Moved(self.cursor))
+
+    def _shift(self, centre: EventId) -> None:
+        """Moves the view, and takes the cursor along only as far as it must."""
+        self.centre = centre
+        view = self.viewport()
+        self.centre = view.first + ceil(view.columns * view.scale) // 2
+        self.select(max(min(self.cursor, view.last), view.first))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._shapes) if action == "step" else bool(self._index.last_event)
+
+    def action_move(self, direction: int) -> None:
+        self.select(self.cursor + direction * ceil(self.scale))
+
+    def action_pan(self, direction: float) -> None:
+        self._shift(self.centre)
+        self._shift(self.centre + round(direction * self.viewport().columns * self.scale / 2))
+
+    def action_end(self, forward: bool) -> None:
+        self.centre = self._index.last_event if forward else 1
+        self.select(self.centre)
+
+    def action_zoom(self, direction: int) -> None:
+        shows_all = self.viewport().columns * self.scale >= self._index.last_event
+        if direction < 0 or not shows_all:
+            self.scale = max(self.scale * Fraction(2) ** direction, _CLOSEST)
+        self.centre = self.cursor
+        self.select(self.cursor)
+
+    def action_fit(self) -> None:
+        self.scale = _CLOSEST
+        while self.viewport().columns * self.scale < self._index.last_event:
+            self.scale *= 2
+        self.select(self.cursor)
+
+    def action_step(self, forward: bool) -> None:
+        if occurrence := self._index.step(self._shapes, self.cursor, forward):
+            self._look_at(occurrence)
+        else:
+            self.notify(f"No {'later' if forward else 'earlier'} occurrence.", timeout=2)
+
+    def action_open(self) -> None:
+        writer = partial(event_page, self._model, self.cursor, True)
+        self.app.push_screen(PageDialog(f"Event #{self.cursor}", writer))
+
+    def action_go_to(self) -> None:
+        def go(event: EventId | None) -> None:
+            if event is not None:
+                self.select(event)
+
+        self.app.push_screen(GoToDialog(self._index.last_event), go)
+
+    def on_click(self, event: events.Click) -> None:
+        if self._index.last_event and event.x >= self._label_width:
+            self.select(self.viewport().event(event.x - self._label_width))
+            if event.chain == 2:
+                self.action_open()
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._shift(self.centre)
+        self._dragged_from = event.x, self.centre
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button and self._dragged_from:
+            column, centre = self._dragged_from
+            self._shift(centre + floor((column - event.x) * self.scale))
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._wheel(event, 1)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._wheel(event, -1)
+
+    def _wheel(self, event: events.MouseEvent, direction: int) -> None:
+        event.stop()
+        if event.ctrl:
+            self.action_zoom(direction)
+        else:
+            self.action_pan(direction / 4)
+
+
+class TimelinePane(VerticalScroll, can_focus=False):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self._model = model
+
+    def compose(self) -> ComposeResult:
+        yield Timeline(self._model)
+        yield Page(id="event")
+
+    def on_timeline_moved(self, moved: Timeline.Moved) -> None:
+        def write(width: int) -> Iterator[Content]:
+            if self._model.index.last_event:
+                yield from list(heading("At the cursor", width))[1:]
+                yield from event_page(self._model, moved.cursor, False, width)
+
+        self.query_one("#event", Page).show(write)

@@ -1,0 +1,83 @@
+import difflib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ...tracer.errors import HazardTraceError
+from ...tracer.progress import Progress
+from ..plain import printable
+from ..terminal import terminal_progress, wants_colour
+from .gate import trace_argument
+
+_SHORTEST_PREFIX = 4
+_SUGGESTIONS = 5
+
+
+def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from ...sanitizer.index.lookup import open_lookup
+
+    try:
+        with open_lookup(Path(context.params.get("trace") or "")) as lookup:
+            names = lookup.tensor_names()
+    except HazardTraceError:
+        return []
+    return [name for name in names if name.startswith(typed) and name.isprintable()]
+
+
+@click.command(short_help="Tell the story of a finding, or of a tensor's bytes.")
+@trace_argument
+@click.argument("subject", metavar="FINDING_OR_TENSOR", shell_complete=_complete_tensor)
+def explain(trace: Path, subject: str) -> None:
+    """Explain one finding or one tensor of TRACE.
+
+    For a finding's id, or the start of one, tell the shortest story of its first conflict. For a
+    tensor's name, list who touches its bytes and the waits that order each pair of them.
+
+    \b
+    Example:
+      hazard-trace explain trace.db 9b518822
+      hazard-trace explain trace.db attn_inp_kq_mask
+    """
+    with terminal_progress() as progress:
+        text = _explain(trace, subject, progress)
+    click.echo(text, color=wants_colour(sys.stdout))
+
+
+def _explain(path: Path, subject: str, progress: Progress) -> str:
+    from ...sanitizer.index.lookup import open_lookup
+    from ...sanitizer.touches import find_touches
+    from ...tracer.reader import open_trace
+    from ..explanations.tensor import explain_tensor
+
+    with open_trace(path) as trace, open_lookup(path) as lookup:
+        names = lookup.tensor_names()
+        # A name can also be given as reports print it.
+        for name in (name for name in names if subject in (name, printable(name))):
+            touches = find_touches(trace, name, lookup.ranges_of(name), progress)
+            return explain_tensor(touches, lookup, trace.gaps)
+    return _explain_finding(path, subject, names, progress)
+
+
+def _explain_finding(path: Path, subject: str, tensors: list[str], progress: Progress) -> str:
+    from ...sanitizer.gate import Gate, judge
+    from ...sanitizer.index.cache import open_index
+    from ..explanations.finding import explain_finding
+
+    with open_index(path, progress) as index:
+        result = judge(index.analysis, Gate())
+        found = [one for one in result.findings if one.id.startswith(subject.lower())]
+        if len(found) == 1 and len(subject) >= _SHORTEST_PREFIX:
+            return explain_finding(index, found[0], result.gate)
+    near = _near_matches(subject, [*(one.id for one in result.findings), *tensors])
+    hint = f"did you mean {', '.join(near)}?" if near else "`hazard-trace report` names some"
+    raise HazardTraceError(f"{path} has no finding or tensor called '{subject}'; {hint}")
+
+
+def _near_matches(subject: str, names: Sequence[str]) -> list[str]:
+    word = subject.lower()
+    by_lower = {name.lower(): name for name in names}
+    holding = sorted((name for name in by_lower if word and word in name), key=len)
+    similar = difflib.get_close_matches(word, by_lower, _SUGGESTIONS, cutoff=0.55)
+    return [by_lower[name] for name in dict.fromkeys([*holding, *similar])][:_SUGGESTIONS]

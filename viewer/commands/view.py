@@ -1,0 +1,54 @@
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from ...tracer.errors import HazardTraceError
+from ..terminal import terminal_progress
+from .gate import gate_options, make_gate, trace_argument
+
+
+@click.command(short_help="Browse a trace's findings and timeline.")
+@trace_argument
+@gate_options
+@click.option(
+    "--theme",
+    type=click.Choice(["dark", "light"]),
+    default="dark",
+    show_default=True,
+    envvar="HAZARD_TRACE_THEME",
+    show_envvar=True,
+    help="The colours to start with.",
+)
+def view(
+    trace: Path,
+    fail_on: tuple[str, ...],
+    suppressions: tuple[str, ...],
+    baseline: str | None,
+    theme: str,
+) -> int:
+    """Browse the findings and the timeline of TRACE in the terminal. Press ? for the keys.
+
+    A large trace is analysed once, and opens at once from then on.
+
+    \b
+    Example:
+      hazard-trace view trace.db --suppressions llama.cpp --suppressions accepted.toml
+    """
+    from ...sanitizer.index.cache import open_index
+    from ...tracer.reader import open_trace
+
+    gate = make_gate(fail_on, suppressions, baseline)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        with open_trace(trace):
+            raise HazardTraceError(
+                "view needs a terminal; `hazard-trace report` prints the findings"
+            )
+    with ExitStack() as stack:
+        with terminal_progress() as progress:
+            index = stack.enter_context(open_index(trace, progress))
+        from ..browser.app import browse
+        from ..browser.model import Model
+
+        return browse(Model(trace.name, index, gate, list(suppressions)), theme)

@@ -1,0 +1,37 @@
+"""The shortest story of one conflict."""
+
+from collections.abc import Iterator
+
+import click
+
+from ...sanitizer.advice import summary
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Gate
+from ...sanitizer.index.queries import Index
+from ..narrator import Narrator, Step
+from ..reports import facts
+from ..reports.text import headline, labelled
+
+_LABEL_WIDTH = 11
+_BESIDE_THE_STORY = ("tensors", "memory", "caveat", "fix")
+
+
+def explain_finding(index: Index, finding: Finding, gate: Gate) -> str:
+    steps = Narrator(index).story(finding)
+    indent = max(_LABEL_WIDTH, *(len(f"  #{step.event}  ") for step in steps), 0)
+    lines = [headline(finding, gate), labelled("", summary(finding), 2), ""]
+    lines += [line for step in steps for line in _step(step, indent)]
+    lines.append("")
+    for label, text in facts.finding_facts(finding, full=False):
+        if label in _BESIDE_THE_STORY:
+            lines.append(labelled(f"  {label}", text, indent))
+    return "\n".join(lines)
+
+
+def _step(step: Step, indent: int) -> Iterator[str]:
+    if step.event is None:
+        yield click.style(labelled("  MISSING", step.text, indent), fg="red", bold=True)
+    else:
+        yield labelled(f"  #{step.event}", step.text, indent)
+    if step.callers:
+        yield click.style(labelled("", step.callers, indent), dim=True)
