@@ -1,4 +1,4 @@
-"""Records examples/llama-server.db again, and takes the README's screenshot of it: `make example`"""
+"""`make example`: records examples/llama-server.db again, and takes the manual's screenshots."""
 
 import asyncio
 import subprocess

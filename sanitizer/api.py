@@ -59,7 +59,8 @@ def check(
     baseline: StrPath | None = None,
 ) -> Report:
     """Does what `hazard-trace check` does. Raises HazardTraceError for input that it cannot use."""
-    gate = load_gate(_names(fail_on), _names(suppressions), baseline and os.fspath(baseline))
+    report = None if baseline is None else os.fspath(baseline)
+    gate = load_gate(_names(fail_on), _names(suppressions), report)
     with open_trace(Path(trace)) as opened:
         result = judge(analysis.analyse(opened), gate)
     coverage = result.analysis.coverage

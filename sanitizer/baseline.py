@@ -63,7 +63,7 @@ def _parse_object(text_and_start: tuple[str, int], *options: Any) -> tuple[_Obje
 
 
 class _Parser:
-    """Reports gain keys, so an unknown one is wrong only where it stands in for one that we read."""
+    """Reports gain keys, so an unknown one is wrong only where it stands in for one we read."""
 
     def __init__(self, source: str, text: str) -> None:
         self._source = source

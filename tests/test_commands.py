@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from hazard_trace.viewer.cli import cli, main
-from support.tool import REPOSITORY, assert_one_line_error, report_of, tool
+from support.tool import REPOSITORY, TOOL, assert_one_line_error, report_of, tool
 
 
 @pytest.fixture
@@ -133,6 +133,7 @@ def test_a_run_that_cannot_start_leaves_everything_as_it_was(tmp_path, arguments
     "options",
     [
         "--fail-on write-after-read",
+        "--baseline main.json",
         "--check --fail-on everything",
         "--schedule late",
         "--simulate quantum",
@@ -173,8 +174,8 @@ SPOILERS = {
 def test_a_file_that_is_not_a_trace(racy, message):
     SPOILERS[message](racy.trace)
 
-    for command in ("check", "report"):
-        assert_one_line_error(tool(command, racy.trace), racy.trace.name, message)
+    for command, *rest in (["check"], ["report"], ["explain", "input"]):
+        assert_one_line_error(tool(command, racy.trace, *rest), racy.trace.name, message)
 
 
 def test_a_trace_is_one_file_that_reads_anywhere(racy, tmp_path):
@@ -205,3 +206,33 @@ def test_every_command_has_an_example_and_every_option_is_documented(name):
         if parameter.param_type_name == "option":
             assert parameter.help
             assert parameter.opts[-1] in manual
+
+
+def complete(*words):
+    line = {"COMP_WORDS": " ".join(["hazard-trace", *words]), "COMP_CWORD": str(len(words))}
+    result = tool(env={"_HAZARD_TRACE_COMPLETE": "bash_complete", **line}, cwd=REPOSITORY)
+    assert result.stderr == ""
+    return result.stdout.split()
+
+
+def test_completion_knows_commands_choices_sets_and_tensors():
+    assert complete("ex") == ["plain,explain"]
+    assert complete("report", "--format", "sa") == ["plain,sarif"]
+    assert complete("check", "--suppressions", "lla") == ["plain,llama.cpp"]
+    assert complete("explain", "examples/llama-server.db", "result_o") == ["plain,result_output"]
+    assert complete("explain", "README.md", "attn") == []
+
+
+def test_bash_completes_with_the_printed_script():
+    script = """eval "$(hazard-trace completion bash)"; COMP_WORDS=(hazard-trace vi); COMP_CWORD=1
+                $(complete -p hazard-trace | grep -o '_\\w*') hazard-trace; echo $COMPREPLY"""
+    path = f"{TOOL.parent}{os.pathsep}{os.environ['PATH']}"
+
+    assert tool("-c", script, executable="bash", env={"PATH": path}).stdout == "view\n"
+
+
+def test_help_loads_no_heavy_library():
+    imports = tool("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+
+    assert "click" in imports
+    assert not [name for name in ("textual", "rich", "sqlite_utils", "elftools") if name in imports]

@@ -1,5 +1,6 @@
 import pytest
 
+from hazard_trace.sanitizer.accepting import accept
 from hazard_trace.sanitizer.suppression_files import SuppressionError, load_suppressions
 from hazard_trace.viewer.reports.text import render_text
 from support.story import DEVICE, GPU, PAGEABLE, Story, frames, read, write
@@ -133,3 +134,41 @@ def test_the_shipped_set_accepts_only_clears_at_start_up(operation, caller, verd
     story.host(operation, write(DEVICE), stack=frames("llama_kv_cache::clear", caller))
 
     assert story.judge(suppressions=load_suppressions("llama.cpp")).verdict == verdict
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_accepting_keeps_the_file_as_it_was_saved(story, tmp_path, encoding):
+    path, link = tmp_path / "accepted.toml", tmp_path / "link.toml"
+    old = f'# mine\n{ENTRY}tensor = "absent"'.replace("\n", "\r\n").encode(encoding)
+    path.write_bytes(old)
+    link.symlink_to(path)
+    reason = 'a "quote", a \\, \x1b and \U0001f600'
+
+    accept(str(link), story.judge().findings[0], reason)
+    entries = load_suppressions(str(path))
+
+    assert path.read_bytes().startswith(old)
+    assert "\n" not in path.read_bytes().decode(encoding).replace("\r\n", "")
+    assert [entry.reason for entry in entries] == ["harmless", reason]
+    assert story.judge(suppressions=entries).verdict == "clean"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("notes", "not valid TOML"),
+        ("inline.toml", "not valid TOML"),
+        ("llama.cpp", "ships with the tool"),
+        ("absent/accepted.toml", "cannot write"),
+        (".", "not a regular file"),
+    ],
+)
+def test_accepting_harms_no_other_file(story, tmp_path, monkeypatch, name, message):
+    files = {"notes": "some words", "inline.toml": "suppress = []"}
+    monkeypatch.chdir(tmp_path)
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+
+    with pytest.raises(SuppressionError, match=message):
+        accept(name, story.judge().findings[0], "harmless")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files

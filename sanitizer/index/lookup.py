@@ -47,7 +47,7 @@ class Lookup:
 
     def moment(self, number: EventId) -> Moment:
         row = self._query(
-            "SELECT CAST(thread AS INTEGER), CAST(time_ns AS INTEGER) FROM main.events WHERE id = ?",
+            "SELECT CAST(thread AS INT), CAST(time_ns AS INT) FROM main.events WHERE id = ?",
             (number,),
         ).fetchone()
         return Moment(*(row or (0, 0)))

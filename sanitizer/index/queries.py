@@ -93,7 +93,7 @@ class Index:
         return Occurrence(*rows[0]) if rows else None
 
     def step(self, shapes: Sequence[int], event: EventId, forward: bool) -> Occurrence | None:
-        """The nearest occurrence beyond an event, with the last operation that it conflicts with."""
+        """The nearest occurrence beyond an event, with the last operation that conflicts."""
         beyond, order = (">", "ASC") if forward else ("<", "DESC")
         sql = f"""SELECT later FROM occurrences WHERE shape = ? AND later {beyond} ?
                   ORDER BY later {order} LIMIT 1"""

@@ -1,6 +1,6 @@
 """The browser's frame: the verdict, the three tabs and the keys that work in all of them."""
 
-from collections.abc import Iterator
+import gc
 from functools import partial
 from typing import ClassVar
 
@@ -8,19 +8,19 @@ import click
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
-from textual.content import Content
-from textual.widgets import Footer, TabbedContent, TabPane
+from textual.widgets import TabbedContent, TabPane
 
 from ...sanitizer.findings import Finding
 from ...tracer.errors import HazardTraceError
-from ..plain import counted, printable
-from ..reports import facts, wording
+from ..plain import printable
 from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
 from .details import run_page
 from .dialogs import AcceptDialog, PageDialog, help_page
 from .findings import FindingsPane
+from .key_bar import KeyBar
 from .model import Model
-from .page import DOUBT, MUTED, VERDICT_STYLES, Page, fitted, joined, plain
+from .page import Page
+from .status import Status
 from .timeline import Timeline, TimelinePane
 
 _THEMES = {"dark": "textual-dark", "light": "textual-light"}
@@ -49,7 +49,7 @@ class Browser(App[None]):
         self.failure: HazardTraceError | None = None
         self._findings = FindingsPane(model)
         self._tabs = TabbedContent(initial="findings" if model.result.findings else "run")
-        self._status = Page(id="status")
+        self._status = Status(model)
         self._run = Page(id="about")
         self._followed: list[Finding | None] = []
 
@@ -59,34 +59,14 @@ class Browser(App[None]):
             yield TabPane("1 Findings", self._findings, id="findings")
             yield TabPane("2 Timeline", TimelinePane(self.model), id="timeline")
             yield TabPane("3 Run", VerticalScroll(self._run), id="run")
-        yield Footer()
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._show_result()
 
     def _show_result(self) -> None:
-        self._status.show(self._status_lines)
+        self._status.reload()
         self._run.show(partial(run_page, self.model.result))
-
-    def _status_lines(self, width: int) -> Iterator[Content]:
-        result = self.model.result
-        coverage = result.analysis.coverage
-        badge = plain(
-            f" {result.verdict.upper()} ", f"bold reverse {VERDICT_STYLES[result.verdict]}"
-        )
-        verdict = joined(badge, plain(f" {wording.describe_verdict(result)}", "bold"))
-        simulation = result.analysis.run.simulation
-        device = f", simulated {simulation.device}" if simulation else ""
-        corner = plain(self.model.name + device, MUTED)
-        room = max(width - verdict.cell_length - 2, 1)
-        yield joined(
-            verdict, plain("  "), fitted(corner.pad_left(max(room - corner.cell_length, 0)), room)
-        )
-        gaps = len({*result.doubts, *(gap.detail for gap in coverage.gaps)})
-        warning = plain(f"; {counted(gaps, 'gap')}" if gaps else "", DOUBT)
-        observed = plain(facts.describe_coverage(coverage), MUTED)
-        room = min(observed.cell_length, width - warning.cell_length)
-        yield joined(fitted(observed, room), warning)
 
     def on_tabbed_content_tab_activated(self) -> None:
         self._enter_tab()
@@ -96,8 +76,7 @@ class Browser(App[None]):
         if tab == "timeline" and not any(one is finding for one in self._followed):
             self._followed = [finding]
             self._tabs.query_one(Timeline).follow(finding)
-        self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]))
-        self.refresh_bindings()
+        self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]), scroll_visible=False)
 
     def on_findings_pane_opened(self) -> None:
         self._followed = []
@@ -110,12 +89,11 @@ class Browser(App[None]):
         return None if self._tabs.active == "run" else self._findings.selected
 
     def action_tab(self, tab: str) -> None:
-        self.set_focus(None)
         self._tabs.active = tab
         self._enter_tab()
 
     def action_help(self) -> None:
-        self.push_screen(PageDialog("Keys", help_page))
+        self.push_screen(PageDialog(self.model, "Keys", help_page))
 
     def action_copy(self) -> None:
         result, finding = self.model.result, self._finding_in_sight()
@@ -136,6 +114,7 @@ class Browser(App[None]):
             self._findings.reload()
             self._show_result()
             self._enter_tab()
+            self._tabs.refresh_bindings()
             self.notify(f"Accepted. The gate needs --suppressions {printable(file)}", markup=False)
 
     def _handle_exception(self, error: Exception) -> None:
@@ -150,6 +129,7 @@ class Browser(App[None]):
 def browse(model: Model, theme: str) -> int:
     """Not every terminal lets a program set the clipboard, so the last copy is printed too."""
     browser = Browser(model, theme)
+    gc.freeze()  # Or a key now and then waits while all that was loaded is searched for garbage.
     browser.run()
     if browser.failure:
         raise browser.failure

@@ -22,9 +22,9 @@ class Canvas:
         for at in range(max(column, 0), min(column + len(text), self.width)):
             self.rows[row][at] = (text[at - column], style)
 
-    def is_free(self, row: int, column: int, length: int = 1) -> bool:
+    def is_free(self, row: int, column: int, length: int = 1, blank: str = " ") -> bool:
         cells = self.rows[row][max(column, 0) : column + length]
-        return column >= 0 and len(cells) == length and all(glyph == " " for glyph, _ in cells)
+        return column >= 0 and len(cells) == length and all(glyph in blank for glyph, _ in cells)
 
     def restyle(self, row: int, column: int, style: str) -> None:
         if 0 <= column < self.width:

@@ -19,6 +19,7 @@ from ...tracer.events import EventId
 from ..plain import counted
 from .model import Model
 from .page import BAD, MUTED, Page, Writer, field, heading, plain
+from .status import Status
 
 Answer = TypeVar("Answer")
 
@@ -75,12 +76,14 @@ class Dialog(ModalScreen[Answer | None]):
 class PageDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter,question_mark", "dismiss", "Close")]
 
-    def __init__(self, title: str, writer: Writer) -> None:
+    def __init__(self, model: Model, title: str, writer: Writer) -> None:
         super().__init__()
+        self._model = model
         self._heading = title
         self._writer = writer
 
     def compose(self) -> ComposeResult:
+        yield Status(self._model)
         page = Page()
         page.show(self._writer)
         with VerticalScroll(classes="window tall") as window:

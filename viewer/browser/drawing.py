@@ -17,16 +17,18 @@ from .page import BAD, DOUBT, FAINT, GOOD, MUTED, QUEUED, fitted, joined, plain
 
 _DETAILED = 2
 """Up to this many events in a column, each operation is drawn. Beyond it, only what is busy."""
+_WITH_EDGES = 8
+"""Beyond this many, nearly every column would have an edge."""
 _ALWAYS_SHOWN = 3
 """With more queues than this, those that are idle throughout the stretch are left out."""
 _MOST_ROWS = 6
 _TICK_SPACING = 14
-_WAITS_IN_A_COLUMN = 4
 _HOST_GLYPHS = {
     Operation.SYNCHRONIZE: ("◇", GOOD),
     Operation.EVENT_SYNCHRONIZE: ("◇", GOOD),
     Operation.HOST_STORE: ("▼", DOUBT),
 }
+_IDLE = "╌"
 _CURSOR = "on $foreground 14%"
 
 
@@ -128,7 +130,7 @@ class Drawing:
         """Each operation takes the first row that is free. The last row takes all the rest."""
         chosen = self._occurrence and self._occurrence.earlier
         rows = self._add_lane(lane, most_rows)
-        self._canvas.put(rows[0], 0, "╌" * self._view.columns, FAINT)
+        self._canvas.put(rows[0], 0, _IDLE * self._view.columns, FAINT)
         ends = dict.fromkeys(rows, -2)
         bars = []
         for span in spans:
@@ -161,10 +163,13 @@ class Drawing:
             first, last = view.event(column), view.event(column + 1) - 1
             self._canvas.put(self._lanes[HOST][0], column, "·", FAINT)
             for lane in lanes:
-                look = ("━", QUEUED) if index.spans(lane, first, last, 1) else ("╌", FAINT)
+                look = ("━", QUEUED) if index.spans(lane, first, last, 1) else (_IDLE, FAINT)
                 self._canvas.put(self._lanes[lane][0], column, *look)
-            for wait in index.waits(first, last, _WAITS_IN_A_COLUMN):
-                self._edge(wait)
+            if view.scale <= _WITH_EDGES:
+                for wait in index.waits(first, last):
+                    self._edge(wait)
+            elif index.waits(first, last, 1):
+                self._canvas.put(self._lanes[HOST][0], column, "◆", FAINT)
             for occurrence in index.occurrences(self._shapes, first, last, 1):
                 self._conflict(occurrence)
 
@@ -172,15 +177,14 @@ class Drawing:
         if wait.lane not in self._lanes or wait.waiter not in self._lanes:
             return
         column, source = self._view.column(wait.cause), self._lanes[wait.lane][0]
-        target = self._lanes[wait.waiter]
-        upward = target[0] < source
-        rows = range(target[-1] + 1, source) if upward else range(source + 1, target[0])
-        for row in rows:
-            if self._canvas.is_free(row, column):
-                self._canvas.put(row, column, "│", GOOD)
-        self._canvas.put(rows[0] if upward else rows[-1], column, "▲" if upward else "▼", GOOD)
+        target = self._lanes[wait.waiter][0]
+        between = range(target + 1, source) if target < source else range(target - 1, source, -1)
+        free = [row for row in between if self._canvas.is_free(row, column, blank=" " + _IDLE)]
+        for row in free:
+            head = "▲" if target < source else "▼"
+            self._canvas.put(row, column, head if row == free[0] else "│", GOOD)
         if wait.waiter == HOST:
-            self._canvas.put(target[0], column, "◆", GOOD)
+            self._canvas.put(target, column, "◆", GOOD)
 
     def _row_of(self, event: EventId, lane: Lane) -> int | None:
         if lane not in self._lanes:
@@ -203,8 +207,8 @@ class Drawing:
             self._canvas.put(row, column, "┊", f"bold {BAD}")
         nearest, head = (rows[0], "△") if target < source else (rows[-1], "▽")
         self._canvas.put(nearest, column, head, f"bold {BAD}")
-        note = " missing wait "
-        for start in (column + 1, column - len(note)):
-            if self._canvas.is_free(nearest, start, len(note)):
-                self._canvas.put(nearest, start, note, f"bold {BAD}")
-                return
+        for note in (" missing wait ", " missing "):
+            for start in (column + 1, column - len(note)):
+                if self._canvas.is_free(nearest, start, len(note)):
+                    self._canvas.put(nearest, start, note, f"bold {BAD}")
+                    return

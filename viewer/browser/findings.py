@@ -113,6 +113,7 @@ class FindingsPane(Vertical):
         ]
 
     def _select(self, row: int) -> None:
+        before = self.selected
         self.selected = finding = self.shown[row] if row < len(self.shown) else None
         total = len(self._model.result.findings)
         hidden = f" ({total - len(self.shown):,} filtered out)" * (total > len(self.shown))
@@ -123,7 +124,8 @@ class FindingsPane(Vertical):
             why = "No finding matches. Esc clears the filter." if total else "No findings."
             self._details.show(lambda width: [plain(why, MUTED)])
         self._scroller.scroll_home(animate=False)
-        self.app.refresh_bindings()
+        if (finding is None) != (before is None):
+            self.app.refresh_bindings()
 
     def on_data_table_row_highlighted(self) -> None:
         row = self._table.cursor_row

@@ -1,4 +1,4 @@
-"""What the browser shows: an indexed trace, judged by a gate that grows as findings are accepted."""
+"""What the browser shows: an indexed trace, and a gate that grows as findings are accepted."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 
 from textual.content import Content
+from textual.strip import Strip
+from textual.visual import Visual
 from textual.widget import Widget
 
 from ..plain import printable
@@ -58,26 +60,34 @@ def side_by_side(left: Writer, right: Writer, width: int) -> Iterator[Content]:
 
 
 class Page(Widget):
-    """Lines that are written again whenever the width changes."""
+    """Lines that are written again whenever the width changes. Only those in sight are styled."""
 
     DEFAULT_CSS = "Page { height: auto; text-wrap: nowrap; text-overflow: ellipsis; }"
+    ALLOW_SELECT = False
 
     _writer: Writer | None = None
-    _written: tuple[int, Content] | None = None
+    _written: tuple[int, list[Content]] | None = None
 
     def show(self, writer: Writer) -> None:
-        self._writer, self._written = writer, None
-        self.clear_cached_dimensions()
-        self.refresh(layout=True)
+        before, self._writer, self._written = self._written, writer, None
+        same_height = before and self.size and len(self.lines(before[0])) == len(before[1])
+        if not same_height:
+            self.clear_cached_dimensions()
+        self.refresh(layout=not same_height)
 
-    def content_for(self, width: int) -> Content:
+    def lines(self, width: int) -> list[Content]:
         if self._written is None or self._written[0] != width:
-            lines = self._writer(max(width, _NARROWEST)) if self._writer else ()
-            self._written = width, Content("\n").join(lines)
+            self._written = (
+                width,
+                list(self._writer(max(width, _NARROWEST)) if self._writer else ()),
+            )
         return self._written[1]
 
     def get_content_height(self, container: object, viewport: object, width: int) -> int:
-        return self.content_for(width).plain.count("\n") + 1
+        return len(self.lines(width))
 
-    def render(self) -> Content:
-        return self.content_for(self.size.width)
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        lines = self.lines(width)
+        line = lines[y] if y < len(lines) else BLANK
+        return Visual.to_strips(self, line, width, 1, self.visual_style, pad=True)[0]

@@ -39,7 +39,6 @@ _LEGEND = (
 
 
 class Timeline(Page, can_focus=True):
-    ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "step(True)", "Next", tooltip="The finding's next occurrence"),
         Binding("p", "step(False)", "Prev", tooltip="The finding's previous occurrence"),
@@ -78,7 +77,7 @@ class Timeline(Page, can_focus=True):
         self._finding = finding
         sites = self._model.result.sites[finding.id] if finding else []
         self._shapes = self._index.shapes(sites)
-        self.occurrence = finding and self._index.example(finding.example)
+        self.occurrence = self._index.example(finding.example) if finding else None
         self.scale = _USUAL
         if self.occurrence:
             self._look_at(self.occurrence)
@@ -174,7 +173,7 @@ class Timeline(Page, can_focus=True):
 
     def action_open(self) -> None:
         writer = partial(event_page, self._model, self.cursor, True)
-        self.app.push_screen(PageDialog(f"Event #{self.cursor}", writer))
+        self.app.push_screen(PageDialog(self._model, f"Event #{self.cursor}", writer))
 
     def action_go_to(self) -> None:
         def go(event: EventId | None) -> None:
