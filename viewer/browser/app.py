@@ -1,6 +1,7 @@
 """The browser's frame: the verdict, the three tabs and the keys that work in all of them."""
 
 import gc
+import sqlite3
 from functools import partial
 from typing import ClassVar
 
@@ -46,7 +47,7 @@ class Browser(App[None]):
         self.model = model
         self.theme = _THEMES[theme]
         self.animation_level = "none"
-        self.failure: HazardTraceError | None = None
+        self.failure: Exception | None = None
         self._findings = FindingsPane(model)
         self._tabs = TabbedContent(initial="findings" if model.result.findings else "run")
         self._status = Status(model)
@@ -118,8 +119,8 @@ class Browser(App[None]):
             self.notify(f"Accepted. The gate needs --suppressions {printable(file)}", markup=False)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual prints a traceback for any error. One that is meant for the user gets a line."""
-        if isinstance(error, HazardTraceError):
+        """Textual prints a traceback for any error. A file that cannot be read gets one line."""
+        if isinstance(error, HazardTraceError | sqlite3.Error):
             self.failure = error
             self.exit()
         else:

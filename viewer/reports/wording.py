@@ -48,7 +48,7 @@ def describe_operation(side: Side) -> str:
 
 def describe_call(event: Event) -> str:
     call = getattr(event, "call", None)
-    return f"{name_operation(event.operation)} #{event.id}{f' ({call})' if call else ''}"
+    return f"{name_operation(event.operation)} #{event.id}{f' ({call.name})' if call else ''}"
 
 
 def describe_callers(stack: Stack) -> str:
