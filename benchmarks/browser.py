@@ -2,6 +2,7 @@
 
 The trace is examples/llama-server.db with its requests repeated. The browser runs as a user starts
 it, in a pseudo-terminal. A key counts as answered when the last byte of its redraw has arrived.
+The processor time beside it does not depend on what else the machine is doing.
 """
 
 import os
@@ -13,6 +14,7 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import pexpect  # type: ignore[import-untyped]
 
@@ -33,6 +35,16 @@ KEYS = {
     "zoom": [*"----------0++++"],
     "open and close an event": [ENTER, "q"] * 3,
 }
+
+
+class Timing(NamedTuple):
+    elapsed: float
+    processor: float
+
+
+def processor_time(browser: pexpect.spawn) -> float:
+    threads = Path(f"/proc/{browser.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 def write_long_trace(path: Path, events: int) -> None:
@@ -59,15 +71,15 @@ def write_long_trace(path: Path, events: int) -> None:
         )
 
 
-def start_browser(trace: Path) -> tuple[pexpect.spawn, float]:
+def start_browser(trace: Path) -> tuple[pexpect.spawn, Timing]:
     """Returns once the selected finding's details are on the screen."""
     started = time.perf_counter()
     browser = pexpect.spawn(TOOL, ["view", str(trace)], dimensions=(ROWS, COLUMNS), timeout=3600)
     browser.delaybeforesend = None
     browser.expect_exact("bytes overlap")
-    elapsed = time.perf_counter() - started
+    timing = Timing(time.perf_counter() - started, processor_time(browser))
     last_output(browser)
-    return browser, elapsed
+    return browser, timing
 
 
 def last_output(browser: pexpect.spawn) -> float | None:
@@ -80,13 +92,13 @@ def last_output(browser: pexpect.spawn) -> float | None:
     return last
 
 
-def press(browser: pexpect.spawn, key: str) -> float:
-    sent = time.perf_counter()
+def press(browser: pexpect.spawn, key: str) -> Timing:
+    used, sent = processor_time(browser), time.perf_counter()
     browser.send(key)
     answered = last_output(browser)
     if answered is None:
         sys.exit(f"The key {key!r} got no answer.")
-    return answered - sent
+    return Timing(answered - sent, processor_time(browser) - used)
 
 
 def stop(browser: pexpect.spawn) -> None:
@@ -94,16 +106,19 @@ def stop(browser: pexpect.spawn) -> None:
     browser.expect(pexpect.EOF)
 
 
-def show(what: str, seconds: list[float]) -> None:
-    median, worst = 1000 * statistics.median(seconds), 1000 * max(seconds)
-    print(f"{what:<28} median {median:5.0f} ms   worst {worst:5.0f} ms", flush=True)
+def show(what: str, timings: list[Timing]) -> None:
+    elapsed, processor = (
+        f"{1000 * statistics.median(seconds):4.0f} median {1000 * max(seconds):4.0f} worst"
+        for seconds in zip(*timings, strict=True)
+    )
+    print(f"{what:<26} ms elapsed: {elapsed}   processor: {processor}", flush=True)
 
 
 def measure(trace: Path) -> None:
     starts = []
     for _ in range(STARTS):
-        browser, elapsed = start_browser(trace)
-        starts.append(elapsed)
+        browser, timing = start_browser(trace)
+        starts.append(timing)
         stop(browser)
     show("first screen", starts)
     browser, _ = start_browser(trace)
@@ -118,12 +133,13 @@ def main() -> None:
         os.environ.update(XDG_CACHE_HOME=folder, TERM="xterm-256color")
         trace = Path(folder, "long.db")
         write_long_trace(trace, events)
-        browser, elapsed = start_browser(trace)
+        browser, timing = start_browser(trace)
         stop(browser)
         size = sum(index.stat().st_size for index in Path(folder).glob("*/*.index"))
         print(f"{events:,} events, {trace.stat().st_size / 1e6:.0f} MB")
-        print(f"first analysis {elapsed:.0f} s, index {size / 1e6:.0f} MB", flush=True)
+        print(f"first analysis {timing.elapsed:.0f} s, index {size / 1e6:.0f} MB", flush=True)
         measure(trace)
+    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
 if __name__ == "__main__":

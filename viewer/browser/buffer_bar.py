@@ -31,8 +31,8 @@ def buffer_bar(finding: Finding, width: int) -> Iterator[Content]:
             yield _scale(window, cells, "", "{:,}")
         margin = max((end - start) // 4, 1)
         window = (max(start - margin, 0), min(end + margin, buffer.size or end + margin))
-    yield _bar(first.earlier.mode, earlier, window, cells, "━", QUEUED, " ")
-    yield _bar(first.later.mode, later, window, cells, "━", DOUBT, " ")
+    yield _bar(f"1st {first.earlier.mode}", earlier, window, cells, "━", QUEUED, " ")
+    yield _bar(f"2nd {first.later.mode}", later, window, cells, "━", DOUBT, " ")
     yield _bar("overlap", both, window, cells, "█", BAD, "░")
     note = f"{counted(_covered(both), 'byte')} {'overlap' if first.is_certain else 'may overlap'}"
     yield _scale(window, cells, note, "{:#x}" if buffer.size is None else "{:,}")

@@ -1,11 +1,9 @@
-"""A grid of styled characters."""
+"""A grid of styled characters, each one cell wide. No name from a trace goes into it."""
 
 from itertools import groupby
 from operator import itemgetter
 
-from textual.content import Content
-
-from .page import joined, plain
+from textual.content import Content, Span
 
 
 class Canvas:
@@ -32,5 +30,9 @@ class Canvas:
             self.rows[row][column] = (glyph, f"{old} {style}".strip())
 
     def line(self, row: int) -> Content:
-        runs = groupby(self.rows[row], itemgetter(1))
-        return joined(*(plain("".join(glyph for glyph, _ in run), style) for style, run in runs))
+        spans, start = [], 0
+        for style, run in groupby(self.rows[row], itemgetter(1)):
+            end = start + len(list(run))
+            spans.append(Span(start, end, style))
+            start = end
+        return Content("".join(map(itemgetter(0), self.rows[row])), spans)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil, floor
+from math import ceil
 
 from textual.content import Content
 
@@ -42,14 +42,18 @@ class Viewport:
     columns: int
 
     @property
+    def middle(self) -> EventId:
+        return (self.first + self.last + 1) // 2
+
+    @property
     def last(self) -> EventId:
         return self.first + ceil(self.columns * self.scale) - 1
 
     def column(self, event: EventId) -> int:
-        return floor((event - self.first) / self.scale)
+        return (event - self.first) * self.scale.denominator // self.scale.numerator
 
     def event(self, column: int) -> EventId:
-        return self.first + floor(column * self.scale)
+        return self.first + column * self.scale.numerator // self.scale.denominator
 
 
 class Drawing:

@@ -101,7 +101,8 @@ class FindingsPane(Vertical):
     def _cells(self, finding: Finding) -> list[Text]:
         fails = self._model.result.gate.fails(finding)
         colour = self.app.theme_variables["text-error" if fails else "text-warning"]
-        queues = Text(printable(", ".join(self._model.queues_of(finding))))
+        first, *others = self._model.queues_of(finding)
+        queues = Text(printable(first) + f" +{len(others)}" * bool(others))
         queues.truncate(_WIDEST_QUEUES, overflow="ellipsis")
         return [
             Text.assemble(("✗ " if fails else "○ ", colour), finding.id),

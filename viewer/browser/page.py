@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 
+from rich.segment import Segment
+from rich.style import Style
 from textual.content import Content
 from textual.strip import Strip
-from textual.visual import Visual
 from textual.widget import Widget
 
 from ..plain import printable
@@ -62,11 +63,15 @@ def side_by_side(left: Writer, right: Writer, width: int) -> Iterator[Content]:
 class Page(Widget):
     """Lines that are written again whenever the width changes. Only those in sight are styled."""
 
-    DEFAULT_CSS = "Page { height: auto; text-wrap: nowrap; text-overflow: ellipsis; }"
+    DEFAULT_CSS = "Page { height: auto; }"
     ALLOW_SELECT = False
 
-    _writer: Writer | None = None
-    _written: tuple[int, list[Content]] | None = None
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.auto_links = False
+        self._writer: Writer | None = None
+        self._written: tuple[int, list[Content]] | None = None
+        self._rich_styles: dict[str, Style] = {}
 
     def show(self, writer: Writer) -> None:
         before, self._writer, self._written = self._written, writer, None
@@ -86,8 +91,25 @@ class Page(Widget):
     def get_content_height(self, container: object, viewport: object, width: int) -> int:
         return len(self.lines(width))
 
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._rich_styles = {}
+
     def render_line(self, y: int) -> Strip:
+        """Spans from `plain` and `joined` are in order and never overlap."""
         width = self.size.width
         lines = self.lines(width)
-        line = lines[y] if y < len(lines) else BLANK
-        return Visual.to_strips(self, line, width, 1, self.visual_style, pad=True)[0]
+        line = fitted(lines[y] if y < len(lines) else BLANK, width)
+        text, segments, done = line.plain, [], 0
+        for start, end, style in line.spans:
+            segments.append(Segment(text[done:start], self._rich_style("")))
+            segments.append(Segment(text[start:end], self._rich_style(str(style))))
+            done = end
+        segments.append(Segment(text[done:], self._rich_style("")))
+        return Strip([segment for segment in segments if segment.text], width)
+
+    def _rich_style(self, style: str) -> Style:
+        if style not in self._rich_styles:
+            resolved = self.visual_style + self.app.stylesheet.parse_style(style)
+            self._rich_styles[style] = resolved.rich_style
+        return self._rich_styles[style]

@@ -109,9 +109,12 @@ class Timeline(Page, can_focus=True):
         finding, occurrence, last = self._finding, self.occurrence, self._index.last_event
         if finding is None or occurrence is None:
             return plain(f"Events {view.first:,} to {min(view.last, last):,} of {last:,}", "bold")
-        so_far = self._index.conflicts_up_to(self._shapes, occurrence.later)
+        before, so_far = (
+            self._index.conflicts_up_to(self._shapes, occurrence.later - back) for back in (1, 0)
+        )
+        which = f"conflicts {before + 1:,}-" if so_far > before + 1 else "conflict "
         return joined(
-            plain(f"{finding.id}  conflict {so_far:,} of {finding.count:,}  ", "bold"),
+            plain(f"{finding.id}  {which}{so_far:,} of {finding.count:,}  ", "bold"),
             plain(f"{self._model.narrator.missing(occurrence)} before #{occurrence.later}", BAD),
         )
 
@@ -135,7 +138,6 @@ class Timeline(Page, can_focus=True):
         """Moves the view, and takes the cursor along only as far as it must."""
         self.centre = centre
         view = self.viewport()
-        self.centre = view.first + ceil(view.columns * view.scale) // 2
         self.select(max(min(self.cursor, view.last), view.first))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -145,8 +147,8 @@ class Timeline(Page, can_focus=True):
         self.select(self.cursor + direction * ceil(self.scale))
 
     def action_pan(self, direction: float) -> None:
-        self._shift(self.centre)
-        self._shift(self.centre + round(direction * self.viewport().columns * self.scale / 2))
+        view = self.viewport()
+        self._shift(view.middle + round(direction * view.columns * view.scale / 2))
 
     def action_end(self, forward: bool) -> None:
         self.centre = self._index.last_event if forward else 1
@@ -189,8 +191,7 @@ class Timeline(Page, can_focus=True):
                 self.action_open()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        self._shift(self.centre)
-        self._dragged_from = event.x, self.centre
+        self._dragged_from = event.x, self.viewport().middle
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if event.button and self._dragged_from:
