@@ -15,7 +15,7 @@ from tiny_model import write_model
 
 TRACE = Path(__file__).with_name("llama-server.db")
 PICTURES = Path(__file__).parents[1] / "docs" / "images"
-SCREENS = {"findings": ((110, 34), []), "timeline": ((110, 28), ["enter", "n", "n", "n", "minus"])}
+SCREENS = {"findings": ((110, 34), []), "timeline": ((110, 24), ["enter", "n"])}
 
 
 def record() -> None:

@@ -87,7 +87,7 @@ async def test_undocumented_behaviour_is_shown(pilot):
 async def test_stepping_zooming_and_panning(pilot):
     screen = await after(pilot, "enter")
     timeline = pilot.app.query_one(Timeline)
-    assert "conflict 1 of 300  nothing makes the host wait for #2 before #3" in screen
+    assert "conflict 1 of 300  nothing makes the host wait for #2" in screen
     assert "△ missing" in screen
     assert "conflict 2 of 300" in await after(pilot, "n", "n", "p")
     assert "pending on GPU0 for 175.0 µs, until #18" in await after(pilot, "left")
@@ -117,7 +117,7 @@ async def test_any_event_opens(pilot):
 @browsing(three_findings)
 async def test_the_mouse(pilot):
     assert "The host read bytes" in await click_on(pilot, "read-after-write")
-    assert "wait for #28 before #29" in await click_on(pilot, "2 Timeline")
+    assert "nothing makes the host wait for #28" in await click_on(pilot, "2 Timeline")
     assert "graph launch #28" in await click_on(pilot, "↓ ✗")
     assert "Event #28" in await click_on(pilot, "↓ ✗", times=2)
     await after(pilot, "escape")

@@ -208,7 +208,8 @@ class Drawing:
             return
         rows = range(min(source, target) + 1, max(source, target))
         for row in rows:
-            self._canvas.put(row, column, "┊", f"bold {BAD}")
+            if self._canvas.is_free(row, column, blank=f" {_IDLE}━"):
+                self._canvas.put(row, column, "┊", f"bold {BAD}")
         nearest, head = (rows[0], "△") if target < source else (rows[-1], "▽")
         self._canvas.put(nearest, column, head, f"bold {BAD}")
         for note in (" missing wait ", " missing "):

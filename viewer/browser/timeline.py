@@ -115,7 +115,7 @@ class Timeline(Page, can_focus=True):
         which = f"conflicts {before + 1:,}-" if so_far > before + 1 else "conflict "
         return joined(
             plain(f"{finding.id}  {which}{so_far:,} of {finding.count:,}  ", "bold"),
-            plain(f"{self._model.narrator.missing(occurrence)} before #{occurrence.later}", BAD),
+            plain(self._model.narrator.missing(occurrence), BAD),
         )
 
     def _look_at(self, occurrence: Occurrence) -> None:
