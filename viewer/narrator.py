@@ -83,12 +83,13 @@ class Narrator:
             f"{VERBS[overlap.earlier.mode]} {wording.describe_tensor(overlap.earlier) or 'bytes'}"
         )
         second = f"{self.actor(occurrence.later_lane)} {VERBS[overlap.later.mode]} the same bytes: "
+        place = f" on {later.actor if later.queue else 'the host'}"
         steps = [
             Step(earlier.event.id, first, wording.describe_callers(earlier.stack)),
             Step(None, self.missing(occurrence)),
             Step(
                 later.event.id,
-                second + wording.describe_operation(later).removesuffix(" on the host"),
+                second + wording.describe_operation(later).removesuffix(place),
                 wording.describe_callers(later.stack),
             ),
         ]

@@ -9,7 +9,7 @@ from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate
 from ...sanitizer.index.queries import Index
 from ..narrator import Narrator, Step
-from ..reports import facts
+from ..reports import facts, wording
 from ..reports.text import headline, labelled
 
 _LABEL_WIDTH = 11
@@ -20,6 +20,8 @@ def explain_finding(index: Index, finding: Finding, gate: Gate) -> str:
     steps = Narrator(index).story(finding)
     indent = max(_LABEL_WIDTH, *(len(f"  #{step.event}  ") for step in steps), 0)
     lines = [headline(finding, gate), labelled("", summary(finding), 2), ""]
+    if not finding.example.newest_ordered:
+        lines.append(labelled("  before", wording.describe_order(finding), indent))
     lines += [line for step in steps for line in _step(step, indent)]
     lines.append("")
     for label, text in facts.finding_facts(finding, full=False):
