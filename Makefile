@@ -5,7 +5,7 @@ endif
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find tracer/native -type f)
-CXX_SOURCES := $(shell find tracer tests -name '*.cpp' -o -name '*.h')
+CXX_SOURCES := $(shell find tracer tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
 
 .PHONY: demo example test test-upstream lint format wheel clean

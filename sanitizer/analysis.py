@@ -10,6 +10,7 @@ from ..tracer.events import (
     QUEUED_WORK,
     Event,
     EventId,
+    Footprint,
     Gap,
     Operation,
     Queue,
@@ -19,6 +20,7 @@ from ..tracer.events import (
 )
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
+from .clocks import Edge
 from .detector import Detector, Pending
 from .order import Conflicts, Observer
 from .overlaps import Overlap
@@ -93,10 +95,13 @@ class Analysis:
     """The programs whose recording ends with work pending, and not by their own exit."""
 
 
-def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
+def analyse(
+    trace: Trace, progress: Progress = SILENT, observer: Observer | None = None
+) -> Analysis:
     analysis = Analysis(trace.run, Coverage(gaps=list(trace.gaps)))
     coverage = analysis.coverage
-    sites = _Sites(trace)
+    observer = observer or Observer()
+    sites = _Sites(trace, observer)
     for process_id, events in groupby(trace.events(), itemgetter(0)):
         detector = Detector(sites)
         for _, event in events:
@@ -104,6 +109,7 @@ def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
                 progress.advance("Analysing", coverage.events, trace.event_count)
             coverage.count(event)
             detector.feed(event)
+        observer.end_process()
         pending = detector.pending()
         analysis.pending += pending
         if pending and not trace.processes[process_id].finished:
@@ -115,11 +121,21 @@ def analyse(trace: Trace, progress: Progress = SILENT) -> Analysis:
 
 
 class _Sites(Observer):
-    def __init__(self, trace: Trace) -> None:
+    """Gathers the conflicts, and passes all that it is told on to another observer."""
+
+    def __init__(self, trace: Trace, observer: Observer) -> None:
         self._trace = trace
+        self._observer = observer
         self._sites: dict[Hashable, Site] = {}
 
+    def operation(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
+        self._observer.operation(event, actor, footprint)
+
+    def edge(self, edge: Edge) -> None:
+        self._observer.edge(edge)
+
     def conflicts(self, conflicts: Conflicts) -> None:
+        self._observer.conflicts(conflicts)
         later, actor = conflicts.later, conflicts.later_actor
         key = (conflicts.pattern, later.operation, later.stack, actor, conflicts.later_footprint)
         if key not in self._sites:

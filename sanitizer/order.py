@@ -41,6 +41,9 @@ class Observer:
     def edge(self, edge: Edge) -> None:
         """Only edges that order something new are told."""
 
+    def end_process(self) -> None:
+        pass
+
 
 class Order:
     """The host is a single timeline, and whatever it has waited for precedes all that it does or

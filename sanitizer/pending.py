@@ -52,6 +52,9 @@ class PendingWork:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
+    def is_on(self, queue: Queue) -> bool:
+        return queue in self._queues
+
     def __iter__(self) -> Iterator[tuple[Queue, Event]]:
         for queue, operations in self._queues.items():
             yield from ((queue, event) for event, _ in operations)

@@ -71,8 +71,8 @@ class Streams:
         order, on_cuda = self._order, call.layer is Layer.CUDA
         footprint = event.footprint or NO_ACCESSES
         match event.operation:
-            case Operation.QUEUE_FREE if not on_cuda:
-                order.drain(stream, event, "stream-destroy")
+            case Operation.QUEUE_FREE:
+                self._destroy(event, stream, waits=not on_cuda)
             case Operation.GRAPH_REPLAY_END if on_cuda:
                 self._last_launches[event.gpu_event] = order.mark(stream, event)
             case Operation.GRAPH_REPLAY if event.gpu_event in self._last_launches:
@@ -105,6 +105,13 @@ class Streams:
                 self._order.host_waits(device.peer_copy, event, rule)
             for stream in device.streams:
                 self._order.drain(stream, event, rule)
+
+    def _destroy(self, event: Event, stream: Queue, waits: bool) -> None:
+        if waits:
+            self._order.drain(stream, event, "stream-destroy")
+        # Work can outlive its stream, and then a wait for the device still has to cover it.
+        if not self._order.pending.is_on(stream):
+            del self._devices[stream.device].streams[stream]
 
     def _transfer(self, event: Event, stream: Queue, call: Call, footprint: Footprint) -> None:
         order, rule = self._order, rule_of(call, footprint) or ""

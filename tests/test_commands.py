@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
@@ -25,6 +26,13 @@ def test_check_exits_with_the_verdict_and_report_with_zero(racy, scenario, run):
         assert checked.returncode == status
         assert f"Verdict: {recording.report['verdict']}" in checked.stdout
         assert tool("report", recording.trace).returncode == 0
+
+
+def test_a_closed_pipe_does_not_change_the_verdict(scenario):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as closed:
+        assert subprocess.call([TOOL, "check", scenario("set", "fixed").trace], stdout=closed) == 0
 
 
 def test_fail_on_narrows_the_gate(racy):

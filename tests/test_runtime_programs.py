@@ -57,15 +57,50 @@ def test_the_examples(run, tmp_path, runtime, source, shape, remedy):
     assert fixed.query(kernels) == [(3 if source == "pinned_reuse.cu" else 0,)]
 
 
-@pytest.fixture
-def all_reduce(tmp_path):
-    runtime = compile_program("small_runtime.cpp", tmp_path / "libsmall.so", "-shared", "-fPIC")
+@pytest.fixture(scope="module")
+def foreign(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("foreign")
+    runtime = compile_program("small_runtime.cpp", folder / "libsmall.so", "-shared", "-fPIC")
     headers = ["-isystem", toolkit("cuda13").headers]
-    return compile_program("all_reduce.cpp", tmp_path / "all_reduce", *headers, runtime)
+    return compile_program("foreign_runtime.cpp", folder / "program", *headers, runtime, "-g0")
 
 
-def test_an_nccl_all_reduce_over_someone_elses_runtime(run, all_reduce):
-    racy, fixed = run([all_reduce]), run([all_reduce, "fixed"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "exit_unmaps",
+        "reset_unmaps",
+        "kernel_writes_mapped",
+        "virtual_memory",
+        "synchronous_transfers",
+    ],
+)
+def test_what_only_a_real_runtime_does(run, foreign, name):
+    racy = run([foreign, name])
+
+    assert (racy.status, len(racy.findings), racy.report["reasons"]) == (1, 1, [])
+    run([foreign, name, "fixed"]).assert_clean()
+
+
+def test_each_caller_reaches_its_own_version_of_the_runtime(run, tmp_path):
+    def runtime(version):
+        name = f"libcudart.so.{version}"
+        flags = ["-shared", "-fPIC", f"-DVERSION={version}", f"-Wl,-soname,{name},--default-symver"]
+        return compile_program(
+            "small_runtime.cpp", tmp_path / name, *flags
+        ), f"-Wl,-rpath,{tmp_path}"
+
+    program = compile_program("two_runtimes.cpp", tmp_path / "program", *runtime(12), "-ldl")
+    plugin = compile_program(
+        "two_runtimes.cpp", tmp_path / "plugin.so", "-shared", "-fPIC", *runtime(13)
+    )
+
+    assert subprocess.check_output([program, plugin], text=True) == "12 13\n"
+    assert run([program, plugin]).stdout == "12 13\n"
+
+
+def test_an_nccl_all_reduce_over_someone_elses_runtime(run, foreign):
+    racy, fixed = run([foreign, "all_reduce"]), run([foreign, "all_reduce", "fixed"])
 
     assert {shape[:3] for shape in racy.shapes} == {
         (kind, "all_reduce", "memset_async") for kind in ("write-after-read", "write-after-write")
@@ -78,9 +113,9 @@ def test_an_nccl_all_reduce_over_someone_elses_runtime(run, all_reduce):
     assert fixed.query("SELECT count(*) FROM event_log WHERE call = 'cudaMemsetAsync'") == [(2,)]
 
 
-def test_an_import_that_is_not_modelled_is_a_stated_gap(run, all_reduce):
-    assert run([all_reduce, "fixed"]).report["coverage"]["gaps"] == [
-        "all_reduce can call functions that are not recorded: cudaMemcpyToSymbol"
+def test_an_import_that_is_not_modelled_is_a_stated_gap(run, foreign):
+    assert run([foreign, "unmodelled"]).report["coverage"]["gaps"] == [
+        "program can call functions that are not recorded: cudaMemcpyToSymbol"
     ]
 
 

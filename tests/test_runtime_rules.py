@@ -79,6 +79,8 @@ PAIRS = {
     "external-events": FILLS,
     "graph-launch": FILLS,
     "graph-update": FILLS,
+    "round-trip": STORE,
+    "callback-in-graph": STORE,
 }
 # Where the runtimes differ: each program races on the one named, and is right on the other.
 DIFFERENCES = {
@@ -91,7 +93,12 @@ DIFFERENCES = {
     "peer-copy-as-barrier": "hip",
     "launches-as-ordered": "hip",
 }
-NEEDS_PENDING_WORK = {"unready-query", "callback-fills-the-source"}
+NEEDS_PENDING_WORK = {
+    "unready-query",
+    "callback-fills-the-source",
+    "round-trip",
+    "callback-in-graph",
+}
 
 
 @pytest.fixture(scope="module")

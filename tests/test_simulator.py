@@ -1,4 +1,4 @@
-import re
+import json
 
 import pytest
 
@@ -42,30 +42,29 @@ def perplexity(run, build, model, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("a quick brown fox jumps over the lazy dog " * 30)
 
-    def start(*simulation, layers=99):
-        shape = ["-ngl", layers, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
+    def start(*simulation):
+        shape = ["-ngl", 99, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
         command = build.tool("llama-perplexity", model, "-f", text, "-fa", "off", *shape)
-        recording = run(command, *simulation, gate=KNOWN_HARMLESS)
-        return recording, float(
-            re.search(r"PPL = ([\d.]+)", recording.stderr + recording.stdout)[1]
-        )
+        return run(command, *simulation, gate=KNOWN_HARMLESS)
 
     return start
 
 
 @pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
-def test_it_computes_what_the_cpu_does(perplexity):
-    _, on_cpu = perplexity(layers=0)
-    recording, on_two = perplexity("--simulate", "discrete", "--devices", 2, "--schedule", "late")
+def test_it_computes_what_the_cpu_does(drive):
+    shape = ("-np", 2, "-fa", "off")
+    on_cpu = drive("discrete", [12, 9], server=(*shape, "--device", "none"))
+    on_two = drive("discrete", [12, 9], "--devices", 2, "--schedule", "late", server=shape)
 
-    assert on_two == pytest.approx(on_cpu, rel=1e-3)
-    assert recording.report["coverage"]["queues"] == 2
+    assert len(set(json.loads(on_cpu.stdout))) == 2
+    assert on_two.stdout == on_cpu.stdout
+    assert [one.report["coverage"]["queues"] for one in (on_cpu, on_two)] == [0, 2]
 
 
 @pytest.mark.parametrize("build", [7880], indirect=True)
 def test_the_shipped_set_does_not_hide_the_race_between_two_devices(perplexity):
-    recording, _ = perplexity("--simulate", "discrete", "--devices", 2)
+    recording = perplexity("--simulate", "discrete", "--devices", 2)
 
     assert ("write-after-read", "graph_launch", "tensor_copy_async", "certain") in recording.shapes
     assert any("l_out" in name for name in recording.tensors)
-    perplexity("--simulate", "discrete")[0].assert_clean()
+    perplexity("--simulate", "discrete").assert_clean()

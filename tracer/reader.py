@@ -12,6 +12,7 @@ from .events import (
     Buffer,
     Call,
     Event,
+    EventId,
     Footprint,
     Frame,
     Gap,
@@ -30,6 +31,7 @@ from .events import (
 from .schema import APPLICATION_ID, FORMAT_VERSION, NULLABLE, TABLES
 
 _CACHED_FOOTPRINTS = 16384
+_LAST_ID = 2**63 - 1
 
 
 class Trace:
@@ -60,16 +62,15 @@ class Trace:
     def event_count(self) -> int:
         return int(self._query("SELECT count(*) FROM events").fetchone()[0])
 
-    def events(self) -> Iterator[tuple[int, Event]]:
-        """Every event with its process's id. A process's events are together and in order."""
-        rows = self._query("SELECT id, name FROM operations")
-        operations = {number: Operation(name) for number, name in rows}
-        rows = self._query("SELECT id, name, layer, operation_id FROM calls")
-        calls = {row[0]: Call(row[1], Layer(row[2]), operations[row[3]]) for row in rows}
+    def events(self, first: EventId = 0, last: EventId = _LAST_ID) -> Iterator[tuple[int, Event]]:
+        """Each event with its process's id. A process's events are together and in order."""
+        operations, calls = self._operations, self._calls
         queues, buffers, footprint_of = self._queues, self._buffers, self._footprint
         rows = self._query(
             """SELECT process_id, id, operation_id, queue_id, footprint_id, source_queue_id,
-                      buffer_id, gpu_event, related_id, stack_id, call_id FROM events ORDER BY id"""
+                      buffer_id, gpu_event, related_id, stack_id, call_id
+               FROM events WHERE id BETWEEN ? AND ? ORDER BY id""",
+            (first, last),
         )
         for process, number, operation, queue, footprint, source, buffer, *references in rows:
             gpu_event, related, stack, call = references
@@ -97,6 +98,16 @@ class Trace:
             )
             self._stacks[stack] = tuple(Frame(*row) for row in rows)
         return self._stacks[stack]
+
+    @cached_property
+    def _operations(self) -> dict[int, Operation]:
+        rows = self._query("SELECT id, name FROM operations")
+        return {number: Operation(name) for number, name in rows}
+
+    @cached_property
+    def _calls(self) -> dict[int, Call]:
+        rows = self._query("SELECT id, name, layer, operation_id FROM calls")
+        return {row[0]: Call(row[1], Layer(row[2]), self._operations[row[3]]) for row in rows}
 
     @cached_property
     def _queues(self) -> dict[int, Queue]:

@@ -9,6 +9,7 @@ from ..tracer.errors import HazardTraceError
 from .commands.check import check
 from .commands.collect import collect
 from .commands.completion import completion
+from .commands.doctor import doctor
 from .commands.explain import explain
 from .commands.report import report
 from .commands.run import run
@@ -18,7 +19,7 @@ from .plain import printable
 
 
 @click.group(
-    commands=[run, check, report, view, explain, collect, completion],
+    commands=[run, check, report, view, explain, collect, doctor, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="hazard-trace", prog_name="hazard-trace")

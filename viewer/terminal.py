@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     import rich.progress
 
 
+def show(text: str, err: bool = False) -> None:
+    """A reader that has gone away, as `head` does, must not change the exit code."""
+    stream = sys.stderr if err else sys.stdout
+    try:
+        click.echo(text, err=err, color=wants_colour(stream))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 

@@ -2,16 +2,15 @@
 
 import sqlite3
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from ...tracer.events import Event, EventId, Footprint, Queue
 from ...tracer.progress import Progress
 from ...tracer.reader import Trace
 from ..analysis import Site, analyse
 from ..clocks import Edge
-from ..detector import Detector
 from ..order import Conflicts, Observer
 from ..overlaps import Overlap
 from .contents import HOST, SCHEMA, Lane, Summary
@@ -28,7 +27,7 @@ class IndexWriteError(Exception):
 
 def build(trace: Trace, connection: sqlite3.Connection, progress: Progress) -> Summary:
     writer = _Writer(connection)
-    analysis = analyse(cast(Trace, _Tapped(trace, writer)), progress)
+    analysis = analyse(trace, progress, writer)
     writer.flush()
     merged: dict[Hashable, tuple[Site, int]] = {}
     for site in analysis.sites:
@@ -39,27 +38,6 @@ def build(trace: Trace, connection: sqlite3.Connection, progress: Progress) -> S
         first.count += site.count
     analysis.sites = [site for site, _ in merged.values()]
     return Summary(analysis, [queue for queue in writer.lanes if queue], list(merged.values()))
-
-
-class _Tapped:
-    """A trace that shows its events to a second detector while they are analysed."""
-
-    def __init__(self, trace: Trace, writer: "_Writer") -> None:
-        self._trace = trace
-        self._writer = writer
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._trace, name)
-
-    def events(self) -> Iterator[tuple[int, Event]]:
-        current, detector = None, Detector(self._writer)
-        for process, event in self._trace.events():
-            if process != current:
-                self._writer.end_process()
-                current, detector = process, Detector(self._writer)
-            detector.feed(event)
-            yield process, event
-        self._writer.end_process()
 
 
 class _Writer(Observer):

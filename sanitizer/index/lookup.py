@@ -23,21 +23,12 @@ class Moment(NamedTuple):
 
 
 class Lookup:
-    """A temporary view hides all but a window of the events, so the one reader decodes them."""
-
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._query = connection.execute
-        self._window = (0, 0)
-        connection.create_function("window_edge", 1, lambda side: self._window[side])
-        connection.execute(
-            """CREATE TEMP VIEW events AS SELECT * FROM main.events
-               WHERE id BETWEEN (SELECT window_edge(0)) AND (SELECT window_edge(1))"""
-        )
         self._trace = Trace(connection)
 
     def events(self, first: EventId, last: EventId) -> list[Event]:
-        self._window = (first, last)
-        return [event for _, event in self._trace.events()]
+        return [event for _, event in self._trace.events(first, last)]
 
     def event(self, number: EventId) -> Event | None:
         return next(iter(self.events(number, number)), None)
@@ -47,13 +38,13 @@ class Lookup:
 
     def moment(self, number: EventId) -> Moment:
         row = self._query(
-            "SELECT CAST(thread AS INT), CAST(time_ns AS INT) FROM main.events WHERE id = ?",
+            "SELECT CAST(thread AS INT), CAST(time_ns AS INT) FROM events WHERE id = ?",
             (number,),
         ).fetchone()
         return Moment(*(row or (0, 0)))
 
     def last_event(self) -> EventId:
-        return int(self._query("SELECT max(id) FROM main.events").fetchone()[0] or 0)
+        return int(self._query("SELECT max(id) FROM events").fetchone()[0] or 0)
 
     def tensor_names(self) -> list[str]:
         return [str(name) for (name,) in self._query("SELECT name FROM tensors ORDER BY id")]

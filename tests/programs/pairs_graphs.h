@@ -91,3 +91,32 @@ PROGRAM(graph_update) {
     fill(rig.device, rig.two);
     launch(writer, rig.one);
 }
+
+// The download into the upload's source is the device's write, not the host's.
+PROGRAM(round_trip) {
+    MUST(GPU(Memset)(rig.other_device, 7, kSize));
+    wait_for(kLegacy);
+    const Executable trip = instantiated(rig.one, [&] {
+        rig.upload(rig.one);
+        copy(rig.pinned, rig.other_device, rig.one);
+        copy(rig.device, rig.other_pinned, rig.one);
+    });
+    launch(trip, rig.one);
+    rig.wait_if_fixed(rig.one);
+    ++rig.other_pinned[0];
+}
+
+// Fixed, the store is made by a callback in the graph, ahead of the upload.
+PROGRAM(callback_in_graph) {
+    const Executable upload = instantiated(rig.one, [&] {
+        if (rig.fixed) {
+            MUST(GPU(LaunchHostFunc)(
+                rig.one, [](void* data) { static_cast<Rig*>(data)->store(); }, &rig));
+        }
+        rig.upload(rig.one);
+    });
+    launch(upload, rig.one);
+    if (!rig.fixed) {
+        rig.store();
+    }
+}

@@ -28,6 +28,7 @@ SAME_PLACE(PeerVolumeCopy, destination.memory, cudaMemcpy3DPeerParms, dstPtr);
 SAME_PLACE(PeerVolumeCopy, extent, cudaMemcpy3DPeerParms, extent);
 SAME_PLACE(LaunchConfiguration, stream, cudaLaunchConfig_t, stream);
 static_assert(kExternalFlag == cudaEventRecordExternal && kExternalFlag == cudaEventWaitExternal);
+static_assert(kSyncMemopsFlag == cudaDeviceSyncMemops);
 static_assert(kWriteCombinedFlag == cudaHostAllocWriteCombined);
 #else
 static_assert(kWriteCombinedFlag == hipHostMallocWriteCombined);

@@ -8,16 +8,10 @@ from llama_builds import cache_directory, filled_once
 from support.tool import tool
 
 BINDINGS = ["cuda-bindings==13.5.1", "hip-python==10.0.0.0.1.2"]
-_MAIN = """
-from hazard_trace.viewer import cli
-from hazard_trace.viewer.commands.doctor import doctor
-cli.cli.add_command(doctor)
-cli.main()
-"""
 
 
 def run_doctor(*arguments, **settings):
-    return tool("-c", _MAIN, "doctor", *arguments, executable=sys.executable, **settings)
+    return tool("doctor", *arguments, **settings)
 
 
 def doctor(*arguments, **settings):

@@ -26,6 +26,7 @@ _TICK_SPACING = 14
 _HOST_GLYPHS = {
     Operation.SYNCHRONIZE: ("◇", GOOD),
     Operation.EVENT_SYNCHRONIZE: ("◇", GOOD),
+    Operation.DEVICE_SYNCHRONIZE: ("◇", GOOD),
     Operation.HOST_STORE: ("▼", DOUBT),
 }
 _IDLE = "╌"

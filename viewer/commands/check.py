@@ -1,10 +1,9 @@
-import sys
 from pathlib import Path
 
 import click
 
 from ..exit_codes import FOR_VERDICT
-from ..terminal import terminal_progress, wants_colour
+from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate, trace_argument
 
 
@@ -27,5 +26,5 @@ def check(
 
     with terminal_progress() as progress:
         result = judge_trace(trace, make_gate(fail_on, suppressions, baseline), progress)
-    click.echo(render_text(result), color=wants_colour(sys.stdout))
+    show(render_text(result))
     return FOR_VERDICT[result.verdict]

@@ -1,8 +1,7 @@
-import sys
 
 import click
 
-from ..terminal import wants_colour
+from ..terminal import show
 from .platform import require_linux
 
 
@@ -29,4 +28,4 @@ def doctor(program: str | None, timeout: int) -> None:
     from ...tracer.doctor.diagnosis import diagnose
     from ..reports.doctor import render_diagnosis
 
-    click.echo(render_diagnosis(diagnose(program, timeout)), color=wants_colour(sys.stdout))
+    show(render_diagnosis(diagnose(program, timeout)))

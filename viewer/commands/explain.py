@@ -1,5 +1,4 @@
 import difflib
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import click
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import Progress
 from ..plain import printable
-from ..terminal import terminal_progress, wants_colour
+from ..terminal import show, terminal_progress
 from .gate import trace_argument
 
 _SHORTEST_PREFIX = 4
@@ -42,7 +41,7 @@ def explain(trace: Path, subject: str) -> None:
     """
     with terminal_progress() as progress:
         text = _explain(trace, subject, progress)
-    click.echo(text, color=wants_colour(sys.stdout))
+    show(text)
 
 
 def _explain(path: Path, subject: str, progress: Progress) -> str:

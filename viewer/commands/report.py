@@ -1,9 +1,8 @@
-import sys
 from pathlib import Path
 
 import click
 
-from ..terminal import terminal_progress, wants_colour
+from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate, trace_argument
 
 
@@ -49,6 +48,6 @@ def report(
         "junit": render_junit,
     }
     if output_format in renderers:
-        click.echo(renderers[output_format](result))
+        show(renderers[output_format](result))
     else:
-        click.echo(render_text(result, full=True), color=wants_colour(sys.stdout))
+        show(render_text(result, full=True))

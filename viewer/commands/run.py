@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from ...tracer.events import Run, Simulation
 from ...tracer.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
 from ..plain import printable
-from ..terminal import terminal_progress, wants_colour
+from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate
 from .platform import require_linux
 
@@ -109,7 +108,7 @@ def run(
         trace = record(command, output, simulation, workload, progress)
         result = judge_trace(trace, gate, progress)
     summary = f"\n{render_text(result)}\nTrace: {printable(str(trace))}"
-    click.echo(summary, err=True, color=wants_colour(sys.stderr))
+    show(summary, err=True)
     return FOR_VERDICT[result.verdict] if check else _program_status(result.analysis.run)
 
 

@@ -47,7 +47,7 @@ def describe_operation(side: Side) -> str:
 
 
 def describe_call(event: Event) -> str:
-    call = getattr(event, "call", None)
+    call = event.call
     return f"{name_operation(event.operation)} #{event.id}{f' ({call.name})' if call else ''}"
 
 

@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <new>
+#include <string_view>
+
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[];
 extern "C" __attribute__((visibility("hidden"))) const char __etext[];
 
@@ -58,14 +61,56 @@ bool relocates(const link_map& library, ElfW(Sxword) table, ElfW(Sxword) size, c
     return false;
 }
 
-struct LocalLookup {
-    const HiddenFunction* function;
-    const void* caller;
-    AnyFunction target;
+struct CodeRange {
+    Word start;
+    Word end;
+
+    bool holds(Word address) const { return address >= start && address < end; }
 };
 
-constexpr std::size_t kRememberedLookups = 61;
-thread_local LocalLookup local_lookups[kRememberedLookups];
+CodeRange segment_holding(Word address) {
+    CodeRange range{address, address + 1};
+    const auto widen = [](dl_phdr_info* module, std::size_t, void* state) {
+        auto& found = *static_cast<CodeRange*>(state);
+        for (int index = 0; index < module->dlpi_phnum; ++index) {
+            const ElfW(Phdr) & header = module->dlpi_phdr[index];
+            const Word start = module->dlpi_addr + header.p_vaddr;
+            const CodeRange segment{start, start + header.p_memsz};
+            if (header.p_type == PT_LOAD && segment.holds(found.start)) {
+                found = segment;
+                return 1;
+            }
+        }
+        return 0;
+    };
+    dl_iterate_phdr(widen, &range);
+    return range;
+}
+
+std::string_view file_name_at(const void* address) {
+    Dl_info place{};
+    const std::string_view path = dladdr(address, &place) != 0 ? place.dli_fname : "";
+    return path.substr(path.rfind('/') + 1);
+}
+
+// As in libcudart.so.12 and libcudart.so.13. Those version their symbols, so the loader would
+// give the caller the one that it was linked with.
+bool are_in_other_versions(const void* first, const void* second) {
+    const std::string_view one = file_name_at(first);
+    const std::string_view other = file_name_at(second);
+    const std::size_t stem = one.find(".so.");
+    return stem != std::string_view::npos && one != other &&
+           one.substr(0, stem + 4) == other.substr(0, stem + 4);
+}
+
+void* find_among_dependencies(const char* name, const void* caller) {
+    void* library = library_at(caller);
+    void* symbol = foreign_symbol(library, name);
+    if (library != nullptr) {
+        dlclose(library);
+    }
+    return symbol;
+}
 
 } // namespace
 
@@ -93,8 +138,9 @@ void* library_at(const void* address) {
 
 void* find_definition(const char* name, const void* caller) {
     void* symbol = dlsym(RTLD_NEXT, name);
-    if (symbol == nullptr) {
-        symbol = foreign_symbol(library_at(caller), name);
+    void* linked = find_among_dependencies(name, caller);
+    if (symbol == nullptr || (linked != nullptr && are_in_other_versions(symbol, linked))) {
+        symbol = linked;
     }
     if (symbol == nullptr) {
         symbol = search_all_libraries(name);
@@ -112,25 +158,32 @@ bool calls_through_linker(void* library, const char* name) {
            relocates(*map, DT_RELA, DT_RELASZ, name);
 }
 
+// One for each calling module. They are never freed.
+struct HiddenFunction::Route {
+    CodeRange callers;
+    AnyFunction target;
+    const Route* next;
+};
+
 AnyFunction HiddenFunction::resolve(const void* caller) {
-    if (AnyFunction known = global_.load(std::memory_order_acquire)) {
-        return known;
-    }
-    LocalLookup& lookup = local_lookups[(to_word(caller) ^ to_word(this)) % kRememberedLookups];
-    if (lookup.function == this && lookup.caller == caller) {
-        return lookup.target;
+    const Route* first = routes_.load(std::memory_order_acquire);
+    for (const Route* known = first; known != nullptr; known = known->next) {
+        if (known->callers.holds(to_word(caller))) {
+            return known->target;
+        }
     }
     void* symbol = find_definition(name_, caller);
     if (symbol == nullptr) {
         return nullptr;
     }
     library_at(symbol);
-    lookup = {this, caller, reinterpret_cast<AnyFunction>(symbol)};
-    if (dlsym(RTLD_NEXT, name_) == symbol) {
-        global_.store(lookup.target, std::memory_order_release);
-    }
     dlerror();
-    return lookup.target;
+    const auto target = reinterpret_cast<AnyFunction>(symbol);
+    if (auto* added = new (std::nothrow) Route{segment_holding(to_word(caller)), target, first}) {
+        while (!routes_.compare_exchange_weak(added->next, added)) {
+        }
+    }
+    return target;
 }
 
 } // namespace hazard

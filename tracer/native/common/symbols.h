@@ -15,7 +15,7 @@ void* find_definition(const char* name, const void* caller);
 // As the loader names them. The program itself is the empty string.
 std::vector<std::string> loaded_libraries();
 
-// A handle on the loaded library that holds `address`. It keeps that library loaded for good.
+// A handle on the loaded library that holds `address`. Until it is closed, it keeps that loaded.
 void* library_at(const void* address);
 
 // Whether the library reaches its own function `name` through the dynamic linker, where a hook
@@ -30,13 +30,15 @@ class HiddenFunction {
   public:
     constexpr explicit HiddenFunction(const char* name) : name_(name) {}
 
-    // A ggml opened with RTLD_LOCAL is not in the global scope, and a process may hold several,
-    // so there the answer depends on the caller.
+    // The answer depends on the calling module: a library opened with RTLD_LOCAL is not in the
+    // global scope, and a process may hold several versions of one.
     AnyFunction resolve(const void* caller);
 
   private:
+    struct Route;
+
     const char* name_;
-    std::atomic<AnyFunction> global_{nullptr};
+    std::atomic<const Route*> routes_{nullptr};
 };
 
 } // namespace hazard

@@ -11,7 +11,7 @@ Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
     const bool is_on_host = memory == Memory::Pinned || memory == Memory::Host;
     return {{allocation, allocation_offset + offset, length},
             is_on_host ? (host_base != nullptr ? host_base : base) + offset : nullptr,
-            is_borrowed,
+            is_borrowed || is_inside_borrowed,
             usage == ggml::BufferUsage::Weights,
             memory == Memory::Pinned,
             is_write_combined};
@@ -27,6 +27,7 @@ bool TrackedBuffer::can_hold(const TrackedBuffer& inner) const {
 
 void TrackedBuffer::lie_inside(const TrackedBuffer& holder) {
     allocation = holder.allocation;
+    is_inside_borrowed = holder.is_borrowed;
     allocation_offset = static_cast<std::uint64_t>(base - holder.base);
 }
 
@@ -162,6 +163,7 @@ void BufferTable::unmap(const TrackedBuffer& tracked) {
     const auto mapped = by_address_.find(tracked.base);
     if (mapped != by_address_.end() && mapped->second == &tracked) {
         by_address_.erase(mapped);
+        mapped_.erase(tracked.base);
     }
 }
 
@@ -231,12 +233,38 @@ TrackedBuffer* BufferTable::find_allocation(const char* base) {
 
 void BufferTable::add_second_address(const char* host, const char* device) {
     const TrackedBuffer* holder = holder_of(host);
+    if (holder != nullptr) {
+        mapped_.insert(holder->base);
+    }
     if (holder != nullptr && holder_of(device) == nullptr) {
         TrackedBuffer mirror = *holder;
         mirror.base = device - (host - holder->base);
         mirror.host_base = holder->base;
         add_allocation(mirror);
     }
+}
+
+void BufferTable::release(const char* start, std::size_t size) {
+    const auto last = allocations_.lower_bound(start + size);
+    for (auto entry = allocations_.lower_bound(start); entry != last; ++entry) {
+        entry->second.is_released = true;
+    }
+}
+
+void BufferTable::release(const std::string& device) {
+    for (auto& [base, allocation] : allocations_) {
+        allocation.is_released = allocation.is_released || allocation.device == device;
+    }
+}
+
+Accesses BufferTable::mapped_memory() const {
+    Accesses writes;
+    for (const char* base : mapped_) {
+        if (const TrackedBuffer* holder = holder_of(base)) {
+            writes.push_back({holder->place(0, holder->size), Mode::Write});
+        }
+    }
+    return writes;
 }
 
 bool BufferTable::pin(const char* address) {

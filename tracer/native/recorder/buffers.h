@@ -19,10 +19,11 @@ struct TrackedBuffer {
     const char* base = nullptr; // Made up by some backends, and then the same for every buffer.
     const char* host_base = nullptr; // Set when `base` is a device's second address for it.
     Memory memory = Memory::Device;
+    bool is_inside_borrowed = false;
     bool is_from_runtime = false;
     bool is_write_combined = false;
     bool is_pooled = false;   // Allocated in stream order.
-    bool is_released = false; // Freed in stream order: work on other streams may still name it.
+    bool is_released = false; // Gone, but work on other streams may still name it.
     bool is_imported = false; // A device buffer that was made over host memory.
     bool is_borrowed = false; // Its memory is someone else's to release.
     bool is_plain = false;    // ggml itself serves its transfers, with memcpy.
@@ -67,6 +68,13 @@ class BufferTable {
     // Notes that a device reaches the allocation that holds `host` through another address.
     void add_second_address(const char* host, const char* device);
 
+    // Marks the allocations in a range, or those of a device, as gone.
+    void release(const char* start, std::size_t size);
+    void release(const std::string& device);
+
+    // The whole of each allocation that the program has asked a device's pointer to, as a write.
+    Accesses mapped_memory() const;
+
     // Pins a ggml buffer's memory in place. False if no buffer holds `address`.
     bool pin(const char* address);
 
@@ -97,6 +105,7 @@ class BufferTable {
     std::unordered_map<ggml::Buffer*, TrackedBuffer> buffers_;
     std::map<const char*, TrackedBuffer> allocations_;
     std::map<const char*, TrackedBuffer*> by_address_;
+    std::set<const char*> mapped_;
     TrackedBuffer untracked_device_memory_;
     std::set<std::string> backends_on_runtime_;
     BufferId last_id_ = 0;

@@ -219,13 +219,21 @@ HostStores HostWatch::compare_covered(const Clock& clock, EventNumber now) {
 }
 
 HostStores HostWatch::compare_buffers(EventNumber now) {
-    return compare([](const Watch& watch) { return !watch.may_vanish; }, now);
+    return compare([](const Watch& watch) { return watch.range.allocation != kOrdinaryMemory; },
+                   now);
 }
 
 void HostWatch::retire(const Clock& clock) {
     erase_if(watches_, [&](const Watch& watch) { return watch.reader.covered_by(clock); });
     erase_if(pending_writes_,
              [&](const PendingWrite& write) { return write.writer.covered_by(clock); });
+}
+
+bool HostWatch::involves(QueueId queue) const {
+    return std::any_of(watches_.begin(), watches_.end(),
+                       [&](const Watch& watch) { return watch.reader.queue == queue; }) ||
+           std::any_of(pending_writes_.begin(), pending_writes_.end(),
+                       [&](const PendingWrite& write) { return write.writer.queue == queue; });
 }
 
 void HostWatch::forget_all() {

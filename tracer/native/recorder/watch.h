@@ -47,6 +47,8 @@ class HostWatch {
     // Stops watching for operations that the host has waited for.
     void retire(const Clock& clock);
 
+    bool involves(QueueId queue) const;
+
     void expect_callback() { ++callbacks_due_; }
     void finish_callback() { --callbacks_due_; }
 

@@ -37,14 +37,18 @@ template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
 // It is recorded ahead of the call, because the callback can run before that returns.
 Callback* announce(Recorder& recorder, const RuntimeCall& call) {
     Queue& stream = call.stream(recorder, call.words[0]);
-    if (recorder.graphs.is_capturing(stream)) {
-        recorder.spool.gap("interface", "host callbacks inside a captured graph are not recorded");
+    if (recorder.graphs.capture_work(stream, Operation::HostFunction, {})) {
+        recorder.spool.gap("interface", "a captured graph has a host callback, so what it reads is "
+                                        "not watched for direct stores");
         return nullptr;
     }
     Work work{Operation::HostFunction, Form::Single, &stream, nullptr, nullptr, {}};
     work.gpu_event = recorder.queues.new_gpu_event_id();
     recorder.commit(work, call.origin(Operation::HostFunction));
     recorder.watch.expect_callback();
+    recorder.spool.gap("callback",
+                       "a host callback counts as a wait once it has started, so an early one can "
+                       "hide a finding; in a simulation, try --schedule late");
     return new Callback{reinterpret_cast<AnyFunction>(call.words[1]),
                         call.words[2],
                         &call.function,

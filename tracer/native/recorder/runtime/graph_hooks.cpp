@@ -16,7 +16,10 @@ class Replay {
         if (executable_.id == 0) {
             executable_.id = recorder_.queues.new_gpu_event_id();
         }
-        commit_bound(Operation::GraphReplay);
+        const EventNumber start = commit_bound(Operation::GraphReplay);
+        if (executable_.graph == nullptr || executable_.graph->has_kernels) {
+            allow_unknown_writes(recorder_, {stream_.id, start});
+        }
         if (executable_.graph == nullptr) {
             recorder_.spool.gap("interface", "a graph that was not made by stream capture was "
                                              "launched; its accesses are not checked");
@@ -29,10 +32,10 @@ class Replay {
     }
 
   private:
-    void commit_bound(Operation operation) {
+    EventNumber commit_bound(Operation operation) {
         Work bound{operation, Form::Single, &stream_, nullptr, nullptr, {}};
         bound.gpu_event = executable_.id;
-        recorder_.commit(bound, origin_);
+        return recorder_.commit(bound, origin_);
     }
 
     Queue& lane(std::size_t index) {
@@ -60,8 +63,12 @@ class Replay {
         } else if (node.operation == Operation::EventWait) {
             recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
         } else {
-            const Work work{node.operation, Form::Single, &queue,
-                            nullptr,        nullptr,      resolve_spans(recorder_, node.spans)};
+            Work work{node.operation, Form::Single, &queue,
+                      nullptr,        nullptr,      resolve_spans(recorder_, node.spans)};
+            // A callback among the nodes may fill what the others read.
+            work.progress =
+                executable_.graph->has_callbacks ? Progress::HostSideDone : Progress::Pending;
+            recorder_.watch.exclude_written(work.accesses);
             recorder_.commit(work, origin_);
         }
     }
@@ -73,6 +80,9 @@ class Replay {
 };
 
 void prepare_launch(Recorder& recorder, const Executable& executable) {
+    if (executable.graph == nullptr || executable.graph->has_kernels) {
+        expect_unknown_writes(recorder);
+    }
     if (executable.graph != nullptr) {
         for (const GraphNode& node : executable.graph->nodes) {
             recorder.prepare({node.operation, Form::Single, nullptr, nullptr, nullptr,

@@ -45,8 +45,13 @@ bool GraphTable::add_node(const Queue& stream, GraphNode node) {
 }
 
 bool GraphTable::capture_work(const Queue& stream, Operation operation, std::vector<Span> spans) {
-    return spans.empty() ? is_capturing(stream)
-                         : add_node(stream, {operation, 0, std::move(spans)});
+    if (!is_capturing(stream)) {
+        return false;
+    }
+    CapturedGraph& graph = *capturing_[&stream].graph;
+    graph.has_kernels = graph.has_kernels || operation == Operation::KernelLaunch;
+    graph.has_callbacks = graph.has_callbacks || operation == Operation::HostFunction;
+    return spans.empty() || add_node(stream, {operation, 0, std::move(spans)});
 }
 
 bool GraphTable::capture_record(const Queue& stream, const void* event, bool is_external) {

@@ -34,6 +34,8 @@ struct CapturedGraph {
     std::vector<GraphNode> nodes;
     std::vector<const Queue*> lanes;
     bool is_open = true;
+    bool has_kernels = false;
+    bool has_callbacks = false;
 
     // Whether a launch has anything to replay. Kernels, whose accesses are unknown, are not kept.
     bool has_effects() const;

@@ -8,6 +8,8 @@ namespace hazard::runtime {
 // stream_hooks.cpp
 void set_device(RuntimeCall& call);
 void synchronize_device(RuntimeCall& call);
+void reset_device(RuntimeCall& call);
+void set_device_flags(RuntimeCall& call);
 void create_stream(RuntimeCall& call);
 void create_stream_with_flags(RuntimeCall& call);
 void destroy_stream(RuntimeCall& call);
@@ -35,6 +37,8 @@ void allocate_pinned_with_flags(RuntimeCall& call);
 void allocate_async(RuntimeCall& call);
 void allocate_async_from_pool(RuntimeCall& call);
 void register_memory(RuntimeCall& call);
+void map_virtual_memory(RuntimeCall& call);
+void unmap_virtual_memory(RuntimeCall& call);
 void map_to_device(RuntimeCall& call);
 void free_memory(RuntimeCall& call);
 void free_async(RuntimeCall& call);

@@ -18,6 +18,9 @@ template <class FindStream> void launch_on(RuntimeCall& call, Word handle, FindS
         call.forward();
         return;
     }
+    if (meaning == nullptr) {
+        with_recorder(expect_unknown_writes);
+    }
     call.forward_then([&](Recorder& recorder) {
         note_kernel(recorder, call, find_stream(recorder));
         if (meaning != nullptr) {

@@ -12,6 +12,7 @@ TrackedBuffer describe(const RuntimeCall& call, const char* base, std::size_t si
     allocation.base = base;
     allocation.size = size;
     allocation.memory = memory;
+    allocation.is_borrowed = true; // The runtime releases it unasked, on reset and at exit.
     allocation.name = call.function.name;
     allocation.backend = backend_name(call.function.layer);
     allocation.device = device_name(call.function.layer, current_device(call.function.layer));
@@ -111,12 +112,24 @@ void allocate_async_from_pool(RuntimeCall& call) {
 void register_memory(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         if (!recorder.buffers.pin(call.pointer<char>(0))) {
-            TrackedBuffer pinned =
-                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
-            pinned.is_borrowed = true;
-            add(recorder, call, pinned);
+            add(recorder, call,
+                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned));
         }
     });
+}
+
+void map_virtual_memory(RuntimeCall& call) {
+    call.forward_then([&](Recorder& recorder) {
+        add(recorder, call, describe(call, call.pointer<char>(0), call.words[1], Memory::Device));
+    });
+}
+
+// Whether it waits is not documented, so it is taken neither for a wait nor for a free.
+void unmap_virtual_memory(RuntimeCall& call) {
+    with_recorder([&](Recorder& recorder) {
+        recorder.buffers.release(call.pointer<char>(0), call.words[1]);
+    });
+    call.forward();
 }
 
 void map_to_device(RuntimeCall& call) {

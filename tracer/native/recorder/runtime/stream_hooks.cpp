@@ -28,6 +28,16 @@ Wait enter_event_wait(Recorder& recorder, const RuntimeCall& call, std::size_t a
                                event.clock, call.origin(Operation::EventSynchronize));
 }
 
+Wait enter_device_wait(Recorder& recorder, const RuntimeCall& call) {
+    if (Meaning* meaning = Meaning::current()) {
+        meaning->note_wait(nullptr);
+    }
+    const Queue& legacy = call.legacy_stream(recorder);
+    return recorder.enter_wait(ordering_event(Operation::DeviceSynchronize, &legacy, nullptr),
+                               recorder.queues.clock_of_device(legacy, false),
+                               call.origin(Operation::DeviceSynchronize));
+}
+
 template <class Enter> void record_wait(RuntimeCall& call, Enter enter) {
     Wait wait;
     with_recorder([&](Recorder& recorder) { wait = enter(recorder); });
@@ -70,14 +80,23 @@ void set_device(RuntimeCall& call) {
 }
 
 void synchronize_device(RuntimeCall& call) {
+    record_wait(call, [&](Recorder& recorder) { return enter_device_wait(recorder, call); });
+}
+
+// The device's memory goes with it, so nothing may be compared afterwards.
+void reset_device(RuntimeCall& call) {
     record_wait(call, [&](Recorder& recorder) {
-        if (Meaning* meaning = Meaning::current()) {
-            meaning->note_wait(nullptr);
-        }
-        const Queue& legacy = call.legacy_stream(recorder);
-        return recorder.enter_wait(ordering_event(Operation::DeviceSynchronize, &legacy, nullptr),
-                                   recorder.queues.clock_of_device(legacy, false),
-                                   call.origin(Operation::DeviceSynchronize));
+        const Wait wait = enter_device_wait(recorder, call);
+        recorder.watch.retire(wait.clock);
+        recorder.buffers.release(call.legacy_stream(recorder).device);
+        return wait;
+    });
+}
+
+void set_device_flags(RuntimeCall& call) {
+    call.forward_then([&](Recorder& recorder) {
+        recorder.streams.set_transfers_synchronize(call.legacy_stream(recorder).device,
+                                                   (call.integer(0) & kSyncMemopsFlag) != 0);
     });
 }
 
@@ -101,6 +120,13 @@ void destroy_stream(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         recorder.note(ordering_event(Operation::QueueFree, stream, nullptr),
                       call.origin(Operation::QueueFree));
+        // It stays while a wait for the device could still end a watch of its work.
+        const bool is_own =
+            stream->kind == QueueKind::Blocking || stream->kind == QueueKind::NonBlocking;
+        if (is_own && !recorder.watch.involves(stream->id) &&
+            !recorder.graphs.is_capturing(*stream)) {
+            recorder.queues.remove(QueueId{stream->id});
+        }
     });
 }
 

@@ -46,7 +46,6 @@ Queue& StreamTable::add(Layer layer, Word handle, QueueKind kind) {
     return *(created_[handle] = &make(layer, current_device(layer), kind, "stream"));
 }
 
-// The queue itself stays: its work can outlive the handle, and a device wait still covers it.
 void StreamTable::remove(Word handle) {
     created_.erase(handle);
 }

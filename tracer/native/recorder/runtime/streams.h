@@ -34,6 +34,12 @@ class StreamTable {
     void unbind_blas(Word handle) { blas_streams_.erase(handle); }
     Queue& of_blas(const RuntimeFunction& function, Word handle);
 
+    // A device can be told to finish even the blocking transfers that it would leave pending.
+    void set_transfers_synchronize(const std::string& device, bool on) {
+        synchronizing_[device] = on;
+    }
+    bool transfers_synchronize(const std::string& device) { return synchronizing_[device]; }
+
     // NCCL and RCCL have the same symbols, so theirs belong to whichever runtime is in use.
     Layer layer_in_use() const { return layer_in_use_; }
 
@@ -49,6 +55,7 @@ class StreamTable {
     std::map<DefaultKey, Queue*> defaults_;
     std::unordered_map<Word, QueueId> blas_streams_;
     std::map<std::string, int> counts_;
+    std::map<std::string, bool> synchronizing_;
     Layer layer_in_use_ = Layer::Cuda;
 };
 

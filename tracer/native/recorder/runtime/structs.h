@@ -8,6 +8,7 @@ namespace hazard::runtime {
 
 constexpr int kNonBlockingFlag = 1;
 constexpr int kExternalFlag = 1;
+constexpr int kSyncMemopsFlag = 0x80;
 constexpr int kWriteCombinedFlag = 4;
 
 enum class CopyKind : int { HostToHost, HostToDevice, DeviceToHost, DeviceToDevice, Inferred };

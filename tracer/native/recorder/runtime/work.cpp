@@ -68,16 +68,28 @@ Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans) {
 }
 
 void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
-    if (recorder.graphs.is_capturing(stream)) {
+    if (recorder.graphs.capture_work(stream, Operation::KernelLaunch, {})) {
         return;
     }
     const Origin origin = call.origin(Operation::KernelLaunch);
     if (Meaning* meaning = Meaning::current()) {
         meaning->land(recorder, stream, origin);
     } else {
-        recorder.commit({Operation::KernelLaunch, Form::Single, &stream, nullptr, nullptr, {}},
-                        origin);
+        const Work kernel{Operation::KernelLaunch, Form::Single, &stream, nullptr, nullptr, {}};
+        allow_unknown_writes(recorder, {stream.id, recorder.commit(kernel, origin)});
     }
+}
+
+void expect_unknown_writes(Recorder& recorder) {
+    const Accesses mapped = recorder.buffers.mapped_memory();
+    if (!mapped.empty()) {
+        recorder.prepare(
+            {Operation::KernelLaunch, Form::Single, nullptr, nullptr, nullptr, mapped});
+    }
+}
+
+void allow_unknown_writes(Recorder& recorder, Submission kernels) {
+    recorder.watch.begin(kernels, recorder.buffers.mapped_memory());
 }
 
 EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
@@ -111,6 +123,13 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
                 meaning->label(queued);
             }
             number = recorder.commit(queued, {Stack::capture(), &function, work.operation});
+            if (is_blocking(work.operation) &&
+                recorder.streams.transfers_synchronize(queued.queue->device)) {
+                const EventRecord entry =
+                    ordering_event(Operation::Synchronize, queued.queue, nullptr);
+                recorder.leave_wait(recorder.enter_wait(entry, queued.queue->clock,
+                                                        call.origin(Operation::Synchronize)));
+            }
         }
     });
     return number;

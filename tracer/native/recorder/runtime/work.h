@@ -20,6 +20,11 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
 // Records a kernel, whose accesses are known only if a ggml call has lent it a meaning.
 void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream);
 
+// Kernels whose accesses are unknown may write to mapped host memory, and that is no store by the
+// host. Call the first ahead of their launch, and the second once it is recorded.
+void expect_unknown_writes(Recorder& recorder);
+void allow_unknown_writes(Recorder& recorder, Submission kernels);
+
 Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans);
 
 // Whether this is inside a ggml call that is recorded as it stands, so that the work is on record.
