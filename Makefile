@@ -31,8 +31,8 @@ lint: .venv/dev.stamp build/typed/hazard_trace
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: .venv/dev.stamp
+	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/ruff check --fix .
 	@$(BIN)/clang-format -i $(CXX_SOURCES)
 
 wheel: $(BIN)/pip

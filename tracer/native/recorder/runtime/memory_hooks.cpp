@@ -1,4 +1,5 @@
 // Allocation and free of every kind of runtime memory.
+#include <cstdlib>
 #include <optional>
 
 #include "recorder/runtime/hooks.h"
@@ -19,7 +20,15 @@ TrackedBuffer describe(const RuntimeCall& call, const char* base, std::size_t si
     return allocation;
 }
 
+// The runtime's exit handler unmaps pinned memory. One that is registered after it runs before it.
+void look_for_stores_before_runtime_exits() {
+    [[maybe_unused]] static const int registered = std::atexit(finish_recording);
+}
+
 void add(Recorder& recorder, const RuntimeCall& call, const TrackedBuffer& allocation) {
+    if (allocation.memory == Memory::Pinned) {
+        look_for_stores_before_runtime_exits();
+    }
     if (allocation.size > 0) {
         EventRecord event = ordering_event(Operation::BufferAlloc, nullptr, nullptr);
         event.buffer = recorder.buffers.add_allocation(allocation).id;
