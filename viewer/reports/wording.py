@@ -22,6 +22,8 @@ _OPERATIONS = {
     Operation.TENSOR_GET_ASYNC: "asynchronous download",
     Operation.TENSOR_COPY_ASYNC: "asynchronous copy",
     Operation.GRAPH_LAUNCH: "graph launch",
+    Operation.MEMCPY_ASYNC: "asynchronous memcpy",
+    Operation.MEMSET_ASYNC: "asynchronous memset",
     Operation.HOST_GRAPH: "CPU graph",
     Operation.HOST_STORE: "direct store",
 }

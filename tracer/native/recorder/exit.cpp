@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/symbols.h"
-#include "recorder/session.h"
+#include "recorder/entry.h"
 
 namespace hazard {
 namespace {

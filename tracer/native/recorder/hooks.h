@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "recorder/meaning.h"
-#include "recorder/session.h"
+#include "recorder/entry.h"
 
 namespace hazard {
 

@@ -1,4 +1,4 @@
-// Turns observed calls into spooled events. One per process, used under the lock in session.h.
+// Turns observed calls into spooled events. One per process, used under the lock in entry.h.
 #pragma once
 
 #include "common/operators.h"

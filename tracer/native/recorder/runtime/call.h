@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "recorder/session.h"
+#include "recorder/entry.h"
 
 namespace hazard {
 

@@ -1,4 +1,4 @@
-#include "recorder/session.h"
+#include "recorder/entry.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -15,15 +15,15 @@ namespace {
 enum class Binding { NotTried, Bound, Failed };
 
 // Never destroyed: the host may call ggml from its own exit handlers.
-struct Session {
+struct Recording {
     ggml::Api api;
     std::atomic<Binding> binding{Binding::NotTried};
     Recorder recorder;
 
-    explicit Session(const char* directory) : recorder(api, directory) {}
+    explicit Recording(const char* directory) : recorder(api, directory) {}
 };
 
-std::atomic<Session*> session{nullptr};
+std::atomic<Recording*> recording{nullptr};
 std::mutex recorder_mutex;
 thread_local bool holds_recorder = false;
 thread_local bool is_starting = false;
@@ -45,15 +45,15 @@ void after_fork() {
 
 void after_fork_in_child() {
     if (locked_for_fork) {
-        session.load()->recorder.restart_in_child();
+        recording.load()->recorder.restart_in_child();
     }
     after_fork();
 }
 
-void start_session(const char* directory) {
-    auto* started = new Session(directory);
-    Session* none = nullptr;
-    if (session.compare_exchange_strong(none, started)) {
+void start_recording(const char* directory) {
+    auto* started = new Recording(directory);
+    Recording* none = nullptr;
+    if (recording.compare_exchange_strong(none, started)) {
         pthread_atfork(before_fork, after_fork, after_fork_in_child);
     } else {
         delete started;
@@ -62,7 +62,7 @@ void start_session(const char* directory) {
 
 // No lock is held while probing: it calls the loader, and a library's constructor may call ggml.
 // Threads that race each probe, and the first to finish wins.
-void bind_ggml(Session& started, const void* caller) {
+void bind_ggml(Recording& started, const void* caller) {
     ggml::Api api;
     const std::string problem = api.load(caller);
     const bool frees_are_seen =
@@ -100,7 +100,7 @@ template <class Step> void start_guarded(Step step) noexcept {
 }
 
 // A function that is not in the global scope may belong to a second ggml with another layout.
-bool belongs_to_probed_library(const Session& started, AnyFunction function) {
+bool belongs_to_probed_library(const Recording& started, AnyFunction function) {
     void* library = library_at(reinterpret_cast<const void*>(function));
     void* own_anchor = ggml::FunctionLoader(library).find("ggml_nbytes");
     if (own_anchor != nullptr && to_word(own_anchor) != to_word(started.api.byte_count)) {
@@ -125,12 +125,12 @@ bool is_recording() {
     if (is_starting || holds_recorder || hazard_is_isolated) {
         return false;
     }
-    if (session.load(std::memory_order_acquire) == nullptr) {
+    if (recording.load(std::memory_order_acquire) == nullptr) {
         if (const char* directory = std::getenv("HAZARD_TRACE_SPOOL")) {
-            start_guarded([&] { start_session(directory); });
+            start_guarded([&] { start_recording(directory); });
         }
     }
-    return session.load(std::memory_order_acquire) != nullptr;
+    return recording.load(std::memory_order_acquire) != nullptr;
 }
 
 bool ExportedHook::can_record(const void* caller, AnyFunction function) {
@@ -140,7 +140,7 @@ bool ExportedHook::can_record(const void* caller, AnyFunction function) {
     if (accepted_.load(std::memory_order_acquire) == function) {
         return true;
     }
-    Session& started = *session.load(std::memory_order_acquire);
+    Recording& started = *recording.load(std::memory_order_acquire);
     if (started.binding == Binding::NotTried) {
         start_guarded([&] { bind_ggml(started, caller); });
     }
@@ -155,7 +155,7 @@ bool ExportedHook::can_record(const void* caller, AnyFunction function) {
 // The caller may be a signal handler, or a child that shares or has copied its parent's memory
 // without a fork handler. So this waits for no lock, and checks whose spool it is.
 void finish_recording() noexcept {
-    Session* started = session.load(std::memory_order_acquire);
+    Recording* started = recording.load(std::memory_order_acquire);
     if (started == nullptr || !started->recorder.spool.belongs_to_this_process()) {
         return;
     }
@@ -173,11 +173,11 @@ void finish_recording() noexcept {
 }
 
 const ggml::Api& ggml_api() {
-    return session.load(std::memory_order_acquire)->api;
+    return recording.load(std::memory_order_acquire)->api;
 }
 
 RecorderLock::RecorderLock() {
-    Session* started = session.load(std::memory_order_acquire);
+    Recording* started = recording.load(std::memory_order_acquire);
     if (started != nullptr && !holds_recorder) {
         holds_recorder = true;
         recorder_mutex.lock();
