@@ -15,7 +15,7 @@ from .text_files import decode, suggest
 
 _SETS = Path(__file__).with_name("suppression_sets")
 _ENTRY_START = re.compile(r"\s*\[\[\s*['\"]?suppress['\"]?\s*\]\]")
-_ENTRY_KEYS = ("reason", "id", "kind", "tensor", "earlier", "later")
+_ENTRY_KEYS = ("reason", "id", "kind", "certainty", "tensor", "earlier", "later")
 _SIDE_KEYS = ("operation", "stack")
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -56,7 +56,7 @@ class _Parser:
     def parse(self) -> list[Suppression]:
         try:
             document = tomllib.loads(self._text)
-        except tomllib.TOMLDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise SuppressionError(f"{self._source} is not valid TOML: {error}") from error
         self._check_keys(document, ["suppress"])
         entries = document.get("suppress", [])
@@ -78,17 +78,31 @@ class _Parser:
             " ".join(reason.split()),
             self._source,
             self._entry_line,
-            self._strings(entry, "id"),
+            self._ids(entry),
             self._choices(entry, "kind", Kind),
             self._strings(entry, "tensor"),
             self._side(entry, "earlier"),
             self._side(entry, "later"),
+            self._only_possible(entry),
         )
         if not any(value for key, value in entry.items() if key != "reason"):
             raise self._error(
                 None, "this entry would hide everything; add an id, kind, tensor or stack"
             )
         return suppression
+
+    def _ids(self, entry: dict[str, Any]) -> tuple[str, ...]:
+        ids = self._strings(entry, "id")
+        for identity in ids:
+            if not re.fullmatch(r"[0-9a-fA-F]{8}", identity):
+                raise self._error("id", f"an id is 8 hex digits, not {identity!r}")
+        return tuple(map(str.lower, ids))
+
+    def _only_possible(self, entry: dict[str, Any]) -> bool:
+        if entry.get("certainty", "possible") != "possible":
+            problem = 'write certainty = "possible", or leave it out to accept both'
+            raise self._error("certainty", problem)
+        return "certainty" in entry
 
     def _side(self, entry: dict[str, Any], key: str) -> SidePattern:
         side = entry.get(key, {})

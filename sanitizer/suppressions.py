@@ -21,6 +21,16 @@ def matches(pattern: str, name: str) -> bool:
     return _compile(pattern).fullmatch(name) is not None
 
 
+def tensor_of(overlap: Overlap) -> str:
+    """The one that the pending operation uses, if that has a name."""
+    return overlap.earlier.tensor or overlap.later.tensor
+
+
+def is_only_possible(site: Site, kind: Kind) -> bool:
+    overlaps = (one for one in site.overlaps if one.kind is kind)
+    return not (site.rules_are_verified and any(one.is_certain for one in overlaps))
+
+
 @dataclass(frozen=True)
 class SidePattern:
     operations: tuple[Operation, ...] = ()
@@ -46,6 +56,7 @@ class Suppression:
     tensors: tuple[str, ...] = ()
     earlier: SidePattern = SidePattern()
     later: SidePattern = SidePattern()
+    only_possible: bool = False
 
     def matches_site(self, site: Site, kind: Kind) -> bool:
         return (
@@ -53,9 +64,9 @@ class Suppression:
             and (not self.ids or finding_id(kind, site.earlier, site.later) in self.ids)
             and self.earlier.matches(site.earlier)
             and self.later.matches(site.later)
+            and (not self.only_possible or is_only_possible(site, kind))
         )
 
     def matches_overlap(self, overlap: Overlap) -> bool:
-        """The tensor is the one that the pending operation uses, if that has a name."""
-        name = overlap.earlier.tensor or overlap.later.tensor
+        name = tensor_of(overlap)
         return not self.tensors or any(matches(pattern, name) for pattern in self.tensors)

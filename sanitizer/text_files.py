@@ -21,6 +21,8 @@ def encoding_of(data: bytes) -> str:
 
 def decode(name: str, data: bytes, error_type: type[HazardTraceError]) -> str:
     """Without a byte order mark, and with Unix line ends."""
+    if data.startswith(b"SQLite format"):
+        raise error_type(f"{name} is a trace; this takes a text file")
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import pairwise
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 from weakref import WeakSet
@@ -13,14 +13,11 @@ from weakref import WeakSet
 from ..tracer.events import Access, Buffer, Event, Footprint, Mode, Queue
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
-from .analysis import Side
+from .analysis import Analysis, Side, analyse
 from .clocks import Edge
-from .detector import Detector
 from .findings import caller_of, finding_id
 from .index.lookup import Range
 from .order import Conflicts, Observer
-
-_PROGRESS_INTERVAL = 20_000
 
 Actor = Queue | None
 Chain = tuple[Edge, ...]
@@ -72,18 +69,15 @@ class Touches:
     pairs: dict[tuple[Toucher, Toucher], Pair]
     """The earlier and the later one, where one writes and one touches the tensor by its name."""
     queues: list[Queue]
+    analysis: Analysis
+    """Of the whole run, which a trimmed trace has more of than its events."""
 
 
 def find_touches(
     trace: Trace, tensor: str, ranges: Iterable[Range], progress: Progress = SILENT
 ) -> Touches:
     tracker = _Tracker(trace, tensor, _Segments(tensor, ranges))
-    for _, events in groupby(trace.events(), itemgetter(0)):
-        detector = Detector(tracker)
-        for _, event in events:
-            if event.id % _PROGRESS_INTERVAL == 0:
-                progress.advance("Following the tensor", event.id, trace.event_count)
-            detector.feed(event)
+    analysis = analyse(trace, progress, tracker)
     # Whoever only shares reused memory with other tensors has no bearing on this one.
     paired = {toucher for pair in tracker.pairs for toucher in pair}
     touchers = [
@@ -91,7 +85,7 @@ def find_touches(
         for toucher in tracker.touchers.values()
         if toucher in paired or any(tensor in names for names in toucher.accesses.values())
     ]
-    return Touches(tensor, touchers, dict(tracker.pairs), list(tracker.queues))
+    return Touches(tensor, touchers, dict(tracker.pairs), list(tracker.queues), analysis)
 
 
 class _Touch(NamedTuple):
@@ -200,6 +194,10 @@ class _Tracker(Observer):
         unordered.surely_overlaps |= any(one.is_certain for one in overlaps)
         for kind in sorted({one.kind for one in overlaps}):
             unordered.findings[finding_id(kind, earlier.first, later.first)] = kind
+
+    def end_process(self) -> None:
+        self._history.clear()
+        self._pending.clear()
 
     def _toucher(self, event: Event, actor: Actor) -> Toucher:
         key = (event.operation, actor, self._caller(event.stack))

@@ -6,7 +6,7 @@ from mtp_model import write_mtp_model
 from support.builds import NEWEST
 from support.story import DEVICE, GPU, Story, frames, read, write
 from support.tool import assert_one_line_error, report_of, tool
-from support.written import HOSTILE, HOSTILE_SHOWN, hostile, save, serving
+from support.written import HOSTILE, HOSTILE_SHOWN, cut_short, hostile, save, serving
 
 
 @pytest.fixture
@@ -77,6 +77,24 @@ def test_a_run_without_queued_work_proves_no_order(tmp_path):
     story.host("tensor_set", write(DEVICE))
 
     assert "shows nothing about it" in explain(save(story, tmp_path / "trace.db"), "x")
+
+
+def test_an_inconclusive_run_proves_no_order(tmp_path):
+    text = explain(save(cut_short(), tmp_path / "trace.db"), "hidden")
+
+    assert "Gap: the program was killed by SIGKILL" in text
+    assert text.endswith("but the run is inconclusive.")
+
+
+def test_completion_offers_no_name_that_a_shell_would_act_on(tmp_path):
+    story = Story()
+    for name in ("mask", "mask$(reboot)", "mask;x", "mask (copy)", "m*", "mask#0"):
+        story.host("tensor_set", write(DEVICE, tensor=name))
+    save(story, tmp_path / "trace.db")
+    typed = {"COMP_WORDS": "hazard-trace explain ~/trace.db m", "COMP_CWORD": "3"}
+    result = tool(env=typed | {"_HAZARD_TRACE_COMPLETE": "bash_complete", "HOME": str(tmp_path)})
+
+    assert result.stdout.split() == ["plain,mask", "plain,mask#0"]
 
 
 @pytest.mark.parametrize(

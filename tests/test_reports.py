@@ -93,6 +93,14 @@ def test_markdown_stays_short_however_much_was_found():
     assert len(report(EXAMPLE, "markdown")) < 4000
 
 
+def test_markdown_names_no_home_directory(tmp_path):
+    accepted = tmp_path / "accepted.toml"
+    accepted.write_text('[[suppress]]\nreason = "known"\nid = "9b518822"')
+    text = report(EXAMPLE, "markdown", "--suppressions", accepted, env={"HOME": str(tmp_path)})
+
+    assert "by ~/accepted.toml:1: known" in text
+
+
 @pytest.fixture
 def hostile_trace(tmp_path):
     return save(hostile(), tmp_path / "hostile.db")

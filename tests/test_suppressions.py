@@ -57,6 +57,7 @@ def test_by_id(story, load):
     identity = story.judge().findings[0].id
 
     assert story.judge(suppressions=load(f'{ENTRY}id = "{identity}"')).verdict == "clean"
+    assert story.judge(suppressions=load(f'{ENTRY}id = "{identity.upper()}"')).verdict == "clean"
 
 
 def test_accepting_one_tensor_leaves_the_other(story, load):
@@ -85,14 +86,21 @@ def test_files_saved_on_windows_read_the_same(load, encoding):
         ('[[suppress]]\nreason = " "\nid = "a"', ":1: this entry needs reason"),
         (ENTRY, ":1: this entry would hide everything"),
         (ENTRY + "later = {}", ":1: this entry would hide everything"),
-        (ENTRY + 'id = "a"\n' + ENTRY + 'tensors = "x"', ":6: unknown key 'tensors'; did you mean"),
+        (
+            ENTRY + 'tensor = "a"\n' + ENTRY + 'tensors = "x"',
+            ":6: unknown key 'tensors'; did you mean",
+        ),
         (ENTRY + 'later.stak = "x"', ":3: unknown key 'stak'; did you mean 'stack'"),
         (ENTRY + 'kind = "write_after_read"', ":3: unknown kind 'write_after_read'; did you mean"),
         (ENTRY + "id = 12345678", ":3: id takes a quoted string"),
+        (ENTRY + 'id = "9b51"', ":3: an id is 8 hex digits, not '9b51'"),
+        (ENTRY + 'certainty = "certain"', ':3: write certainty = "possible"'),
+        ("a = " + "[" * 5000, "is not valid TOML"),
         (ENTRY + "tensor = []", ":3: tensor takes a quoted string"),
         (ENTRY + 'later = "x"', ":3: write later.operation or later.stack"),
         ('[suppress]\nreason = "x"', ":1: begin each entry with [[suppress]]"),
         ('\n[[suppression]]\nreason = "x"', ":2: unknown key 'suppression'; did you mean"),
+        ("SQLite format 3\0", "is a trace"),
         ("reason = ", "is not valid TOML"),
     ],
 )
@@ -136,6 +144,44 @@ def test_the_shipped_set_accepts_only_clears_at_start_up(operation, caller, verd
     assert story.judge(suppressions=load_suppressions("llama.cpp")).verdict == verdict
 
 
+def accept_first(story, name, reason="harmless"):
+    result = story.judge()
+    finding = result.findings[0]
+    accept(str(name), finding, result.sites[finding.id], reason)
+
+
+def racing(operation="tensor_set", callers=(), tensor="mask_3", exact=True):
+    story = Story()
+    story.launch(GPU, read(DEVICE, 0, 128, tensor, exact), stack=frames("compute"))
+    story.host(operation, write(DEVICE, tensor=""), stack=frames(*callers))
+    return story
+
+
+@pytest.mark.parametrize(
+    ("seen", "alike", "unseen"),
+    [
+        (
+            {"callers": ("clear", "operator|", "warm_up", "main")},
+            {"callers": ("clear", "inlined", "operator|", "warm_up"), "tensor": "other"},
+            {"callers": ("clear", "operator|", "serve", "main")},
+        ),
+        (
+            {"operation": "host_store"},
+            {"operation": "host_store", "tensor": "mask_12"},
+            {"operation": "host_store", "tensor": "positions"},
+        ),
+        ({"exact": False}, {"exact": False}, {"exact": True}),
+    ],
+)
+def test_accepting_hides_no_other_caller_input_or_certainty(tmp_path, seen, alike, unseen):
+    accept_first(racing(**seen), tmp_path / "accepted.toml")
+    entries = load_suppressions(str(tmp_path / "accepted.toml"))
+    stories = [racing(**shape) for shape in (seen, alike, unseen)]
+
+    assert len({story.judge().findings[0].id for story in stories}) == 1
+    assert [len(story.judge(suppressions=entries).findings) for story in stories] == [0, 0, 1]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_accepting_keeps_the_file_as_it_was_saved(story, tmp_path, encoding):
     path, link = tmp_path / "accepted.toml", tmp_path / "link.toml"
@@ -144,12 +190,12 @@ def test_accepting_keeps_the_file_as_it_was_saved(story, tmp_path, encoding):
     link.symlink_to(path)
     reason = 'a "quote", a \\, \x1b and \U0001f600'
 
-    accept(str(link), story.judge().findings[0], reason)
+    accept_first(story, link, reason)
     entries = load_suppressions(str(path))
 
     assert path.read_bytes().startswith(old)
     assert "\n" not in path.read_bytes().decode(encoding).replace("\r\n", "")
-    assert [entry.reason for entry in entries] == ["harmless", reason]
+    assert [entry.reason for entry in entries] == ["harmless", reason, reason]
     assert story.judge(suppressions=entries).verdict == "clean"
 
 
@@ -170,5 +216,5 @@ def test_accepting_harms_no_other_file(story, tmp_path, monkeypatch, name, messa
         (tmp_path / file).write_text(text)
 
     with pytest.raises(SuppressionError, match=message):
-        accept(name, story.judge().findings[0], "harmless")
+        accept_first(story, name)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files

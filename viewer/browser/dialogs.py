@@ -116,9 +116,8 @@ class AcceptDialog(Dialog[str]):
 
     def compose(self) -> ComposeResult:
         finding = self._finding
-        scope = (
-            f"This accepts all {counted(finding.count, 'conflict')}, and any others with its id."
-        )
+        alike = "from the same callers" if finding.example.later.stack else "on the same tensors"
+        scope = f"This accepts its {counted(finding.count, 'conflict')}, and later ones {alike}."
         with Vertical(classes="window") as window:
             window.border_title = f"Accept {finding.kind} {finding.id}"
             yield Label(plain(summary(finding)))

@@ -27,7 +27,7 @@ class Model:
         return files[-1] if files else DEFAULT_FILE
 
     def accept(self, finding: Finding, reason: str, file: str) -> None:
-        accept(file, finding, reason)
+        accept(file, finding, self.result.sites[finding.id], reason)
         names = [*(name for name in self.suppressions if name != file), file]
         gate = replace(self.result.gate, suppressions=load_gate((), names, None).suppressions)
         self.suppressions, self.result = names, judge(self.index.analysis, gate)

@@ -1,4 +1,6 @@
 import difflib
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,17 +14,19 @@ from .gate import trace_argument
 
 _SHORTEST_PREFIX = 4
 _SUGGESTIONS = 5
+_SHELL_WORD = re.compile(r"\w[\w.#+/-]*")
+"""bash puts a completion on the command line unquoted."""
 
 
 def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from ...sanitizer.index.lookup import open_lookup
 
     try:
-        with open_lookup(Path(context.params.get("trace") or "")) as lookup:
+        with open_lookup(Path(os.path.expanduser(context.params.get("trace") or ""))) as lookup:
             names = lookup.tensor_names()
     except HazardTraceError:
         return []
-    return [name for name in names if name.startswith(typed) and name.isprintable()]
+    return [name for name in names if name.startswith(typed) and _SHELL_WORD.fullmatch(name)]
 
 
 @click.command(short_help="Tell the story of a finding, or of a tensor's bytes.")
@@ -55,7 +59,7 @@ def _explain(path: Path, subject: str, progress: Progress) -> str:
         # A name can also be given as reports print it.
         for name in (name for name in names if subject in (name, printable(name))):
             touches = find_touches(trace, name, lookup.ranges_of(name), progress)
-            return explain_tensor(touches, lookup, trace.gaps)
+            return explain_tensor(touches, lookup)
     return _explain_finding(path, subject, names, progress)
 
 

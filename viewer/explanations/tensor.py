@@ -6,9 +6,9 @@ from string import ascii_uppercase
 import click
 
 from ...sanitizer.findings import caller_of
+from ...sanitizer.gate import Gate, judge
 from ...sanitizer.index.lookup import Lookup
 from ...sanitizer.touches import Actor, Chain, Ordered, Pair, Toucher, Touches, Unordered
-from ...tracer.events import Gap
 from ..narrator import VERBS, call_behind, describe_wait
 from ..plain import counted, printable
 from ..reports import wording
@@ -18,8 +18,8 @@ _INDENT = 6
 _OTHER_NAMES = 3
 
 
-def explain_tensor(touches: Touches, lookup: Lookup, gaps: list[Gap]) -> str:
-    return "\n".join(_Explanation(touches, lookup).lines(gaps))
+def explain_tensor(touches: Touches, lookup: Lookup) -> str:
+    return "\n".join(_Explanation(touches, lookup).lines())
 
 
 def _letters(number: int) -> str:
@@ -35,10 +35,11 @@ class _Explanation:
     def __init__(self, touches: Touches, lookup: Lookup) -> None:
         self._touches = touches
         self._lookup = lookup
+        self._result = judge(touches.analysis, Gate())
         self._letters = {one: _letters(number) for number, one in enumerate(touches.touchers)}
         self._queues = dict(zip(touches.queues, wording.label_queues(touches.queues), strict=True))
 
-    def lines(self, gaps: list[Gap]) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         touches = self._touches
         yield click.style(f"Who touches the bytes of {printable(touches.tensor)}", bold=True)
         for toucher in touches.touchers:
@@ -48,7 +49,8 @@ class _Explanation:
         for (earlier, later), pair in sorted(touches.pairs.items(), key=self._rank):
             yield from self._pair(earlier, later, pair)
         yield ""
-        yield from (labelled("Gap:", gap.detail, 5) for gap in gaps)
+        gaps = [gap.detail for gap in touches.analysis.coverage.gaps]
+        yield from (labelled("Gap:", gap, 5) for gap in dict.fromkeys(self._result.doubts + gaps))
         yield self._conclusion()
 
     def _rank(self, item: tuple[tuple[Toucher, Toucher], Pair]) -> tuple[bool, list[str]]:
@@ -127,7 +129,12 @@ class _Explanation:
             verb = "is" if unordered == 1 else "are"
             text = f"{name}: {unordered:,} of {counted(len(pairs), 'pair')} {verb} not ordered."
             return click.style(text, fg="red", bold=True)
+        if ids := [one.id for one in self._result.findings if self._touches.tensor in one.tensors]:
+            text = f"{name}: not ordered in events that the trace has dropped: {', '.join(ids)}."
+            return click.style(text, fg="red", bold=True)
         if not self._touches.queues:
             return f"{name}: no asynchronous work was observed, so this run shows nothing about it."
-        text = f"{name}: every recorded access is ordered ({counted(len(pairs), 'pair')})."
-        return click.style(text, fg="green", bold=True)
+        text = f"{name}: every recorded access is ordered ({counted(len(pairs), 'pair')})"
+        if self._result.doubts:
+            return click.style(f"{text}, but the run is inconclusive.", fg="yellow", bold=True)
+        return click.style(f"{text}.", fg="green", bold=True)

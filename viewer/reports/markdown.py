@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result
+from ...tracer.privacy import scrub
 from ..plain import counted, printable
 from . import facts, wording
 from .text import FILE_WIDTH, fact_lines, finding_lines
@@ -37,7 +38,9 @@ def finding_as_markdown(finding: Finding, gate: Gate) -> str:
 
 def run_as_markdown(result: Result) -> str:
     doubts = [("Doubt", doubt) for doubt in result.doubts]
-    about_gate = [fact for fact in facts.gate_facts(result) if fact[0] != "Unused"]
+    about_gate = [
+        (label, scrub(text)) for label, text in facts.gate_facts(result) if label != "Unused"
+    ]
     lines = [*doubts, *facts.run_facts(result), *about_gate]
     if len(lines) > _MOST_FACTS:
         lines[_MOST_FACTS:] = [("", f"and {counted(len(lines) - _MOST_FACTS, 'more line')}")]
