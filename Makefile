@@ -8,7 +8,7 @@ NATIVE := $(shell find tracer/native -type f)
 CXX_SOURCES := $(shell find tracer tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
 
-.PHONY: demo example test test-upstream lint format wheel clean
+.PHONY: demo example test test-slow test-upstream lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ example: .venv/demo.stamp
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto
+
+test-slow: .venv/dev.stamp
+	$(BIN)/pytest -n auto -m "slow and not upstream"
 
 test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py

@@ -24,7 +24,7 @@ from .clocks import Edge
 from .detector import Detector, Pending
 from .order import Conflicts, Observer
 from .overlaps import Overlap
-from .rules import BACKEND_RULES, rules_for
+from .rules import BACKEND_RULES, is_verified
 from .runtime_rules import undocumented_behaviour
 
 _PROGRESS_INTERVAL = 20_000
@@ -137,14 +137,21 @@ class _Sites(Observer):
     def conflicts(self, conflicts: Conflicts) -> None:
         self._observer.conflicts(conflicts)
         later, actor = conflicts.later, conflicts.later_actor
-        key = (conflicts.pattern, later.operation, later.stack, actor, conflicts.later_footprint)
+        key = (
+            conflicts.pattern,
+            later.operation,
+            later.stack,
+            actor,
+            conflicts.later_footprint,
+            conflicts.variant,
+        )
         if key not in self._sites:
             self._sites[key] = Site(
                 self._side(conflicts.earlier, conflicts.pattern.queue),
                 self._side(later, actor),
                 conflicts.overlaps,
                 conflicts.newest_ordered,
-                rules_for(conflicts.earlier).verified and rules_for(later).verified,
+                is_verified(conflicts.earlier) and is_verified(later),
                 undocumented_behaviour(conflicts.earlier, later, conflicts.pattern.queue, actor),
             )
         self._sites[key].count += len(conflicts.positions)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..tracer.events import (
     NO_ACCESSES,
     QUEUED_WORK,
+    Buffer,
     Event,
     EventId,
     Mode,
@@ -15,8 +16,8 @@ from ..tracer.events import (
 )
 from .clocks import Clock, Mark, join
 from .order import Observer, Order
-from .overlaps import split_pageable
-from .rules import free_waits_for, rules_for
+from .overlaps import split_pageable, uses_pageable
+from .rules import free_waits_for, goes_through_queue, is_on_device, rules_for, rules_of
 from .streams import Streams
 
 
@@ -46,6 +47,7 @@ class Detector:
             Operation.EVENT_WAIT: self._queue_waits,
             Operation.EVENT_FREE: self._forget,
             Operation.BUFFER_FREE: self._free,
+            Operation.QUEUE_FREE: self._close,
         }
 
     def feed(self, event: Event) -> None:
@@ -96,6 +98,8 @@ class Detector:
         self._work(event)
 
     def _record(self, event: Event) -> None:
+        if event.queue:
+            self._take_turn(event, event.queue)
         marks = [self._order.mark(event.queue, event)] if event.queue else []
         self._gpu_events[event.gpu_event] = marks
 
@@ -113,7 +117,18 @@ class Detector:
         elif event.queue and event.operation in QUEUED_WORK:
             self._submit(event, event.queue)
         elif event.footprint:
+            if self._order.pending and event.buffer and goes_through_queue(event.buffer):
+                for queue in self._queues_of_device(event.buffer):
+                    self._order.drain(queue, event, "blocking call on the device's queue")
             self._order.run_on_host(event, event.footprint)
+
+    def _queues_of_device(self, owner: Queue | Buffer) -> list[Queue]:
+        return [queue for queue in self._order.queues() if is_on_device(queue, owner)]
+
+    def _close(self, event: Event) -> None:
+        if event.queue and not event.call and rules_of(event.queue).closing_waits:
+            self._order.drain(event.queue, event, "closing the backend")
+        self._work(event)
 
     def _free(self, event: Event) -> None:
         order = self._order
@@ -126,18 +141,33 @@ class Detector:
         order.run_on_host(event, event.footprint or NO_ACCESSES)
 
     def _submit(self, event: Event, queue: Queue) -> None:
-        order, rules = self._order, rules_for(event)
-        runner = event.source_queue or queue
+        order, rules = self._order, rules_of(queue)
+        runner = queue if rules.copies_on_destination else event.source_queue or queue
         footprint = event.footprint or NO_ACCESSES
-        if event.operation is Operation.TENSOR_SET_ASYNC and rules.stages_pageable_uploads:
+        is_upload = event.operation is Operation.TENSOR_SET_ASYNC
+        is_download = event.operation is Operation.TENSOR_GET_ASYNC
+        if is_upload and rules.stages_pageable_uploads:
             staged, footprint = split_pageable(footprint, Mode.READ)
             if staged.accesses:
                 order.run_on_host(event, staged)
+        if rules.copy_waits_for_destination:
+            self._take_turn(event, queue)
+            order.follow(runner, queue, event, "copy between queues")
 
+        self._take_turn(event, runner)
         order.submit(event, runner, footprint)
         order.follow(queue, runner, event, "copy between queues")
 
-        if event.operation is Operation.TENSOR_GET_ASYNC and rules.finishes_pageable_downloads:
-            pageable, _ = split_pageable(footprint, Mode.WRITE)
-            if pageable.accesses:
-                order.drain(runner, event, "download to pageable memory")
+        if is_upload and rules.finishes_pageable_uploads and uses_pageable(footprint, Mode.READ):
+            order.drain(runner, event, "upload from pageable memory")
+        if (
+            is_download
+            and rules.finishes_pageable_downloads
+            and uses_pageable(footprint, Mode.WRITE)
+        ):
+            order.drain(runner, event, "download to pageable memory")
+
+    def _take_turn(self, event: Event, queue: Queue) -> None:
+        if rules_of(queue).one_queue_per_device:
+            for other in self._queues_of_device(queue):
+                self._order.follow(queue, other, event, "the device's one queue")

@@ -1,11 +1,14 @@
 """Groups conflicts into findings: one for each cause."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..tracer.events import Access, Frame, Stack
+from ..tracer.events import Access, Frame, Operation
 from .analysis import Side, Site
 from .overlaps import Kind, Overlap
+
+ID_LENGTH = 8
 
 # Which of these a compiler leaves as a frame of its own changes from build to build.
 _INCIDENTAL_PREFIXES = ("std::", "void std::", "__gnu_cxx::")
@@ -24,20 +27,27 @@ def is_program_code(frame: Frame) -> bool:
     )
 
 
-def caller_of(stack: Stack) -> str:
+def caller_of(stack: Iterable[Frame]) -> str:
     """The nearest exported function outside ggml and the system's libraries."""
     return next((frame.label for frame in stack if frame.exported and is_program_code(frame)), "")
 
 
 def finding_id(kind: Kind, earlier: Side, later: Side) -> str:
-    parts = (
-        kind,
-        earlier.event.operation,
-        caller_of(earlier.stack),
-        later.event.operation,
-        caller_of(later.stack),
-    )
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:8]
+    """The second half is of the earlier operation alone, so that the id says where to wait."""
+    site = earlier.event.operation, caller_of(earlier.stack)
+    return _digest(kind, *site, later.event.operation, caller_of(later.stack)) + _digest(*site)
+
+
+def earlier_site(identity: str, operation: Operation, stack: Iterable[Frame]) -> str | None:
+    """Describes the call, if it is the earlier operation of the finding with that id."""
+    caller = caller_of(stack)
+    if not identity.endswith(_digest(operation, caller)):
+        return None
+    return f"{operation} from {caller or 'the program'}"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[: ID_LENGTH // 2]
 
 
 @dataclass

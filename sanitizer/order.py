@@ -1,10 +1,12 @@
 """The order of one process's operations, and the conflicts that it leaves."""
 
+from collections.abc import Hashable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from ..tracer.events import Event, EventId, Footprint, Queue
 from .clocks import Clock, Edge, Mark, join
-from .overlaps import Overlap, find_overlaps
+from .overlaps import Overlap, find_overlaps, narrow_to_rows
 from .pending import Pattern, PendingWork
 
 
@@ -22,6 +24,8 @@ class Conflicts(NamedTuple):
     overlaps: tuple[Overlap, ...]
     newest_ordered: EventId
     """The newest operation of the earlier queue that does precede `later`; 0 if none."""
+    variant: Hashable = ()
+    """Tells apart conflicts of the same two footprints that the picked rows make different."""
 
     @property
     def earlier(self) -> Event:
@@ -103,6 +107,26 @@ class Order:
             if actor and event.related and pattern.footprint is footprint:
                 positions = range(positions.start, repeats.first_after(event.related - 1))
             if positions and (overlaps := find_overlaps(pattern.footprint, footprint)):
-                self._observer.conflicts(
-                    Conflicts(pattern, events, positions, event, actor, footprint, overlaps, newest)
+                found = Conflicts(
+                    pattern, events, positions, event, actor, footprint, overlaps, newest
                 )
+                for conflicts in _by_picked_rows(found):
+                    self._observer.conflicts(conflicts)
+
+
+def _by_picked_rows(found: Conflicts) -> Iterator[Conflicts]:
+    """Repeats of one footprint can each pick other rows of its tables."""
+    if not any(overlap.depends_on_rows for overlap in found.overlaps):
+        yield found
+        return
+    for rows, alike in groupby(found.positions, lambda position: found.repeats[position].rows):
+        if overlaps := narrow_to_rows(found.overlaps, rows, found.later.rows):
+            positions = list(alike)
+            yield found._replace(
+                positions=range(positions[0], positions[-1] + 1),
+                overlaps=overlaps,
+                variant=frozenset(
+                    (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain)
+                    for one in overlaps
+                ),
+            )

@@ -8,6 +8,8 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ..tracer.events import Access, Buffer, Footprint, Memory, Mode
+from ..tracer.rows import decode_rows
+from .strides import covers, has_gaps, picked, share_bytes
 
 
 class Kind(StrEnum):
@@ -36,8 +38,11 @@ class Overlap(NamedTuple):
         earlier, later = self.earlier, self.later
         if earlier.exact == later.exact:
             return earlier.exact
-        bound = later if earlier.exact else earlier
-        return self.end - self.start == bound.length
+        return covers(earlier, later) if earlier.exact else covers(later, earlier)
+
+    @property
+    def depends_on_rows(self) -> bool:
+        return bool(self.earlier.row_list or self.later.row_list) and not self.is_certain
 
 
 _KINDS = {
@@ -66,12 +71,42 @@ def find_overlaps(earlier: Footprint, later: Footprint) -> tuple[Overlap, ...]:
     """The pairs of accesses that conflict unless the two operations are ordered."""
     earlier_accesses = by_buffer(earlier)
     return tuple(
-        Overlap(kind, first, second)
+        overlap
         for buffer, accesses in by_buffer(later).items()
         if buffer in earlier_accesses
-        for first, second in _intersecting(earlier_accesses[buffer], accesses)
-        if (kind := _KINDS.get((first.mode, second.mode)))
+        for overlap in _overlaps(earlier_accesses[buffer], accesses)
     )
+
+
+def narrow_to_rows(
+    overlaps: tuple[Overlap, ...], earlier_rows: str | None, later_rows: str | None
+) -> tuple[Overlap, ...]:
+    """What is left of overlaps on whole tables, given the rows that the two events pick."""
+    narrowed: list[Overlap] = []
+    for overlap in overlaps:
+        if overlap.depends_on_rows:
+            firsts = _rows_of(overlap.earlier, earlier_rows)
+            narrowed += _overlaps(firsts, _rows_of(overlap.later, later_rows))
+        else:
+            narrowed.append(overlap)
+    return tuple(narrowed)
+
+
+def _rows_of(access: Access, rows: str | None) -> list[Access]:
+    known = decode_rows(rows).get(access.row_list) if access.stride > 0 else None
+    if known is None:
+        return [access]
+    return [piece for groups in known for piece in picked(access, groups)]
+
+
+def _overlaps(firsts: list[Access], seconds: list[Access]) -> Iterator[Overlap]:
+    for first, second in _intersecting(firsts, seconds):
+        if kind := _KINDS.get((first.mode, second.mode)):
+            shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
+            if shared is None:
+                yield Overlap(kind, first._replace(exact=False), second._replace(exact=False))
+            elif shared:
+                yield Overlap(kind, first, second)
 
 
 def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[tuple[Access, Access]]:
@@ -102,3 +137,7 @@ def split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footpri
         else:
             rest.append(access)
     return Footprint(tuple(pageable)), Footprint(tuple(rest))
+
+
+def uses_pageable(footprint: Footprint, mode: Mode) -> bool:
+    return bool(split_pageable(footprint, mode)[0].accesses)

@@ -1,6 +1,6 @@
 """What a transfer, a blocking call or a free orders, for each ggml backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..tracer.events import Buffer, Event, Memory, Operation, Queue, QueueKind
 from .runtime_rules import rule_is_settled
@@ -13,14 +13,28 @@ class Rules:
     verified: bool = True
     free_waits: bool = False
     """Freeing a buffer first waits for every queue that could be using it."""
+    closing_waits: bool = False
+    """Freeing the backend first waits for its queue."""
     stages_pageable_uploads: bool = False
     """An asynchronous upload has read pageable memory by the time it returns."""
+    finishes_pageable_uploads: bool = False
+    """It has also finished by then, and so has all that was ahead of it."""
     finishes_pageable_downloads: bool = False
     """An asynchronous download into pageable memory is complete when it returns."""
+    copies_on_destination: bool = False
+    """A copy between two queues runs on the destination's, and does not wait for the source."""
+    copy_waits_for_destination: bool = False
+    """A copy on the source's queue first waits for the destination's."""
+    one_queue_per_device: bool = False
+    """The backends of one device submit to the same queue."""
+    queued_buffers: tuple[str, ...] = ()
+    """Blocking calls on buffers whose names end so go through the device's queue, and wait."""
+    unverified: tuple[Operation, ...] = ()
+    """What these order differs between builds."""
 
 
-# Common to all of them: a blocking call waits for no queued work, and a copy between two queues
-# runs on the source's, with the destination waiting for it.
+# Unless a rule says otherwise, a blocking call waits for no queued work, and a copy between two
+# queues runs on the source's, with the destination waiting for it.
 CONTRACT = Rules("the comments in ggml-backend.h", verified=False)
 
 _HOST = Rules("ggml-backend.cpp: the CPU buffers are memcpy, memset and free")
@@ -34,16 +48,54 @@ _CUDA = Rules(
     finishes_pageable_downloads=True,
 )
 
+_VULKAN = Rules(
+    "ggml-vulkan.cpp: transfers of memory that it has not pinned go through a staging buffer and "
+    "ggml_vk_synchronize; ggml_backend_vk_cpy_tensor_async records into the destination's context; "
+    "blocking calls use a context of their own; ~vk_buffer_struct frees at once; ggml_vk_cleanup "
+    "synchronizes",
+    closing_waits=True,
+    finishes_pageable_uploads=True,
+    finishes_pageable_downloads=True,
+    copies_on_destination=True,
+)
+
+_METAL = Rules(
+    "ggml-metal-context.m: an upload is copied into a new buffer, a download's target is wrapped "
+    "without a copy, all work goes to the device's one queue, and a copy waits for ev_sync; "
+    "ggml-metal-device.m: blocking calls are memcpy on shared buffers and a blit that is waited "
+    "for on private ones, and a free deallocates at once; ggml-metal.cpp: closing synchronizes",
+    closing_waits=True,
+    stages_pageable_uploads=True,
+    copy_waits_for_destination=True,
+    one_queue_per_device=True,
+    queued_buffers=("_Private",),
+)
+# Older builds have no ev_sync, and a trace cannot tell which it was.
+_ANY_METAL = replace(
+    _METAL, copy_waits_for_destination=False, unverified=(Operation.TENSOR_COPY_ASYNC,)
+)
+
 _RUNTIME = Rules("runtime_rules.py: the CUDA or HIP calls that the backend made decide")
 
 BACKEND_RULES = {
     "CPU": _HOST,
     "CUDA": _CUDA,
     "ROCm": _CUDA,  # ggml-hip is ggml-cuda.cu, compiled against vendors/hip.h.
-    "SIM-CUDA": _CUDA,  # tracer/native/simulator implements these rules.
+    "Vulkan": _VULKAN,
+    "Metal": _ANY_METAL,
+    "MTL": _ANY_METAL,
+    # tracer/native/simulator implements these.
+    "SIM-CUDA": _CUDA,
+    "SIM-Vulkan": _VULKAN,
+    "SIM-Metal": _METAL,
 }
 
-_NOT_A_BACKEND_CALL = (Operation.GRAPH_LAUNCH, Operation.HOST_GRAPH, Operation.HOST_STORE)
+_NOT_A_BACKEND_CALL = (
+    Operation.GRAPH_LAUNCH,
+    Operation.HOST_GRAPH,
+    Operation.HOST_STORE,
+    Operation.HOST_FREE,
+)
 
 
 def rules_for(event: Event) -> Rules:
@@ -55,7 +107,7 @@ def rules_for(event: Event) -> Rules:
     if event.queue and event.queue.kind is not QueueKind.BACKEND:
         return _RUNTIME
     if queue := event.queue or event.source_queue:
-        return BACKEND_RULES.get(queue.backend, CONTRACT)
+        return rules_of(queue)
     buffer = event.buffer
     if buffer is None:
         return _HOST
@@ -63,6 +115,23 @@ def rules_for(event: Event) -> Rules:
     if buffer.plain and not (event.operation is Operation.BUFFER_FREE and buffer.backend):
         return _HOST
     return BACKEND_RULES.get(buffer.backend, CONTRACT)
+
+
+def is_verified(event: Event) -> bool:
+    rules = rules_for(event)
+    return rules.verified and event.operation not in rules.unverified
+
+
+def rules_of(queue: Queue) -> Rules:
+    return BACKEND_RULES.get(queue.backend, CONTRACT)
+
+
+def is_on_device(queue: Queue, owner: Queue | Buffer) -> bool:
+    return (queue.backend, queue.device) == (owner.backend, owner.device)
+
+
+def goes_through_queue(buffer: Buffer) -> bool:
+    return buffer.name.endswith(BACKEND_RULES.get(buffer.backend, CONTRACT).queued_buffers)
 
 
 def free_waits_for(buffer: Buffer, queue: Queue) -> bool:

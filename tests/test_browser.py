@@ -184,7 +184,7 @@ def test_in_a_real_terminal(no_color):
         browser.expect("bytes overlap")
         colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", browser.before)
         browser.send("cq")
-        browser.expect("### write-after-read `9b518822`")
+        browser.expect("### write-after-read `9b51322c`")
         browser.expect(pexpect.EOF)
 
     assert browser.exitstatus == 0

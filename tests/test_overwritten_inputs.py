@@ -60,7 +60,7 @@ def test_ids_are_the_same_in_every_run_and_schedule(exercise):
 
 @pytest.mark.parametrize("build", [6441, 6999, 7327, 8224, 8646, 9222, NEWEST], indirect=True)
 def test_ids_are_the_same_across_builds(exercise):
-    assert exercise("integrated").ids == {"9b518822", "2b12f1c5", "489fa042"}
+    assert exercise("integrated").ids == {"9b51322c", "2b12322c", "489f322c"}
 
 
 @every_layout

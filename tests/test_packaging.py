@@ -10,6 +10,8 @@ import pytest
 from support.builds import KNOWN_HARMLESS
 from support.tool import REPOSITORY, record
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repository(tmp_path):

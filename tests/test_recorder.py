@@ -12,6 +12,7 @@ from support.builds import LAYOUTS, NEWEST, PROGRAMS
 from support.tool import REPOSITORY
 
 WAR, RAW, WAW = "write-after-read", "read-after-write", "write-after-write"
+OWN_SYMBOLS = ("hazard_is_isolated", "hazard_simulator_count_call")
 PAIRS = {
     "store": (WAR, "graph_launch", "host_store", "input"),
     "set": (WAR, "graph_launch", "tensor_set", "input"),
@@ -164,4 +165,4 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
     assert "ggml_backend_dev_init" in exported or "ggml_backend_dev_count" in exported
     hooks = ("ggml_backend_", "cuda", "cuMem", "__cuda", "cublas", "hip", "nccl")
     others = {one for one in exported if not one.startswith(hooks)}
-    assert others <= {"_exit", "_Exit", "hazard_is_isolated"}
+    assert others <= {"_exit", "_Exit", "free", "realloc", "munmap", *OWN_SYMBOLS}

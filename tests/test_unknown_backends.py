@@ -73,6 +73,6 @@ def test_a_ggml_that_binds_its_own_calls(exercise, tmp_path):
     control = exercise("discrete", wrapper=symbolic)
 
     assert any("-Bsymbolic" in gap for gap in racy.report["coverage"]["gaps"])
-    assert racy.ids == {"9b518822", "2b12f1c5", "489fa042"}
+    assert racy.ids == {"9b51322c", "2b12322c", "489f322c"}
     control.assert_clean()
     assert control.query(transfers) == exercise("discrete").query(transfers)

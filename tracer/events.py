@@ -49,6 +49,7 @@ class Operation(StrEnum):
     WAIT_FAILED = "wait_failed"
     BUFFER_ALLOC_ASYNC = "buffer_alloc_async"
     BUFFER_FREE_ASYNC = "buffer_free_async"
+    HOST_FREE = "host_free"
 
 
 QUEUED_WORK = frozenset(Operation) - {
@@ -142,6 +143,11 @@ class Access(NamedTuple):
     consumer: str = ""
     """For a graph's read: the first operator that uses the tensor."""
     operand: int | None = None
+    width: int = 0
+    stride: int = 0
+    """With a stride, it touches only the first `width` bytes of each stride of its range."""
+    row_list: int = 0
+    """Which of its event's `rows`, counted from 1, picks among those strides."""
 
     @property
     def end(self) -> int:
@@ -171,6 +177,8 @@ class Event(NamedTuple):
     of work that runs on several queues, the first part."""
     stack: StackId | None = None
     call: Call | None = None
+    rows: str | None = None
+    """The rows that a graph's indices pick, as rows.py reads them."""
 
 
 class Frame(NamedTuple):
@@ -197,6 +205,7 @@ class GapKind(StrEnum):
     LAYOUT = "layout"
     UNOBSERVED = "unobserved"
     SIMULATION = "simulation"
+    EXPERIMENT = "experiment"
 
 
 class Gap(NamedTuple):

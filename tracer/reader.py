@@ -68,12 +68,12 @@ class Trace:
         queues, buffers, footprint_of = self._queues, self._buffers, self._footprint
         rows = self._query(
             """SELECT process_id, id, operation_id, queue_id, footprint_id, source_queue_id,
-                      buffer_id, gpu_event, related_id, stack_id, call_id
+                      buffer_id, gpu_event, related_id, stack_id, call_id, rows
                FROM events WHERE id BETWEEN ? AND ? ORDER BY id""",
             (first, last),
         )
         for process, number, operation, queue, footprint, source, buffer, *references in rows:
-            gpu_event, related, stack, call = references
+            gpu_event, related, stack, call, picked = references
             event = Event(
                 number,
                 operations[operation],
@@ -85,6 +85,7 @@ class Trace:
                 related,
                 stack,
                 calls[call] if call else None,
+                picked,
             )
             yield process, event
 
@@ -130,7 +131,7 @@ class Trace:
     def _load_footprint(self, footprint: int) -> Footprint:
         rows = self._query(
             """SELECT buffer_id, offset, length, mode, exact, coalesce(name, ''),
-                      coalesce(consumer, ''), operand
+                      coalesce(consumer, ''), operand, width, stride, row_list
                FROM accesses LEFT JOIN tensors ON tensors.id = tensor_id
                WHERE footprint_id = ? ORDER BY accesses.id""",
             (footprint,),

@@ -22,6 +22,7 @@ from .manifest import Manifest
 from .privacy import home_directory, public_command, public_environment
 from .process_tree import environment_of
 from .progress import SILENT, Progress
+from .setting import Setting
 from .simulation import begin_notes, simulator_environment, simulator_libraries
 from .supervisor import supervise
 from .workload import Workload
@@ -33,8 +34,10 @@ def record(
     simulation: Simulation | None = None,
     workload: Workload | None = None,
     progress: Progress = SILENT,
+    setting: Setting | None = None,
 ) -> Path:
     """Runs `command` to its end and returns the trace's path. Call it on the main thread."""
+    setting = setting or Setting()
     program = _find_program(command[0])
     simulator = simulator_libraries(simulation)
     libraries = [native_library("recorder"), *simulator.preload]
@@ -47,12 +50,12 @@ def record(
         if simulation:
             begin_notes(simulation, spool)
         with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
-            environment = _environment(preload, audit, spool, simulation)
-            outcome = supervise(program, command, environment, workload, progress)
+            environment = _environment(preload, audit, spool, simulation) | setting.environment
+            outcome = supervise(program, command, environment, workload, progress, setting.streams)
     except LaunchError:
         shutil.rmtree(spool)
         raise
-    manifest.pid, manifest.gaps = outcome.pid, outcome.gaps
+    manifest.pid, manifest.gaps = outcome.pid, [*outcome.gaps, *setting.gaps]
     manifest.run = replace(
         manifest.run,
         exit_status=outcome.exit_status,

@@ -58,6 +58,9 @@ TABLES: dict[str, dict[str, type]] = {
         "tensor_id": int,
         "consumer": str,
         "operand": int,
+        "width": int,
+        "stride": int,
+        "row_list": int,
     },
     "frames": {
         "id": int,
@@ -86,6 +89,7 @@ TABLES: dict[str, dict[str, type]] = {
         "stack_id": int,
         "related_id": int,
         "call_id": int,
+        "rows": str,
     },
 }
 
@@ -125,7 +129,7 @@ VIEWS = {
     "access_log": """
         SELECT e.id AS event, o.name AS operation, q.name AS queue, a.mode, t.name AS tensor,
                b.name AS buffer, b.memory, b.id AS allocation, a.offset, a.length, a.exact,
-               a.consumer, a.operand
+               a.consumer, a.operand, a.width, a.stride, a.row_list, e.rows
         FROM events e
         JOIN operations o ON o.id = e.operation_id
         JOIN accesses a ON a.footprint_id = e.footprint_id

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .events import Gap, Layer, Memory, Mode, QueueKind
+from .rows import encode_rows
 
 MAGIC = b"HZSPOOL\0"
 VERSION = 1
@@ -24,7 +25,8 @@ _EVENT = struct.Struct("<QQQIIIIIIIHHI4x")
 _BUFFER = struct.Struct("<IIQQB??B")
 _QUEUE = struct.Struct("<IB")
 _CALL = struct.Struct("<IBH")
-_ACCESS = struct.Struct("<IQQB?b")
+_ACCESS = struct.Struct("<IQQB?bQQH")
+_ROW_GROUPS = struct.Struct("<QQQQQ")
 _ID = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
 _TEXT_LENGTH = struct.Struct("<H")
@@ -104,8 +106,17 @@ class SpooledAccess(NamedTuple):
     mode: Mode
     exact: bool
     operand: int
+    width: int
+    stride: int
+    row_list: int
     tensor: str
     consumer: str
+
+
+class SpooledRows(NamedTuple):
+    """They belong to the next event."""
+
+    text: str
 
 
 class SpooledFootprint(NamedTuple):
@@ -132,6 +143,7 @@ Record = (
     | SpooledBuffer
     | SpooledStack
     | SpooledFootprint
+    | SpooledRows
     | Gap
 )
 
@@ -190,9 +202,9 @@ def _read_stack(fields: _Fields) -> SpooledStack:
 
 
 def _read_access(fields: _Fields) -> SpooledAccess:
-    allocation, offset, length, mode, exact, operand = fields.numbers(_ACCESS)
+    allocation, offset, length, mode, *details = fields.numbers(_ACCESS)
     names = fields.text(), fields.text()
-    return SpooledAccess(allocation, offset, length, MODES[mode], exact, operand, *names)
+    return SpooledAccess._make((allocation, offset, length, MODES[mode], *details, *names))
 
 
 _EVENT_TYPE = 1
@@ -205,7 +217,13 @@ _DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
     7: lambda fields: Gap(fields.text(), fields.text()),
     8: _read_call,
     9: lambda fields: SpooledModule(fields.path()),
+    10: lambda fields: SpooledRows(encode_rows(_ROW_GROUPS.iter_unpack(fields.rest()))),
 }
+
+
+def read_stack(data: bytes) -> SpooledStack:
+    """The recorder also sends this record, alone, to ask about a call site."""
+    return _read_stack(_Fields(data))
 
 
 @dataclass(frozen=True, order=True)

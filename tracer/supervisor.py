@@ -14,6 +14,7 @@ from .errors import LaunchError, WorkloadError
 from .events import Gap
 from .process_tree import descendants, find_listeners, send_signal, still_recording
 from .progress import Progress
+from .setting import Streams
 from .signals import STOP_SIGNALS, Witness, catching_signals
 from .workload import Server, Workload
 
@@ -40,20 +41,26 @@ def supervise(
     environment: Mapping[str, str],
     workload: Workload | None,
     progress: Progress,
+    streams: Streams | None = None,
 ) -> Outcome:
     caught: deque[int] = deque()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
     with catching_signals(caught.append), closing(Witness()) as witness:
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
-        server = Server(_spawn(path, command, environment), spool, progress)
+        server = Server(_spawn(path, command, environment, streams), spool, progress)
         return _Supervisor(server, workload, witness, caught).run()
 
 
-def _spawn(path: str, command: Sequence[str], environment: Mapping[str, str]) -> int:
+def _spawn(
+    path: str, command: Sequence[str], environment: Mapping[str, str], streams: Streams | None
+) -> int:
     # Python ignores these two, and a child would inherit that.
     restored = (signal.SIGPIPE, signal.SIGXFSZ)
+    actions = streams.file_actions() if streams else []
     try:
-        return os.posix_spawn(path, list(command), environment, setsigdef=restored)
+        return os.posix_spawn(
+            path, list(command), environment, file_actions=actions, setsigdef=restored
+        )
     except OSError as error:
         raise LaunchError(
             f"cannot start {command[0]}: {error.strerror}; check that it runs by itself"

@@ -25,7 +25,9 @@ class _Function(NamedTuple):
     is_global: bool
 
 
-def resolve_frames(module: str, offsets: Iterable[int]) -> dict[int, Frame]:
+def resolve_frames(
+    module: str, offsets: Iterable[int], with_lines: bool = True
+) -> dict[int, Frame]:
     """Raises whatever pyelftools raises for a file that it cannot read."""
     name = module_name(module)
     # A return address can be the first byte of the next function; the call is just before it.
@@ -39,7 +41,7 @@ def resolve_frames(module: str, offsets: Iterable[int]) -> dict[int, Frame]:
     with open(debug_path, "rb") as file:
         elf = ELFFile(file)
         private = _functions_at(elf, ".symtab", calls)
-        lines = find_source_lines(elf, calls)
+        lines = find_source_lines(elf, calls) if with_lines else {}
 
     frames = {}
     for call in calls:

@@ -26,6 +26,7 @@ from .spool import (
     SpooledModule,
     SpooledProcess,
     SpooledQueue,
+    SpooledRows,
     SpooledStack,
 )
 from .symbols import module_file, module_name, resolve_frames
@@ -138,6 +139,7 @@ class ProcessWriter:
         self._stacks: dict[int, int | None] = {0: None}
         self._calls: dict[int, int | None] = {0: None}
         self._footprints: dict[int, int | None] = {0: None}
+        self._rows: str | None = None
         self._known_footprints: dict[bytes, int] = {}
         self._buffers: dict[int, int] = defaultdict(lambda: trace.next_id("buffer"))
         self._define_buffer(ORDINARY_MEMORY)
@@ -160,6 +162,7 @@ class ProcessWriter:
         if number != self.last_event + 1 or not 0 < event.operation <= len(Operation):
             raise DamagedSegmentError
         self.last_event = number
+        rows, self._rows = self._rows, None
         return (
             number,
             self.id,
@@ -175,12 +178,15 @@ class ProcessWriter:
             self._stacks[event.stack],
             self._event_base + event.related if event.related else None,
             self._calls[event.call],
+            rows,
         )
 
     def _define(self, record: Record) -> None:
         match record:
             case SpooledFootprint():
                 self._footprints[record.id] = self._footprint_id(record)
+            case SpooledRows():
+                self._rows = record.text
             case SpooledStack():
                 self._stacks[record.id] = self._trace.stack_id(record.frames)
             case SpooledBuffer():
@@ -238,4 +244,7 @@ class ProcessWriter:
             self._trace.tensor_id(access.tensor),
             access.consumer or None,
             access.operand if access.consumer else None,
+            access.width,
+            access.stride,
+            access.row_list,
         )

@@ -35,6 +35,7 @@ SAME_FIELD(DeviceCapabilities, buffer_from_host_pointer, ggml_backend_dev_caps,
            buffer_from_host_ptr);
 SAME_FIELD(DeviceCapabilities, events, ggml_backend_dev_caps, events);
 static_assert(sizeof(ggml_tensor) <= own::kMaxTensorSize);
+static_assert(own::kTypeInt32 == GGML_TYPE_I32 && own::kTypeInt64 == GGML_TYPE_I64);
 static_assert(int(own::BufferUsage::Weights) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 static_assert(int(own::BufferUsage::Compute) == GGML_BACKEND_BUFFER_USAGE_COMPUTE);
 static_assert(int(own::DeviceType::Cpu) == GGML_BACKEND_DEVICE_TYPE_CPU);

@@ -40,7 +40,7 @@ def explain(trace: Path, subject: str) -> None:
 
     \b
     Example:
-      hazard-trace explain trace.db 9b518822
+      hazard-trace explain trace.db 9b51322c
       hazard-trace explain trace.db attn_inp_kq_mask
     """
     with terminal_progress() as progress:

@@ -1,19 +1,27 @@
+import re
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 import click
 
-from ...tracer.events import Run, Simulation
-from ...tracer.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
+from ...tracer.events import Run
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
 from ..plain import printable
 from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate
+from .launch import (
+    make_simulation,
+    make_workload,
+    program_argument,
+    simulation_options,
+    workload_options,
+)
 from .platform import require_linux
 
 if TYPE_CHECKING:
-    from ...tracer.workload import Workload
+    from ...tracer.setting import Setting
 
 _SIGNAL_EXIT_BASE = 128
 
@@ -32,40 +40,14 @@ _SIGNAL_EXIT_BASE = 128
 )
 @click.option("--check", is_flag=True, help="Exit with the verdict, not the program's status.")
 @gate_options
-@click.option("--simulate", type=click.Choice(list(ASSUMPTIONS)), help="Run on a simulated GPU.")
+@simulation_options
+@workload_options
 @click.option(
-    "--devices",
-    metavar="N",
-    type=click.IntRange(1, MAX_DEVICES),
-    help="How many GPUs to simulate.  [default: 1]",
+    "--wait-after",
+    metavar="FINDING",
+    help="Insert a wait after the earlier operation of the finding with this id, to try a fix.",
 )
-@click.option(
-    "--schedule",
-    type=click.Choice(SCHEDULES),
-    help="When simulated work runs: at once, only when waited for, or by chance.  [default: eager]",
-)
-@click.option(
-    "--seed",
-    metavar="N",
-    type=click.IntRange(0, 2**63 - 1),
-    help="The seed of --schedule random.  [default: 0]",
-)
-@click.option(
-    "--exercise", is_flag=True, help="Send llama-server a built-in workload, then stop it."
-)
-@click.option("--ready", metavar="URL", help="Wait until URL answers 200, then run --drive.")
-@click.option("--drive", metavar="CMD", help="A shell command to run; then the server is stopped.")
-@click.option(
-    "--timeout",
-    metavar="SECONDS",
-    type=click.IntRange(1, 10**8),
-    default=1800,
-    show_default=True,
-    help="How long the server may take to load, and to answer one --exercise request.",
-)
-@click.argument(
-    "command", metavar="PROGRAM [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED
-)
+@program_argument
 def run(
     *,
     command: tuple[str, ...],
@@ -82,6 +64,7 @@ def run(
     ready: str | None,
     drive: str | None,
     timeout: int,
+    wait_after: str | None,
 ) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
 
@@ -95,6 +78,7 @@ def run(
     """
     require_linux()
     from ...tracer.record import record
+    from ...tracer.setting import Setting
     from ..reports.text import render_text
 
     if fail_on and not check:
@@ -102,50 +86,29 @@ def run(
     if baseline is not None and not check:
         raise click.UsageError("--baseline needs --check.")
     gate = make_gate(fail_on, suppressions, baseline)
-    simulation = _simulation(simulate, devices, schedule, seed)
-    workload = _workload(exercise, ready, drive, timeout)
-    with terminal_progress() as progress:
-        trace = record(command, output, simulation, workload, progress)
+    simulation = make_simulation(simulate, devices, schedule, seed)
+    workload = make_workload(exercise, ready, drive, timeout)
+    setting = Setting()
+    with _waiting_after(wait_after, setting), terminal_progress() as progress:
+        trace = record(command, output, simulation, workload, progress, setting)
         result = judge_trace(trace, gate, progress)
     summary = f"\n{render_text(result)}\nTrace: {printable(str(trace))}"
     show(summary, err=True)
     return FOR_VERDICT[result.verdict] if check else _program_status(result.analysis.run)
 
 
-def _simulation(
-    device: str | None, devices: int | None, schedule: str | None, seed: int | None
-) -> Simulation | None:
-    if device is not None:
-        return Simulation(device, devices or 1, schedule or "eager", seed or 0)
-    if (devices, schedule, seed) != (None, None, None):
-        raise click.UsageError("--devices, --schedule and --seed need --simulate.")
-    return None
+def _waiting_after(finding: str | None, setting: "Setting") -> AbstractContextManager[None]:
+    from ...sanitizer.findings import ID_LENGTH, earlier_site
+    from ...tracer.inserted_wait import inserting_waits
 
-
-def _workload(
-    exercise: bool, ready: str | None, drive: str | None, timeout: int
-) -> "Workload | None":
-    from ...tracer.exercise import Exercise
-    from ...tracer.workload import Drive
-
-    if ready is None and drive is None:
-        return Exercise(timeout) if exercise else None
-    if exercise:
-        raise click.UsageError("Give either --exercise, or --ready with --drive.")
-    if ready is None or drive is None:
-        raise click.UsageError("--ready and --drive go together.")
-    if not _is_web_address(ready):
-        raise click.UsageError("--ready takes a URL such as http://127.0.0.1:8080/health.")
-    return Drive(ready, drive, timeout)
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        is_plain = text.isascii() and not any(map(str.isspace, text))
-        return is_plain and url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
+    if finding is None:
+        return nullcontext()
+    identity = finding.strip().lower()
+    if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", identity):
+        raise click.UsageError(
+            f"--wait-after takes a finding's whole id: the {ID_LENGTH} hex digits after its kind."
+        )
+    return inserting_waits(identity, partial(earlier_site, identity), setting)
 
 
 def _program_status(outcome: Run) -> int:

@@ -12,6 +12,8 @@ namespace hazard::ggml {
 #define HAZARD_GGML_FUNCTIONS(FUNCTION)                                                            \
     FUNCTION(byte_count, "ggml_nbytes", std::size_t(const Tensor*))                                \
     FUNCTION(row_size, "ggml_row_size", std::size_t(int, std::int64_t))                            \
+    FUNCTION(type_size, "ggml_type_size", std::size_t(int))                                        \
+    FUNCTION(block_size, "ggml_blck_size", std::int64_t(int))                                      \
     FUNCTION(op_name, "ggml_op_name", const char*(int))                                            \
     FUNCTION(node_count, "ggml_graph_n_nodes", int(Graph*))                                        \
     FUNCTION(nodes, "ggml_graph_nodes", Tensor**(Graph*))                                          \

@@ -14,6 +14,8 @@ constexpr int kMaxSources = 10;
 constexpr std::size_t kMinNameSize = 64;
 constexpr std::size_t kMaxTensorSize = 512;
 constexpr std::int32_t kComputeFlag = 16;
+constexpr int kTypeInt32 = 26;
+constexpr int kTypeInt64 = 27;
 
 // Each of these starts with a table of function pointers whose layout differs between builds.
 struct Backend;
@@ -44,6 +46,7 @@ struct Tensor {
     char name[kMinNameSize];
 
     const Tensor& root() const { return viewed != nullptr ? *viewed : *this; }
+    bool holds_indices() const { return type == kTypeInt32 || type == kTypeInt64; }
     Buffer* storage() const { return root().buffer; }
     std::int64_t elements() const { return extent[0] * extent[1] * extent[2] * extent[3]; }
 };

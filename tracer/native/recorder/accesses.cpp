@@ -1,9 +1,11 @@
 #include "recorder/accesses.h"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
 #include "recorder/hooks.h"
+#include "recorder/views.h"
 
 namespace hazard {
 namespace {
@@ -12,6 +14,7 @@ using ggml::Tensor;
 
 // A strided transfer with more rows is recorded as the span that holds them.
 constexpr std::size_t kMaxExactRows = 1024;
+constexpr std::size_t kMaxRowLists = 1024;
 
 std::string_view own_name(const Tensor& tensor) {
     return {tensor.name, strnlen(tensor.name, sizeof(tensor.name))};
@@ -76,14 +79,94 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
         Access{buffer->place_at(address, size), mode, true, name_of(tensor)});
 }
 
-// A view with gaps between its rows touches fewer bytes than it spans.
-Access* AccessBuilder::add_whole(const Tensor& tensor, Mode mode) {
-    const std::size_t span = recorder_.api.byte_count(&tensor);
-    Access* access = add_span(tensor, mode, 0, span);
-    if (access != nullptr && tensor.viewed != nullptr) {
-        access->exact = span <= recorder_.api.row_size(tensor.type, tensor.elements());
+Access* AccessBuilder::add_bound(const Tensor& tensor, Mode mode) {
+    Access* access = add_span(tensor, mode, 0, recorder_.api.byte_count(&tensor));
+    if (access != nullptr) {
+        access->exact = false;
     }
     return access;
+}
+
+// Returns whether what it added is exact.
+bool AccessBuilder::add_whole(const Tensor& tensor, Mode mode) {
+    if (tensor.viewed == nullptr) {
+        return add_span(tensor, mode, 0, recorder_.api.byte_count(&tensor)) != nullptr;
+    }
+    const std::optional<ViewShape> shape =
+        tensor.elements() > 0 ? shape_of(recorder_.api, tensor) : std::nullopt;
+    if (!shape) {
+        add_bound(tensor, mode);
+        return false;
+    }
+    for (const std::uint64_t offset : shape->offsets) {
+        Access* access = add_span(tensor, mode, offset, shape->length);
+        if (access != nullptr && shape->stride != 0) {
+            access->width = shape->width;
+            access->stride = shape->stride;
+        }
+    }
+    return true;
+}
+
+// Caches and state are in buffers that hold neither weights nor a graph's intermediate results.
+std::optional<TensorPlace> AccessBuilder::place_as_state(const Tensor& tensor) {
+    const TrackedBuffer* buffer = tensor.storage() != nullptr ? buffer_of(tensor) : nullptr;
+    if (buffer == nullptr || buffer->usage != ggml::BufferUsage::Any) {
+        return std::nullopt;
+    }
+    return TensorPlace{buffer->id, to_word(tensor.root().data) - to_word(buffer->base)};
+}
+
+// 0 for indices that the graph computes itself, or that do not lie in one piece.
+std::uint16_t AccessBuilder::row_list_of(const Tensor& indices, TensorPlace table) {
+    const ggml::Api& api = recorder_.api;
+    const std::size_t size = api.byte_count(&indices);
+    const TrackedBuffer* buffer = indices.storage() != nullptr ? buffer_of(indices) : nullptr;
+    if (buffer == nullptr || !indices.holds_indices() ||
+        !recorder_.operators.of(indices.root()).is_view ||
+        size != api.row_size(indices.type, indices.elements()) ||
+        !buffer->holds(indices.data, size) || indexing_.uses.size() == kMaxRowLists) {
+        return 0;
+    }
+    const Place place = buffer->place_at(indices.data, size);
+    std::vector<IndexUse>& uses = indexing_.uses;
+    auto use = std::find_if(uses.begin(), uses.end(), [&](const IndexUse& known) {
+        return known.indices.range == place.range;
+    });
+    if (use == uses.end()) {
+        const TensorPlace owner{buffer->id, to_word(indices.root().data) - to_word(buffer->base)};
+        use = uses.insert(use, {place, api.type_size(indices.type), owner, {}});
+    }
+    use->tables.push_back(table);
+    return static_cast<std::uint16_t>(use - uses.begin() + 1);
+}
+
+// The footprint holds the whole table, as an upper bound.
+void AccessBuilder::add_table(const Tensor& table, Mode mode, const Tensor& node) {
+    const ggml::Indexing indexing = recorder_.operators.of(node).indexing;
+    const Tensor* indices = node.sources[indexing.indices];
+    Access* access = add_bound(table, mode);
+    const std::optional<TensorPlace> state = place_as_state(table);
+    if (access == nullptr || indices == nullptr || !state) {
+        return;
+    }
+    const std::uint64_t width = slice_width(recorder_.api, table, indexing.axis);
+    access->row_list = width != 0 ? row_list_of(*indices, *state) : 0;
+    if (access->row_list != 0) {
+        access->width = width;
+        access->stride = table.stride[indexing.axis];
+    }
+}
+
+// The two newest accesses are a transfer's two ends. It may be bringing a graph its indices.
+void AccessBuilder::note_upload(const Tensor& target) {
+    const Access& first = accesses_[accesses_.size() - 2];
+    const Access& second = accesses_.back();
+    const Place& written = (first.mode == Mode::Write ? first : second).place;
+    const Place& read = (first.mode == Mode::Write ? second : first).place;
+    if (target.holds_indices() && written.host_address == nullptr && !written.is_weights) {
+        uploads_.push_back({written.range, read});
+    }
 }
 
 void AccessBuilder::add_row(Direction direction, const ggml::TransferArguments& row,
@@ -94,6 +177,9 @@ void AccessBuilder::add_row(Direction direction, const ggml::TransferArguments& 
         access->exact = exact;
         accesses_.push_back({recorder_.buffers.place_of_address(row.host, host_size),
                              upload ? Mode::Read : Mode::Write, exact, name_of(*row.tensor)});
+        if (upload && exact) {
+            note_upload(*row.tensor);
+        }
     }
 }
 
@@ -133,33 +219,61 @@ void AccessBuilder::add_transfer(Direction direction, ggml::TransferArguments tr
 // A copy moves every byte that the tensor spans, gaps included.
 void AccessBuilder::add_copy(const Tensor& source, const Tensor& destination) {
     const std::size_t size = recorder_.api.byte_count(&source);
-    add_span(source, Mode::Read, 0, size);
-    add_span(destination, Mode::Write, 0, size);
+    const bool reads = add_span(source, Mode::Read, 0, size) != nullptr;
+    if (add_span(destination, Mode::Write, 0, size) != nullptr && reads) {
+        note_upload(destination);
+    }
+}
+
+void AccessBuilder::add_operand(const Tensor& node, int operand, SeenTensors& seen) {
+    const ggml::Operator op = recorder_.operators.of(node);
+    const Tensor& source = *node.sources[operand];
+    const std::size_t first = accesses_.size();
+    if (operand == op.indexing.table) {
+        add_table(source, Mode::Read, node);
+    } else if (op.writes_part && source.data == node.data) {
+        add_bound(source, Mode::Read);
+    } else if (add_whole(source, Mode::Read)) {
+        seen.add(source);
+    }
+    for (std::size_t index = first; index < accesses_.size(); ++index) {
+        accesses_[index].consumer = op.name;
+        accesses_[index].operand = static_cast<std::int8_t>(operand);
+    }
+}
+
+void AccessBuilder::add_result(const Tensor& node, SeenTensors& seen) {
+    const ggml::Operator op = recorder_.operators.of(node);
+    if (op.scatters()) {
+        add_table(node, Mode::Write, node);
+    } else if (op.writes_part && node.viewed != nullptr) {
+        add_bound(node, Mode::Write);
+    } else if (add_whole(node, Mode::Write)) {
+        seen.add(node);
+    }
+    if (op.destination != ggml::kNoOperand) {
+        if (const std::optional<TensorPlace> state = place_as_state(node)) {
+            indexing_.written_state.push_back(*state);
+        }
+    }
 }
 
 void AccessBuilder::add_node(const Tensor& node, SeenTensors& seen) {
-    const ggml::Operator op = recorder_.operators.of(node);
+    const int destination = recorder_.operators.of(node).destination;
     for (int operand = 0; operand < ggml::kMaxSources; ++operand) {
         const Tensor* source = node.sources[operand];
-        if (source == nullptr || operand == op.destination || seen.covers(*source)) {
-            continue;
-        }
-        if (Access* read = add_whole(*source, Mode::Read)) {
-            const bool rewritten = op.writes_part && source->data == node.data;
-            read->exact = read->exact && operand != op.indexing.table && !rewritten;
-            read->consumer = op.name;
-            read->operand = static_cast<std::int8_t>(operand);
-            if (read->exact) {
-                seen.add(*source);
-            }
+        if (source != nullptr && operand != destination && !seen.covers(*source)) {
+            add_operand(node, operand, seen);
         }
     }
-    if (Access* write = add_whole(node, Mode::Write)) {
-        write->exact = write->exact && !(op.writes_part && node.viewed != nullptr);
-        if (write->exact) {
-            seen.add(node);
-        }
-    }
+    add_result(node, seen);
+}
+
+Work AccessBuilder::complete(Work work) {
+    work.accesses = std::move(accesses_);
+    work.rows = recorder_.indices.pick_rows(indexing_);
+    work.uploads = std::move(uploads_);
+    return work;
 }
 
 void AccessBuilder::add_graph(ggml::Graph* graph) {

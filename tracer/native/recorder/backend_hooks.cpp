@@ -25,8 +25,7 @@ Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
                               ggml::TransferArguments::from(arguments, form == Form::Strided));
         const Operation operation = direction == Direction::ToTensor ? Operation::TensorSetAsync
                                                                      : Operation::TensorGetAsync;
-        return Work{operation, form,    queue_of(recorder, arguments),
-                    nullptr,   nullptr, accesses.take()};
+        return accesses.complete({operation, form, queue_of(recorder, arguments)});
     });
 }
 
@@ -35,12 +34,9 @@ Word on_async_copy(const Arguments& arguments, AnyFunction original) {
         const auto copy = arguments.as<ggml::AsyncCopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
-        return Work{Operation::TensorCopyAsync,
-                    Form::Single,
-                    recorder.queues.find(copy.destination_backend),
-                    recorder.queues.find(copy.source_backend),
-                    nullptr,
-                    accesses.take()};
+        return accesses.complete({Operation::TensorCopyAsync, Form::Single,
+                                  recorder.queues.find(copy.destination_backend),
+                                  recorder.queues.find(copy.source_backend)});
     });
 }
 
@@ -51,7 +47,7 @@ Word on_graph(const Arguments& arguments, AnyFunction original) {
         Queue* queue = queue_of(recorder, arguments);
         const Operation operation =
             queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
-        return Work{operation, Form::Single, queue, nullptr, nullptr, accesses.take()};
+        return accesses.complete({operation, Form::Single, queue});
     });
 }
 
@@ -167,6 +163,7 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         const Queue* queue = queue_of(recorder, arguments);
         freed = queue != nullptr ? queue->id : 0;
+        recorder.notice_stores(); // Some backends wait as they close.
     });
     const Word result = arguments.forward(original);
     with_recorder([&](Recorder& recorder) {

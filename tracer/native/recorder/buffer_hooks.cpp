@@ -13,10 +13,9 @@ constexpr Operation blocking_transfer(Direction direction) {
     return direction == Direction::ToTensor ? Operation::TensorSet : Operation::TensorGet;
 }
 
-Work buffer_work(Recorder& recorder, Operation operation, Form form, const Arguments& arguments,
-                 Accesses accesses) {
+Work buffer_work(Recorder& recorder, Operation operation, Form form, const Arguments& arguments) {
     const TrackedBuffer* buffer = track_buffer(recorder, arguments.pointer<ggml::Buffer>(0));
-    return {operation, form, nullptr, nullptr, buffer, std::move(accesses)};
+    return {operation, form, nullptr, nullptr, buffer};
 }
 
 template <Direction direction, Form form>
@@ -25,8 +24,8 @@ Word on_transfer(const Arguments& arguments, AnyFunction original) {
         AccessBuilder accesses(recorder);
         accesses.add_transfer(direction,
                               ggml::TransferArguments::from(arguments, form == Form::Strided));
-        return buffer_work(recorder, blocking_transfer(direction), form, arguments,
-                           accesses.take());
+        return accesses.complete(
+            buffer_work(recorder, blocking_transfer(direction), form, arguments));
     });
 }
 
@@ -38,8 +37,8 @@ Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_transfer(direction, batch.at(index));
         }
-        return buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments,
-                           accesses.take());
+        return accesses.complete(
+            buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments));
     });
 }
 
@@ -48,8 +47,8 @@ Word on_memset(const Arguments& arguments, AnyFunction original) {
         const auto fill = arguments.as<ggml::MemsetArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_span(*fill.tensor, Mode::Write, fill.offset, fill.size);
-        return buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments,
-                           accesses.take());
+        return accesses.complete(
+            buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments));
     });
 }
 
@@ -58,8 +57,8 @@ Word on_copy(const Arguments& arguments, AnyFunction original) {
         const auto copy = arguments.as<ggml::CopyArguments>();
         AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
-        return buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments,
-                           accesses.take());
+        return accesses.complete(
+            buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments));
     });
 }
 
@@ -70,14 +69,14 @@ Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_copy(*batch.sources[index], *batch.destinations[index]);
         }
-        return buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments,
-                           accesses.take());
+        return accesses.complete(
+            buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments));
     });
 }
 
 Word on_clear(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder) {
-        Work work = buffer_work(recorder, Operation::BufferClear, Form::Single, arguments, {});
+        Work work = buffer_work(recorder, Operation::BufferClear, Form::Single, arguments);
         if (work.buffer != nullptr) {
             work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Write});
         }
@@ -168,7 +167,7 @@ void adopt_buffer(ggml::Buffer* buffer) {
 Word free_buffer(const Arguments& arguments, AnyFunction original) {
     auto* buffer = arguments.pointer<ggml::Buffer>(0);
     with_recorder([&](Recorder& recorder) {
-        Work work = buffer_work(recorder, Operation::BufferFree, Form::Single, arguments, {});
+        Work work = buffer_work(recorder, Operation::BufferFree, Form::Single, arguments);
         if (work.buffer == nullptr) {
             return;
         }

@@ -14,11 +14,16 @@ Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
             is_borrowed || is_inside_borrowed,
             usage == ggml::BufferUsage::Weights,
             memory == Memory::Pinned,
-            is_write_combined};
+            is_write_combined,
+            is_from_runtime ? is_registered : is_borrowed && allocation == id};
 }
 
 Place TrackedBuffer::place_at(const char* address, std::uint64_t length) const {
     return place(to_word(address) - to_word(base), length);
+}
+
+bool TrackedBuffer::holds(const char* address, std::uint64_t length) const {
+    return length <= size && to_word(address) - to_word(base) <= size - length;
 }
 
 bool TrackedBuffer::can_hold(const TrackedBuffer& inner) const {

@@ -21,6 +21,7 @@ struct TrackedBuffer {
     Memory memory = Memory::Device;
     bool is_inside_borrowed = false;
     bool is_from_runtime = false;
+    bool is_registered = false; // The program's own memory, which a runtime has pinned.
     bool is_write_combined = false;
     bool is_pooled = false;   // Allocated in stream order.
     bool is_released = false; // Gone, but work on other streams may still name it.
@@ -35,6 +36,7 @@ struct TrackedBuffer {
 
     Place place(std::uint64_t offset, std::uint64_t length) const;
     Place place_at(const char* address, std::uint64_t length) const;
+    bool holds(const char* address, std::uint64_t length) const;
     bool can_hold(const TrackedBuffer& inner) const;
     void lie_inside(const TrackedBuffer& holder);
 };

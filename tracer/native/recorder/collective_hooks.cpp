@@ -36,8 +36,7 @@ std::vector<Work> describe_parts(Recorder& recorder, const Arguments& arguments)
         AccessBuilder accesses(recorder);
         accesses.add_copy(tensor, tensor);
         if (Queue* queue = recorder.queues.find(backends[index])) {
-            parts.push_back(
-                {Operation::AllReduce, Form::Single, queue, nullptr, nullptr, accesses.take()});
+            parts.push_back(accesses.complete({Operation::AllReduce, Form::Single, queue}));
         }
     }
     return parts;
@@ -57,7 +56,7 @@ void commit_parts(Recorder& recorder, std::vector<Work>& parts) {
     }
 }
 
-Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
+Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
     const CallScope scope;
     Meaning steps;
     std::vector<Work> parts;
@@ -73,6 +72,12 @@ Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
     if (returned_true(result)) {
         with_recorder([&](Recorder& recorder) { commit_parts(recorder, parts); });
     }
+    return result;
+}
+
+Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
+    const Word result = record_all_reduce(arguments, original);
+    insert_due_waits();
     return result;
 }
 

@@ -12,7 +12,8 @@ Fingerprint fingerprint(const Accesses& accesses) {
         print.add(range.offset, range.length);
         print.add(range.allocation, static_cast<std::uint64_t>(access.mode));
         print.add(to_word(access.consumer), static_cast<std::uint64_t>(access.operand));
-        print.add(access.exact, 0);
+        print.add(access.exact, access.row_list);
+        print.add(access.width, access.stride);
         print.add_bytes(access.tensor.data(), access.tensor.size());
     }
     return print;
@@ -34,6 +35,7 @@ FootprintId FootprintTable::intern(const Accesses& accesses) {
         const Range& range = access.place.range;
         fields.number(range.allocation).number(range.offset).number(range.length);
         fields.number(access.mode).number(access.exact).number(access.operand);
+        fields.number(access.width).number(access.stride).number(access.row_list);
         fields.text(access.tensor).text(access.consumer != nullptr ? access.consumer : "");
     }
     spool_.append(RecordType::Footprint, fields);

@@ -34,6 +34,7 @@ struct Place {
     bool is_weights = false;
     bool is_pinned = false;
     bool is_write_combined = false; // Reading it is too slow to watch it.
+    bool can_be_freed = true;       // It may have come from malloc() or mmap().
 };
 
 struct Access {
@@ -43,6 +44,10 @@ struct Access {
     std::string_view tensor = "";
     const char* consumer = nullptr; // For a graph's read: the first operator that uses it.
     std::int8_t operand = -1;
+    // With a stride, it touches only the first `width` bytes of each stride of its range.
+    std::uint64_t width = 0;
+    std::uint64_t stride = 0;
+    std::uint16_t row_list = 0; // Which of the event's lists, from 1, picks among those rows.
 };
 
 using Accesses = std::vector<Access>;

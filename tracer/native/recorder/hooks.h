@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "recorder/meaning.h"
 #include "recorder/entry.h"
+#include "recorder/meaning.h"
 
 namespace hazard {
 
@@ -26,8 +26,8 @@ enum class Answer { AlwaysDone, FalseIfDeclined };
 
 // Makes a call, and records the work that `describe` returns. If the backend hands that work to a
 // recorded GPU runtime, the hooks there record it, and this only lends them its meaning.
-template <Answer answer = Answer::AlwaysDone, class Describe>
-Word record_work(const Arguments& arguments, AnyFunction original, Describe describe) {
+template <Answer answer, class Describe>
+Word record_and_call(const Arguments& arguments, AnyFunction original, Describe describe) {
     const CallScope scope;
     if (!scope.is_outermost()) {
         return arguments.forward(original);
@@ -54,6 +54,13 @@ Word record_work(const Arguments& arguments, AnyFunction original, Describe desc
     } else if (meaning.is_unclaimed()) {
         with_recorder([&](Recorder& recorder) { meaning.commit_unclaimed(recorder); });
     }
+    return result;
+}
+
+template <Answer answer = Answer::AlwaysDone, class Describe>
+Word record_work(const Arguments& arguments, AnyFunction original, Describe describe) {
+    const Word result = record_and_call<answer>(arguments, original, describe);
+    insert_due_waits();
     return result;
 }
 

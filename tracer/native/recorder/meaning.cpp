@@ -66,6 +66,7 @@ void Meaning::label(Work& transfer) {
     transfer.operation = work_->operation;
     transfer.form = work_->form;
     transfer.buffer = work_->buffer;
+    transfer.uploads = work_->uploads;
     for (Access& access : transfer.accesses) {
         access.tensor = name_for(access);
     }

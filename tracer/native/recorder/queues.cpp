@@ -38,6 +38,7 @@ Queue& QueueTable::add(ggml::Backend* backend) {
     const std::string device_name =
         device != nullptr ? text_or_empty(api_.device_name(device)) : name;
     Queue& queue = add(Queue{0, name, backend_of(api_, device), device_name});
+    queue.handle = to_word(backend);
     backends_[backend] = queue.id;
     return queue;
 }

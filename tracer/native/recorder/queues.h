@@ -25,6 +25,7 @@ struct Queue {
     QueueKind kind = QueueKind::Backend;
     Clock clock = {};
     QueueId stream = 0; // For a ggml backend on a GPU runtime: the stream that it works on.
+    Word handle = 0;    // The backend or the stream, as the program would name it in a wait.
 };
 
 struct GpuEvent {

@@ -55,6 +55,7 @@ void Recorder::keep_segment_open() {
 }
 
 EventNumber Recorder::write(EventRecord event) {
+    experiments_.before_event(event.operation);
     event.number = ++last_event_;
     event.time = monotonic_time();
     event.thread = thread_id();
@@ -128,19 +129,32 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     event.related = work.first_part;
     event.gpu_event = work.gpu_event;
     event.footprint = footprints_.intern(work.accesses);
+    if (!work.rows.empty()) {
+        spool.append(RecordType::Rows, pack(work.rows));
+    }
     const EventNumber number = note(event, origin);
+    indices.update(work.accesses, work.uploads);
     if (work.queue == nullptr) {
         return number;
     }
+    experiments_.after_submission(work.operation, origin.stack, *work.queue);
     Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
     runner.clock[runner.id] = number;
     join(work.queue->clock, runner.clock);
     if (work.progress == Progress::Pending) {
         watch.begin({runner.id, number}, work.accesses);
+        if (work.operation != Operation::GraphLaunch) {
+            loose_memory.add({runner.id, number}, work.accesses);
+        }
     } else if (work.progress == Progress::Done) {
-        watch.retire(runner.clock);
+        retire(runner.clock);
     }
     return number;
+}
+
+void Recorder::retire(const Clock& clock) {
+    watch.retire(clock);
+    loose_memory.retire(clock);
 }
 
 Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
@@ -153,7 +167,7 @@ Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Or
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
     if (succeeded) {
         report(watch.compare_covered(wait.clock, last_event_));
-        watch.retire(wait.clock);
+        retire(wait.clock);
     }
     EventRecord event;
     event.operation = succeeded ? Operation::WaitEnd : Operation::WaitFailed;
@@ -173,6 +187,7 @@ void Recorder::restart_in_child() {
     queues.reset_clocks();
     spool.restart_in_child();
     watch.forget_all();
+    loose_memory.forget_all();
 }
 
 } // namespace hazard

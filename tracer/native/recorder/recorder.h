@@ -3,7 +3,10 @@
 
 #include "common/operators.h"
 #include "recorder/buffers.h"
+#include "recorder/experiments.h"
+#include "recorder/loose_memory.h"
 #include "recorder/queues.h"
+#include "recorder/rows.h"
 #include "recorder/runtime/graphs.h"
 #include "recorder/runtime/streams.h"
 #include "recorder/stacks.h"
@@ -33,10 +36,12 @@ struct Work {
     Queue* queue = nullptr;        // Null: the calling thread does the work before it returns.
     Queue* source_queue = nullptr; // For a copy between two queues.
     const TrackedBuffer* buffer = nullptr;
-    Accesses accesses;
+    Accesses accesses = {};
     Progress progress = Progress::Pending;
     EventNumber first_part = 0; // For one operation that runs on several queues.
     GpuEventId gpu_event = 0;
+    Rows rows = {};
+    std::vector<IndexUpload> uploads = {};
 };
 
 // A wait that has been entered. It covers only what was submitted before that.
@@ -72,6 +77,9 @@ class Recorder {
     Wait enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin);
     void leave_wait(const Wait& wait, bool succeeded = true);
 
+    // Stops watching over the work that the host is known to have waited for.
+    void retire(const Clock& clock);
+
     void finish();
     void restart_in_child();
 
@@ -83,12 +91,15 @@ class Recorder {
     StreamTable streams{queues};
     GraphTable graphs;
     HostWatch watch{spool};
+    IndexTable indices{watch};
+    LooseMemory loose_memory{spool};
 
   private:
     EventNumber write(EventRecord event);
     void report(const HostStores& stores);
     CallId intern_call(const Origin& origin);
 
+    Experiments experiments_{spool};
     StackTable stacks_{spool};
     FootprintTable footprints_{spool};
     std::map<std::pair<const RuntimeFunction*, Operation>, CallId> calls_;

@@ -42,7 +42,8 @@ enum class RecordType : std::uint32_t {
     Footprint,
     Gap,
     Call,
-    Module
+    Module,
+    Rows, // Belongs to the event that follows it.
 };
 
 struct RecordHeader {
@@ -88,6 +89,7 @@ enum class Operation : std::uint16_t {
     WaitFailed,
     BufferAllocAsync,
     BufferFreeAsync,
+    HostFree,
 };
 
 enum class Form : std::uint16_t { Single, Strided, Batch };

@@ -71,6 +71,15 @@ Stack Stack::capture() {
     return stack;
 }
 
+void describe_frames(const Stack& stack, Fields& fields) {
+    for (std::size_t index = 0; index < stack.depth; ++index) {
+        Location location{stack.frames[index]};
+        dl_iterate_phdr(locate_in_module, &location);
+        fields.number<std::uint64_t>(location.offset)
+            .text(location.module != nullptr ? module_path(location.module) : "");
+    }
+}
+
 void StackTable::forget() {
     known_.clear();
     listed_modules_.clear();
@@ -93,12 +102,7 @@ StackId StackTable::intern(const Stack& stack) {
     }
     Fields fields;
     fields.number(++last_id_);
-    for (std::size_t index = 0; index < stack.depth; ++index) {
-        Location location{stack.frames[index]};
-        dl_iterate_phdr(locate_in_module, &location);
-        fields.number<std::uint64_t>(location.offset)
-            .text(location.module != nullptr ? module_path(location.module) : "");
-    }
+    describe_frames(stack, fields);
     spool_.append(RecordType::Stack, fields);
     return last_id_;
 }

@@ -19,6 +19,9 @@ struct Stack {
     static Stack capture();
 };
 
+// Appends each frame as an offset and its module's path.
+void describe_frames(const Stack& stack, Fields& fields);
+
 // The program's path, with the home directory as "~".
 std::string executable_path();
 

@@ -236,6 +236,11 @@ bool HostWatch::involves(QueueId queue) const {
                        [&](const PendingWrite& write) { return write.writer.queue == queue; });
 }
 
+bool HostWatch::is_being_written(const Range& range) const {
+    return std::any_of(pending_writes_.begin(), pending_writes_.end(),
+                       [&](const PendingWrite& write) { return write.range.overlaps(range); });
+}
+
 void HostWatch::forget_all() {
     watches_.clear();
     pending_writes_.clear();

@@ -49,6 +49,9 @@ class HostWatch {
 
     bool involves(QueueId queue) const;
 
+    // Whether work that the host has not waited for writes to these bytes of host memory.
+    bool is_being_written(const Range& range) const;
+
     void expect_callback() { ++callbacks_due_; }
     void finish_callback() { --callbacks_due_; }
 

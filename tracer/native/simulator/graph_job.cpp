@@ -41,7 +41,7 @@ char* index_address(const Tensor& indices, Position at) {
 
 bool is_valid(const Tensor& indices, Position at, std::int64_t limit) {
     const char* address = index_address(indices, at);
-    const bool wide = machine->functions.type_size(indices.type) == sizeof(std::int64_t);
+    const bool wide = machine->api.type_size(indices.type) == sizeof(std::int64_t);
     const std::int64_t index = wide ? *reinterpret_cast<const std::int64_t*>(address)
                                     : *reinterpret_cast<const std::int32_t*>(address);
     return index >= 0 && index < limit;
@@ -129,7 +129,7 @@ std::size_t GraphJob::queue_indexed(Tensor& node, const ggml::Operator& op) {
     }
     // A wild read gives a GPU some meaningless row. Row 0 is as good as any.
     for (Position at : invalid) {
-        std::memset(index_address(*indices, at), 0, machine->functions.type_size(indices->type));
+        std::memset(index_address(*indices, at), 0, machine->api.type_size(indices->type));
     }
     ready_.push_back(&node);
     return invalid.size();

@@ -16,7 +16,6 @@ namespace hazard::simulator {
     FUNCTION(graph_overhead, "ggml_graph_overhead_custom", std::size_t(std::size_t, bool))         \
     FUNCTION(new_graph, "ggml_new_graph_custom", ggml::Graph*(ggml::Context*, std::size_t, bool))  \
     FUNCTION(add_node, "ggml_graph_add_node", void(ggml::Graph*, ggml::Tensor*))                   \
-    FUNCTION(type_size, "ggml_type_size", std::size_t(int))                                        \
     FUNCTION(procedure, "ggml_backend_reg_get_proc_address", void*(ggml::Registry*, const char*))  \
     FUNCTION(new_buffer, "ggml_backend_buffer_init", ggml::BufferInit)                             \
     FUNCTION(wrap_memory, "ggml_backend_cpu_buffer_from_ptr", ggml::Buffer*(void*, std::size_t))

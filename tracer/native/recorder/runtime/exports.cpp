@@ -37,6 +37,9 @@ int dispatch(HiddenFunction& hidden, const RuntimeFunction& function, const void
         const RuntimeScope scope;
         hook(call);
     }
+    if (!inside_runtime) {
+        insert_due_waits();
+    }
     return call.status();
 }
 

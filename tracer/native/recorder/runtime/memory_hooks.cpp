@@ -121,8 +121,10 @@ void allocate_async_from_pool(RuntimeCall& call) {
 void register_memory(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         if (!recorder.buffers.pin(call.pointer<char>(0))) {
-            add(recorder, call,
-                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned));
+            TrackedBuffer allocation =
+                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
+            allocation.is_registered = true;
+            add(recorder, call, allocation);
         }
     });
 }

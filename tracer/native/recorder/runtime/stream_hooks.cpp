@@ -87,7 +87,7 @@ void synchronize_device(RuntimeCall& call) {
 void reset_device(RuntimeCall& call) {
     record_wait(call, [&](Recorder& recorder) {
         const Wait wait = enter_device_wait(recorder, call);
-        recorder.watch.retire(wait.clock);
+        recorder.retire(wait.clock);
         recorder.buffers.release(call.legacy_stream(recorder).device);
         return wait;
     });

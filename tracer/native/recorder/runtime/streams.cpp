@@ -43,7 +43,9 @@ Queue& StreamTable::make(Layer layer, int device, QueueKind kind, const std::str
 }
 
 Queue& StreamTable::add(Layer layer, Word handle, QueueKind kind) {
-    return *(created_[handle] = &make(layer, current_device(layer), kind, "stream"));
+    Queue& stream = make(layer, current_device(layer), kind, "stream");
+    stream.handle = handle;
+    return *(created_[handle] = &stream);
 }
 
 void StreamTable::remove(Word handle) {
@@ -54,6 +56,7 @@ Queue& StreamTable::default_stream(const DefaultKey& key, QueueKind kind, const 
     Queue*& stream = defaults_[key];
     if (stream == nullptr) {
         stream = &make(std::get<Layer>(key), std::get<int>(key), kind, label);
+        stream->handle = kind == QueueKind::PerThread ? kPerThreadHandle : kDefaultHandle;
     }
     return *stream;
 }

@@ -1,0 +1,42 @@
+// The two ways in which the recorder takes part in changing a run. Both are off unless asked for.
+//
+// With `run --wait-after`, it waits after the operations that the launcher picks. Under `prove`, it
+// tells the simulated GPU of each call, so that held work goes on at the right moment.
+#pragma once
+
+#include "recorder/queues.h"
+#include "recorder/stacks.h"
+
+namespace hazard {
+
+class Experiments {
+  public:
+    explicit Experiments(Spool& spool);
+
+    void before_event(Operation operation) const {
+        if (count_call_ != nullptr && operation != Operation::HostStore) {
+            count_call_();
+        }
+    }
+
+    void after_submission(Operation operation, const Stack& stack, const Queue& queue) {
+        if (!launcher_.empty()) {
+            consider_waiting(operation, stack, queue);
+        }
+    }
+
+  private:
+    void consider_waiting(Operation operation, const Stack& stack, const Queue& queue);
+    bool ask_launcher(Operation operation, const Stack& stack);
+
+    Spool& spool_;
+    void (*count_call_)();
+    std::string launcher_; // The path of its socket.
+    std::unordered_map<Fingerprint, bool, Fingerprint::Hash> answers_;
+};
+
+// Makes the waits that this thread's last call has earned. Call it without the recorder's lock,
+// when that call has returned.
+void insert_due_waits();
+
+} // namespace hazard

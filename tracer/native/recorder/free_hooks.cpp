@@ -1,0 +1,123 @@
+// free(), realloc() and munmap(). One is recorded only if a pending transfer uses what it releases.
+#include <dlfcn.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "recorder/entry.h"
+
+namespace hazard {
+namespace {
+
+// The loader calls these hooks too, before any constructor has run, and dlsym itself may free.
+template <class Function> class NextFunction {
+  public:
+    constexpr explicit NextFunction(const char* name) : name_(name) {}
+
+    // Null only inside its own lookup.
+    Function* get() {
+        Function* function = function_.load(std::memory_order_acquire);
+        return function != nullptr ? function : look_up();
+    }
+
+  private:
+    Function* look_up() {
+        static thread_local bool is_looking __attribute__((tls_model("initial-exec"))) = false;
+        if (is_looking) {
+            return nullptr;
+        }
+        is_looking = true;
+        auto* function = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
+        is_looking = false;
+        function_.store(function, std::memory_order_release);
+        return function;
+    }
+
+    const char* name_;
+    std::atomic<Function*> function_{nullptr};
+};
+
+NextFunction<void(void*)> next_free("free");
+NextFunction<void*(void*, std::size_t)> next_realloc("realloc");
+NextFunction<int(void*, std::size_t)> next_munmap("munmap");
+
+bool allocator_is_seen = false;
+bool blocks_can_be_measured = false;
+
+const void* module_of(const void* address) {
+    Dl_info module{};
+    return dladdr(address, &module) != 0 ? module.dli_fbase : nullptr;
+}
+
+// An allocator ahead of this library takes the calls. One behind it, other than glibc's, takes
+// those of operator delete, and may have no malloc_usable_size.
+__attribute__((constructor)) void inspect_allocator() {
+    const void* allocator = module_of(reinterpret_cast<void*>(next_free.get()));
+    blocks_can_be_measured = allocator == module_of(dlsym(RTLD_DEFAULT, "malloc_usable_size"));
+    allocator_is_seen = is_own_code(to_word(dlsym(RTLD_DEFAULT, "free"))) &&
+                        allocator == module_of(dlsym(RTLD_NEXT, "gnu_get_libc_version"));
+    next_realloc.get();
+    next_munmap.get();
+}
+
+// Inside a recorded call it is the backend that releases memory, after waits that only it knows.
+bool concerns_a_transfer(const void* start, std::size_t size) {
+    return size > 0 && LooseMemory::may_overlap(static_cast<const char*>(start), size) &&
+           !CallScope::is_open() && is_recording();
+}
+
+void record_release(const void* start, std::size_t size) {
+    if (!concerns_a_transfer(start, size)) {
+        return;
+    }
+    with_recorder([&](Recorder& recorder) {
+        Work work{Operation::HostFree};
+        work.accesses = recorder.loose_memory.release(static_cast<const char*>(start), size);
+        if (!work.accesses.empty()) {
+            recorder.prepare(work);
+            recorder.commit(work, {Stack::capture()});
+        }
+    });
+}
+
+// 0 when the size is of no interest.
+std::size_t size_of(void* block) {
+    const bool matters = !LooseMemory::is_empty() && block != nullptr && blocks_can_be_measured;
+    return matters ? malloc_usable_size(block) : 0;
+}
+
+} // namespace
+
+bool sees_all_frees() {
+    return allocator_is_seen;
+}
+
+HAZARD_EXPORT void free(void* block) noexcept {
+    if (const std::size_t size = size_of(block)) {
+        record_release(block, size);
+    }
+    if (auto* next = next_free.get()) {
+        next(block);
+    }
+}
+
+// Whether a block that must grow is moved is the allocator's choice, so that counts as a free.
+HAZARD_EXPORT void* realloc(void* block, std::size_t wanted) noexcept {
+    if (const std::size_t size = size_of(block)) {
+        const std::size_t kept = wanted <= size ? wanted : 0;
+        record_release(static_cast<char*>(block) + kept, size - kept);
+    }
+    auto* next = next_realloc.get();
+    return next != nullptr ? next(block, wanted) : nullptr;
+}
+
+HAZARD_EXPORT int munmap(void* start, std::size_t size) noexcept {
+    const auto page = static_cast<std::size_t>(getpagesize());
+    if (!LooseMemory::is_empty() && to_word(start) % page == 0) {
+        record_release(start, (size + page - 1) / page * page);
+    }
+    auto* next = next_munmap.get();
+    return next != nullptr ? next(start, size) : -1;
+}
+
+} // namespace hazard

@@ -1,0 +1,117 @@
+#include "recorder/loose_memory.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "common/arguments.h"
+
+namespace hazard {
+namespace {
+
+constexpr std::size_t kMaxUses = 4096;
+constexpr std::size_t kPublishedSpans = 32;
+
+struct PublishedSpan {
+    std::atomic<Word> start;
+    std::atomic<Word> end;
+};
+
+// With more uses than spans, the last span holds all the rest.
+PublishedSpan published[kPublishedSpans];
+std::atomic<std::size_t> published_count{0};
+std::atomic<unsigned> revision{0}; // Odd while the spans change.
+
+} // namespace
+
+bool LooseMemory::is_empty() {
+    return published_count.load(std::memory_order_relaxed) == 0;
+}
+
+bool LooseMemory::may_overlap(const char* start, std::size_t size) {
+    const unsigned before = revision;
+    const bool overlaps =
+        std::any_of(published, published + published_count, [&](const PublishedSpan& span) {
+            return to_word(start) < span.end && span.start < to_word(start) + size;
+        });
+    return overlaps || before % 2 != 0 || revision != before;
+}
+
+void LooseMemory::publish() const {
+    ++revision;
+    for (std::size_t index = 0; index < uses_.size(); ++index) {
+        PublishedSpan& span = published[std::min(index, kPublishedSpans - 1)];
+        const Word start = to_word(uses_[index].start());
+        const Word end = to_word(uses_[index].end());
+        span.start = index < kPublishedSpans ? start : std::min<Word>(span.start, start);
+        span.end = index < kPublishedSpans ? end : std::max<Word>(span.end, end);
+    }
+    published_count = std::min(uses_.size(), kPublishedSpans);
+    ++revision;
+}
+
+void LooseMemory::add(Submission transfer, const Accesses& accesses) {
+    const std::size_t before = uses_.size();
+    for (const Access& access : accesses) {
+        if (access.place.host_address != nullptr && access.place.can_be_freed) {
+            add({access.place, transfer});
+        }
+    }
+    if (uses_.size() == before) {
+        return;
+    }
+    publish();
+    if (!sees_all_frees()) {
+        spool_.gap("frees", "the program has an allocator of its own, so a free of memory under a "
+                            "pending transfer may not be seen");
+    }
+}
+
+void LooseMemory::add(const Use& use) {
+    for (Use& known : uses_) {
+        if (known.place.range == use.place.range && known.transfer.queue == use.transfer.queue) {
+            known.transfer = use.transfer;
+            return;
+        }
+    }
+    if (uses_.size() < kMaxUses) {
+        uses_.push_back(use);
+    } else {
+        spool_.gap("frees", "pending transfers used too many ranges of host memory to notice a "
+                            "free of each");
+    }
+}
+
+void LooseMemory::retire(const Clock& clock) {
+    const auto is_done = [&](const Use& use) { return use.transfer.covered_by(clock); };
+    const auto kept = std::remove_if(uses_.begin(), uses_.end(), is_done);
+    if (kept != uses_.end()) {
+        uses_.erase(kept, uses_.end());
+        publish();
+    }
+}
+
+void LooseMemory::forget_all() {
+    uses_.clear();
+    publish();
+}
+
+Accesses LooseMemory::release(const char* start, std::size_t size) {
+    const char* end = start + size;
+    const auto hit = std::stable_partition(uses_.begin(), uses_.end(), [&](const Use& use) {
+        return use.end() <= start || end <= use.start();
+    });
+    Accesses frees;
+    for (auto use = hit; use != uses_.end(); ++use) {
+        Place place = use->place;
+        place.host_address = std::max(start, use->start());
+        place.range.offset += static_cast<std::uint64_t>(place.host_address - use->start());
+        place.range.length =
+            static_cast<std::uint64_t>(std::min(end, use->end()) - place.host_address);
+        frees.push_back({place, Mode::Free});
+    }
+    uses_.erase(hit, uses_.end());
+    publish();
+    return frees;
+}
+
+} // namespace hazard
