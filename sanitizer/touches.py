@@ -18,6 +18,7 @@ from .clocks import Edge
 from .findings import caller_of, finding_id
 from .index.lookup import Range
 from .order import Conflicts, Observer
+from .strides import has_gaps, touches
 
 Actor = Queue | None
 Chain = tuple[Edge, ...]
@@ -31,6 +32,8 @@ class Toucher:
     count: int = 0
     accesses: dict[tuple[Mode, Buffer], dict[str, None]] = field(default_factory=dict)
     """The names under which it touches the bytes. A graph reuses memory for other tensors."""
+    is_sparse: bool = False
+    """Whether some access of it touches only some rows of its range."""
     awaited: tuple[Event, Chain] | None = None
     """One of its operations on a queue, and how the host came to wait for that."""
 
@@ -60,6 +63,8 @@ class Unordered:
 class Pair:
     ordered: dict[Hashable, Ordered] = field(default_factory=dict)
     unordered: Unordered | None = None
+    apart: int = 0
+    """How often nothing orders two whose rows differ. It counts conflicts too, if there are any."""
 
 
 @dataclass
@@ -88,6 +93,10 @@ def find_touches(
     return Touches(tensor, touchers, dict(tracker.pairs), list(tracker.queues), analysis)
 
 
+def _is_sparse(access: Access) -> bool:
+    return has_gaps(access) or bool(access.row_list)
+
+
 class _Touch(NamedTuple):
     """What one operation does to one segment."""
 
@@ -114,17 +123,18 @@ class _Segments:
         self.touched_by = lru_cache(4096)(self._touched_by)
 
     def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _Touch], list[Access]]:
-        touches: dict[Range, _Touch] = {}
+        touched: dict[Range, _Touch] = {}
         accesses = []
         for access in footprint.accesses:
-            if segments := self._under(access):
+            if segments := [one for one in self._under(access) if touches(access, *one[1:])]:
                 accesses.append(access)
             writes, named = access.mode is not Mode.READ, access.tensor == self._tensor
             for segment in segments:
                 covers = access.offset <= segment.start and segment.end <= access.end
-                touch = (writes, named, writes and covers and access.exact)
-                touches[segment] = _Touch(*map(max, touch, touches.get(segment, _Touch())))
-        return touches, accesses
+                replaces = writes and covers and access.exact and not _is_sparse(access)
+                touch = (writes, named, replaces)
+                touched[segment] = _Touch(*map(max, touch, touched.get(segment, _Touch())))
+        return touched, accesses
 
     def _under(self, access: Access) -> list[Range]:
         ranges = self._ranges.get(access.buffer.id, []) if access.length > 0 else []
@@ -157,14 +167,15 @@ class _Tracker(Observer):
     def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
         if actor:
             self.queues[actor] = None
-        touches, accesses = self._segments.touched_by(footprint)
-        if not touches:
+        touched, accesses = self._segments.touched_by(footprint)
+        if not touched:
             return
         use = _Use(event, actor, self._toucher(event, actor))
         use.toucher.count += 1
         for access in accesses:
             use.toucher.accesses.setdefault((access.mode, access.buffer), {})[access.tensor] = None
-        for earlier in self._follow(use, touches):
+            use.toucher.is_sparse |= _is_sparse(access)
+        for earlier in self._follow(use, touched):
             self._note_order(earlier, use)
         if actor:
             self._pending.add(use)
@@ -205,10 +216,10 @@ class _Tracker(Observer):
             self.touchers[key] = Toucher(Side(event, actor, self._trace.stack(event.stack)))
         return self.touchers[key]
 
-    def _follow(self, use: _Use, touches: dict[Range, _Touch]) -> Iterable[_Use]:
+    def _follow(self, use: _Use, touched: dict[Range, _Touch]) -> Iterable[_Use]:
         """Enters a use in the history. Returns each toucher's newest that it must come after."""
         before: dict[Toucher, _Use] = {}
-        for segment, touch in touches.items():
+        for segment, touch in touched.items():
             history = self._history[segment]
             for (_, other), earlier in history.items():
                 if (touch.writes or other.writes) and (touch.named or other.named):
@@ -223,8 +234,11 @@ class _Tracker(Observer):
         chain: Chain | None = ()
         if earlier.actor is not None and earlier.actor is not later.actor:
             chain = earlier.chains.get(later.actor) or earlier.chains.get(None)
-        # Without a chain it is a conflict, and the detector tells of those.
-        if chain is not None and earlier.event.id != later.event.id:
+        if chain is None:
+            # Unless their rows differ it is a conflict, and the detector tells of those.
+            if earlier.toucher.is_sparse or later.toucher.is_sparse:
+                self.pairs[earlier.toucher, later.toucher].apart += 1
+        elif earlier.event.id != later.event.id:
             way = tuple((edge.waiter, edge.mark.queue, edge.rule) for edge in chain)
             known = self.pairs[earlier.toucher, later.toucher].ordered
             known.setdefault(way, Ordered(earlier.event, later.event, chain)).count += 1

@@ -75,7 +75,8 @@ class _Writer(Observer):
     def conflicts(self, conflicts: Conflicts) -> None:
         queue, actor = conflicts.pattern.queue, conflicts.later_actor
         earlier, later = conflicts.earlier, conflicts.later
-        site = (conflicts.pattern, later.operation, later.stack, actor, conflicts.later_footprint)
+        accesses = conflicts.later_footprint, conflicts.variant
+        site = (conflicts.pattern, later.operation, later.stack, actor, accesses)
         if site not in self._shape_of_site:
             self._shape_of_site[site] = self.shape(earlier, queue, later, actor, conflicts.overlaps)
         shape = self._shape_of_site[site]

@@ -4,8 +4,20 @@ import sqlite3
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from hazard_trace.tracer.events import Frame, Gap, GapKind, Operation, Run, Simulation
+from hazard_trace.tracer.events import (
+    Access,
+    Buffer,
+    Frame,
+    Gap,
+    GapKind,
+    Memory,
+    Mode,
+    Operation,
+    Run,
+    Simulation,
+)
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.rows import encode_rows
 from hazard_trace.tracer.schema import NULLABLE, TABLES
 from hazard_trace.tracer.writer import TraceWriter
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
@@ -55,6 +67,7 @@ class _Saver:
             footprint_id=self._once(event.footprint, self._footprint),
             stack_id=self._once(stack, self._stack),
             related_id=event.related,
+            rows=event.rows,
         )
 
     def _once(self, thing, save):
@@ -126,6 +139,34 @@ def with_more_findings(story):
         story.host("tensor_set", write(DEVICE, 0, 64, "cache"), stack=frames("restore"))
     wait(story, GPU)
     wait(story, OTHER_GPU)
+    return story
+
+
+def strided():
+    """A graph reads the first 16 bytes of each 256, and the host overwrites the first 600."""
+    story = Story()
+    story.launch(GPU, read(DEVICE, 0, 784, "view")._replace(width=16, stride=256))
+    story.host("tensor_set", write(DEVICE, 0, 600, "view"))
+    return story
+
+
+def by_rows(*picked):
+    """Graphs each write one row of a table, and the host sets its row 2 under each."""
+    story = Story()
+    table = write(DEVICE, 0, 1024, "table", False)._replace(width=64, stride=64, row_list=1)
+    for row in picked:
+        story.launch(GPU, table, rows=None if row is None else encode_rows([(1, row, 1, 0, 1)]))
+        story.host("tensor_set", write(DEVICE, 128, 192, "table"))
+        story.synchronize(GPU)
+    return story
+
+
+def freed():
+    story = Story()
+    heap = Buffer(9, "ordinary memory", "", "", Memory.HOST)
+    queue = replace(GPU, backend="Metal")
+    story.add("tensor_get_async", write(heap, 0x7000, 0x7100, "result"), queue=queue)
+    story.add("host_free", Access(heap, 0x7000, 0x100, Mode.FREE), stack=frames("decode"))
     return story
 
 

@@ -1,15 +1,22 @@
 """Draws where two accesses lie in their buffer."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
+from operator import itemgetter
 
 from textual.content import Content
 
 from ...sanitizer.findings import Finding
+from ...sanitizer.strides import touches
+from ...tracer.events import Access
 from ..plain import counted
+from ..shared_bytes import Range, shared_bytes
 from .page import BAD, DOUBT, FAINT, LABEL_WIDTH, MUTED, QUEUED, joined, plain
 
-Range = tuple[int, int]
+Fills = Callable[[int, int], bool]
+"""Whether there is something to draw between two offsets."""
 
 _TOO_SMALL_TO_SEE = 8
 """Accesses that span less than one part in this many of the buffer are drawn enlarged."""
@@ -18,11 +25,13 @@ _TOO_SMALL_TO_SEE = 8
 def buffer_bar(finding: Finding, width: int) -> Iterator[Content]:
     first = finding.overlaps[0]
     buffer = first.earlier.buffer
-    overlaps = [one for one in finding.overlaps if one.earlier.buffer is buffer]
-    earlier = [(one.earlier.offset, one.earlier.end) for one in overlaps]
-    later = [(one.later.offset, one.later.end) for one in overlaps]
-    both = [(one.start, one.end) for one in overlaps]
-    start, end = min(earlier + later)[0], max(end for _, end in earlier + later)
+    shared = shared_bytes(finding)
+    firsts = {one.earlier for one in shared.overlaps}
+    seconds = {one.later for one in shared.overlaps}
+    earlier, later = partial(_any_touches, firsts), partial(_any_touches, seconds)
+    both = partial(_any_within, shared.ranges)
+    start = min(access.offset for access in firsts | seconds)
+    end = max(access.end for access in firsts | seconds)
     cells = width - LABEL_WIDTH
     window = (0, max(buffer.size or 0, end))
     if buffer.size is None or (end - start) * _TOO_SMALL_TO_SEE < buffer.size:
@@ -34,23 +43,23 @@ def buffer_bar(finding: Finding, width: int) -> Iterator[Content]:
     yield _bar(f"1st {first.earlier.mode}", earlier, window, cells, "━", QUEUED, " ")
     yield _bar(f"2nd {first.later.mode}", later, window, cells, "━", DOUBT, " ")
     yield _bar("overlap", both, window, cells, "█", BAD, "░")
-    note = f"{counted(_covered(both), 'byte')} {'overlap' if first.is_certain else 'may overlap'}"
+    amount = counted(shared.size, "byte") if shared.is_counted else "some rows"
+    note = f"{amount} {'overlap' if first.is_certain else 'may overlap'}"
     yield _scale(window, cells, note, "{:#x}" if buffer.size is None else "{:,}")
 
 
 def _bar(
-    label: str, ranges: list[Range], window: Range, cells: int, glyph: str, style: str, rest: str
+    label: str, fills: Fills, window: Range, cells: int, glyph: str, style: str, rest: str
 ) -> Content:
     """However small a range is, it gets a cell."""
     origin, size = window[0], max(window[1] - window[0], 1)
-    filled = {
-        cell
-        for start, end in ranges
-        for cell in range((start - origin) * cells // size, -((origin - end) * cells // size))
-    }
+    filled = (
+        fills(origin + cell * size // cells, origin - (-(cell + 1) * size // cells))
+        for cell in range(cells)
+    )
     runs = (
         plain((glyph if inside else rest) * len(list(run)), style if inside else FAINT)
-        for inside, run in groupby(cell in filled for cell in range(cells))
+        for inside, run in groupby(filled)
     )
     return joined(plain(label.ljust(LABEL_WIDTH), MUTED), *runs)
 
@@ -61,9 +70,11 @@ def _scale(window: Range, cells: int, note: str, form: str) -> Content:
     return joined(plain(" " * LABEL_WIDTH + left, MUTED), plain(middle), plain(right, MUTED))
 
 
-def _covered(ranges: Iterable[Range]) -> int:
-    total = reached = 0
-    for start, end in sorted(ranges):
-        total += max(end - max(start, reached), 0)
-        reached = max(reached, end)
-    return total
+def _any_touches(accesses: set[Access], start: int, end: int) -> bool:
+    near = (access for access in accesses if access.offset < end and start < access.end)
+    return any(touches(access, start, end) for access in near)
+
+
+def _any_within(ranges: list[Range], start: int, end: int) -> bool:
+    first = bisect_right(ranges, start, key=itemgetter(1))
+    return first < len(ranges) and ranges[first][0] < end

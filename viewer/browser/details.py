@@ -149,11 +149,10 @@ def _accesses(event: Event, full: bool, width: int) -> Iterator[Content]:
 
 def _access(access: Access) -> Content:
     name = wording.describe_tensor(access)
-    where = wording.describe_range(access.buffer, access.offset, access.end)
     return joined(
         plain(f"{access.mode:<11}", MUTED),
         plain(name and f"{name}  "),
-        plain(where + ("" if access.exact else " at most"), MUTED if name else ""),
+        plain(wording.describe_access(access), MUTED if name else ""),
     )
 
 

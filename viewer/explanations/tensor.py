@@ -67,6 +67,8 @@ class _Explanation:
         text = f"{what}{caller and f' in {caller}'}, {counted(toucher.count, 'time')}"
         yield labelled(f"  {self._letters[toucher]}", text, _INDENT)
         yield from map(_line, dict.fromkeys(self._accesses(toucher)))
+        if toucher.is_sparse:
+            yield _line("touches only some rows")
         if toucher.awaited:
             event, chain = toucher.awaited
             yield _line(f"#{event.id} is complete once {self._chain(chain)}")
@@ -88,10 +90,13 @@ class _Explanation:
         if pair.unordered:
             yield f"  {names}: {click.style('NOT ORDERED', fg='red', bold=True)}"
             yield _line(self._unordered(pair.unordered))
+        elif pair.apart:
+            yield f"  {names}: {click.style('no byte in common', fg='green')}"
+            yield _line(f"{counted(pair.apart, 'time')} nothing orders them, but their rows differ")
         else:
             yield f"  {names}: {click.style('ordered', fg='green')}"
         for ordered in pair.ordered.values():
-            times = counted(ordered.count, "other time" if pair.unordered else "time")
+            times = counted(ordered.count, "other time" if pair.unordered or pair.apart else "time")
             yield _line(f"{times}, first {self._ordered(ordered, earlier, later)}")
 
     def _unordered(self, pair: Unordered) -> str:
@@ -134,7 +139,8 @@ class _Explanation:
             return click.style(text, fg="red", bold=True)
         if not self._touches.queues:
             return f"{name}: no asynchronous work was observed, so this run shows nothing about it."
-        text = f"{name}: every recorded access is ordered ({counted(len(pairs), 'pair')})"
+        apart = " or on other rows" * any(pair.apart for pair in pairs)
+        text = f"{name}: every recorded access is ordered{apart} ({counted(len(pairs), 'pair')})"
         if self._result.doubts:
             return click.style(f"{text}, but the run is inconclusive.", fg="yellow", bold=True)
         return click.style(f"{text}.", fg="green", bold=True)

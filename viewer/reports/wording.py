@@ -7,9 +7,11 @@ from ...sanitizer.advice import actors
 from ...sanitizer.analysis import Side
 from ...sanitizer.findings import Finding, is_program_code
 from ...sanitizer.gate import Gate, Result, Verdict
+from ...sanitizer.strides import has_gaps
 from ...tracer.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
 from ...tracer.simulation import ASSUMPTIONS
 from ..plain import counted
+from ..shared_bytes import shared_bytes
 
 _OPERATIONS = {
     Operation.BUFFER_FREE: "buffer free",
@@ -26,6 +28,7 @@ _OPERATIONS = {
     Operation.MEMSET_ASYNC: "asynchronous memset",
     Operation.HOST_GRAPH: "CPU graph",
     Operation.HOST_STORE: "direct store",
+    Operation.HOST_FREE: "memory free",
 }
 _BRIEF_FRAMES = 3
 _ROLES = {
@@ -90,6 +93,14 @@ def describe_range(buffer: Buffer, start: int, end: int) -> str:
     return f"{describe_buffer(buffer)}, bytes {start:,}-{end:,}"
 
 
+def describe_access(access: Access) -> str:
+    where = describe_range(access.buffer, access.offset, access.end)
+    if access.row_list:
+        return f"{where}, in the rows that its indices pick"
+    gaps = f", {access.width:,} of every {access.stride:,}" if has_gaps(access) else ""
+    return where + gaps + ("" if access.exact else " at most")
+
+
 def describe_undocumented(finding: Finding) -> str:
     """Empty if the finding rests on nothing of the kind."""
     behaviour = "; ".join(finding.example.undocumented)
@@ -115,10 +126,14 @@ def describe_tensor(access: Access) -> str:
 
 
 def describe_memory(finding: Finding) -> str:
-    buffer = finding.overlaps[0].earlier.buffer
-    overlaps = [one for one in finding.overlaps if one.earlier.buffer is buffer]
-    start, end = min(one.start for one in overlaps), max(one.end for one in overlaps)
-    return describe_range(buffer, start, end)
+    shared = shared_bytes(finding)
+    ranges = shared.ranges
+    where = describe_range(shared.overlaps[0].earlier.buffer, ranges[0][0], ranges[-1][1])
+    if not shared.is_counted:
+        return f"{where}, only some rows of them"
+    if shared.is_strided and len(ranges) > 1:
+        return f"{where}, {shared.size:,} of them in {len(ranges):,} pieces"
+    return where
 
 
 def describe_order(finding: Finding) -> str:
