@@ -27,7 +27,7 @@ function(add_library_exporting exports name)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE
     -pthread -static-libstdc++ -static-libgcc
-    "LINKER:--version-script=${exports}" LINKER:--gc-sections,-z,defs,-z,now)
+    "LINKER:--version-script=${exports}" LINKER:--gc-sections,-z,defs,-z,now,-z,nodelete)
   install(TARGETS ${name} DESTINATION hazard_trace/tracer/lib)
 endfunction()
 
@@ -41,6 +41,10 @@ file(GLOB SIMULATOR CONFIGURE_DEPENDS ${NATIVE}/simulator/*.cpp)
 
 add_library(common OBJECT ${COMMON})
 add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
+# As one file it compiles in a third of the time, and its hot paths are inlined across files.
+set_target_properties(hazard_recorder PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# It is preloaded, so its thread-local variables need no look-up through the loader.
+target_compile_options(hazard_recorder PRIVATE -ftls-model=initial-exec)
 add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)
 

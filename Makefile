@@ -5,10 +5,10 @@ endif
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find tracer/native -type f)
-CXX_SOURCES := $(shell find tracer tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+CXX_SOURCES := $(shell find tracer tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
 
-.PHONY: demo example test test-slow test-upstream lint format wheel clean
+.PHONY: bench soak demo example test test-slow test-upstream lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
@@ -26,11 +26,14 @@ test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
 	$(BIN)/pytest -n auto -m upstream
 
+bench soak: .venv/dev.stamp
+	$(BIN)/python benchmarks/harness.py $@ $(ONLY)
+
 lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
-	MYPYPATH=build/typed:examples $(BIN)/mypy examples/*.py benchmarks/*.py
+	MYPYPATH=build/typed:examples:benchmarks $(BIN)/mypy examples/*.py benchmarks/*.py
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: .venv/dev.stamp

@@ -22,22 +22,22 @@ NOT_TEXT = len(_SPECIAL) + len(_BYTES)
 """How many tokens come before the first that is text."""
 
 
-def write_model(path: Path, text_only: bool = True) -> None:
+def write_model(path: Path, text_only: bool = True, layers: int = LAYERS) -> None:
     """With `text_only` the model picks no byte token, so its answers are valid UTF-8."""
     writer = gguf.GGUFWriter(path, "llama")
-    _add_shape(writer)
+    _add_shape(writer, layers)
     add_vocabulary(writer)
-    _add_weights(writer, text_only)
+    _add_weights(writer, text_only, layers)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()  # type: ignore[no-untyped-call,unused-ignore]
 
 
-def _add_shape(writer: gguf.GGUFWriter) -> None:
+def _add_shape(writer: gguf.GGUFWriter, layers: int) -> None:
     writer.add_context_length(CONTEXT)
     writer.add_embedding_length(WIDTH)
-    writer.add_block_count(LAYERS)
+    writer.add_block_count(layers)
     writer.add_feed_forward_length(FEED_FORWARD)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(HEADS)
@@ -64,7 +64,7 @@ def add_vocabulary(writer: gguf.GGUFWriter) -> None:
     writer.add_eos_token_id(2)
 
 
-def _add_weights(writer: gguf.GGUFWriter, text_only: bool) -> None:
+def _add_weights(writer: gguf.GGUFWriter, text_only: bool, layers: int) -> None:
     random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int) -> np.ndarray:
@@ -77,7 +77,7 @@ def _add_weights(writer: gguf.GGUFWriter, text_only: bool) -> None:
     writer.add_tensor("token_embd.weight", matrix(VOCABULARY, WIDTH))
     writer.add_tensor("output_norm.weight", ones)
     writer.add_tensor("output.weight", output)
-    for layer in range(LAYERS):
+    for layer in range(layers):
         weights = {
             "attn_norm": ones,
             **{f"attn_{part}": matrix(WIDTH, WIDTH) for part in ("q", "k", "v", "output")},

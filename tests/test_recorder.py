@@ -12,7 +12,7 @@ from support.builds import LAYOUTS, NEWEST, PROGRAMS
 from support.tool import REPOSITORY
 
 WAR, RAW, WAW = "write-after-read", "read-after-write", "write-after-write"
-OWN_SYMBOLS = ("hazard_is_isolated", "hazard_simulator_count_call")
+OWN_SYMBOLS = ("__asan_default_options", "hazard_is_isolated", "hazard_simulator_count_call")
 PAIRS = {
     "store": (WAR, "graph_launch", "host_store", "input"),
     "set": (WAR, "graph_launch", "tensor_set", "input"),

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISUID
 from typing import Any, NamedTuple
 
 from .events import Gap, Layer, Memory, Mode, QueueKind
@@ -19,8 +20,9 @@ MEMORIES = tuple(Memory)
 LAYERS = tuple(Layer)
 QUEUE_KINDS = tuple(QueueKind)
 
-_SEGMENT_HEADER = struct.Struct("<8sIIIIQQ")
-_RECORD_HEADER = struct.Struct("<II")
+_SEGMENT_HEADER = struct.Struct("<8sIIIIQQ16x")
+_RECORD_HEADER = struct.Struct("<II4x")
+_CHECK_MODULUS = 0xFFFFFFFF
 _EVENT = struct.Struct("<QQQIIIIIIIHHI4x")
 _BUFFER = struct.Struct("<IIQQB??B")
 _QUEUE = struct.Struct("<IB")
@@ -252,10 +254,12 @@ class Segment:
         position = _SEGMENT_HEADER.size
         try:
             while position < self.used:
+                first = position
                 kind, size = _RECORD_HEADER.unpack_from(data, position)
                 start = position + _RECORD_HEADER.size
                 position = start + size
-                if position > len(data):
+                number = int.from_bytes(data[first:position], "little")
+                if position > len(data) or number % _CHECK_MODULUS:
                     raise DamagedSegmentError
                 if kind == _EVENT_TYPE:
                     yield SpooledEvent._make(_EVENT.unpack_from(data, start))
@@ -273,7 +277,7 @@ class SpoolContents(NamedTuple):
 
 def list_segments(directory: Path) -> SpoolContents:
     segments = []
-    unreadable = 0
+    unreadable = len(list(directory.glob("*.lost"))) + bool(directory.stat().st_mode & S_ISUID)
     for path in directory.glob("*.segment"):
         try:
             segments.append(Segment.open(path))

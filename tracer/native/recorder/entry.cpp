@@ -20,7 +20,8 @@ struct Recording {
     std::atomic<Binding> binding{Binding::NotTried};
     Recorder recorder;
 
-    explicit Recording(const char* directory) : recorder(api, directory) {}
+    explicit Recording(const char* directory)
+        : recorder(api, SpoolSettings::from_environment(directory)) {}
 };
 
 std::atomic<Recording*> recording{nullptr};
@@ -33,13 +34,17 @@ thread_local bool locked_for_fork = false;
 void before_fork() {
     locked_for_fork = !holds_recorder;
     if (locked_for_fork) {
+        holds_recorder = true;
         recorder_mutex.lock();
+        recording.load()->recorder.spool.before_fork();
     }
 }
 
 void after_fork() {
     if (locked_for_fork) {
+        recording.load()->recorder.spool.after_fork();
         recorder_mutex.unlock();
+        holds_recorder = false;
     }
 }
 
@@ -169,7 +174,13 @@ void finish_recording() noexcept {
         holds_recorder = false;
         recorder_mutex.unlock();
     }
-    started->recorder.spool.mark_exited();
+}
+
+void record_exit(int status) noexcept {
+    Recording* started = recording.load(std::memory_order_acquire);
+    if (started != nullptr && started->recorder.spool.belongs_to_this_process()) {
+        started->recorder.spool.mark_exited(status);
+    }
 }
 
 const ggml::Api& ggml_api() {

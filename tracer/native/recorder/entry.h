@@ -57,6 +57,7 @@ template <class Action> void with_recorder(Action action) noexcept {
 
 // For a process that is about to end by itself.
 void finish_recording() noexcept;
+void record_exit(int status) noexcept;
 
 // Valid once can_record has returned true. Needs no lock.
 const ggml::Api& ggml_api();

@@ -3,6 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "common/symbols.h"
 #include "recorder/entry.h"
 
@@ -16,12 +18,18 @@ __attribute__((constructor)) void find_real_exit() {
     real_exit = reinterpret_cast<AnyFunction>(find_definition("_exit", nullptr));
 }
 
+// A handler that is registered this early runs after every destructor, any of which may yet crash.
+__attribute__((constructor)) void ask_for_exit_status() {
+    on_exit([](int status, void*) { record_exit(status); }, nullptr);
+}
+
 __attribute__((destructor)) void note_exit() {
     finish_recording();
 }
 
 [[noreturn]] void leave(int status) {
     finish_recording();
+    record_exit(status);
     if (real_exit != nullptr) {
         Arguments{{static_cast<Word>(status)}}.forward(real_exit);
     }

@@ -115,6 +115,7 @@ HOOK(ggml_backend_buffer_get_base, uses_buffer)
 HOOK(ggml_backend_buffer_clear, uses_buffer)
 HOOK(ggml_backend_buffer_free, free_buffer)
 HOOK(ggml_backend_reg_get_proc_address, find_procedure)
+#undef HOOK
 
 // This one takes a table by value, so it cannot be forwarded as words.
 HAZARD_EXPORT ggml::Buffer* ggml_backend_buffer_init(ggml::BufferType* type,

@@ -40,8 +40,8 @@ bool never_waits(const Work& work) {
 
 } // namespace
 
-Recorder::Recorder(const ggml::Api& ggml_api, std::string spool_directory)
-    : api(ggml_api), spool(std::move(spool_directory)) {}
+Recorder::Recorder(const ggml::Api& ggml_api, SpoolSettings settings)
+    : api(ggml_api), spool(std::move(settings)) {}
 
 void Recorder::keep_segment_open() {
     if (spool.start_segment_if_due()) {
@@ -119,6 +119,9 @@ void Recorder::prepare(const Work& work) {
     report(touched_only ? watch.compare_touched(work.accesses, last_event_)
                         : watch.compare_all(last_event_));
     watch.exclude_written(work.accesses);
+    if (work.operation == Operation::GraphLaunch) {
+        spool.flush_if_durable();
+    }
 }
 
 EventNumber Recorder::commit(const Work& work, const Origin& origin) {

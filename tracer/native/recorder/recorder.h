@@ -53,7 +53,7 @@ struct Wait {
 
 class Recorder {
   public:
-    Recorder(const ggml::Api& ggml_api, std::string spool_directory);
+    Recorder(const ggml::Api& ggml_api, SpoolSettings settings);
 
     // Call before each use.
     void keep_segment_open();

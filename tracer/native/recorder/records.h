@@ -22,6 +22,7 @@ constexpr BufferId kOrdinaryMemory = 0;
 constexpr std::uint32_t kSpoolVersion = 1;
 constexpr std::uint32_t kEventsLost = 1;
 constexpr std::uint32_t kProcessExited = 2;
+constexpr std::uint32_t kHasExitStatus = 4; // It is then in the flags' second byte.
 
 struct SegmentHeader {
     char magic[8];
@@ -30,7 +31,9 @@ struct SegmentHeader {
     std::uint32_t process;
     std::uint32_t sequence;
     std::uint64_t start_time;
-    std::uint64_t used; // Bytes that hold whole records, this header included.
+    std::uint64_t used;      // Bytes that hold whole records, this header included.
+    std::uint64_t wall_time; // The date at `start_time`, whose own clock restarts with the machine.
+    std::uint64_t alive_at;  // When the process was last seen, with events coming or a wait open.
 };
 
 enum class RecordType : std::uint32_t {
@@ -49,6 +52,7 @@ enum class RecordType : std::uint32_t {
 struct RecordHeader {
     RecordType type;
     std::uint32_t size;
+    std::uint32_t check; // See check_of. A power cut can leave any page of a segment unwritten.
 };
 
 enum class Operation : std::uint16_t {
@@ -115,7 +119,7 @@ struct EventRecord {
     std::uint32_t unused = 0;
 };
 
-static_assert(sizeof(SegmentHeader) == 40 && sizeof(EventRecord) == 64);
+static_assert(sizeof(SegmentHeader) == 56 && sizeof(EventRecord) == 64);
 
 // Packs the fields of a record whose size varies. Text is a 16-bit length and its bytes.
 class Fields {

@@ -3,54 +3,85 @@
 // A record is in the page cache as soon as it is appended, so no exit, crash or kill loses it.
 #pragma once
 
-#include <set>
+#include <deque>
+#include <map>
 #include <string>
 
-#include "recorder/records.h"
+#include "recorder/flusher.h"
+#include "recorder/timestamps.h"
 
 namespace hazard {
 
-std::uint64_t monotonic_time();
+struct SpoolSettings {
+    std::string directory;
+    bool is_durable = false;
+    std::uint64_t max_size = 0; // Of this process's segments together; 0 means no limit.
+
+    static SpoolSettings from_environment(const char* directory);
+};
 
 class Spool {
   public:
-    explicit Spool(std::string directory) : directory_(std::move(directory)) {}
+    explicit Spool(SpoolSettings settings);
 
     // Starts a segment if none is open or the open one is large enough. After true, the caller
     // defines again all that later records refer to, so that each segment stands alone.
-    bool start_segment_if_due();
+    bool start_segment_if_due() {
+        return (segment_ == nullptr || segment_->used() >= segment_size_) && start_segment();
+    }
 
-    void append(const EventRecord& event) { append(RecordType::Event, &event, sizeof(event)); }
+    void append(const EventRecord& event);
     void append(RecordType type, const Fields& fields);
 
-    // States a gap in coverage, once.
-    void gap(std::string_view kind, const std::string& detail);
+    // States a gap in coverage, once in each segment.
+    void gap(std::string_view kind, std::string_view detail);
 
-    void mark_exited() { set_flag(kProcessExited); }
+    // In a durable recording, puts all that is recorded on the disk. Launches and waits do this as
+    // they are appended; call it ahead of one that is recorded only after it has been made.
+    void flush_if_durable() {
+        if (settings_.is_durable && segment_ != nullptr && !segment_->is_flushed()) {
+            segment_->flush();
+        }
+    }
 
-    // Stops for good, and tells the reader that events are missing.
-    void abandon();
-    bool abandoned() const { return abandoned_; }
+    // These two need no lock.
+    void mark_exited(int status);
     bool belongs_to_this_process() const;
 
-    // In the child of a fork: lets go of the parent's segment.
+    // Stops for good, and tells the reader that events are missing.
+    void abandon() noexcept;
+    bool abandoned() const { return abandoned_; }
+
+    void before_fork() { flusher_.before_fork(); }
+    void after_fork() { flusher_.after_fork(); }
+
+    // In the child of a fork: lets go of the parent's segments.
     void restart_in_child();
 
   private:
-    void append(RecordType type, const void* payload, std::size_t size);
-    bool open_segment();
-    void close_segment();
-    bool reserve(std::size_t size);
-    void set_flag(std::uint32_t flag);
+    struct SealedSegment {
+        std::string path;
+        std::size_t size;
+    };
 
-    std::string directory_;
-    std::string path_;
-    SegmentHeader* segment_ = nullptr;
-    std::size_t reserved_ = 0;
-    std::uint32_t sequence_ = 0;
-    std::uint64_t start_time_ = 0;
+    void append(RecordType type, const char* payload, std::size_t size);
+    bool start_segment();
+    void seal_segment();
+    void delete_oldest_segments();
+    void state_gaps();
+    void mark_loss_in_directory() const;
+    std::string path_with(const std::string& ending) const;
+
+    const SpoolSettings settings_;
+    const std::size_t segment_size_;
+    Flusher flusher_;
+    std::shared_ptr<Segment> segment_;
+    std::deque<SealedSegment> sealed_;
+    std::uint64_t sealed_size_ = 0;
+    SegmentHeader next_header_{};
+    std::atomic<std::uint32_t> owner_{0};
     bool abandoned_ = false;
-    std::set<std::string> gaps_;
+    std::map<std::string, std::string, std::less<>> gap_kinds_; // By their detail.
 };
 
 } // namespace hazard

@@ -14,6 +14,7 @@ namespace {
 
 std::string without_home(const std::string& path) {
     const char* home = std::getenv("HAZARD_TRACE_HOME");
+    home = home != nullptr ? home : std::getenv("HOME");
     const std::string prefix = std::string(home != nullptr ? home : "") + "/";
     const bool inside = prefix.size() > 2 && path.compare(0, prefix.size(), prefix) == 0;
     return inside ? "~/" + path.substr(prefix.size()) : path;

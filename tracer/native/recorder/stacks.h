@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <unordered_map>
 
 #include "common/arguments.h"

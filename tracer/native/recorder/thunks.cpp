@@ -11,12 +11,12 @@ namespace {
 
 constexpr std::size_t kThunkCount = 384;
 
-struct Binding {
+struct BoundThunk {
     AnyFunction original;
     SlotHook hook;
 };
 
-Binding bindings[kThunkCount];
+BoundThunk bindings[kThunkCount];
 std::size_t bound = 0;
 
 template <std::size_t Index> Word thunk(HAZARD_ANY_PARAMETERS) {

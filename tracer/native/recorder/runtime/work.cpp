@@ -86,6 +86,7 @@ void expect_unknown_writes(Recorder& recorder) {
         recorder.prepare(
             {Operation::KernelLaunch, Form::Single, nullptr, nullptr, nullptr, mapped});
     }
+    recorder.spool.flush_if_durable();
 }
 
 void allow_unknown_writes(Recorder& recorder, Submission kernels) {
