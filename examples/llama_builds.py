@@ -20,9 +20,13 @@ _BUILD_STRINGS = {
     5649: "cpu_mkl_h0a6386f_1",
     6441: "cpu_mkl_h2606d07_0",
     6999: "cpu_mkl_hba1d3a1_0",
+    7126: "cpu_mkl_hba1d3a1_0",
     7327: "cpu_mkl_hba1d3a1_0",
+    7423: "cpu_mkl_hba1d3a1_0",
+    7700: "cpu_mkl_hba1d3a1_0",
     7880: "cpu_mkl_h0393721_1",
     8224: "cpu_mkl_h0393721_0",
+    8606: "cpu_mkl_h0393721_0",
     8646: "cpu_mkl_h0393721_0",
     9222: "cpu_mkl_h261e0c4_0",
 }

@@ -1,7 +1,7 @@
 """Writes a small qwen35 model with random weights: python examples/mtp_model.py mtp.gguf
 
 It has one multi-token-prediction layer, so llama-server can run it with
-`--spec-type draft-mtp --spec-draft-n-max 3`.
+`--spec-type draft-mtp --spec-draft-n-max 3`. With --no-mtp after the file's name it has none.
 """
 
 import math
@@ -59,12 +59,13 @@ _PREDICTION: Shapes = {
 }
 
 
-def write_mtp_model(path: Path) -> None:
+def write_mtp_model(path: Path, prediction_layers: int = 1) -> None:
+    """With no prediction layer it is a plain hybrid model."""
     writer = gguf.GGUFWriter(path, "qwen35")
-    _add_shape(writer)
+    _add_shape(writer, prediction_layers)
     add_vocabulary(writer)
     random = np.random.default_rng(0)
-    for name, shape in _shapes().items():
+    for name, shape in _shapes(prediction_layers).items():
         writer.add_tensor(name, _weights(random, name, shape))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -72,12 +73,12 @@ def write_mtp_model(path: Path) -> None:
     writer.close()  # type: ignore[no-untyped-call,unused-ignore]
 
 
-def _add_shape(writer: gguf.GGUFWriter) -> None:
+def _add_shape(writer: gguf.GGUFWriter, prediction_layers: int) -> None:
     counts = {
         "context_length": CONTEXT,
         "embedding_length": WIDTH,
-        "block_count": LAYERS + 1,
-        "nextn_predict_layers": 1,
+        "block_count": LAYERS + prediction_layers,
+        "nextn_predict_layers": prediction_layers,
         "full_attention_interval": LAYERS,
         "feed_forward_length": FEED_FORWARD,
         "attention.head_count": HEADS,
@@ -95,13 +96,14 @@ def _add_shape(writer: gguf.GGUFWriter) -> None:
     writer.add_layer_norm_rms_eps(1e-5)
 
 
-def _shapes() -> Shapes:
+def _shapes(prediction_layers: int) -> Shapes:
     shapes: Shapes = {
         "token_embd.weight": (VOCABULARY, WIDTH),
         "output_norm.weight": (WIDTH,),
         "output.weight": (VOCABULARY, WIDTH),
     }
-    layers = [*[_LINEAR_ATTENTION] * (LAYERS - 1), _FULL_ATTENTION, _FULL_ATTENTION | _PREDICTION]
+    layers = [*[_LINEAR_ATTENTION] * (LAYERS - 1), _FULL_ATTENTION]
+    layers += [_FULL_ATTENTION | _PREDICTION] * prediction_layers
     for number, layer in enumerate(layers):
         shapes |= {f"blk.{number}.{name}": shape for name, shape in (_COMMON | layer).items()}
     return shapes
@@ -118,4 +120,4 @@ def _weights(random: np.random.Generator, name: str, shape: tuple[int, ...]) -> 
 
 
 if __name__ == "__main__":
-    write_mtp_model(Path(sys.argv[1]))
+    write_mtp_model(Path(sys.argv[1]), 0 if "--no-mtp" in sys.argv[2:] else 1)

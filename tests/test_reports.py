@@ -95,7 +95,7 @@ def test_markdown_stays_short_however_much_was_found():
 
 def test_markdown_names_no_home_directory(tmp_path):
     accepted = tmp_path / "accepted.toml"
-    accepted.write_text('[[suppress]]\nreason = "known"\nid = "9b518822"')
+    accepted.write_text('[[suppress]]\nreason = "known"\nid = "9b51322c"')
     text = report(EXAMPLE, "markdown", "--suppressions", accepted, env={"HOME": str(tmp_path)})
 
     assert "by ~/accepted.toml:1: known" in text

@@ -33,6 +33,10 @@ class ServerOptions:
                 value = attached if equals else following
         return value
 
+    def is_on(self, variable: str, *flags: str) -> bool:
+        is_set = self._environment.get(variable, "").lower() in ("1", "true", "on", "enabled")
+        return is_set or any(word.replace("_", "-") in flags for word in self._arguments)
+
     def keys(self) -> list[str]:
         """The candidates: builds differ in whether a comma separates keys."""
         given = self.get("LLAMA_API_KEY", "--api-key") or ""

@@ -9,6 +9,8 @@ from .libraries import native_library
 ASSUMPTIONS = {
     "discrete": "orders work as ggml-cuda does, and computes only from its own memory",
     "integrated": "orders work as ggml-cuda does, and computes straight from pinned host memory",
+    "vulkan": "orders work as ggml-vulkan does: a free waits for nothing",
+    "metal": "orders work as ggml-metal does: a download to ordinary memory stays pending",
     "cuda": "stands in for the CUDA runtime: it performs copies and skips kernels",
     "hip": "stands in for the HIP runtime on a discrete GPU: it performs copies and skips kernels",
     "hip-apu": "stands in for the HIP runtime on an APU: it performs copies and skips kernels",
@@ -18,6 +20,9 @@ MAX_DEVICES = 15  # ggml's scheduler takes 16 backends, and one is the CPU.
 
 _NOTES_FILE = "simulator.notes"
 _STANDIN_RUNTIMES = {"cuda": "CUDA", "hip": "HIP", "hip-apu": "HIP"}
+
+COMPUTING_DEVICES = [device for device in ASSUMPTIONS if device not in _STANDIN_RUNTIMES]
+"""Those that give real results."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -16,9 +17,11 @@ from .errors import WorkloadError
 from .events import Gap, describe_exit
 from .process_tree import descendants, find_listeners, send_signal
 from .progress import Progress
+from .setting import Streams
 from .spool import list_segments
 
 DEFAULT_TIMEOUT_SECONDS = 1800.0
+INTERRUPTED = "it was interrupted"
 
 _POLL_SECONDS = 0.05
 _REMINDER_SECONDS = 10.0
@@ -74,6 +77,8 @@ class Drive:
     command: str
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     name: str = "drive"
+    streams: Streams | None = None
+    """The command's. By default it has no input, and our own output."""
 
     def run(self, server: Server) -> None:
         server.wait_until("the --ready URL answered 200", self._answers, self.timeout)
@@ -95,7 +100,14 @@ class Drive:
 
     def _run_command(self, server: Server) -> None:
         server.progress.say("running the --drive command")
-        with subprocess.Popen(self.command, shell=True, stdin=subprocess.DEVNULL) as driver:
+        with ExitStack() as stack:
+            paths = self.streams[1:] if self.streams else ()
+            out, err = [stack.enter_context(path.open("wb")) for path in paths] or (None, None)
+            driver = stack.enter_context(
+                subprocess.Popen(
+                    self.command, shell=True, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                )
+            )
             while driver.poll() is None:
                 if server.interrupted.wait(_POLL_SECONDS):
                     send_signal(descendants(driver.pid), signal.SIGKILL)

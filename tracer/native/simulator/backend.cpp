@@ -1,4 +1,4 @@
-// A simulated GPU's queue. It orders work as ggml-cuda does.
+// A simulated GPU's queue.
 #include <atomic>
 
 #include "simulator/graph_job.h"
@@ -26,12 +26,14 @@ struct Backend {
     Gpu* gpu;
     ggml::Backend* cpu;
     std::shared_ptr<Stream> stream;
+    Mark last = {}; // Behind its own newest task. Other backends may have more in the stream.
 
-    void submit(std::function<void()> work) const {
+    void submit(std::function<void()> work, bool is_graph = false) {
         note_first_use();
-        machine->scheduler.submit(stream, {{}, std::move(work)});
+        machine->holds.submit(stream, gpu->index, is_graph, std::move(work));
+        last = end();
     }
-    void follow(const Mark& mark) const { machine->scheduler.submit(stream, {mark, nullptr}); }
+    void follow(const Mark& mark) { last = machine->scheduler.submit(stream, {mark, nullptr}); }
     Mark end() const { return machine->scheduler.end_of(stream); }
 };
 
@@ -44,65 +46,103 @@ const char* name_of(Backend* backend) {
     return backend->gpu->name.c_str();
 }
 
+void synchronize(Backend* backend) {
+    machine->scheduler.wait(Mark(backend->last));
+}
+
 void free_backend(Backend* backend) {
-    machine->scheduler.close_stream(backend->stream);
+    machine->mappings.forgive();
+    synchronize(backend);
+    if (!machine->profile.has_one_queue) {
+        machine->scheduler.close_stream(backend->stream);
+    }
     machine->api.layout.call(backend->cpu, Slot::BackendFree, {{to_word(backend->cpu)}});
     delete backend;
 }
 
-void synchronize(Backend* backend) {
-    machine->scheduler.wait(backend->end());
+Pageable treatment_of(const char* host, Direction direction) {
+    if (machine->pinned.holds(host)) {
+        return Pageable::Pending;
+    }
+    return direction == Direction::ToTensor ? machine->profile.uploads : machine->profile.downloads;
 }
 
-// Pageable memory is used during the call: an upload is staged, and a download is finished.
 template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
     auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
     auto* backend = static_cast<Backend*>(rows.self);
-    const bool pageable = !machine->pinned.holds(rows.host);
+    const Pageable treatment = treatment_of(rows.host, direction);
     std::shared_ptr<std::vector<char>> staging;
-    if (pageable && direction == Direction::ToTensor) {
+    if (treatment == Pageable::Staged) {
         const std::size_t span = (rows.rows - 1) * rows.host_stride + rows.size;
         staging = std::make_shared<std::vector<char>>(rows.host, rows.host + span);
         rows.host = staging->data();
     }
     backend->submit(
-        [rows, staging, data = rows.tensor->data] { move_rows(direction, data, rows); });
-    if (pageable && direction == Direction::ToHost) {
+        [rows, staging, data = address_of(*rows.tensor)] { move_rows(direction, data, rows); });
+    if (treatment == Pageable::Finished) {
         synchronize(backend);
     }
     return 0;
 }
 
-// The copy runs on the source's queue. The destination waits for it, but it does not wait for
-// the destination.
-bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* destination) {
-    const bool simulated = machine->api.layout.get(from, Slot::BackendName) == to_word(name_of);
-    if (!simulated || gpu_holding(*source) != from->gpu || gpu_holding(*destination) != to->gpu) {
+// `from` may be any backend.
+bool accepts_copy(Backend* from, Backend* to, const ggml::Tensor& source,
+                  const ggml::Tensor& destination) {
+    if (gpu_holding(destination) != to->gpu) {
         return false;
     }
-    from->submit([target = destination->data, origin = source->data,
-                  size = machine->api.byte_count(source)] { std::memmove(target, origin, size); });
-    if (from != to) {
-        to->follow(from->end());
+    if (machine->profile.copies == CopyOrder::OnDestination) {
+        const Gpu* holder = gpu_holding(source);
+        return holder != nullptr ? holder == to->gpu : machine->pinned.holds(source.data);
+    }
+    const bool simulated = machine->api.layout.get(from, Slot::BackendName) == to_word(name_of);
+    return simulated && gpu_holding(source) == from->gpu;
+}
+
+bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* destination) {
+    if (!accepts_copy(from, to, *source, *destination)) {
+        return false;
+    }
+    const CopyOrder order = machine->profile.copies;
+    Backend* runner = order == CopyOrder::OnDestination ? to : from;
+    if (order == CopyOrder::OnSourceBetweenBoth) {
+        runner->follow(to->end());
+    }
+    runner->submit(
+        [target = address_of(*destination), origin = address_of(*source),
+         size = machine->api.byte_count(source)] { std::memmove(target, origin, size); });
+    if (runner != to) {
+        to->follow(runner->end());
     }
     return true;
 }
 
 int launch(Backend* backend, ggml::Graph* graph) {
-    backend->submit([job = std::make_shared<GraphJob>(graph), cpu = backend->cpu] {
+    auto compute = [job = std::make_shared<GraphJob>(graph), cpu = backend->cpu] {
         if (const std::size_t invalid = job->run(cpu)) {
             note("invalid-indices", std::to_string(invalid));
         }
-    });
+    };
+    backend->submit(std::move(compute), true);
     return kSuccess;
 }
 
 void record_event(Backend* backend, Event* event) {
-    event->mark = backend->end();
+    event->mark = backend->last = backend->end();
 }
 
 void wait_for_event(Backend* backend, Event* event) {
     backend->follow(event->mark);
+}
+
+std::shared_ptr<Stream> stream_for(Gpu& gpu) {
+    if (!machine->profile.has_one_queue) {
+        return machine->scheduler.open_stream();
+    }
+    if (gpu.only_stream == nullptr) {
+        gpu.only_stream = machine->scheduler.open_stream();
+    }
+    return gpu.only_stream;
 }
 
 } // namespace
@@ -114,8 +154,7 @@ ggml::Backend* new_backend(Gpu* gpu, const char*) {
     if (cpu == 0) {
         return nullptr;
     }
-    auto* backend = new Backend{
-        {}, gpu, reinterpret_cast<ggml::Backend*>(cpu), machine->scheduler.open_stream()};
+    auto* backend = new Backend{{}, gpu, reinterpret_cast<ggml::Backend*>(cpu), stream_for(*gpu)};
     backend->object.words[0] = to_word(kGuid);
     layout.set(backend, Slot::BackendName, name_of);
     layout.set(backend, Slot::BackendFree, free_backend);

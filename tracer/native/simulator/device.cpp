@@ -21,7 +21,7 @@ const char* name_of(Gpu* gpu) {
 }
 
 const char* description_of(Gpu*) {
-    return machine->settings.integrated ? "simulated integrated GPU" : "simulated discrete GPU";
+    return machine->settings.description.c_str();
 }
 
 void report_memory(Gpu*, std::size_t* free, std::size_t* total) {
@@ -41,7 +41,8 @@ void report_properties(Gpu* gpu, ggml::DeviceProperties* properties) {
     properties->type = type_of(gpu);
     report_memory(gpu, &properties->memory_free, &properties->memory_total);
     char* capabilities = reinterpret_cast<char*>(properties) + machine->capabilities_offset;
-    const ggml::DeviceCapabilities own{true, true, false, true};
+    const ggml::DeviceCapabilities own{true, machine->profile.pinned != PinnedUse::None, false,
+                                       true};
     std::memcpy(capabilities, &own, sizeof(own));
 }
 
@@ -50,7 +51,7 @@ MemoryType* device_memory(Gpu* gpu) {
 }
 
 MemoryType* pinned_memory(Gpu*) {
-    return &machine->pinned_type;
+    return machine->profile.pinned != PinnedUse::None ? &machine->pinned_type : nullptr;
 }
 
 // Whatever the CPU backend can compute. It is asked about tensors that are in no buffer, because
@@ -72,7 +73,8 @@ bool supports_op(Gpu*, const ggml::Tensor* node) {
 
 // The one answer in which an integrated GPU differs from a discrete one.
 bool supports_memory(Gpu* gpu, MemoryType* type) {
-    return type == &gpu->memory || (machine->settings.integrated && type == &machine->pinned_type);
+    return type == &gpu->memory ||
+           (machine->profile.pinned == PinnedUse::Compute && type == &machine->pinned_type);
 }
 
 // Like a real GPU, it takes large batches even when their weights are on the host.
@@ -91,7 +93,7 @@ bool wants_op(Gpu*, const ggml::Tensor* node) {
 
 // The analyzer looks a backend's ordering rules up by this name.
 const char* registry_name(ggml::Registry*) {
-    return "SIM-CUDA";
+    return machine->profile.registry;
 }
 
 std::size_t device_count(ggml::Registry*) {
@@ -154,6 +156,7 @@ bool build_devices() {
     layout.set(&machine->registry, Slot::RegistryProcedure, find_procedure);
     for (std::size_t index = 0; index < machine->settings.devices; ++index) {
         Gpu& gpu = machine->gpus.emplace_back();
+        gpu.index = index;
         gpu.name = "SIM" + std::to_string(index);
         build_device(gpu);
     }

@@ -85,6 +85,8 @@ Tensor* GraphJob::copy_of(const Tensor* original) {
         copy = duplicate(*original);
         std::fill(copy->sources, copy->sources + ggml::kMaxSources, nullptr);
         copy->viewed = nullptr;
+        copy->data = address_of(*original);
+        copy->buffer = nullptr; // It may be freed before the job runs.
     }
     return copy;
 }

@@ -30,8 +30,9 @@ std::string_view variable(const char* name) {
 Settings read_settings() {
     const std::string_view schedule = variable("HAZARD_TRACE_SCHEDULE");
     const std::size_t devices = std::strtoul(variable("HAZARD_TRACE_DEVICES").data(), nullptr, 10);
-    Settings settings{variable("HAZARD_TRACE_SIMULATE") == "integrated", devices > 0 ? devices : 1,
-                      Schedule::Eager,
+    const std::string device(variable("HAZARD_TRACE_SIMULATE"));
+    Settings settings{"simulated " + device + " GPU", profile_named(device),
+                      devices > 0 ? devices : 1, Schedule::Eager,
                       std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)};
     if (schedule == "late") {
         settings.schedule = Schedule::Late;

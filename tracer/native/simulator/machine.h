@@ -2,10 +2,11 @@
 #pragma once
 
 #include <deque>
-#include <map>
 
 #include "common/ggml_api.h"
-#include "simulator/scheduler.h"
+#include "simulator/holds.h"
+#include "simulator/mappings.h"
+#include "simulator/profile.h"
 
 namespace hazard::simulator {
 
@@ -41,27 +42,18 @@ struct MemoryType {
 
 struct Gpu {
     Object object;
+    std::size_t index = 0;
     std::string name;
     MemoryType memory;
+    std::shared_ptr<Stream> only_stream; // If its backends share one.
 };
 
 struct Settings {
-    bool integrated;
+    std::string description;
+    Profile profile;
     std::size_t devices;
     Schedule schedule;
     std::uint64_t seed;
-};
-
-// The host memory that the GPUs can reach without the host's help.
-class PinnedMemory {
-  public:
-    void add(const char* start, std::size_t size);
-    void remove(const char* start);
-    bool holds(const char* address);
-
-  private:
-    std::mutex mutex_;
-    std::map<const char*, std::size_t> sizes_;
 };
 
 struct Machine {
@@ -69,7 +61,9 @@ struct Machine {
         : settings(chosen), scheduler(chosen.schedule, chosen.seed) {}
 
     const Settings settings;
+    const Profile& profile = settings.profile;
     Scheduler scheduler;
+    Holds holds{scheduler};
     ggml::Api api;
     Functions functions;
     ggml::Device* cpu = nullptr;
@@ -78,6 +72,7 @@ struct Machine {
     std::deque<Gpu> gpus;
     MemoryType pinned_type;
     PinnedMemory pinned;
+    Mappings mappings;
 };
 
 // Set once, before ggml is given any of its objects, and never destroyed.
@@ -92,6 +87,9 @@ void build_memory_types(Gpu& gpu);
 
 // The GPU whose own memory holds the tensor, or null.
 Gpu* gpu_holding(const ggml::Tensor& tensor);
+
+// Where its bytes really are.
+char* address_of(const ggml::Tensor& tensor);
 
 // Moves the rows of one transfer at once.
 void move_rows(ggml::Direction direction, char* tensor_data,

@@ -1,7 +1,4 @@
-// Device and pinned buffers. As in ggml-cuda, a blocking transfer waits for no queued work, and a
-// free waits for the device.
-#include <sys/mman.h>
-
+// Device and pinned buffers. A blocking transfer waits for no queued work.
 #include "simulator/machine.h"
 
 namespace hazard::simulator {
@@ -11,47 +8,51 @@ using ggml::Direction;
 using ggml::Slot;
 
 constexpr std::size_t kAlignment = 128;
+constexpr Word kMadeUpBase = 0x1000;
 
-char* map_memory(std::size_t size) {
-    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory != MAP_FAILED ? static_cast<char*>(memory) : nullptr;
-}
-
-char* base_of(ggml::Buffer* buffer) {
+char* memory_of(ggml::Buffer* buffer) {
     return reinterpret_cast<char*>(ggml::Layout::field(buffer, machine->api.layout.buffer_context));
 }
 
+char* base_of(ggml::Buffer* buffer) {
+    return machine->profile.has_made_up_addresses ? reinterpret_cast<char*>(kMadeUpBase)
+                                                  : memory_of(buffer);
+}
+
 void free_device_buffer(ggml::Buffer* buffer) {
-    machine->scheduler.wait_for_all();
-    munmap(base_of(buffer), machine->api.buffer_size(buffer));
+    if (machine->profile.free_waits) {
+        machine->scheduler.wait_for_all();
+    }
+    machine->mappings.unmap(memory_of(buffer), machine->api.buffer_size(buffer),
+                            !machine->scheduler.is_idle());
 }
 
 void free_pinned_buffer(ggml::Buffer* buffer) {
-    machine->pinned.remove(base_of(buffer));
+    machine->pinned.remove(memory_of(buffer));
     free_device_buffer(buffer);
 }
 
 template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
     const auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
-    move_rows(direction, rows.tensor->data, rows);
+    move_rows(direction, address_of(*rows.tensor), rows);
     return 0;
 }
 
 template <Direction direction> Word transfer_batch(HAZARD_ANY_PARAMETERS) {
     const auto batch = HAZARD_ANY_ARGUMENTS.as<ggml::BatchTransferArguments>();
     for (std::size_t index = 0; index < batch.count; ++index) {
-        move_rows(direction, batch.tensors[index]->data, batch.at(index));
+        move_rows(direction, address_of(*batch.tensors[index]), batch.at(index));
     }
     return 0;
 }
 
 void fill(ggml::Buffer*, ggml::Tensor* tensor, std::uint8_t value, std::size_t offset,
           std::size_t size) {
-    std::memset(tensor->data + offset, value, size);
+    std::memset(address_of(*tensor) + offset, value, size);
 }
 
 void clear(ggml::Buffer* buffer, std::uint8_t value) {
-    std::memset(base_of(buffer), value, machine->api.buffer_size(buffer));
+    std::memset(memory_of(buffer), value, machine->api.buffer_size(buffer));
 }
 
 bool copy_batch(ggml::Buffer*, ggml::Tensor* const* sources, ggml::Tensor* const* destinations,
@@ -62,7 +63,7 @@ bool copy_batch(ggml::Buffer*, ggml::Tensor* const* sources, ggml::Tensor* const
         }
     }
     for (std::size_t index = 0; index < count; ++index) {
-        std::memmove(destinations[index]->data, sources[index]->data,
+        std::memmove(address_of(*destinations[index]), address_of(*sources[index]),
                      machine->api.byte_count(sources[index]));
     }
     return true;
@@ -91,7 +92,7 @@ ggml::FunctionTable device_buffer_table() {
 }
 
 ggml::Buffer* allocate_on_device(MemoryType* type, std::size_t size) {
-    char* memory = map_memory(size);
+    char* memory = Mappings::map(size);
     if (memory == nullptr) {
         return nullptr;
     }
@@ -100,7 +101,7 @@ ggml::Buffer* allocate_on_device(MemoryType* type, std::size_t size) {
 }
 
 ggml::Buffer* allocate_pinned(MemoryType* type, std::size_t size) {
-    char* memory = map_memory(size);
+    char* memory = Mappings::map(size);
     if (memory == nullptr) {
         return nullptr;
     }
@@ -152,6 +153,13 @@ Gpu* gpu_holding(const ggml::Tensor& tensor) {
     return reinterpret_cast<MemoryType*>(machine->api.buffer_type(buffer))->gpu;
 }
 
+char* address_of(const ggml::Tensor& tensor) {
+    if (!machine->profile.has_made_up_addresses || gpu_holding(tensor) == nullptr) {
+        return tensor.data;
+    }
+    return memory_of(tensor.storage()) + (to_word(tensor.data) - kMadeUpBase);
+}
+
 void move_rows(Direction direction, char* tensor_data, const ggml::TransferArguments& transfer) {
     for (std::size_t row = 0; row < transfer.rows; ++row) {
         char* in_tensor = tensor_data + transfer.offset + row * transfer.tensor_stride;
@@ -162,22 +170,6 @@ void move_rows(Direction direction, char* tensor_data, const ggml::TransferArgum
             std::memmove(in_host, in_tensor, transfer.size);
         }
     }
-}
-
-void PinnedMemory::add(const char* start, std::size_t size) {
-    const std::lock_guard lock(mutex_);
-    sizes_[start] = size;
-}
-
-void PinnedMemory::remove(const char* start) {
-    const std::lock_guard lock(mutex_);
-    sizes_.erase(start);
-}
-
-bool PinnedMemory::holds(const char* address) {
-    const std::lock_guard lock(mutex_);
-    const auto after = sizes_.upper_bound(address);
-    return after != sizes_.begin() && address < std::prev(after)->first + std::prev(after)->second;
 }
 
 } // namespace hazard::simulator

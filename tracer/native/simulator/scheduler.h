@@ -25,9 +25,16 @@ struct Mark {
     std::uint64_t count = 0;
 };
 
+enum class Hold {
+    None,
+    UntilReleased, // Or until the host waits for it.
+    Forever,       // A wait for it never returns.
+};
+
 struct Task {
     Mark after;
     std::function<void()> run;
+    Hold hold = Hold::None;
 };
 
 struct Stream {
@@ -42,13 +49,18 @@ class Scheduler {
     std::shared_ptr<Stream> open_stream();
     void close_stream(const std::shared_ptr<Stream>& stream);
 
-    void submit(const std::shared_ptr<Stream>& stream, Task task);
+    // Returns the place just behind the task.
+    Mark submit(const std::shared_ptr<Stream>& stream, Task task);
+    void release(const Mark& task);
+
     Mark end_of(const std::shared_ptr<Stream>& stream);
     void wait(const Mark& mark);
     void wait_for_all();
+    bool is_idle();
 
   private:
-    void run_until(const Mark& mark);
+    bool run_until(const Mark& mark, Hold strongest);
+    void run_all();
     void run_some();
 
     const Schedule schedule_;

@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import click
+
+from ...tracer.simulation import COMPUTING_DEVICES
+from ..exit_codes import CLEAN, FOR_VERDICT, HAZARDS, INCONCLUSIVE
+from ..plain import printable
+from ..terminal import show, terminal_progress
+from .gate import gate_options, make_gate
+from .launch import (
+    make_simulation,
+    make_workload,
+    program_argument,
+    simulation_options,
+    workload_options,
+)
+from .platform import require_linux
+
+
+@click.command(
+    short_help="Make each finding happen, and show what it changes.",
+    context_settings={"allow_interspersed_args": False},
+    options_metavar="[OPTIONS] --",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="TRACE",
+    type=click.Path(path_type=Path, readable=False),
+    help="Keep the trace of the first, ordinary run.",
+)
+@gate_options
+@simulation_options
+@workload_options
+@program_argument
+def prove(
+    *,
+    command: tuple[str, ...],
+    output: Path | None,
+    fail_on: tuple[str, ...],
+    suppressions: tuple[str, ...],
+    baseline: str | None,
+    simulate: str | None,
+    devices: int | None,
+    schedule: str | None,
+    seed: int | None,
+    exercise: bool,
+    ready: str | None,
+    drive: str | None,
+    timeout: int,
+) -> int:
+    """Run PROGRAM on a simulated GPU, then again with each finding made to happen.
+
+    A finding is confirmed if that changes the result or crashes the program, and a wait cures it.
+    The result is the answers to --exercise, or else what --drive or PROGRAM prints. The exit code
+    is 1 if any is confirmed, 0 if the gate's verdict is clean, 2 on bad usage, and otherwise 3.
+
+    \b
+    Example:
+      hazard-trace prove --suppressions llama.cpp --simulate integrated --exercise \\
+        -- llama-server -m model.gguf -ngl 99 -np 4 -ub 16
+    """
+    require_linux()
+    from tempfile import TemporaryDirectory
+
+    from ...tracer.events import Simulation
+    from ..proof.experiment import Experiment
+    from ..proof.runs import Runner
+    from ..reports.proof import render_summary, render_trial
+
+    gate = make_gate(fail_on, suppressions, baseline)
+    asked = make_simulation(simulate, devices, schedule, seed)
+    workload = make_workload(exercise, ready, drive, timeout)
+    if asked is None or asked.device not in COMPUTING_DEVICES:
+        raise click.UsageError(
+            f"prove holds work back on a GPU that computes: give --simulate with one of "
+            f"{', '.join(COMPUTING_DEVICES)}. On hardware, try `run --wait-after FINDING`."
+        )
+    if asked.schedule != "eager":
+        show("hazard-trace: prove makes its own schedules, so --schedule has no effect", err=True)
+    with TemporaryDirectory(prefix="hazard-trace-") as folder, terminal_progress() as progress:
+        runner = Runner(command, Simulation(asked.device, asked.devices), workload, Path(folder))
+        experiment = Experiment(runner, gate, output, progress)
+        trials = []
+        for trial in experiment.trials():
+            trials.append(trial)
+            show(render_trial(trial, len(experiment.usual[0].answers)))
+    show(render_summary(experiment, trials))
+    if output:
+        show(f"Trace: {printable(str(output))}")
+    if any(trial.confirmed for trial in trials):
+        return HAZARDS
+    return CLEAN if FOR_VERDICT[experiment.result.verdict] == CLEAN else INCONCLUSIVE

@@ -1,0 +1,1 @@
+"""Makes findings happen, to see whether they change what a program computes."""

@@ -1,0 +1,126 @@
+"""Two ordinary runs, and for each finding one that makes it happen and one that cures it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...sanitizer.analysis import analyse
+from ...sanitizer.findings import Finding
+from ...sanitizer.gate import Gate, Result, judge
+from ...sanitizer.occurrences import Occurrence, Occurrences
+from ...tracer.holds import HoldPlan
+from ...tracer.progress import Progress
+from ...tracer.reader import open_trace
+from .results import Change, Outcome, changed_facts, describe_changes, stable_facts
+from .runs import Runner
+
+
+@dataclass
+class Trial:
+    finding: Finding
+    held: int
+    """How many operations were held back; 0 if it was all of a device's."""
+    exposed: list[str]
+    """The other findings that the same hold lets happen."""
+    failure: str = ""
+    changes: list[Change] = field(default_factory=list)
+    same_as: str = ""
+    """An earlier finding that made just these changes."""
+    doubt: str = ""
+    """Why it is not confirmed."""
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.doubt
+
+
+class Experiment:
+    def __init__(self, runner: Runner, gate: Gate, trace: Path | None, progress: Progress) -> None:
+        self._runner = runner
+        self._progress = progress
+        self._occurrences = Occurrences()
+        progress.say("running the program to find its hazards")
+        self.usual = [runner.run(trace=trace)]
+        self.log = runner.log()
+        with open_trace(trace or runner.trace) as opened:
+            self.result: Result = judge(analyse(opened, observer=self._occurrences), gate)
+            self._occurrences.read(opened)
+        self.repeats_its_calls = True
+        self.has_stable_output = True
+
+    def wanted(self) -> list[Finding]:
+        """Those that fail the gate, or would if they were certain."""
+        gate = self.result.gate
+        return [one for one in self.result.findings if gate.fails(replace(one, certain=True))]
+
+    def trials(self) -> Iterator[Trial]:
+        wanted = self.wanted()
+        if wanted:
+            self._learn_what_is_stable()
+        seen: dict[tuple[Change, ...], str] = {}
+        for number, finding in enumerate(wanted, start=1):
+            trial = self._try(finding, f"finding {number} of {len(wanted)}, {finding.id}")
+            if trial.changes and seen.setdefault(tuple(trial.changes), finding.id) != finding.id:
+                trial.same_as = seen[tuple(trial.changes)]
+            yield trial
+
+    def _learn_what_is_stable(self) -> None:
+        self._progress.say("running it again, to learn what in its output is stable")
+        self.usual.append(self._runner.run())
+        again = Occurrences()
+        with open_trace(self._runner.trace) as opened:
+            again.read(opened)
+        self.repeats_its_calls = again.calls == self._occurrences.calls
+        self.has_stable_output = bool(stable_facts(self.usual))
+
+    def _try(self, finding: Finding, step: str) -> Trial:
+        plan = self._plan(finding)
+        trial = Trial(finding, len(plan.until_call), self._exposed_with(finding))
+        self._progress.say(f"{step}: holding the earlier operation back")
+        held = self._runner.run(plan)
+        if not self._fails_anew(held) and not changed_facts(self.usual, [held]):
+            trial.doubt = "the result was the same"
+            return trial
+        self._progress.say(f"{step}: the same, with the wait")
+        cured = self._runner.run(plan, wait_after=finding.id)
+        if self._fails_anew(cured):
+            trial.doubt = f"with the wait too, {cured.failure}"
+        elif self._fails_anew(held):
+            trial.failure = held.failure
+        else:
+            self._compare(trial, plan, held, cured)
+        return trial
+
+    def _compare(self, trial: Trial, plan: HoldPlan, held: Outcome, cured: Outcome) -> None:
+        """Printed output has noise that three runs can agree on by chance, so it must recur."""
+        usual = [*self.usual, cured]
+        changed = changed_facts(usual, [held])
+        if changed and not held.answers:
+            changed = changed_facts(usual, [held, self._runner.run(plan)])
+        trial.changes = describe_changes(max(usual, key=lambda one: len(one.facts)), held, changed)
+        if not changed:
+            trial.doubt = "what differed also differs with the wait, or did not differ again"
+
+    def _fails_anew(self, outcome: Outcome) -> bool:
+        return bool(outcome.failure) and not any(one.failure for one in self.usual)
+
+    def _moments(self, finding: Finding) -> list[Occurrence]:
+        return self._occurrences.of(finding.kind, self.result.sites[finding.id])
+
+    def _plan(self, finding: Finding) -> HoldPlan:
+        moments = self._moments(finding)
+        if self.repeats_its_calls:
+            return HoldPlan({one.earlier.submissions: one.later.calls + 1 for one in moments})
+        queues = {site.earlier.queue for site in self.result.sites[finding.id]}
+        devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
+        return HoldPlan(devices=dict.fromkeys(devices, moments[0].earlier.submissions))
+
+    def _exposed_with(self, finding: Finding) -> list[str]:
+        until = {one.earlier: one.later.calls for one in self._moments(finding)}
+        return [
+            other.id
+            for other in self.result.findings
+            if other is not finding
+            and any(one.later.calls <= until.get(one.earlier, -1) for one in self._moments(other))
+        ]
