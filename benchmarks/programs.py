@@ -10,8 +10,8 @@ from pathlib import Path
 
 from hazard_trace.tracer.events import Simulation
 from hazard_trace.tracer.libraries import native_library
+from hazard_trace.tracer.segments import EVENTS_LOST
 from hazard_trace.tracer.simulation import simulator_environment, simulator_libraries
-from hazard_trace.tracer.spool import EVENTS_LOST
 from llama_builds import cache_directory, fetch_cuda_build, filled_once
 from tiny_model import write_model
 

@@ -1,35 +1,31 @@
-"""Runs the detector over a whole trace."""
+"""What the events of a trace show, before any gate is applied."""
 
-from collections.abc import Hashable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
-from ..tracer.events import (
-    QUEUED_WORK,
-    Event,
-    EventId,
-    Footprint,
-    Gap,
-    Operation,
-    Queue,
-    QueueKind,
-    Run,
-    Stack,
-)
+from ..tracer.events import Event, EventId, Gap, Queue, QueueKind, Run, Stack
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
-from .clocks import Edge
-from .detector import Detector, Pending
-from .order import Conflicts, Observer
+from ..tracer.summary import KeptConflicts, Summary
+from .order import Observer
+from .outstanding import (
+    Backlog,
+    LastCall,
+    OpenWait,
+    Pending,
+    backlogs,
+    cut_processes,
+    last_calls,
+    open_waits,
+    pending_work,
+)
 from .overlaps import Overlap
 from .rules import BACKEND_RULES, is_verified
 from .runtime_rules import undocumented_behaviour
+from .tally import SLICE, Tally, overlaps_of
 
-_PROGRESS_INTERVAL = 20_000
 _LAYERS = ("ggml", "cuda", "hip", "host")
-_WITHOUT_A_CALL = (Operation.HOST_STORE, Operation.WAIT_END, Operation.WAIT_FAILED)
 
 
 class Side(NamedTuple):
@@ -46,7 +42,7 @@ class Side(NamedTuple):
 
 @dataclass
 class Site:
-    """Conflicts that differ only in when they happened. The sides are those of the first."""
+    """Conflicts that differ only in their time and bytes. The sides are those of the first."""
 
     earlier: Side
     later: Side
@@ -68,22 +64,6 @@ class Coverage:
     gaps: list[Gap] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
 
-    def count(self, event: Event) -> None:
-        self.events += 1
-        if event.call:
-            self._add_layer(event.call.layer)
-        elif event.operation not in _WITHOUT_A_CALL:
-            self._add_layer("ggml")
-        if event.queue and event.operation in QUEUED_WORK:
-            self.queued_operations += 1
-            self.graph_launches += event.operation is Operation.GRAPH_LAUNCH and not event.related
-            self.queues.add(event.queue)
-            self._add_layer("host")  # Stores are watched only under work on a queue.
-
-    def _add_layer(self, layer: str) -> None:
-        if layer not in self.layers:
-            self.layers.append(str(layer))
-
 
 @dataclass
 class Analysis:
@@ -93,74 +73,109 @@ class Analysis:
     pending: list[Pending] = field(default_factory=list)
     cut_short: list[str] = field(default_factory=list)
     """The programs whose recording ends with work pending, and not by their own exit."""
+    open_waits: list[OpenWait] = field(default_factory=list)
+    backlogs: list[Backlog] = field(default_factory=list)
+    last_calls: list[LastCall] = field(default_factory=list)
+    """Of the processes that were not seen to exit."""
+    running: bool = False
+    """Whether the trace is being written now."""
+    trimmed: int = 0
+    """How many events the trace has dropped. They count in all the rest."""
+
+
+class Analyser:
+    """Analyses a trace in steps, and can follow one that is being written."""
+
+    def __init__(self, trace: Trace, observer: Observer | None = None) -> None:
+        self._trace = trace
+        self._tally = Tally(trace, observer)
+
+    def advance(self, progress: Progress = SILENT, most: int | None = None) -> bool:
+        """Returns whether it has reached the end of the trace's snapshot."""
+        if most is not None:
+            return self._tally.advance(most)
+        start = self._trace.first_kept
+        while self._tally.position < self._trace.last_event:
+            done = max(self._tally.position - start, 0)
+            progress.advance("Analysing", done, self._trace.last_event - start)
+            self._tally.advance(SLICE)
+        return True
+
+    def analysis(self) -> Analysis:
+        return conclude(self._trace, self._trace.summary or self._tally.summary())
+
+    def finish(self) -> None:
+        self._tally.finish()
 
 
 def analyse(
     trace: Trace, progress: Progress = SILENT, observer: Observer | None = None
 ) -> Analysis:
-    analysis = Analysis(trace.run, Coverage(gaps=list(trace.gaps)))
-    coverage = analysis.coverage
-    observer = observer or Observer()
-    sites = _Sites(trace, observer)
-    for process_id, events in groupby(trace.events(), itemgetter(0)):
-        detector = Detector(sites)
-        for _, event in events:
-            if coverage.events % _PROGRESS_INTERVAL == 0:
-                progress.advance("Analysing", coverage.events, trace.event_count)
-            coverage.count(event)
-            detector.feed(event)
-        observer.end_process()
-        pending = detector.pending()
-        analysis.pending += pending
-        if pending and not trace.processes[process_id].finished:
-            analysis.cut_short.append(trace.processes[process_id].program)
-    analysis.sites = sites.all()
-    coverage.gaps += _unverified_backends(coverage.queues)
-    coverage.layers.sort(key=_LAYERS.index)
-    return analysis
+    """An observer is told only of the events that a trimmed trace still holds."""
+    analyser = Analyser(trace, observer)
+    if observer or not trace.summary:
+        analyser.advance(progress)
+        analyser.finish()
+    return analyser.analysis()
 
 
-class _Sites(Observer):
-    """Gathers the conflicts, and passes all that it is told on to another observer."""
+def conclude(trace: Trace, summary: Summary) -> Analysis:
+    running = trace.is_live and trace.run.exit_status is None
+    queues = set(summary.queues)
+    # Stores are watched only under work on a queue.
+    layers = {*summary.layers, *(["host"] if queues else [])}
+    coverage = Coverage(
+        summary.events,
+        summary.graph_launches,
+        summary.queued_operations,
+        queues,
+        [*trace.gaps, *_unverified_backends(queues), *_missing_ends(trace, running)],
+        [layer for layer in _LAYERS if layer in layers],
+    )
+    pending = pending_work(trace, summary)
+    cut_short = {one.process for one in pending if not one.process.finished and not running}
+    return Analysis(
+        trace.run,
+        coverage,
+        sites_of(trace, summary.conflicts),
+        pending,
+        [process.program for process in sorted(cut_short)],
+        open_waits(trace, summary.waits),
+        backlogs(trace, summary),
+        last_calls(trace, summary),
+        running,
+        trace.dropped,
+    )
 
-    def __init__(self, trace: Trace, observer: Observer) -> None:
-        self._trace = trace
-        self._observer = observer
-        self._sites: dict[Hashable, Site] = {}
 
-    def operation(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
-        self._observer.operation(event, actor, footprint)
-
-    def edge(self, edge: Edge) -> None:
-        self._observer.edge(edge)
-
-    def conflicts(self, conflicts: Conflicts) -> None:
-        self._observer.conflicts(conflicts)
-        later, actor = conflicts.later, conflicts.later_actor
-        key = (
-            conflicts.pattern,
-            later.operation,
-            later.stack,
-            actor,
-            conflicts.later_footprint,
-            conflicts.variant,
+def sites_of(trace: Trace, conflicts: Iterable[KeptConflicts]) -> list[Site]:
+    return [
+        Site(
+            Side(one.earlier, one.queue, trace.stack(one.earlier.stack)),
+            Side(one.later, one.later_queue, trace.stack(one.later.stack)),
+            overlaps_of(one.pairs),
+            one.newest_ordered,
+            is_verified(one.earlier) and is_verified(one.later),
+            undocumented_behaviour(one.earlier, one.later, one.queue, one.later_queue),
+            one.count,
         )
-        if key not in self._sites:
-            self._sites[key] = Site(
-                self._side(conflicts.earlier, conflicts.pattern.queue),
-                self._side(later, actor),
-                conflicts.overlaps,
-                conflicts.newest_ordered,
-                is_verified(conflicts.earlier) and is_verified(later),
-                undocumented_behaviour(conflicts.earlier, later, conflicts.pattern.queue, actor),
-            )
-        self._sites[key].count += len(conflicts.positions)
+        for one in conflicts
+    ]
 
-    def all(self) -> list[Site]:
-        return list(self._sites.values())
 
-    def _side(self, event: Event, queue: Queue | None) -> Side:
-        return Side(event, queue, self._trace.stack(event.stack))
+def _missing_ends(trace: Trace, running: bool) -> list[Gap]:
+    gaps = []
+    if trace.dropped:
+        detail = (
+            f"--max-size dropped {trace.dropped:,} events before #{trace.first_kept} after they "
+            "had been analysed; the findings and counts include them"
+        )
+        gaps.append(Gap("trimmed", detail))
+    cut = dict.fromkeys(process.program for process in cut_processes(trace) if not running)
+    return gaps + [
+        Gap("cut", f"the recording of {program} is cut: its last event may not be its last call")
+        for program in cut
+    ]
 
 
 def _unverified_backends(queues: set[Queue]) -> list[Gap]:

@@ -1,7 +1,6 @@
 """Finds the conflicts in the events of one process."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from ..tracer.events import (
     NO_ACCESSES,
@@ -12,19 +11,16 @@ from ..tracer.events import (
     Mode,
     Operation,
     Queue,
-    QueueKind,
 )
+from ..tracer.summary import Depth, PendingOperation, Wait
 from .clocks import Clock, Mark, join
 from .order import Observer, Order
 from .overlaps import split_pageable, uses_pageable
 from .rules import free_waits_for, goes_through_queue, is_on_device, rules_for, rules_of
 from .streams import Streams
 
-
-class Pending(NamedTuple):
-    queue: Queue
-    event: Event
-    host_waiting: bool
+# Looking a member up in its enumeration is slow enough to show in a profile.
+_UPLOAD, _DOWNLOAD = Operation.TENSOR_SET_ASYNC, Operation.TENSOR_GET_ASYNC
 
 
 class Detector:
@@ -32,10 +28,11 @@ class Detector:
         self._order = Order(observer)
         self._streams = Streams(self._order)
         self._arrivals: tuple[EventId, list[Mark]] = (0, [])
-        self._open_waits: dict[EventId | None, list[Mark]] = {}
+        self._open_waits: dict[EventId | None, tuple[Event, Sequence[Mark]]] = {}
         # An event that was never recorded has no mark, and orders nothing.
         self._gpu_events: dict[int | None, list[Mark]] = {}
         self._handlers: dict[Operation, Callable[[Event], None]] = {
+            **dict.fromkeys(Operation, self._work),
             Operation.SYNCHRONIZE: self._enter_wait,
             Operation.EVENT_SYNCHRONIZE: self._enter_wait,
             Operation.DEVICE_SYNCHRONIZE: self._enter_wait,
@@ -51,31 +48,45 @@ class Detector:
         }
 
     def feed(self, event: Event) -> None:
-        if event.queue and event.queue.kind is not QueueKind.BACKEND:
-            self._streams.enter(event, event.queue)
-        self._handlers.get(event.operation, self._work)(event)
+        queue = event.queue
+        if queue and queue not in self._streams.independent:
+            self._streams.enter(event, queue)
+        self._handlers[event.operation](event)
 
-    def pending(self) -> list[Pending]:
+    @property
+    def depths(self) -> dict[Queue, Depth]:
+        return self._order.pending.depths
+
+    def open_waits(self) -> list[Wait]:
+        return [
+            Wait(entry, tuple(mark.queue for mark in marks) or tuple(filter(None, [entry.queue])))
+            for entry, marks in self._open_waits.values()
+        ]
+
+    def pending(self) -> list[PendingOperation]:
         awaited: Clock = {}
-        for marks in self._open_waits.values():
+        for _, marks in self._open_waits.values():
             for mark in marks:
                 join(awaited, mark.clock)
         found = (
-            Pending(queue, event, event.id <= awaited.get(queue, 0))
+            PendingOperation(queue, event, event.id <= awaited.get(queue, 0))
             for queue, event in self._order.pending
         )
         return sorted(found, key=lambda pending: pending.event.id)
 
     def _enter_wait(self, event: Event) -> None:
-        if event.queue:
+        marks: Sequence[Mark] = ()
+        if not event.queue:
+            marks = self._gpu_events.get(event.gpu_event, ())
+        elif self._order.pending.lines:
             queues = self._streams.covered_by(event, event.queue)
-            self._open_waits[event.id] = [self._order.mark(queue, event) for queue in queues]
-        else:
-            self._open_waits[event.id] = self._gpu_events.get(event.gpu_event, [])
+            marks = [self._order.mark(queue, event) for queue in queues]
+        self._open_waits[event.id] = event, marks
 
     def _end_wait(self, event: Event) -> None:
-        for mark in self._open_waits.pop(event.related, ()):
-            self._order.host_waits(mark, event)
+        if wait := self._open_waits.pop(event.related, None):
+            for mark in wait[1]:
+                self._order.host_waits(mark, event)
 
     def _abandon_wait(self, event: Event) -> None:
         self._open_waits.pop(event.related, None)
@@ -89,7 +100,7 @@ class Detector:
         """No part can finish before every queue has arrived at its own."""
         if event.queue:
             if event.related != self._arrivals[0]:
-                self._arrivals = (event.id, [])
+                self._arrivals = (event.related or event.id, [])
             arrival = self._order.mark(event.queue, event)
             for other in self._arrivals[1]:
                 self._order.queue_waits(event.queue, other, event, "all-reduce")
@@ -117,7 +128,7 @@ class Detector:
         elif event.queue and event.operation in QUEUED_WORK:
             self._submit(event, event.queue)
         elif event.footprint:
-            if self._order.pending and event.buffer and goes_through_queue(event.buffer):
+            if self._order.pending.lines and event.buffer and goes_through_queue(event.buffer):
                 for queue in self._queues_of_device(event.buffer):
                     self._order.drain(queue, event, "blocking call on the device's queue")
             self._order.run_on_host(event, event.footprint)
@@ -129,12 +140,14 @@ class Detector:
         if event.queue and not event.call and rules_of(event.queue).closing_waits:
             self._order.drain(event.queue, event, "closing the backend")
         self._work(event)
+        if event.queue:
+            self._streams.forget(self._order.close(event.queue))
 
     def _free(self, event: Event) -> None:
         order = self._order
         if event.call and event.source_queue:
             self._streams.wait_before_free(event, event.source_queue)
-        elif order.pending and event.buffer and rules_for(event).free_waits:
+        elif order.pending.lines and event.buffer and rules_for(event).free_waits:
             for queue in order.queues():
                 if free_waits_for(event.buffer, queue):
                     order.drain(queue, event, "free")
@@ -144,8 +157,8 @@ class Detector:
         order, rules = self._order, rules_of(queue)
         runner = queue if rules.copies_on_destination else event.source_queue or queue
         footprint = event.footprint or NO_ACCESSES
-        is_upload = event.operation is Operation.TENSOR_SET_ASYNC
-        is_download = event.operation is Operation.TENSOR_GET_ASYNC
+        is_upload = event.operation is _UPLOAD
+        is_download = event.operation is _DOWNLOAD
         if is_upload and rules.stages_pageable_uploads:
             staged, footprint = split_pageable(footprint, Mode.READ)
             if staged.accesses:

@@ -93,6 +93,10 @@ def judge(analysis: Analysis, gate: Gate) -> Result:
     return Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, fixed)
 
 
+def findings_of(sites: list[Site], gate: Gate) -> list[Finding]:
+    return _group(sites, gate.suppressions).findings
+
+
 class _Grouped(NamedTuple):
     findings: list[Finding]
     suppressed: dict[Suppression, int]
@@ -132,7 +136,7 @@ def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:
 def _doubts(analysis: Analysis) -> list[str]:
     coverage = analysis.coverage
     decisive = set(GapKind)
-    doubts = _failures(analysis.run)
+    doubts = ["the program is still running"] if analysis.running else _failures(analysis.run)
     doubts += [gap.detail for gap in coverage.gaps if gap.kind in decisive]
     if not coverage.queued_operations:
         hint = "; on a machine with no GPU, add --simulate integrated"
@@ -143,6 +147,12 @@ def _doubts(analysis: Analysis) -> list[str]:
         f"the recording of {program} was cut short with work pending"
         for program in analysis.cut_short
     ]
+    if not analysis.running:
+        doubts += dict.fromkeys(
+            f"{one.process.program} ended in a wait for {one.queue.name} that never returned"
+            for one in analysis.pending
+            if one.host_waiting and one.process.program not in analysis.cut_short
+        )
     return doubts
 
 

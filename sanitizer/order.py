@@ -1,5 +1,6 @@
 """The order of one process's operations, and the conflicts that it leaves."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -7,7 +8,11 @@ from typing import NamedTuple
 from ..tracer.events import Event, EventId, Footprint, Queue
 from .clocks import Clock, Edge, Mark, join
 from .overlaps import Overlap, find_overlaps, narrow_to_rows
-from .pending import Pattern, PendingWork
+from .pending import PendingWork, Suspects
+from .repeats import Pattern
+
+_SWEEP_INTERVAL = 16
+_new = tuple.__new__  # Several times faster than a named tuple's own constructor.
 
 
 class Conflicts(NamedTuple):
@@ -36,6 +41,9 @@ class Conflicts(NamedTuple):
 class Observer:
     """Is told what the detector concludes, in the order of the events. Override what you need."""
 
+    follows_order = True
+    """False spares the detector the telling of operations and edges."""
+
     def conflicts(self, conflicts: Conflicts) -> None:
         pass
 
@@ -55,24 +63,32 @@ class Order:
     """
 
     def __init__(self, observer: Observer) -> None:
-        self.pending = PendingWork()
-        self._observer = observer
         self._host: Clock = {}
-        self._clocks: dict[Queue, Clock] = {}
+        self.pending = PendingWork(self._host)
+        self._observer = observer
+        self._tells_order = observer.follows_order
+        self._clocks: dict[Queue, Clock] = defaultdict(dict)
+        self._closed: list[Queue] = []
+        self._sweep_at = _SWEEP_INTERVAL
 
     def queues(self) -> list[Queue]:
         return list(self._clocks)
 
     def mark(self, queue: Queue, event: Event) -> Mark:
-        return Mark(queue, event, dict(self._clocks.get(queue, ())))
+        return _new(Mark, (queue, event, dict(self._clocks.get(queue, ()))))
+
+    def is_done(self, clock: Clock) -> bool:
+        """Whether the host has waited for all of it."""
+        return not any(self.pending.has_up_to(queue, newest) for queue, newest in clock.items())
 
     def host_waits(self, mark: Mark, cause: Event, rule: str = "") -> None:
         if join(self._host, mark.clock):
-            self.pending.retire(mark.clock)
-            self._observer.edge(Edge(mark, None, cause, rule))
+            self.pending.retire()
+            if self._tells_order:
+                self._observer.edge(Edge(mark, None, cause, rule))
 
     def queue_waits(self, queue: Queue, mark: Mark, cause: Event, rule: str = "") -> None:
-        if join(self._clocks.setdefault(queue, {}), mark.clock):
+        if join(self._clocks[queue], mark.clock) and self._tells_order:
             self._observer.edge(Edge(mark, queue, cause, rule))
 
     def drain(self, queue: Queue, cause: Event, rule: str) -> None:
@@ -85,33 +101,51 @@ class Order:
             self.queue_waits(queue, self.mark(leader, cause), cause, rule)
 
     def run_on_host(self, event: Event, footprint: Footprint) -> None:
-        self._check(event, None, footprint)
+        if self._tells_order:
+            self._observer.operation(event, None, footprint)
+        if self.pending.lines and (suspects := self.pending.suspects(footprint, self._host)):
+            self._check(event, None, footprint, suspects)
 
     def submit(self, event: Event, queue: Queue, footprint: Footprint) -> None:
-        self._check(event, queue, footprint)
-        self.pending.add(queue, event, footprint)
-        self._clocks.setdefault(queue, {})[queue] = event.id
+        if self._tells_order:
+            self._observer.operation(event, queue, footprint)
+        clock = self._clocks[queue]
+        clock[queue] = event.id
+        if suspects := self.pending.add(queue, event, footprint, clock):
+            self._check(event, queue, footprint, suspects)
 
-    def _check(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
-        self._observer.operation(event, actor, footprint)
-        if not self.pending:
-            return
-        own = self._clocks.get(actor, {}) if actor else {}
-        for repeats in self.pending.sharing_a_buffer(footprint, actor):
-            pattern, events = repeats.pattern, repeats.events
-            newest = max(self._host.get(pattern.queue, 0), own.get(pattern.queue, 0))
-            if events[-1].id <= newest:
-                continue
-            positions = range(repeats.first_after(newest), len(events))
-            # The parts of one graph, on its several streams, do not conflict with each other.
-            if actor and event.related and pattern.footprint is footprint:
-                positions = range(positions.start, repeats.first_after(event.related - 1))
-            if positions and (overlaps := find_overlaps(pattern.footprint, footprint)):
-                found = Conflicts(
-                    pattern, events, positions, event, actor, footprint, overlaps, newest
-                )
-                for conflicts in _by_picked_rows(found):
-                    self._observer.conflicts(conflicts)
+    def close(self, queue: Queue) -> list[Queue]:
+        """The queue gets no more work. Returns the closed queues that are forgotten with this."""
+        self._closed.append(queue)
+        if len(self._closed) < self._sweep_at:
+            return []
+        done = dict.fromkeys(one for one in self._closed if self.is_done(self._clocks[one]))
+        self._closed = [one for one in self._closed if one not in done]
+        self._sweep_at = 2 * len(self._closed) + _SWEEP_INTERVAL
+        for one in done:
+            del self._clocks[one]
+        self.pending.forget_the_done()
+        for clock in (self._host, *self._clocks.values()):
+            for gone in clock.keys() - self._clocks.keys():
+                del clock[gone]
+        return list(done)
+
+    def _check(
+        self, event: Event, actor: Queue | None, footprint: Footprint, suspects: Suspects
+    ) -> None:
+        for queue, newest in suspects.items():
+            for repeats in self.pending.near(queue, footprint, after=newest):
+                pattern, events = repeats.pattern, repeats.events
+                positions = range(repeats.first_after(newest), len(events))
+                # The parts of one graph, on its several streams, do not conflict with each other.
+                if actor and event.related and pattern.footprint.accesses == footprint.accesses:
+                    positions = range(positions.start, repeats.first_after(event.related - 1))
+                if positions and (overlaps := find_overlaps(pattern.footprint, footprint)):
+                    found = Conflicts(
+                        pattern, events, positions, event, actor, footprint, overlaps, newest
+                    )
+                    for conflicts in _by_picked_rows(found):
+                        self._observer.conflicts(conflicts)
 
 
 def _by_picked_rows(found: Conflicts) -> Iterator[Conflicts]:

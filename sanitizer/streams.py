@@ -22,6 +22,17 @@ from .runtime_rules import RULES, OnReturn, rule_of
 
 _BLOCKING = (QueueKind.BLOCKING, QueueKind.PER_THREAD)
 _TAKES_A_PLACE = QUEUED_WORK | {Operation.EVENT_RECORD, Operation.EVENT_WAIT}
+_KERNEL = Operation.KERNEL_LAUNCH
+_SWEEP_INTERVAL = 64
+# Looking a member up in its enumeration is slow enough to show in a profile.
+_LEGACY, _BACKEND, _CUDA = QueueKind.LEGACY, QueueKind.BACKEND, Layer.CUDA
+_DEVICE_SYNCHRONIZE, _MEMCPY_PEER = Operation.DEVICE_SYNCHRONIZE, Operation.MEMCPY_PEER
+_OWN_RULES = frozenset(Operation) - QUEUED_WORK | {
+    Operation.GRAPH_REPLAY,
+    Operation.BUFFER_FREE_ASYNC,
+}
+_STAGED = (OnReturn.STAGED, OnReturn.STAGED_AFTER_STREAM)
+_DRAINS_FIRST, _COMPLETE = OnReturn.STAGED_AFTER_STREAM, OnReturn.COMPLETE
 
 
 class _Device:
@@ -40,41 +51,64 @@ class Streams:
         self._order = order
         self._devices: dict[str, _Device] = defaultdict(_Device)
         self._last_launches: dict[int | None, Mark] = {}
+        self._sweep_at = _SWEEP_INTERVAL
+        self.independent: set[Queue] = set()
+        """The queues for which `enter` has nothing more to do."""
 
     def enter(self, event: Event, stream: Queue) -> None:
         """Adds the edges that a call on a stream has without asking for them."""
+        if stream.kind is _BACKEND:
+            self.independent.add(stream)
+            return
         order, device = self._order, self._devices[stream.device]
         device.streams[stream] = None
-        if stream.kind is QueueKind.LEGACY:
+        if stream.kind is _LEGACY:
             device.legacy = stream
+        elif stream.kind not in _BLOCKING and not device.peer_copy:
+            self.independent.add(stream)
         takes_a_place = event.operation in _TAKES_A_PLACE
         # HIP holds back only the legacy stream, and through it the work of the blocking ones.
-        is_held_back = stream.kind is QueueKind.LEGACY or (
-            stream.kind in _BLOCKING and takes_a_place
-        )
+        is_held_back = stream.kind is _LEGACY or (stream.kind in _BLOCKING and takes_a_place)
         if device.peer_copy and (is_held_back or stream.backend == Layer.CUDA):
             order.queue_waits(stream, device.peer_copy, event, "peer-copy")
-        if takes_a_place and stream.kind is QueueKind.LEGACY:
+        if takes_a_place and stream.kind is _LEGACY:
             for other in device.blocking_streams():
                 order.follow(stream, other, event, "legacy-stream")
         elif takes_a_place and stream.kind in _BLOCKING and device.legacy:
             order.follow(stream, device.legacy, event, "legacy-stream")
 
     def covered_by(self, wait: Event, queue: Queue) -> list[Queue]:
-        if wait.operation is Operation.DEVICE_SYNCHRONIZE:
+        if wait.operation is _DEVICE_SYNCHRONIZE:
             return list(self._devices[queue.device].streams)
-        if queue.kind is QueueKind.LEGACY:
+        if queue.kind is _LEGACY:
             return [queue, *self._devices[queue.device].blocking_streams()]
         return [queue]
 
     def perform(self, event: Event, stream: Queue, call: Call) -> None:
-        order, on_cuda = self._order, call.layer is Layer.CUDA
         footprint = event.footprint or NO_ACCESSES
+        if event.operation in _OWN_RULES:
+            self._perform_special(event, stream, call, footprint)
+        elif call.operation is _KERNEL:
+            self._order.submit(event, stream, footprint)
+        elif call.operation is _MEMCPY_PEER:
+            self._copy_to_peer(event, stream, footprint, call.layer is _CUDA)
+        else:
+            self._transfer(event, stream, call, footprint)
+
+    def forget(self, closed: list[Queue]) -> None:
+        for stream in closed:
+            self.independent.discard(stream)
+            self._devices[stream.device].streams.pop(stream, None)
+
+    def _perform_special(
+        self, event: Event, stream: Queue, call: Call, footprint: Footprint
+    ) -> None:
+        order, on_cuda = self._order, call.layer is _CUDA
         match event.operation:
             case Operation.QUEUE_FREE:
                 self._destroy(event, stream, waits=not on_cuda)
             case Operation.GRAPH_REPLAY_END if on_cuda:
-                self._last_launches[event.gpu_event] = order.mark(stream, event)
+                self._note_launch(event, stream)
             case Operation.GRAPH_REPLAY if event.gpu_event in self._last_launches:
                 order.queue_waits(
                     stream, self._last_launches[event.gpu_event], event, "graph-launch"
@@ -85,8 +119,6 @@ class Streams:
             ):
                 self.wait_before_free(event, stream)
                 order.run_on_host(event, footprint)
-            case _ if call.operation is Operation.MEMCPY_PEER:
-                self._copy_to_peer(event, stream, footprint, on_cuda)
             case _ if event.operation in QUEUED_WORK:
                 self._transfer(event, stream, call, footprint)
 
@@ -106,23 +138,34 @@ class Streams:
             for stream in device.streams:
                 self._order.drain(stream, event, rule)
 
+    def _note_launch(self, end: Event, stream: Queue) -> None:
+        """A trace does not say when an executable is destroyed, so finished launches are let go."""
+        if len(self._last_launches) >= self._sweep_at:
+            self._last_launches = {
+                executable: mark
+                for executable, mark in self._last_launches.items()
+                if not self._order.is_done(mark.clock)
+            }
+            self._sweep_at = 2 * len(self._last_launches) + _SWEEP_INTERVAL
+        self._last_launches[end.gpu_event] = self._order.mark(stream, end)
+
     def _destroy(self, event: Event, stream: Queue, waits: bool) -> None:
         if waits:
             self._order.drain(stream, event, "stream-destroy")
         # Work can outlive its stream, and then a wait for the device still has to cover it.
-        if not self._order.pending.is_on(stream):
-            del self._devices[stream.device].streams[stream]
+        if stream not in self._order.pending.lines:
+            self.forget([stream])
 
     def _transfer(self, event: Event, stream: Queue, call: Call, footprint: Footprint) -> None:
         order, rule = self._order, rule_of(call, footprint) or ""
-        on_return = RULES[rule].of(call.layer).on_return if rule else OnReturn.PENDING
-        if on_return is OnReturn.STAGED_AFTER_STREAM:
+        on_return = RULES[rule].of(call.layer).on_return if rule else None
+        if on_return is _DRAINS_FIRST:
             order.drain(stream, event, rule)
-        if on_return in (OnReturn.STAGED, OnReturn.STAGED_AFTER_STREAM):
+        if on_return in _STAGED:
             source, footprint = split_pageable(footprint, Mode.READ)
             order.run_on_host(event, source)
         order.submit(event, stream, footprint)
-        if on_return is OnReturn.COMPLETE:
+        if on_return is _COMPLETE:
             order.drain(stream, event, rule)
 
     def _copy_to_peer(
@@ -140,3 +183,4 @@ class Streams:
         order.submit(event, stream, footprint)
         for device in devices:
             device.peer_copy = order.mark(stream, event)
+        self.independent.clear()

@@ -191,4 +191,6 @@ def test_pending_work_says_whether_the_host_was_waiting(story):
     ignored = story.launch(OTHER_GPU, read(DEVICE))
     story.add("synchronize", queue=GPU)
 
-    assert story.judge().analysis.pending == [(GPU, awaited, True), (OTHER_GPU, ignored, False)]
+    pending = [one[:3] for one in story.judge().analysis.pending]
+
+    assert pending == [(GPU, awaited, True), (OTHER_GPU, ignored, False)]

@@ -89,7 +89,7 @@ def test_the_program_keeps_its_input_output_and_status(tmp_path):
     result = tool("run", "--", "sh", "-c", script, input="hello\n", cwd=tmp_path)
 
     assert (result.returncode, result.stdout) == (42, "hello\n")
-    assert result.stderr.startswith("own\n")
+    assert "own" in result.stderr.splitlines()[:2]
     (trace,) = tmp_path.iterdir()
     assert result.stderr.endswith(f"Trace: {trace.name}\n")
     assert tool("run", "sh", "-c", "kill -TERM $$", cwd=tmp_path).returncode == 128 + 15

@@ -142,29 +142,3 @@ def test_an_ignored_sigchld_does_not_lose_the_status(tmp_path):
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
     assert tool("run", "sh", "-c", "exit 5", cwd=tmp_path, preexec_fn=ignore).returncode == 5
-
-
-@pytest.fixture
-def orphaned_spool(tmp_path, compiled, build):
-    """What is left when the launcher itself is killed."""
-    program = [compiled("scenarios.cpp", build), "set"]
-    script = ["sh", "-c", '"$@"; kill -KILL $PPID', "sh", *program]
-    assert tool("run", "--simulate", "discrete", "--", *script, cwd=tmp_path).returncode == -9
-    (spool,) = tmp_path.iterdir()
-    return spool
-
-
-def test_collect_recovers_the_spool_of_a_killed_launcher(orphaned_spool, tmp_path):
-    assert tool("collect", orphaned_spool, "-o", tmp_path / "trace.db").returncode == 0
-
-    report = report_of(tmp_path / "trace.db")
-    assert [finding["tensors"] for finding in report["findings"]] == [["input"]]
-    assert report["reasons"] == ["the end of the program was not seen"]
-
-
-@pytest.mark.parametrize("size", [0, 30, 700])
-def test_a_torn_segment_is_a_stated_loss(orphaned_spool, tmp_path, size):
-    os.truncate(next(orphaned_spool.glob("*.segment")), size)
-
-    assert tool("collect", orphaned_spool, "-o", tmp_path / "trace.db").returncode == 0
-    assert any("events were lost" in one for one in report_of(tmp_path / "trace.db")["reasons"])

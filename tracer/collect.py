@@ -1,22 +1,31 @@
-"""Turns a spool into a trace."""
+"""Turns a spool into a trace, and leaves the spool as it is."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from .collector import DAMAGED, Collector
+from .ending import describe_ending
 from .errors import TraceError
 from .events import Gap, GapKind
-from .manifest import Manifest
+from .frames import ModulePaths
+from .manifest import Manifest, sync_folder
 from .progress import SILENT, Progress
-from .simulation import read_notes
-from .spool import EVENTS_LOST, PROCESS_EXITED, DamagedSegmentError, Segment, list_segments
-from .writer import ProcessWriter, TraceWriter
+from .reader import DAMAGE, connect
+from .schema import WORKING_TABLES
+from .segments import LIVE_TRACE, SpoolContents, is_held, list_segments
+from .summary import AnalystFactory
+from .validation import check_contents
+from .writer import TraceWriter
 
-_DAMAGED = Gap(GapKind.LOST, "events were lost: part of the spool is missing or damaged")
-_STOPPED = Gap(GapKind.LOST, "events were lost: the recorder ran out of disk space or memory")
+TRACE_FULL = Gap(
+    GapKind.LOST,
+    "events were lost: the trace could not be written further; `collect` adds the rest",
+)
 
 
 def check_destination(output: Path) -> None:
@@ -26,81 +35,132 @@ def check_destination(output: Path) -> None:
         raise TraceError(f"there is no folder {output.parent}; create it, or choose another -o")
 
 
-def collect(spool: Path, output: Path, manifest: Manifest, progress: Progress = SILENT) -> None:
-    """`output` is replaced only by a complete trace."""
+def collect(
+    spool: Path,
+    output: Path,
+    progress: Progress = SILENT,
+    *,
+    max_size: int | None = None,
+    analyst: AnalystFactory | None = None,
+    root: Path | None = None,
+) -> None:
+    """`output` is replaced only by a complete trace. To trim, it needs an analyst."""
+    manifest = Manifest.load(spool)
+    check_destination(output)
+    if Path(os.path.realpath(output.parent), output.name) == spool.resolve() / LIVE_TRACE:
+        raise TraceError(f"{output} is a part of the spool; choose another -o")
+    contents = list_segments(spool)
+    running = {
+        segments[-1].process for segments in contents.processes if is_held(segments[-1].path)
+    }
+    if is_held(spool):
+        # Its own `run` is still at work, and deletes the segments as it goes.
+        contents = SpoolContents([], damaged=False, starved=False)
     try:
-        descriptor, draft = tempfile.mkstemp(prefix=".hazard-trace-", dir=output.parent)
+        with drafting(output) as connection:
+            lost_its_start = not _take_over(spool / LIVE_TRACE, connection)
+            if not _is_finished(connection):
+                trace = TraceWriter(connection, ModulePaths(spool), root)
+                trace.set_run(manifest.run)
+                trace.remove_gap(TRACE_FULL)
+                if lost_its_start:
+                    trace.add_gap(DAMAGED)
+                collector = Collector(trace, max_size, analyst)
+                for _ in add_all(collector, contents, progress):
+                    trace.commit()
+                run, gaps = describe_ending(spool, manifest, collector, running)
+                for gap in gaps:
+                    trace.add_gap(gap)
+                collector.keep_size(is_last=True)
+                trace.finish(run, progress)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise TraceError(
+            f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
+        ) from error
+    except DAMAGE as error:
+        raise TraceError(
+            f"{spool / LIVE_TRACE} is damaged ({error}); move it away to collect the rest"
+        ) from error
+
+
+def reason_of(error: Exception) -> str:
+    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+
+
+def add_all(collector: Collector, contents: SpoolContents, progress: Progress) -> Iterator[None]:
+    """Yields after each batch."""
+    collector.note_losses(contents)
+    done, total = 0, sum(segment.used for one in contents.processes for segment in one)
+    for segments in contents.processes:
+        while size := collector.add_batch(segments):
+            done += size
+            progress.advance("Collecting events", done, total)
+            yield
+
+
+@contextmanager
+def drafting(output: Path) -> Iterator[sqlite3.Connection]:
+    """An empty, private database. It replaces `output` if the block ends without an error."""
+    descriptor, draft = tempfile.mkstemp(prefix=".hazard-trace-", dir=output.parent)
+    try:
+        with closing(sqlite3.connect(draft)) as connection:
+            _skip_the_journal(connection)
+            yield connection
+            connection.commit()
+            _skip_the_journal(connection)
+        os.fsync(descriptor)
+        os.replace(draft, output)
+        sync_folder(output.parent)
+    finally:
+        os.close(descriptor)
+        for suffix in ("", "-wal", "-shm"):
+            Path(draft + suffix).unlink(missing_ok=True)
+
+
+def _skip_the_journal(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA journal_mode = OFF")
+    connection.execute("PRAGMA synchronous = OFF")
+
+
+def copy_trace(source: sqlite3.Connection, draft: sqlite3.Connection) -> None:
+    source.backup(draft)
+    # The copy has taken the source's write-ahead mode, and sees that at its first read.
+    draft.execute("SELECT count(*) FROM sqlite_master").fetchall()
+    _skip_the_journal(draft)
+
+
+def _take_over(live: Path, draft: sqlite3.Connection) -> bool:
+    """Copies what a `run` has collected, if one has. Returns False if that is damaged."""
+    if not live.is_file():
+        return True
+    with _readable(live) as path:
         try:
-            with closing(sqlite3.connect(draft)) as connection:
-                connection.execute("PRAGMA journal_mode = OFF")
-                connection.execute("PRAGMA synchronous = OFF")
-                _Collector(TraceWriter(connection), manifest, progress).read(spool)
-            os.fsync(descriptor)
-            os.replace(draft, output)
-        finally:
-            os.close(descriptor)
-            Path(draft).unlink(missing_ok=True)
-    except (OSError, sqlite3.Error) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise TraceError(f"cannot write {output}: {reason}") from error
-
-
-class _Collector:
-    def __init__(self, trace: TraceWriter, manifest: Manifest, progress: Progress) -> None:
-        self._trace = trace
-        self._manifest = manifest
-        self._progress = progress
-        self._last_event = 0
-        self._bytes_read = 0
-        self._bytes_in_all = 0
-        self._time_origin = 0
-
-    def read(self, spool: Path) -> None:
-        processes, unreadable = list_segments(spool)
-        self._bytes_in_all = sum(segment.used for process in processes for segment in process)
-        self._time_origin = processes[0][0].start_time if processes else 0
-        for segments in processes:
-            self._read_process(segments)
-        if unreadable:
-            self._trace.add_gap(_DAMAGED)
-        elif not processes and not self._manifest.run.failed:
-            self._trace.add_gap(Gap(GapKind.UNOBSERVED, self._manifest.silence))
-        self._finish(spool, saw_ggml=bool(processes))
-
-    def _read_process(self, segments: list[Segment]) -> None:
-        process = ProcessWriter(self._trace, self._last_event + 1, self._time_origin)
-        for segment in segments:
-            self._progress.advance("Collecting events", self._bytes_read, self._bytes_in_all)
-            self._bytes_read += segment.used
-            if segment.flags & EVENTS_LOST:
-                self._trace.add_gap(_STOPPED)
+            source = connect(path)
+        except TraceError:
+            return False
+        with closing(source):
             try:
-                process.add_segment(segment.records())
-            except DamagedSegmentError:
-                # Past a hole the waits are unknown, so what follows could be a false alarm.
-                self._trace.add_gap(_DAMAGED)
-                break
-        self._last_event = process.last_event
-        self._end_process(process, segments[-1])
+                source.execute("BEGIN")
+                check_contents(source)
+            except DAMAGE:
+                return False
+            copy_trace(source, draft)
+    return True
 
-    def _end_process(self, process: ProcessWriter, last: Segment) -> None:
-        finished = bool(last.flags & PROCESS_EXITED)
-        self._trace.insert("processes", [(process.id, last.pid, process.program, finished)])
-        # The program's own status is known. A shell in between can hide a child's.
-        is_child = self._manifest.pid not in (None, last.pid)
-        if is_child and not finished and not self._manifest.run.told_to_stop:
-            detail = f"{process.program} was not seen to exit: it died, or outlived the program"
-            self._trace.add_gap(Gap(GapKind.DIED, detail))
 
-    def _finish(self, spool: Path, saw_ggml: bool) -> None:
-        run = self._manifest.run
-        gaps = self._manifest.gaps
-        if run.simulation:
-            notes = read_notes(spool)
-            run = replace(run, invalid_indices=notes.invalid_indices)
-            # A program that failed had no chance to use the simulation, and needs no advice on it.
-            if notes.failure or notes.unsupported or not run.failed:
-                gaps = [*gaps, *notes.gaps(saw_ggml)]
-        for gap in gaps:
-            self._trace.add_gap(gap)
-        self._trace.finish(run, self._progress)
+@contextmanager
+def _readable(live: Path) -> Iterator[Path]:
+    """To read a write-ahead log, SQLite must be able to write an index beside it."""
+    log = live.with_name(f"{live.name}-wal")
+    if os.access(live.parent, os.W_OK) or not log.is_file():
+        yield live
+        return
+    with tempfile.TemporaryDirectory(prefix="hazard-trace-") as folder:
+        for file in (live, log):
+            shutil.copyfile(file, Path(folder, file.name))
+        yield Path(folder, live.name)
+
+
+def _is_finished(connection: sqlite3.Connection) -> bool:
+    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    return bool(tables) and tables.isdisjoint(WORKING_TABLES)

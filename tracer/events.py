@@ -3,6 +3,7 @@
 import signal
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 EventId = int
@@ -160,6 +161,11 @@ class Footprint:
 
     accesses: tuple[Access, ...]
 
+    @cached_property
+    def outline(self) -> tuple[Access, ...]:
+        """One of its accesses for each buffer and mode."""
+        return tuple({(access.buffer, access.mode): access for access in self.accesses}.values())
+
 
 NO_ACCESSES = Footprint(())
 
@@ -219,6 +225,22 @@ class Process(NamedTuple):
     program: str
     finished: bool
     """Whether the recorder saw it exit, and so looked for direct stores up to its end."""
+    seen_ns: int = 0
+    """When it was last known to be alive, on the clock of the events."""
+
+
+class Moment(NamedTuple):
+    process: int
+    thread: int
+    time_ns: int
+
+
+class Hole(NamedTuple):
+    """Events are missing here, so nothing is known of the work that was pending."""
+
+    next_event: EventId
+    process: int | None
+    """None for all of them."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .errors import LaunchError
 from .events import Frame, Gap, GapKind, Operation
 from .setting import Setting
 from .spool import Address, read_stack
-from .symbols import module_name, resolve_frames
+from .symbols import module_name, open_module
 
 Selector = Callable[[Operation, Iterator[Frame]], str | None]
 """Names the call site if the wait belongs after it. The frames come innermost first."""
@@ -81,6 +81,6 @@ class _Desk:
 @cache
 def _frame_at(address: Address) -> Frame:
     try:
-        return resolve_frames(address.module, [address.offset], with_lines=False)[address.offset]
+        return open_module(address.module).frame(address.offset)
     except Exception:  # As in a trace, a module that cannot be read has frames without names.
         return Frame(module_name(address.module), address.offset)

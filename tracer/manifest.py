@@ -19,6 +19,9 @@ class Limits(NamedTuple):
     durable: bool = False
 
 
+NO_LIMITS = Limits()
+
+
 @dataclass
 class Manifest:
     run: Run
@@ -31,6 +34,11 @@ class Manifest:
 
     def save(self, spool: Path) -> None:
         write_privately(spool / _FILE_NAME, json.dumps(asdict(self)))
+
+    @staticmethod
+    def remove(spool: Path) -> None:
+        """Whatever else is left of the folder is then no longer taken for a spool."""
+        (spool / _FILE_NAME).unlink(missing_ok=True)
 
     @staticmethod
     def is_in(spool: Path) -> bool:

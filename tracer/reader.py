@@ -1,10 +1,15 @@
 """Reads a trace."""
 
+import os
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property, lru_cache
+from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 from .errors import TraceError
 from .events import (
@@ -16,9 +21,11 @@ from .events import (
     Footprint,
     Frame,
     Gap,
+    Hole,
     Layer,
     Memory,
     Mode,
+    Moment,
     Operation,
     Process,
     Queue,
@@ -28,17 +35,77 @@ from .events import (
     Stack,
     StackId,
 )
-from .schema import APPLICATION_ID, FORMAT_VERSION, NULLABLE, TABLES
+from .lazy import LazyMap
+from .schema import APPLICATION_ID, DEEPEST_STACK, FORMAT_VERSION, LARGEST_FOOTPRINT, index_name
+from .segments import LIVE_TRACE, is_held
+from .summary import Depth, KeptConflicts, PendingOperation, Summary, Wait
+from .validation import check_contents, check_schema, restrict
 
-_CACHED_FOOTPRINTS = 16384
+DAMAGE = (sqlite3.Error, LookupError, ValueError, TypeError, OverflowError)
+"""What reading or analysing a damaged trace can raise."""
+
+_CACHED_ACCESSES = 150_000
+_COST_OF_A_FOOTPRINT = 3
+"""In accesses."""
 _LAST_ID = 2**63 - 1
+_MODES = {str(mode): mode for mode in Mode}
+_SNAPSHOT_FACTS = (
+    "run", "gaps", "processes", "holes", "event_count", "last_event", "summary", "_extent",
+)  # fmt: skip
 
 
 class Trace:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    """Each queue and buffer is one object for as long as anything refers to it."""
+
+    def __init__(self, connection: sqlite3.Connection, spool: Path | None = None) -> None:
+        self._connection = connection
         self._query = connection.execute
-        self._stacks: dict[StackId | None, Stack] = {None: ()}
-        self._footprint = lru_cache(_CACHED_FOOTPRINTS)(self._load_footprint)
+        self._spool = spool
+        self.is_live = False
+        """Whether a `run` was writing it when the snapshot was taken."""
+        self.generation = 0
+        """Rises when the footprints read so far are let go. Caches of them should follow."""
+        self.reinterpreted = False
+        """Whether a buffer has turned out to be other memory than it was first read as."""
+        self._cached_accesses = 0
+        self._last_change = 0
+        self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
+        self._operations = LazyMap[int, Operation](self._load_operation, {})
+        self._calls = LazyMap[Any, Any](self._load_call, {None: None})
+        self._queues = LazyMap[Any, Any](self._load_queue, {None: None})
+        self._buffers = LazyMap[Any, Any](self._load_buffer, {None: None})
+        self._footprints = LazyMap[Any, Any](self._load_footprint, {None: None})
+        self._tensors = LazyMap[Any, str](self._load_tensor, {None: ""})
+        self._frames = LazyMap[int, Frame](self._load_frame, {})
+        self._stacks = LazyMap[Any, Stack](self._load_stack, {None: ()})
+
+    def refresh(self) -> None:
+        """Takes a new snapshot of a trace that is being written."""
+        self.release()
+        self.is_live = self._spool is not None and is_held(self._spool)
+        self._query("BEGIN")
+        self.reload()
+
+    def release(self) -> None:
+        """Ends the snapshot. While one is held, the writer's log cannot shrink."""
+        self._connection.rollback()
+
+    def reload(self) -> None:
+        """Forgets what a writer may have changed."""
+        for name in _SNAPSHOT_FACTS:
+            self.__dict__.pop(name, None)
+        if self._query("SELECT 1 FROM sqlite_master WHERE name = 'working_changes'").fetchone():
+            changes = self._query(
+                "SELECT * FROM working_changes WHERE id > ?", (self._last_change,)
+            )
+            for change, number in changes.fetchall():
+                self._last_change = change
+                self._update_buffer(number)
+        else:
+            for number in list(self._living_buffers):
+                self._update_buffer(number)
+            self._frames.reset()
+            self._stacks.reset()
 
     @cached_property
     def run(self) -> Run:
@@ -55,109 +122,275 @@ class Trace:
 
     @cached_property
     def processes(self) -> dict[int, Process]:
-        rows = self._query("SELECT id, pid, program, finished FROM processes ORDER BY id")
+        rows = self._query("SELECT id, pid, program, finished, seen_ns FROM processes ORDER BY id")
         return {row[0]: Process(*row) for row in rows}
 
     @cached_property
+    def holes(self) -> list[Hole]:
+        rows = self._query("SELECT next_event, process_id FROM holes ORDER BY next_event")
+        return [Hole(*row) for row in rows]
+
+    @cached_property
     def event_count(self) -> int:
+        """Of those that it still holds."""
         return int(self._query("SELECT count(*) FROM events").fetchone()[0])
 
-    def events(self, first: EventId = 0, last: EventId = _LAST_ID) -> Iterator[tuple[int, Event]]:
-        """Each event with its process's id. A process's events are together and in order."""
-        operations, calls = self._operations, self._calls
-        queues, buffers, footprint_of = self._queues, self._buffers, self._footprint
+    @cached_property
+    def last_event(self) -> EventId:
+        return int(self._query("SELECT max(id) FROM events").fetchone()[0] or 0)
+
+    @cached_property
+    def _extent(self) -> tuple[int, int]:
+        return self._query("SELECT first_kept, dropped FROM summary").fetchone() or (1, 0)
+
+    @property
+    def first_kept(self) -> EventId:
+        """From here on, trimming has dropped no event."""
+        return self._extent[0]
+
+    @property
+    def dropped(self) -> int:
+        return self._extent[1]
+
+    def events(
+        self, first: EventId = 0, last: EventId = _LAST_ID, most: int = -1
+    ) -> Iterator[tuple[int, Event]]:
+        """Each event with its process's id. The events of several processes can alternate."""
+        operations, calls, queues = self._operations, self._calls, self._queues
+        buffers, footprints = self._buffers, self._footprints
+        new = tuple.__new__  # Several times faster than a named tuple's own constructor.
         rows = self._query(
             """SELECT process_id, id, operation_id, queue_id, footprint_id, source_queue_id,
                       buffer_id, gpu_event, related_id, stack_id, call_id, rows
-               FROM events WHERE id BETWEEN ? AND ? ORDER BY id""",
-            (first, last),
+               FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?""",
+            (first, last, most),
         )
-        for process, number, operation, queue, footprint, source, buffer, *references in rows:
-            gpu_event, related, stack, call, picked = references
-            event = Event(
+        for (
+            process, number, operation, queue, footprint, source, buffer, gpu_event, related, stack,
+            call, picked,
+        ) in rows:  # fmt: skip
+            event = (
                 number,
                 operations[operation],
-                queues[queue] if queue else None,
-                footprint_of(footprint) if footprint else None,
-                queues[source] if source else None,
-                buffers[buffer] if buffer else None,
+                queue and queues[queue],
+                footprint and footprints[footprint],
+                source and queues[source],
+                buffer and buffers[buffer],
                 gpu_event,
                 related,
                 stack,
-                calls[call] if call else None,
+                call and calls[call],
                 picked,
             )
-            yield process, event
+            yield process, new(Event, event)
+
+    def moment(self, event: EventId) -> Moment:
+        return Moment(*self._row("process_id, thread, time_ns", "events", event))
+
+    def process_of(self, queue: Queue) -> Process:
+        return self.processes[self._row("process_id", "queues", queue.id)[0]]
 
     def stack(self, stack: StackId | None) -> Stack:
         """Innermost frame first."""
-        if stack not in self._stacks:
-            rows = self._query(
-                """SELECT module, offset, function, exported, file, line FROM stacks
-                   JOIN frames ON frames.id = frame_id WHERE stack_id = ? ORDER BY depth""",
-                (stack,),
-            )
-            self._stacks[stack] = tuple(Frame(*row) for row in rows)
         return self._stacks[stack]
 
     @cached_property
-    def _operations(self) -> dict[int, Operation]:
-        rows = self._query("SELECT id, name FROM operations")
-        return {number: Operation(name) for number, name in rows}
-
-    @cached_property
-    def _calls(self) -> dict[int, Call]:
-        rows = self._query("SELECT id, name, layer, operation_id FROM calls")
-        return {row[0]: Call(row[1], Layer(row[2]), self._operations[row[3]]) for row in rows}
-
-    @cached_property
-    def _queues(self) -> dict[int, Queue]:
-        rows = self._query("SELECT id, name, backend, device, kind FROM queues")
-        return {
-            number: Queue(number, name, backend, device, QueueKind(kind))
-            for number, name, backend, device, kind in rows
-        }
-
-    @cached_property
-    def _buffers(self) -> dict[int, Buffer]:
-        rows = self._query(
-            "SELECT id, name, backend, device, memory, usage, size, plain, pooled FROM buffers"
+    def summary(self) -> Summary | None:
+        """What the analysis of all its events concluded. Only a trimmed trace has it."""
+        query, queues = self._query, self._queues
+        totals = query(
+            "SELECT last_event, events, graph_launches, queued_operations, layers FROM summary"
+        ).fetchone()
+        if totals is None:
+            return None
+        waits: dict[EventId, list[Queue]] = {}
+        for _, event, queue in query("SELECT * FROM summary_waits ORDER BY id"):
+            waits.setdefault(event, []).extend([queues[queue]] if queue else [])
+        last_event, events, graph_launches, queued_operations, layers = totals
+        return Summary(
+            last_event,
+            events,
+            graph_launches,
+            queued_operations,
+            layers.split(),
+            {queues[row[1]]: Depth(*row[2:]) for row in query("SELECT * FROM summary_queues")},
+            list(self._kept_conflicts()),
+            [
+                PendingOperation(queues[queue], self._event(event), bool(waiting))
+                for _, event, queue, waiting in query("SELECT * FROM summary_pending ORDER BY id")
+            ],
+            [Wait(self._event(event), tuple(awaited)) for event, awaited in waits.items()],
+            {one: self._event(event) for _, one, event in query("SELECT * FROM summary_ends")},
         )
-        return {
-            number: Buffer(number, name, backend, device, Memory(memory), *rest)
-            for number, name, backend, device, memory, *rest in rows
-        }
+
+    def _kept_conflicts(self) -> Iterator[KeptConflicts]:
+        seen = set()
+        for row in self._query("SELECT * FROM summary_conflicts ORDER BY id"):
+            _, earlier, later, queue, later_queue, footprint, newest_ordered, count = row
+            accesses = self._footprints[footprint].accesses
+            if not accesses or footprint in seen:
+                raise ValueError("a stored conflict has no accesses of its own")
+            seen.add(footprint)
+            pairs = tuple(zip(accesses[::2], accesses[1::2], strict=True))
+            first = self._event(earlier), self._queues[queue]
+            second = self._event(later), self._queues[later_queue]
+            yield KeptConflicts(*first, *second, pairs, newest_ordered, count)
+
+    def _event(self, number: EventId) -> Event:
+        for _, event in list(self.events(number, number)):
+            return event
+        raise LookupError(f"events has no row {number}")
+
+    def _row(self, columns: str, table: str, number: int) -> tuple[Any, ...]:
+        row: tuple[Any, ...] | None = self._query(
+            f"SELECT {columns} FROM {table} WHERE id = ?", (number,)
+        ).fetchone()
+        if row is None:
+            raise LookupError(f"{table} has no row {str(number)[:20]}")
+        return row
+
+    def _load_operation(self, number: int) -> Operation:
+        return Operation(*self._row("name", "operations", number))
+
+    def _load_call(self, number: int) -> Call:
+        name, layer, operation = self._row("name, layer, operation_id", "calls", number)
+        return Call(name, Layer(layer), self._operations[operation])
+
+    def _load_queue(self, number: int) -> Queue:
+        name, backend, device, kind = self._row("name, backend, device, kind", "queues", number)
+        return Queue(number, name, backend, device, QueueKind(kind))
+
+    def _read_buffer(self, number: int) -> Buffer:
+        columns = "name, backend, device, memory, usage, size, plain, pooled"
+        name, backend, device, memory, *rest = self._row(columns, "buffers", number)
+        return Buffer(number, name, backend, device, Memory(memory), *rest)
+
+    def _load_buffer(self, number: int) -> Buffer:
+        self._cached_accesses += _COST_OF_A_FOOTPRINT
+        if (buffer := self._living_buffers.get(number)) is None:
+            buffer = self._living_buffers[number] = self._read_buffer(number)
+        return buffer
+
+    def _update_buffer(self, number: int) -> None:
+        """The recorder can learn more of a buffer later. Pending work must still match it."""
+        known = self._living_buffers.get(number)
+        if (
+            known is None
+            or not self._query("SELECT 1 FROM buffers WHERE id = ?", (number,)).fetchone()
+        ):
+            return
+        current = self._read_buffer(number)
+        if (current.memory, current.backend) != (known.memory, known.backend):
+            self.reinterpreted = True
+            self._let_go()
+        for field in fields(Buffer):
+            object.__setattr__(known, field.name, getattr(current, field.name))
+
+    def _let_go(self) -> None:
+        for cache in (self._footprints, self._buffers, self._tensors):
+            cache.reset()
+        self._cached_accesses = 0
+        self.generation += 1
+
+    def _load_tensor(self, number: int) -> str:
+        return sys.intern(self._row("name", "tensors", number)[0])
 
     def _load_footprint(self, footprint: int) -> Footprint:
+        if self._cached_accesses > _CACHED_ACCESSES:
+            self._let_go()
+        rows = self._query(_ACCESSES, (footprint,))
+        buffers, tensors, new = self._buffers, self._tensors, tuple.__new__
+        accesses = tuple(
+            [
+                new(
+                    Access,
+                    (
+                        buffers[buffer], offset, length, _MODES[mode], bool(exact), tensors[tensor],
+                        sys.intern(consumer or ""), operand, width, stride, row_list,
+                    ),
+                )
+                for (
+                    buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride,
+                    row_list,
+                ) in rows
+            ]
+        )  # fmt: skip
+        if len(accesses) > LARGEST_FOOTPRINT:
+            raise ValueError("an event has too many accesses")
+        self._cached_accesses += len(accesses) + _COST_OF_A_FOOTPRINT
+        return Footprint(accesses)
+
+    def _load_frame(self, number: int) -> Frame:
+        return Frame(*self._row("module, offset, function, exported, file, line", "frames", number))
+
+    def _load_stack(self, stack: StackId) -> Stack:
         rows = self._query(
-            """SELECT buffer_id, offset, length, mode, exact, coalesce(name, ''),
-                      coalesce(consumer, ''), operand, width, stride, row_list
-               FROM accesses LEFT JOIN tensors ON tensors.id = tensor_id
-               WHERE footprint_id = ? ORDER BY accesses.id""",
-            (footprint,),
-        )
-        return Footprint(
-            tuple(
-                Access(self._buffers[buffer], offset, length, Mode(mode), bool(exact), *names)
-                for buffer, offset, length, mode, exact, *names in rows
-            )
-        )
+            f"""SELECT depth, frame_id FROM stacks INDEXED BY {index_name("stacks")}
+                WHERE stack_id = ? LIMIT {DEEPEST_STACK + 1}""",
+            (stack,),
+        ).fetchall()
+        if len(rows) > DEEPEST_STACK:
+            raise ValueError("a stack is too deep")
+        return tuple(self._frames[frame] for _, frame in sorted(rows))
+
+
+_ACCESSES = f"""
+    SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
+           row_list
+    FROM accesses INDEXED BY {index_name("accesses")}
+    WHERE footprint_id = ? ORDER BY id LIMIT {LARGEST_FOOTPRINT + 1}"""
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Opens a trace read-only, and checks its format but not its rows."""
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise TraceError(f"{path} {problem}; name a trace that `hazard-trace run` wrote")
+    connection = None
+    try:
+        connection = sqlite3.connect(_address(path), uri=True, check_same_thread=False)
+        restrict(connection)
+        _check_format(connection, path)
+        check_schema(connection)
+        opened, connection = connection, None
+        return opened
+    except (*DAMAGE, OSError) as error:
+        raise TraceError(explain_damage(path, error)) from error
+    finally:
+        if connection:
+            connection.close()
+
+
+def _address(path: Path) -> str:
+    """A file that no one writes is read without locks, and without making files beside it."""
+    real = path.resolve()
+    may_change = _spool_of(path) and (is_held(real.parent) or os.path.exists(f"{real}-wal"))
+    return f"{real.as_uri()}?{'mode=ro' if may_change else 'immutable=1'}"
+
+
+def _spool_of(path: Path) -> Path | None:
+    real = path.resolve()
+    return real.parent if real.name == LIVE_TRACE else None
 
 
 @contextmanager
 def open_trace(path: Path) -> Iterator[Trace]:
-    """Opens read-only. Damage that shows while the trace is in use becomes a TraceError too."""
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise TraceError(f"{path} {problem}; name a trace that `hazard-trace run` wrote")
+    """Holds one snapshot. Damage that shows while the trace is in use becomes a TraceError too."""
+    spool = _spool_of(path) if path.is_file() else None
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            connection.execute("PRAGMA trusted_schema = OFF")
-            _check_format(connection, path)
-            _check_types(connection)
-            yield Trace(connection)
-    except (sqlite3.Error, LookupError, ValueError, TypeError) as error:
-        raise TraceError(_explain(path, error)) from error
+        connection = connect(path)
+    except TraceError:
+        if spool is None or _spool_of(path):
+            raise
+        connection = connect(path)  # Its run has ended just now, and moved it.
+    try:
+        with closing(connection):
+            trace = Trace(connection, spool)
+            trace.refresh()
+            check_contents(connection)
+            yield trace
+    except DAMAGE as error:
+        raise TraceError(explain_damage(path, error)) from error
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
@@ -172,26 +405,14 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
         )
 
 
-def _check_types(connection: sqlite3.Connection) -> None:
-    """SQLite lets any column hold anything. The events are left to fail as they are read."""
-    for table in TABLES.keys() - {"events"}:
-        wrong = " OR ".join(
-            f"typeof([{column}]) NOT IN ('{'text' if kind is str else 'integer'}'"
-            + (", 'null')" if column in NULLABLE.get(table, ()) else ")")
-            for column, kind in TABLES[table].items()
-        )
-        if connection.execute(f"SELECT 1 FROM {table} WHERE {wrong} LIMIT 1").fetchone():
-            raise ValueError(f"a value in {table} has the wrong type")
-
-
 def _not_a_trace(path: Path) -> str:
     return f"{path} is not a trace; name a file that `hazard-trace run` wrote"
 
 
-def _explain(path: Path, error: Exception) -> str:
+def explain_damage(path: Path, error: Exception) -> str:
     code = getattr(error, "sqlite_errorcode", None)
     if code == sqlite3.SQLITE_NOTADB:
         return _not_a_trace(path)
-    if code == sqlite3.SQLITE_CANTOPEN:
+    if code == sqlite3.SQLITE_CANTOPEN or isinstance(error, OSError):
         return f"{path} cannot be opened; check its permissions"
-    return f"{path} is damaged ({type(error).__name__}: {error}); copy or record it again"
+    return f"{path} is damaged ({str(error)[:120]}); copy or record it again"

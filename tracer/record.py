@@ -2,24 +2,25 @@
 
 import os
 import re
-import shlex
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
-from importlib.metadata import version
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from .collect import check_destination, collect
+from .collect import check_destination, reason_of
+from .environment import new_run, recorder_variables
 from .errors import LaunchError, TraceError
 from .events import Run, Simulation
 from .libraries import native_library
 from .linkage import explain_silence
-from .manifest import Manifest
-from .privacy import home_directory, public_command, public_environment
+from .live import LiveTrace, Watcher
+from .manifest import NO_LIMITS, Limits, Manifest
+from .privacy import public_command, public_environment
 from .process_tree import environment_of
 from .progress import SILENT, Progress
 from .setting import Setting
@@ -35,8 +36,14 @@ def record(
     workload: Workload | None = None,
     progress: Progress = SILENT,
     setting: Setting | None = None,
+    *,
+    limits: Limits = NO_LIMITS,
+    watcher: Watcher | None = None,
 ) -> Path:
-    """Runs `command` to its end and returns the trace's path. Call it on the main thread."""
+    """Runs `command` to its end and returns the trace's path. Call it on the main thread.
+
+    Without a watcher to analyse it, the trace is never trimmed.
+    """
     setting = setting or Setting()
     program = _find_program(command[0])
     simulator = simulator_libraries(simulation)
@@ -45,25 +52,46 @@ def record(
         check_destination(output)
     output, spool = _make_spool(output, command[0])
     manifest = Manifest(_describe_run(command, simulation, workload), explain_silence(program))
+    with closing(_begin(spool, output, manifest, limits, watcher)) as live:
+        try:
+            with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
+                environment = _environment(preload, audit, spool, simulation, limits)
+                environment |= setting.environment
+                outcome = supervise(
+                    program, command, environment, workload, progress, setting.streams, live
+                )
+        except LaunchError:
+            shutil.rmtree(spool)
+            raise
+        manifest.gaps = [*outcome.gaps, *setting.gaps]
+        manifest.run = replace(
+            manifest.run,
+            exit_status=outcome.exit_status,
+            told_to_stop=outcome.told_to_stop,
+            workload_failure=outcome.workload_failure,
+        )
+        try:
+            live.finish(progress)
+        except KeyboardInterrupt as error:
+            raise TraceError(
+                f"interrupted; the recording is kept, finish with: {live.recovery}"
+            ) from error
+    return output
+
+
+def _begin(
+    spool: Path, output: Path, manifest: Manifest, limits: Limits, watcher: Watcher | None
+) -> LiveTrace:
     try:
         manifest.save(spool)
-        if simulation:
-            begin_notes(simulation, spool)
-        with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
-            environment = _environment(preload, audit, spool, simulation) | setting.environment
-            outcome = supervise(program, command, environment, workload, progress, setting.streams)
-    except LaunchError:
-        shutil.rmtree(spool)
-        raise
-    manifest.pid, manifest.gaps = outcome.pid, [*outcome.gaps, *setting.gaps]
-    manifest.run = replace(
-        manifest.run,
-        exit_status=outcome.exit_status,
-        told_to_stop=outcome.told_to_stop,
-        workload_failure=outcome.workload_failure,
-    )
-    _collect_or_keep(spool, output, manifest, progress)
-    return output
+        if manifest.run.simulation:
+            begin_notes(manifest.run.simulation, spool)
+        return LiveTrace(spool, output, manifest, limits.max_size, watcher)
+    except (OSError, sqlite3.OperationalError) as error:
+        shutil.rmtree(spool, ignore_errors=True)
+        raise TraceError(
+            f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
+        ) from error
 
 
 def _find_program(name: str) -> str:
@@ -94,7 +122,7 @@ def _make_spool(output: Path | None, program: str) -> tuple[Path, Path]:
             name = next(names)
             with suppress(FileExistsError):
                 os.mkdir(f"{name}.spool", mode=0o700)
-                if not name.exists():
+                if not os.path.lexists(name):
                     return name, Path(f"{name}.spool").absolute()
                 os.rmdir(f"{name}.spool")
     except OSError as error:
@@ -107,11 +135,8 @@ def _make_spool(output: Path | None, program: str) -> tuple[Path, Path]:
 def _describe_run(
     command: Sequence[str], simulation: Simulation | None, workload: Workload | None
 ) -> Run:
-    return Run(
-        version=version("hazard-trace"),
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        command=public_command(command),
-        environment=public_environment(os.environ),
+    return replace(
+        new_run(public_command(command), public_environment(os.environ)),
         simulation=simulation,
         workload=workload.name if workload else None,
     )
@@ -131,7 +156,11 @@ def _preloadable(libraries: list[Path]) -> Iterator[list[Path]]:
 
 
 def _environment(
-    preload: list[Path], audit: list[Path], spool: Path, simulation: Simulation | None
+    preload: list[Path],
+    audit: list[Path],
+    spool: Path,
+    simulation: Simulation | None,
+    limits: Limits,
 ) -> dict[str, str]:
     environment = dict(os.environ)
     # Python sets this for itself in the C locale.
@@ -141,20 +170,7 @@ def _environment(
         # The user's own come first: a sanitizer's runtime insists on it.
         if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
             environment[variable] = libraries
-    environment["HAZARD_TRACE_SPOOL"] = str(spool)
-    environment["HAZARD_TRACE_HOME"] = home_directory()
+    environment |= recorder_variables(spool, limits)
     if simulation:
         environment |= simulator_environment(simulation, spool)
     return environment
-
-
-def _collect_or_keep(spool: Path, output: Path, manifest: Manifest, progress: Progress) -> None:
-    with suppress(OSError):
-        manifest.save(spool)
-    try:
-        collect(spool, output, manifest, progress)
-    except (TraceError, KeyboardInterrupt) as error:
-        recovery = shlex.join(["hazard-trace", "collect", str(spool), "-o", str(output)])
-        reason = error if isinstance(error, TraceError) else "interrupted"
-        raise TraceError(f"{reason}; the recording is kept, finish with: {recovery}") from error
-    shutil.rmtree(spool, ignore_errors=True)

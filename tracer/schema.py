@@ -8,6 +8,12 @@ if TYPE_CHECKING:
 APPLICATION_ID = int.from_bytes(b"HZTR")
 FORMAT_VERSION = 1
 
+LONGEST_NAME = 4096
+LONGEST_ROWS = 1 << 20
+DEEPEST_STACK = 1024
+LARGEST_FOOTPRINT = 1 << 18
+MOST_GAPS = 1000
+
 TABLES: dict[str, dict[str, type]] = {
     "run": {
         "id": int,
@@ -23,7 +29,7 @@ TABLES: dict[str, dict[str, type]] = {
     },
     "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
     "gaps": {"id": int, "kind": str, "detail": str},
-    "processes": {"id": int, "pid": int, "program": str, "finished": int},
+    "processes": {"id": int, "pid": int, "program": str, "finished": int, "seen_ns": int},
     "queues": {
         "id": int,
         "process_id": int,
@@ -91,6 +97,31 @@ TABLES: dict[str, dict[str, type]] = {
         "call_id": int,
         "rows": str,
     },
+    "holes": {"id": int, "process_id": int, "next_event": int},
+    "summary": {
+        "id": int,
+        "last_event": int,
+        "first_kept": int,
+        "dropped": int,
+        "events": int,
+        "graph_launches": int,
+        "queued_operations": int,
+        "layers": str,
+    },
+    "summary_conflicts": {
+        "id": int,
+        "earlier_id": int,
+        "later_id": int,
+        "queue_id": int,
+        "later_queue_id": int,
+        "footprint_id": int,
+        "newest_ordered": int,
+        "count": int,
+    },
+    "summary_queues": {"id": int, "queue_id": int, "graphs": int, "deepest_event": int},
+    "summary_pending": {"id": int, "event_id": int, "queue_id": int, "host_waiting": int},
+    "summary_ends": {"id": int, "process_id": int, "event_id": int},
+    "summary_waits": {"id": int, "event_id": int, "queue_id": int},
 }
 
 NULLABLE = {
@@ -99,7 +130,12 @@ NULLABLE = {
     "accesses": {"tensor_id", "consumer", "operand"},
     "frames": {"function", "file", "line"},
     "events": set(TABLES["events"]) - {"id", "process_id", "thread", "time_ns", "operation_id"},
+    "holes": {"process_id"},
+    "summary_conflicts": {"later_queue_id"},
+    "summary_waits": {"queue_id"},
 }
+
+INDEXES = {"accesses": "footprint_id", "stacks": "stack_id"}
 
 REFERENCES = {
     "process_id": "processes",
@@ -110,8 +146,11 @@ REFERENCES = {
     "operation_id": "operations",
     "queue_id": "queues",
     "source_queue_id": "queues",
-    "related_id": "events",
+    "later_queue_id": "queues",
     "call_id": "calls",
+    "event_id": "events",
+    "earlier_id": "events",
+    "later_id": "events",
 }
 
 VIEWS = {
@@ -144,6 +183,31 @@ VIEWS = {
 }
 
 
+# What a collector needs to go on from where another stopped. A finished trace has none of it.
+# `number` is what the recorder calls a thing, and `id` what the trace does.
+WORKING_TABLES = {
+    "working_processes": """(id INTEGER PRIMARY KEY, pid INT, start_time INT, wall_time INT,
+        flags INT, sequence INT, position INT, number INT)""",
+    "working_stretches": """(process_id INT, number INT, id INT, size INT,
+        PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
+    "working_queues": """(process_id INT, number INT, id INT,
+        PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
+    "working_buffers": """(process_id INT, number INT, id INT, last_event INT,
+        PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
+    "working_footprints": "(id INTEGER PRIMARY KEY, digest BLOB UNIQUE, last_event INT)",
+    "working_frames": "(id INTEGER PRIMARY KEY, module INT)",
+    "working_changes": "(id INTEGER PRIMARY KEY, buffer_id INT)",
+}
+_WORKING_INDEXES = {
+    "working_buffers": "last_event, process_id",
+    "working_footprints": "last_event",
+}
+
+
+def index_name(table: str) -> str:
+    return f"{table}_by_{INDEXES[table]}"
+
+
 def create_schema(database: "Database") -> None:
     database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -151,10 +215,11 @@ def create_schema(database: "Database") -> None:
         keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
         required = set(columns) - {"id", *NULLABLE.get(table, ())}
         database.create_table(table, columns, pk="id", foreign_keys=keys, not_null=required)
+    for table, column in INDEXES.items():
+        database.table(table).create_index([column], index_name(table))
     for view, query in VIEWS.items():
         database.create_view(view, query)
-
-
-def create_indexes(database: "Database") -> None:
-    database.table("accesses").create_index(["footprint_id"])
-    database.table("stacks").create_index(["stack_id"])
+    for table, definition in WORKING_TABLES.items():
+        database.execute(f"CREATE TABLE {table} {definition}")
+    for table, indexed in _WORKING_INDEXES.items():
+        database.execute(f"CREATE INDEX {table}_by_age ON {table} ({indexed})")

@@ -1,29 +1,29 @@
-"""Reads the segments that the recorder writes. native/recorder/records.h defines the format."""
+"""Reads the records that the recorder writes. native/recorder/records.h defines the format."""
 
+import re
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from stat import S_ISUID
 from typing import Any, NamedTuple
 
 from .events import Gap, Layer, Memory, Mode, QueueKind
 from .rows import encode_rows
 
-MAGIC = b"HZSPOOL\0"
-VERSION = 1
-EVENTS_LOST = 1
-PROCESS_EXITED = 2
 USAGES = {0: "any", 1: "weights", 2: "compute"}
 MODES = tuple(Mode)
 MEMORIES = tuple(Memory)
 LAYERS = tuple(Layer)
 QUEUE_KINDS = tuple(QueueKind)
 
-_SEGMENT_HEADER = struct.Struct("<8sIIIIQQ16x")
-_RECORD_HEADER = struct.Struct("<II4x")
+EVENT = struct.Struct("<12xQQqIIIIIIIHHI4x")
+"""A whole record: number, related, time, thread, stack, footprint, queue, source queue, buffer,
+GPU event, operation, form and call."""
+RECORD_HEADER = struct.Struct("<II4x")
+_EVENT_TYPE = 1
+_EVENT_START = struct.pack("<II", _EVENT_TYPE, EVENT.size - RECORD_HEADER.size)
+_EVENTS = re.compile(
+    b"(?:%s.{%d})++" % (re.escape(_EVENT_START), EVENT.size - len(_EVENT_START)), re.DOTALL
+)
 _CHECK_MODULUS = 0xFFFFFFFF
-_EVENT = struct.Struct("<QQQIIIIIIIHHI4x")
 _BUFFER = struct.Struct("<IIQQB??B")
 _QUEUE = struct.Struct("<IB")
 _CALL = struct.Struct("<IBH")
@@ -38,20 +38,10 @@ class DamagedSegmentError(Exception):
     """A segment ends in the middle of a record, or holds one that makes no sense."""
 
 
-class SpooledEvent(NamedTuple):
-    number: int
-    related: int
-    time: int
-    thread: int
-    stack: int
-    footprint: int
-    queue: int
-    source_queue: int
-    buffer: int
-    gpu_event: int
-    operation: int
-    form: int
-    call: int
+class SpooledEvents(NamedTuple):
+    """Adjacent event records, left packed: most of a spool is these."""
+
+    packed: bytes
 
 
 class SpooledProcess(NamedTuple):
@@ -137,7 +127,7 @@ class SpooledFootprint(NamedTuple):
 
 
 Record = (
-    SpooledEvent
+    SpooledEvents
     | SpooledProcess
     | SpooledModule
     | SpooledCall
@@ -168,6 +158,8 @@ class _Fields:
     def text(self, errors: str = "backslashreplace") -> str:
         (length,) = self.numbers(_TEXT_LENGTH)
         self._position += length
+        if self._position > len(self._data):
+            raise struct.error("the text is longer than its record")
         return self._data[self._position - length : self._position].decode(errors=errors)
 
     def rest(self) -> bytes:
@@ -209,7 +201,6 @@ def _read_access(fields: _Fields) -> SpooledAccess:
     return SpooledAccess._make((allocation, offset, length, MODES[mode], *details, *names))
 
 
-_EVENT_TYPE = 1
 _DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
     2: lambda fields: SpooledProcess(fields.path()),
     3: _read_queue,
@@ -228,62 +219,39 @@ def read_stack(data: bytes) -> SpooledStack:
     return _read_stack(_Fields(data))
 
 
-@dataclass(frozen=True, order=True)
-class Segment:
-    start_time: int
-    pid: int
-    sequence: int
-    flags: int
-    used: int
-    path: Path
-
-    @classmethod
-    def open(cls, path: Path) -> "Segment":
-        with path.open("rb") as file:
-            header = file.read(_SEGMENT_HEADER.size)
-        if len(header) < _SEGMENT_HEADER.size:
+def read_records(data: bytes) -> Iterator[tuple[Record, int]]:
+    """Yields each whole record with where it ends, and raises at one that is damaged."""
+    position = 0
+    while position + RECORD_HEADER.size <= len(data):
+        if events := _EVENTS.match(data, position):
+            packed = _intact_events(events[0])
+            position += len(packed)
+            if packed:
+                yield SpooledEvents(packed), position
+            if position < events.end():
+                raise DamagedSegmentError
+            continue
+        kind, size = RECORD_HEADER.unpack_from(data, position)
+        start, end = position + RECORD_HEADER.size, position + RECORD_HEADER.size + size
+        if end > len(data):
+            return
+        if not _is_intact(data[position:end]):
             raise DamagedSegmentError
-        magic, version, flags, pid, sequence, start_time, used = _SEGMENT_HEADER.unpack(header)
-        if magic != MAGIC or version != VERSION:
-            raise DamagedSegmentError
-        return cls(start_time, pid, sequence, flags, used, path)
-
-    def records(self) -> Iterator[Record]:
-        """Yields every whole record, and then raises if the segment is damaged."""
-        data = self.path.read_bytes()[: self.used]
-        position = _SEGMENT_HEADER.size
         try:
-            while position < self.used:
-                first = position
-                kind, size = _RECORD_HEADER.unpack_from(data, position)
-                start = position + _RECORD_HEADER.size
-                position = start + size
-                number = int.from_bytes(data[first:position], "little")
-                if position > len(data) or number % _CHECK_MODULUS:
-                    raise DamagedSegmentError
-                if kind == _EVENT_TYPE:
-                    yield SpooledEvent._make(_EVENT.unpack_from(data, start))
-                else:
-                    yield _DEFINITIONS[kind](_Fields(data[start:position]))
+            record = _DEFINITIONS[kind](_Fields(data[start:end]))
         except (struct.error, LookupError) as error:
             raise DamagedSegmentError from error
+        position = end
+        yield record, position
 
 
-class SpoolContents(NamedTuple):
-    processes: list[list[Segment]]
-    """Each process's segments in order, the processes by their start."""
-    unreadable: int
+def _is_intact(records: bytes) -> bool:
+    """The check word makes each record, and so each run of them, a multiple of the modulus."""
+    return int.from_bytes(records, "little") % _CHECK_MODULUS == 0
 
 
-def list_segments(directory: Path) -> SpoolContents:
-    segments = []
-    unreadable = len(list(directory.glob("*.lost"))) + bool(directory.stat().st_mode & S_ISUID)
-    for path in directory.glob("*.segment"):
-        try:
-            segments.append(Segment.open(path))
-        except DamagedSegmentError:
-            unreadable += 1
-    processes: dict[tuple[int, int], list[Segment]] = {}
-    for segment in sorted(segments):
-        processes.setdefault((segment.start_time, segment.pid), []).append(segment)
-    return SpoolContents(list(processes.values()), unreadable)
+def _intact_events(packed: bytes) -> bytes:
+    if _is_intact(packed):
+        return packed
+    starts = range(0, len(packed), EVENT.size)
+    return packed[: next(at for at in starts if not _is_intact(packed[at : at + EVENT.size]))]

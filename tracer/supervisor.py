@@ -1,5 +1,6 @@
 """Runs the program, and its workload if it has one, until the program ends."""
 
+import math
 import os
 import signal
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from .errors import LaunchError, WorkloadError
 from .events import Gap
@@ -16,10 +18,11 @@ from .process_tree import descendants, find_listeners, send_signal, still_record
 from .progress import Progress
 from .setting import Streams
 from .signals import STOP_SIGNALS, Witness, catching_signals
-from .workload import Server, Workload
+from .workload import INTERRUPTED, Server, Workload
 
 _POLL_SECONDS = 0.02
 _STOP_GRACE_SECONDS = 30.0
+_HUNG_GRACE_SECONDS = 5.0
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 # As the kernel reports them, and as a shell does.
 _CRASH_STATUSES = {status for number in _CRASHES for status in (-number, 128 + number)}
@@ -35,20 +38,34 @@ class Outcome:
     gaps: list[Gap]
 
 
+class Lookout(Protocol):
+    """Knows what the program is doing."""
+
+    @property
+    def longest_wait(self) -> float:
+        """How many seconds its longest wait for a GPU has lasted so far."""
+
+    def start(self, pid: int) -> None: ...
+
+    def tell(self, message: str) -> None: ...
+
+
 def supervise(
     path: str,
     command: Sequence[str],
     environment: Mapping[str, str],
     workload: Workload | None,
     progress: Progress,
-    streams: Streams | None = None,
+    streams: Streams | None,
+    lookout: Lookout,
 ) -> Outcome:
     caught: deque[int] = deque()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
     with catching_signals(caught.append), closing(Witness()) as witness:
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
         server = Server(_spawn(path, command, environment, streams), spool, progress)
-        return _Supervisor(server, workload, witness, caught).run()
+        lookout.start(server.pid)
+        return _Supervisor(server, workload, witness, caught, lookout).run()
 
 
 def _spawn(
@@ -69,8 +86,17 @@ def _spawn(
 
 class _Supervisor:
     def __init__(
-        self, server: Server, workload: Workload | None, witness: Witness, caught: deque[int]
+        self,
+        server: Server,
+        workload: Workload | None,
+        witness: Witness,
+        caught: deque[int],
+        lookout: Lookout,
     ) -> None:
+        self._lookout = lookout
+        self._timeout = getattr(workload, "timeout", math.inf)
+        self._hang: str | None = None
+        self._stop_time = math.inf
         self._server = server
         self._witness = witness
         self._caught = caught
@@ -89,6 +115,7 @@ class _Supervisor:
         while (status := self._exit_status()) is None:
             self._relay_signals(to=[self._server.pid])
             self._stop_after_workload()
+            self._end_a_hang()
             time.sleep(_POLL_SECONDS)
         self._server.ended.set()
         self._relay_signals(to=[])
@@ -99,7 +126,8 @@ class _Supervisor:
             self._stop_stragglers()
         # Whatever it was told, a program that crashes has failed.
         stopped = self._told_to_stop and status not in _CRASH_STATUSES
-        return Outcome(self._server.pid, status, stopped, self._failure, self._server.gaps)
+        failure = self._hang or self._failure
+        return Outcome(self._server.pid, status, stopped, failure, self._server.gaps)
 
     def _stop_stragglers(self) -> None:
         """A wrapper script dies of a signal without passing it on, or without waiting."""
@@ -110,6 +138,8 @@ class _Supervisor:
             )
         deadline = time.monotonic() + _STOP_GRACE_SECONDS
         while still_recording(spool) and time.monotonic() < deadline and not self._caught:
+            if self._is_hung():
+                send_signal(still_recording(spool), signal.SIGKILL)
             time.sleep(_POLL_SECONDS)
 
     def _exit_status(self) -> int | None:
@@ -123,13 +153,14 @@ class _Supervisor:
             self._failure = None
         except WorkloadError as error:
             interrupted = self._server.interrupted.is_set()
-            self._failure = "it was interrupted" if interrupted else str(error)
+            self._failure = INTERRUPTED if interrupted else str(error)
 
     def _relay_signals(self, to: list[int]) -> None:
         if not self._caught:
             return
         if any(number in STOP_SIGNALS for number in list(self._caught)):
             self._told_to_stop = True
+            self._stop_time = min(self._stop_time, time.monotonic())
             self._server.interrupted.set()
         delivered = self._witness.group_signals()
         self._group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
@@ -144,12 +175,35 @@ class _Supervisor:
             self._kill_time = time.monotonic() + _STOP_GRACE_SECONDS
             self._ask_to_stop()
         elif time.monotonic() > self._kill_time:
-            send_signal(descendants(self._server.pid), signal.SIGKILL)
+            self._kill()
+
+    def _end_a_hang(self) -> None:
+        """A thread that waits for a hung GPU holds up the workload, and the program's own exit."""
+        waited = self._lookout.longest_wait
+        if waited > self._timeout and not self._told_to_stop:
+            self._hang = f"the program waited {waited:.0f} s for a GPU; --timeout allows it longer"
+            self._server.interrupted.set()
+            self._ask_to_stop()
+        if self._is_hung():
+            self._kill()
+
+    def _is_hung(self) -> bool:
+        """Whether it is time to kill a program that was told to stop."""
+        is_waiting = self._lookout.longest_wait > min(self._timeout, _STOP_GRACE_SECONDS)
+        if not is_waiting or time.monotonic() < self._stop_time + _HUNG_GRACE_SECONDS:
+            return False
+        self._stop_time = time.monotonic()
+        self._lookout.tell("the program was told to stop and still waits for a GPU: killing it")
+        return True
+
+    def _kill(self) -> None:
+        recording = still_recording(self._server.spool)
+        send_signal([*descendants(self._server.pid), *recording], signal.SIGKILL)
 
     def _ask_to_stop(self) -> None:
         if self._told_to_stop:
             return
-        self._told_to_stop = True
+        self._told_to_stop, self._stop_time = True, time.monotonic()
         self._server.progress.say("stopping the server")
         # A shell does not pass a signal on, so it goes to the process that serves.
         listeners = find_listeners(self._server.pid)

@@ -17,8 +17,8 @@ from .errors import WorkloadError
 from .events import Gap, describe_exit
 from .process_tree import descendants, find_listeners, send_signal
 from .progress import Progress
+from .segments import list_segments
 from .setting import Streams
-from .spool import list_segments
 
 DEFAULT_TIMEOUT_SECONDS = 1800.0
 INTERRUPTED = "it was interrupted"

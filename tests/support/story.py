@@ -12,6 +12,7 @@ from hazard_trace.tracer.events import (
     Frame,
     Memory,
     Mode,
+    Moment,
     Operation,
     Process,
     Queue,
@@ -42,6 +43,9 @@ def frames(*functions, module="libprogram.so"):
 class Story:
     """Has the parts of a Trace that the analysis reads."""
 
+    holes, summary, is_live = (), None, False
+    first_kept, dropped, generation = 1, 0, 0
+
     def __init__(self):
         self.run = Run("0", "", "program", "", exit_status=0)
         self.gaps = []
@@ -55,8 +59,19 @@ class Story:
     def event_count(self):
         return len(self.log)
 
-    def events(self):
-        return ((1, event) for event in self.log)
+    @property
+    def last_event(self):
+        return len(self.log)
+
+    def events(self, first=1, last=None, most=-1):
+        chosen = self.log[max(first, 1) - 1 : last]
+        return ((1, event) for event in (chosen if most < 0 else chosen[:most]))
+
+    def moment(self, event):
+        return Moment(1, 100, event * 25_000)
+
+    def process_of(self, queue):
+        return self.processes[1]
 
     def stack(self, number):
         return next(stack for stack, known in self._stacks.items() if known == number)

@@ -4,10 +4,11 @@ import click
 
 from ..plain import printable
 from ..terminal import terminal_progress
+from .limits import max_size_option
 from .platform import require_linux
 
 
-@click.command(short_help="Make a trace from the spool of an interrupted run.")
+@click.command(short_help="Make a trace from what `env` or an interrupted run left.")
 @click.argument("spool", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 @click.option(
     "-o",
@@ -17,21 +18,29 @@ from .platform import require_linux
     required=True,
     help="The trace to write.",
 )
-def collect(spool: Path, output: Path) -> None:
-    """Make a trace from DIR, the spool that an interrupted `run` left beside its trace.
+@max_size_option
+@click.option(
+    "--root",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path, exists=True, file_okay=False, readable=False),
+    help="Look for the program's files under FOLDER, such as a container's file system.",
+)
+def collect(spool: Path, output: Path, max_size: int, root: Path | None) -> None:
+    """Make a trace from DIR: a folder that `env` made, or the spool of an interrupted `run`.
 
-    DIR is left as it is. The traced program must still be in place, for its function names.
+    DIR keeps its events, and its programs may still be running. Their files must still be in
+    place, for the function names.
 
     \b
     Example:
       hazard-trace collect llama-server-20261225-120000.db.spool -o trace.db
     """
     require_linux()
+    from ...sanitizer.tally import Tally
     from ...tracer import collect as collector
-    from ...tracer.manifest import Manifest
 
-    manifest = Manifest.load(spool)
-    collector.check_destination(output)
     with terminal_progress() as progress:
-        collector.collect(spool, output, manifest, progress)
+        collector.collect(
+            spool, output, progress, max_size=max_size, analyst=Tally.resume, root=root
+        )
     click.echo(f"Trace: {printable(str(output))}", err=True)

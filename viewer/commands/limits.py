@@ -33,17 +33,20 @@ class Size(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         return min(size, _LARGEST_SIZE)
 
 
+max_size_option = click.option(
+    "--max-size",
+    metavar="SIZE",
+    type=Size(),
+    default=DEFAULT_MAX_SIZE,
+    show_default=True,
+    help="Beyond this size the oldest events are dropped.",
+)
+
+
 def limit_options(command: Command) -> Command:
     command = click.option(
         "--durable",
         is_flag=True,
         help="Flush to disk before each launch and wait, for a host that locks up. Slow.",
     )(command)
-    return click.option(
-        "--max-size",
-        metavar="SIZE",
-        type=Size(),
-        default=DEFAULT_MAX_SIZE,
-        show_default=True,
-        help="Beyond this size the oldest events are dropped.",
-    )(command)
+    return max_size_option(command)

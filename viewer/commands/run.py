@@ -18,6 +18,7 @@ from .launch import (
     simulation_options,
     workload_options,
 )
+from .limits import limit_options
 from .platform import require_linux
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _SIGNAL_EXIT_BASE = 128
 @gate_options
 @simulation_options
 @workload_options
+@limit_options
 @click.option(
     "--wait-after",
     metavar="FINDING",
@@ -64,6 +66,8 @@ def run(
     ready: str | None,
     drive: str | None,
     timeout: int,
+    max_size: int,
+    durable: bool,
     wait_after: str | None,
 ) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
@@ -77,8 +81,10 @@ def run(
         -- llama-server -m model.gguf -ngl 99 -np 4 -ub 16
     """
     require_linux()
+    from ...tracer.manifest import Limits
     from ...tracer.record import record
     from ...tracer.setting import Setting
+    from ..live_report import LiveReport
     from ..reports.text import render_text
 
     if fail_on and not check:
@@ -88,10 +94,13 @@ def run(
     gate = make_gate(fail_on, suppressions, baseline)
     simulation = make_simulation(simulate, devices, schedule, seed)
     workload = make_workload(exercise, ready, drive, timeout)
-    setting = Setting()
+    setting, live = Setting(), LiveReport(gate)
     with _waiting_after(wait_after, setting), terminal_progress() as progress:
-        trace = record(command, output, simulation, workload, progress, setting)
-        result = judge_trace(trace, gate, progress)
+        limits = Limits(max_size, durable)
+        trace = record(
+            command, output, simulation, workload, progress, setting, limits=limits, watcher=live
+        )
+        result = live.result or judge_trace(trace, gate, progress)
     summary = f"\n{render_text(result)}\nTrace: {printable(str(trace))}"
     show(summary, err=True)
     return FOR_VERDICT[result.verdict] if check else _program_status(result.analysis.run)

@@ -1,0 +1,235 @@
+"""Writes the trace while its program runs.
+
+Until the end the trace is a file in the spool, with a write-ahead log so that others can read it,
+and its own name is a link to that. Segments are deleted once their events are on the disk in it.
+"""
+
+import fcntl
+import os
+import shlex
+import shutil
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from .collect import TRACE_FULL, copy_trace, drafting, reason_of
+from .collector import Collector
+from .ending import describe_ending
+from .errors import TraceError
+from .events import Gap, GapKind
+from .frames import ModulePaths
+from .manifest import Manifest, sync_folder
+from .progress import Progress
+from .reader import Trace
+from .segments import LIVE_TRACE, list_segments
+from .summary import Analyst
+from .writer import TraceWriter
+
+_POLL_SECONDS = 0.2
+_LARGEST_LOG = 8 << 20
+_REPLACED = "replaced.db"
+_BALLAST = "ballast"
+_BALLAST_BYTES = 256 << 10
+_OUTLIVED = Gap(GapKind.LOST, "events were lost: a child outlived the program, and went on working")
+_WRITE_ERRORS = (OSError, sqlite3.OperationalError, TraceError)
+
+
+class Watcher(Protocol):
+    """Analyses a run as it goes, and tells the user. It is called on a thread of its own."""
+
+    def tell(self, message: str) -> None: ...
+
+    def follow(self, trace: Trace) -> Analyst:
+        """Called again, with another reader, if the writing has to begin anew."""
+
+    def look(self) -> float:
+        """The analyst has caught up. Returns the seconds that the longest open wait has lasted."""
+
+    def conclude(self) -> None:
+        """The trace is complete, and its reader is about to be closed."""
+
+
+class LiveTrace:
+    def __init__(
+        self,
+        spool: Path,
+        output: Path,
+        manifest: Manifest,
+        max_size: int | None,
+        watcher: Watcher | None,
+    ) -> None:
+        self.recovery = shlex.join(["hazard-trace", "collect", str(spool), "-o", str(output)])
+        self.longest_wait = 0.0
+        self._spool, self._output, self._manifest = spool, output, manifest
+        self._max_size, self._watcher = max_size, watcher
+        self._is_linked = self._has_failed = False
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._lock = os.open(spool, os.O_RDONLY | os.O_DIRECTORY)
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._connection = self._create()
+        self._collector = self._resume()
+
+    def start(self, pid: int) -> None:
+        self._manifest.pid = pid
+        self.tell(f"if this run is killed, recover its trace with: {self.recovery}")
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._connection.close()
+        os.close(self._lock)
+
+    def finish(self, progress: Progress) -> None:
+        """Call it when the manifest says how the program ended."""
+        self._stop.set()
+        self._thread.join()
+        (self._spool / _BALLAST).unlink(missing_ok=True)
+        with suppress(OSError):
+            self._manifest.save(self._spool)
+        try:
+            self._collect_the_rest(progress)
+        except _WRITE_ERRORS as error:
+            self._give_up(error)
+            return
+        self._publish()
+        self._manifest.remove(self._spool)
+        shutil.rmtree(self._spool, ignore_errors=True)
+
+    def _create(self) -> sqlite3.Connection:
+        path = self._spool / LIVE_TRACE
+        with drafting(path) as draft:
+            TraceWriter(draft).set_run(self._manifest.run)
+        # On a full disk, deleting this makes room to say so in the trace.
+        with open(os.open(self._spool / _BALLAST, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(os.urandom(_BALLAST_BYTES))
+        connection = sqlite3.connect(path, check_same_thread=False)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA journal_size_limit = {_LARGEST_LOG}")
+        if self._max_size:
+            pages = min(self._max_size // 4, _LARGEST_LOG // 2) // 4096
+            connection.execute(f"PRAGMA wal_autocheckpoint = {pages}")
+        return connection
+
+    def _writer(self) -> TraceWriter:
+        self._connection.rollback()
+        return TraceWriter(self._connection, ModulePaths(self._spool, saves=True))
+
+    def _resume(self) -> Collector:
+        analyst = self._watcher.follow if self._watcher else None
+        return Collector(self._writer(), self._max_size, analyst)
+
+    def _follow(self) -> None:
+        try:
+            self._manifest.save(self._spool)
+            while not self._stop.is_set():
+                if not self._step(self._look):
+                    self._stop.wait(_POLL_SECONDS)
+        except Exception as error:  # Whatever happens here, the program goes on.
+            self._has_failed, self.longest_wait = True, 0.0
+            self.tell(
+                f"the trace cannot be written for now ({reason_of(error)}); the program goes on, "
+                "and its events stay in the spool as long as there is room"
+            )
+
+    def _step(self, look: Callable[[], None]) -> int:
+        """One batch of each process. Returns how many bytes of the spool that was."""
+        collector, contents = self._collector, list_segments(self._spool)
+        collector.note_losses(contents)
+        size = sum(collector.add_batch(segments) for segments in contents.processes)
+        if size and collector.analyst:
+            collector.analyst.catch_up()
+        look()
+        collector.trace.commit()
+        for segments in contents.processes:
+            for segment in collector.spent(segments):
+                segment.path.unlink(missing_ok=True)
+        # An earlier trace of that name stays until this one has something to show.
+        if not self._is_linked and (size or not self._output.exists()):
+            self._link()
+        return size
+
+    def _look(self) -> None:
+        if self._watcher:
+            self.longest_wait = self._watcher.look()
+
+    def _link(self) -> None:
+        self._is_linked = True
+        draft, live = self._spool / "link", Path(self._spool.name, LIVE_TRACE)
+        try:
+            draft.symlink_to(live)
+            if self._output.is_file() and not self._output.is_symlink():
+                os.link(self._output, self._spool / _REPLACED)
+            draft.replace(self._output)
+        except OSError:
+            self.tell(f"until the program ends, the trace is {self._output.parent / live}")
+
+    def _collect_the_rest(self, progress: Progress) -> None:
+        if self._has_failed:
+            self._collector = self._resume()
+        collector = self._collector
+        if collector.analyst:
+            collector.analyst.catch_up()
+        processes = list_segments(self._spool).processes
+        # A child that outlives the program must not keep us here.
+        done, total = 0, sum(segment.used for one in processes for segment in one)
+        while (size := self._step(lambda: None)) and done <= total:
+            done += size
+            progress.advance("Collecting events", done, total)
+        run, gaps = describe_ending(self._spool, self._manifest, collector, running=set())
+        for gap in gaps:
+            collector.trace.add_gap(gap)
+        if size:
+            collector.trace.add_gap(_OUTLIVED)
+        collector.keep_size(is_last=True)
+        collector.trace.finish(run, progress)
+        collector.reader.reload()
+        if self._watcher:
+            self._watcher.conclude()
+
+    def _give_up(self, error: Exception) -> None:
+        """Leaves the trace where it is, with the spool that holds the rest."""
+        problem = f"cannot write {self._output}: {reason_of(error)}"
+        remedy = f"the recording is kept; make room, or choose another -o, and run: {self.recovery}"
+        try:
+            trace = self._writer()
+            trace.add_gap(TRACE_FULL)
+            trace.set_run(self._manifest.run)
+            trace.commit()
+            if not self._is_linked:
+                self._link()
+            if self._output.resolve() != (self._spool / LIVE_TRACE).resolve():
+                raise error
+        except _WRITE_ERRORS:
+            raise TraceError(f"{problem}; {remedy}") from error
+        self.tell(f"{problem}; {remedy}")
+
+    def _publish(self) -> None:
+        """Makes the trace one ordinary file."""
+        try:
+            try:
+                self._connection.execute("PRAGMA busy_timeout = 0")
+                self._connection.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.OperationalError:
+                # Someone is reading it. They keep this file, and the user gets a copy.
+                with drafting(self._output) as draft:
+                    copy_trace(self._connection, draft)
+            else:
+                os.replace(self._spool / LIVE_TRACE, self._output)
+                sync_folder(self._output.parent)
+        except _WRITE_ERRORS as error:
+            raise TraceError(
+                f"cannot write {self._output}: {reason_of(error)}; the recording is kept, "
+                f"finish with: {self.recovery}"
+            ) from error
+
+    def tell(self, message: str) -> None:
+        if self._watcher:
+            self._watcher.tell(message)
