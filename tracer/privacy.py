@@ -35,8 +35,6 @@ _VARIABLES = (
     "LLAMA_GRAPH_REUSE_DISABLE",
 )
 _ANY_HOME = re.compile(r"/(?:home|Users)/[^/\s]+|(?<![^\s])/root(?![^/\s])")
-
-
 _RPC_ENDPOINT = re.compile(r"(RPC\d*)\[[^\]]*\]")
 
 
@@ -48,8 +46,10 @@ def home_directory() -> str:
 def scrub(text: str) -> str:
     """Replaces home directories by `~`, and bytes that are not UTF-8 by escapes."""
     for home in (home_directory(), os.path.expanduser("~")):
-        if home.count("/") > 1:
-            text = re.sub(re.escape(home.rstrip("/")) + r"(?![^/\s])", "~", text)
+        if home := home.rstrip("/"):
+            # A home of one name, such as /app, is also a part of unrelated paths.
+            start = r"(?<!\S)" if home.count("/") == 1 else ""
+            text = re.sub(start + re.escape(home) + r"(?![^/\s])", "~", text)
     return os.fsencode(_ANY_HOME.sub("~", text)).decode(errors="backslashreplace")
 
 

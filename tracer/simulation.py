@@ -45,6 +45,7 @@ def simulator_libraries(simulation: Simulation | None) -> SimulatorLibraries:
 
 def begin_notes(simulation: Simulation, spool: Path) -> None:
     """Names the stand-in, for the case that the program never loads it."""
+    (spool / _NOTES_FILE).touch(mode=0o600)
     if runtime := _STANDIN_RUNTIMES.get(simulation.device):
         (spool / _NOTES_FILE).write_text(f"standin {runtime}\n")
 

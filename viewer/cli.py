@@ -10,6 +10,7 @@ from .commands.check import check
 from .commands.collect import collect
 from .commands.completion import completion
 from .commands.doctor import doctor
+from .commands.env import env
 from .commands.explain import explain
 from .commands.prove import prove
 from .commands.report import report
@@ -20,7 +21,7 @@ from .plain import printable
 
 
 @click.group(
-    commands=[run, check, report, view, explain, prove, collect, doctor, completion],
+    commands=[run, check, report, view, explain, prove, env, collect, doctor, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="hazard-trace", prog_name="hazard-trace")
