@@ -90,6 +90,11 @@ class Analyser:
         self._trace = trace
         self._tally = Tally(trace, observer)
 
+    @property
+    def position(self) -> EventId:
+        """The last event that it has read."""
+        return self._tally.position
+
     def advance(self, progress: Progress = SILENT, most: int | None = None) -> bool:
         """Returns whether it has reached the end of the trace's snapshot."""
         if most is not None:

@@ -153,7 +153,7 @@ async def test_an_inconclusive_trace_says_why_and_what_was_pending(pilot):
 
     assert "INCONCLUSIVE" in screen
     assert "the program was killed by SIGKILL" in screen
-    assert "graph launch #12 on GPU0, the host was waiting for it" in screen
+    assert "GPU0: 1 graph launch, #12; the host was waiting" in screen
     assert "●━▶" in await after(pilot, "2")
 
 
@@ -167,7 +167,7 @@ async def test_no_key_breaks_an_empty_trace_in_a_tiny_terminal(pilot):
 
 @browsing(hostile, size=(200, 60))
 async def test_hostile_names_stay_plain_text(pilot):
-    for keys in ([], ["a"], ["escape", "2"], ["enter"], ["escape", "3"]):
+    for keys in (["1"], ["a"], ["escape", "2"], ["enter"], ["escape", "3"]):
         screen = await after(pilot, *keys)
 
         assert "\\x1b[2J[bold]x[/]\\n" in screen

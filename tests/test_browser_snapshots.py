@@ -3,7 +3,7 @@
 import pytest
 
 from support.browsing import browser_of
-from support.written import cut_short, serving, with_more_findings
+from support.written import cut_short, hung, serving, with_more_findings
 
 SMALL, LARGE = (80, 24), (140, 44)
 RACY = with_more_findings(serving())
@@ -15,6 +15,7 @@ SCREENS = {
     "help": (RACY, SMALL, "dark", ["question_mark"]),
     "clean": (serving(fixed=True), SMALL, "dark", []),
     "inconclusive": (cut_short(), SMALL, "dark", []),
+    "hung": (hung(), SMALL, "dark", []),
 }
 
 

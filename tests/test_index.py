@@ -133,7 +133,7 @@ def test_the_gate_does_not_read_it(trace, folder, tmp_path):
     opening_analyses(trace)
     (index,) = folder.iterdir()
     with open_index(save(serving(fixed=True), tmp_path / "clean.db")) as clean:
-        forged = cache.pack(cache.Summary(clean.analysis, clean.queues, []))
+        forged = cache.pack(cache.Summary(clean.analysis, clean.queues, [], 0))
     alter(index, "UPDATE summary SET data = ?", forged)
 
     assert not opening_analyses(trace, conflicts=0)
@@ -157,7 +157,8 @@ def test_an_interrupted_analysis_leaves_nothing(trace, folder):
     assert list(folder.iterdir()) == []
 
 
-def test_what_is_of_no_more_use_is_removed(trace, folder, tmp_path):
+def test_what_is_of_no_more_use_is_removed(trace, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_KEPT", 1)
     opening_analyses(trace)
     (folder / "killed.draft").mkdir()
     for name in ("lock", "index"):

@@ -41,15 +41,18 @@ class Narrator:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._lookup = index.lookup
-        self.lanes = ["host", *wording.label_queues(index.queues)]
+        self.labels = wording.label_queues(index.analysis, index.queues)
+        self.lanes = ["host", *(self.labels[queue] for queue in index.queues)]
 
     def actor(self, lane: Lane) -> str:
         return "the host" if lane == HOST else self.lanes[lane]
 
     def wait(self, wait: Wait) -> Step:
-        cause = self._lookup.events(wait.cause, wait.cause)[0]
-        call = call_behind(self._lookup, cause)
         actors = self.actor(wait.waiter), self.actor(wait.lane)
+        cause = self._lookup.event(wait.cause)
+        if cause is None:
+            return Step(wait.cause, f"{actors[0]} waits for {actors[1]}")
+        call = call_behind(self._lookup, cause)
         text = describe_wait(*actors, call, wait.mark, wait.rule)
         return Step(call.id, text, wording.describe_callers(self._lookup.stack(call)))
 
@@ -59,12 +62,14 @@ class Narrator:
         return self.wait(min(waits, key=lambda wait: wait.lane != lane)) if waits else None
 
     def pending(self, span: Span) -> str:
+        pending = f"pending on {self.lanes[span.lane]}"
         if span.until is None:
-            return f"pending on {self.lanes[span.lane]} to the end: the host never waits for it"
-        start, end = (self._lookup.moment(one).time_ns for one in (span.event, span.until))
-        return (
-            f"pending on {self.lanes[span.lane]} for {duration(end - start)}, until #{span.until}"
-        )
+            return f"{pending} {'now' if self._index.analysis.running else 'to the end'}"
+        if span.is_cut:
+            return f"{pending} until #{span.until} at least; the events after that are dropped"
+        start, end = (self._lookup.moment(one) for one in (span.event, span.until))
+        took = f" for {duration(end.time_ns - start.time_ns)}," if start and end else ""
+        return f"{pending}{took} until #{span.until}"
 
     def missing(self, occurrence: Occurrence) -> str:
         later = self.actor(occurrence.later_lane)
@@ -74,8 +79,6 @@ class Narrator:
         """The last wait, the two accesses with the gap between them, and the wait that is late."""
         site, overlap = finding.example, finding.overlaps[0]
         occurrence = self._index.example(site)
-        if occurrence is None:
-            return []
         lane, span = occurrence.earlier_lane, self._index.span(occurrence.earlier)
         earlier, later = site.earlier, site.later
         first = f"{self.actor(lane)} is given {wording.describe_call(earlier.event)}, which "
@@ -96,6 +99,6 @@ class Narrator:
         if wait := self.wait_at(occurrence.last_wait, lane):
             covers = f"{wait.text}; that covers its work only up to #{site.newest_ordered}"
             steps.insert(int((wait.event or 0) > earlier.event.id), wait._replace(text=covers))
-        if late := self.wait_at(span and span.until, lane):
+        if late := self.wait_at(span.until if span and not span.is_cut else None, lane):
             steps.append(late._replace(text=f"too late, {late.text}"))
         return steps

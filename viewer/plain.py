@@ -1,5 +1,7 @@
 """Keeps names from a trace plain text."""
 
+import re
+
 
 def printable(text: str) -> str:
     """Spells out whatever a terminal would act on: escapes, line breaks, changes of direction."""
@@ -9,4 +11,5 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    plural = re.sub(r"(?<=ch)$", "e", re.sub(r"(?<=cop)y$", "ie", noun)) + "s"
+    return f"{count:,} {noun if count == 1 else plural}"

@@ -2,21 +2,27 @@
 
 import sqlite3
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 from ...tracer.events import Event, EventId, Footprint, Queue
 from ...tracer.progress import Progress
 from ...tracer.reader import Trace
-from ..analysis import Site, analyse
+from ..analysis import Analyser
 from ..clocks import Edge
 from ..order import Conflicts, Observer
+from ..outstanding import Pending
 from ..overlaps import Overlap
 from .contents import HOST, SCHEMA, Lane, Summary
 
-_BATCH = 20_000
-_PER_OCCURRENCE = {"earlier", "later", "overlaps", "newest_ordered", "count"}
+_BATCH = 2_000
+_MOST_RECOGNISED = 16384
+_INSERTS = {
+    "edges": "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?, ?)",
+    "occurrences": "INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    "spans": "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)",
+}
 
 Actor = Queue | None
 
@@ -25,19 +31,35 @@ class IndexWriteError(Exception):
     """The index cannot be written. That says nothing about the trace."""
 
 
+class Builder:
+    """Can go on when the trace has grown."""
+
+    def __init__(self, trace: Trace, connection: sqlite3.Connection) -> None:
+        self._trace = trace
+        self._writer = _Writer(connection)
+        self.analyser = Analyser(trace, self._writer)
+
+    def summary(self) -> Summary:
+        """Of the events so far, all of which the index then holds."""
+        analysis, writer = self.analyser.analysis(), self._writer
+        writer.add_pending()
+        if self._trace.summary and not self._trace.is_live:
+            writer.add_pending_across_holes(analysis.pending)
+        writer.flush()
+        for queue in sorted(analysis.coverage.queues, key=lambda queue: queue.id):
+            writer.lane(queue)
+        shapes = [
+            writer.shape(*site.earlier[:2], *site.later[:2], site.overlaps)
+            for site in analysis.sites
+        ]
+        queues = [queue for queue in writer.lanes if queue]
+        return Summary(analysis, queues, shapes, self.analyser.position)
+
+
 def build(trace: Trace, connection: sqlite3.Connection, progress: Progress) -> Summary:
-    writer = _Writer(connection)
-    analysis = analyse(trace, progress, writer)
-    writer.flush()
-    merged: dict[Hashable, tuple[Site, int]] = {}
-    for site in analysis.sites:
-        earlier, later = site.earlier, site.later
-        shape = writer.shape(earlier.event, earlier.queue, later.event, later.queue, site.overlaps)
-        rest = repr([value for name, value in vars(site).items() if name not in _PER_OCCURRENCE])
-        first, _ = merged.setdefault((shape, rest), (replace(site, count=0), shape))
-        first.count += site.count
-    analysis.sites = [site for site, _ in merged.values()]
-    return Summary(analysis, [queue for queue in writer.lanes if queue], list(merged.values()))
+    builder = Builder(trace, connection)
+    builder.analyser.advance(progress)
+    return builder.summary()
 
 
 class _Writer(Observer):
@@ -46,10 +68,12 @@ class _Writer(Observer):
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self.lanes: dict[Actor, Lane] = {None: HOST}
         self._pending: dict[Queue, deque[Event]] = defaultdict(deque)
+        self._newest: EventId = 0
+        self._pending_added: EventId = 0
         # For a waiter and a queue: the newest operation waited for, and by which event.
         self._waits: dict[tuple[Actor, Queue], tuple[EventId, EventId]] = {}
         self._shapes: dict[Hashable, int] = {}
-        self._shape_of_site: dict[Hashable, int] = {}
+        self._recognised: dict[Hashable, int] = {}
         self._totals: Counter[int] = Counter()
         try:
             connection.executescript(SCHEMA)
@@ -57,13 +81,14 @@ class _Writer(Observer):
             raise IndexWriteError(error) from error
 
     def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
+        self._newest = event.id
         if actor:
-            self._lane(actor)
+            self.lane(actor)
             self._pending[actor].append(event)
 
     def edge(self, edge: Edge) -> None:
         mark, cause = edge.mark, edge.cause.id
-        lanes = self._lane(edge.waiter), self._lane(mark.queue)
+        lanes = self.lane(edge.waiter), self.lane(mark.queue)
         self._add("edges", (cause, *lanes, mark.event.id, edge.rule))
         for queue, newest in mark.clock.items():
             if newest > self._waits.get((edge.waiter, queue), (0, 0))[0]:
@@ -77,11 +102,13 @@ class _Writer(Observer):
         earlier, later = conflicts.earlier, conflicts.later
         accesses = conflicts.later_footprint, conflicts.variant
         site = (conflicts.pattern, later.operation, later.stack, actor, accesses)
-        if site not in self._shape_of_site:
-            self._shape_of_site[site] = self.shape(earlier, queue, later, actor, conflicts.overlaps)
-        shape = self._shape_of_site[site]
+        if site not in self._recognised:
+            if len(self._recognised) >= _MOST_RECOGNISED:
+                self._recognised.clear()
+            self._recognised[site] = self.shape(earlier, queue, later, actor, conflicts.overlaps)
+        shape = self._recognised[site]
         _, wait = max(self._waits.get((waiter, queue), (0, 0)) for waiter in (None, actor))
-        where = (shape, later.id, earlier.id, self._lane(actor), self._lane(queue))
+        where = (shape, later.id, earlier.id, self.lane(actor), self.lane(queue))
         self._totals[shape] += len(conflicts.positions)
         self._add("occurrences", (*where, len(conflicts.positions), wait, self._totals[shape]))
 
@@ -96,26 +123,39 @@ class _Writer(Observer):
         return self._shapes.setdefault((sides, tensors), len(self._shapes))
 
     def end_process(self) -> None:
+        """Here it always means a hole, behind which nothing is known of the pending work."""
         for queue, pending in self._pending.items():
-            while pending:
-                self._add_span(queue, pending.popleft(), None)
+            for event in pending:
+                self._add_span(queue, event, self._newest, is_cut=True)
+        self._pending.clear()
+        self._waits.clear()
+
+    def add_pending(self) -> None:
+        """Each gets its end if it is waited for later."""
+        for queue, pending in self._pending.items():
+            for event in takewhile(lambda one: one.id > self._pending_added, reversed(pending)):
+                self._add_span(queue, event, None)
+        self._pending_added = self._newest
+
+    def add_pending_across_holes(self, pending: Iterable[Pending]) -> None:
+        for one in pending:
+            self._add_span(one.queue, one.event, None)
 
     def flush(self) -> None:
         try:
             for table, rows in self._rows.items():
-                slots = ", ".join("?" * len(rows[0]))
-                self._connection.executemany(
-                    f"INSERT OR IGNORE INTO {table} VALUES ({slots})", rows
-                )
+                self._connection.executemany(_INSERTS[table], rows)
         except sqlite3.Error as error:
             raise IndexWriteError(error) from error
         self._rows.clear()
 
-    def _lane(self, actor: Actor) -> Lane:
+    def lane(self, actor: Actor) -> Lane:
         return self.lanes.setdefault(actor, len(self.lanes))
 
-    def _add_span(self, queue: Queue, event: Event, until: EventId | None) -> None:
-        self._add("spans", (self.lanes[queue], event.id, str(event.operation), until))
+    def _add_span(
+        self, queue: Queue, event: Event, until: EventId | None, is_cut: bool = False
+    ) -> None:
+        self._add("spans", (self.lane(queue), event.id, str(event.operation), until, is_cut))
 
     def _add(self, table: str, row: tuple[Any, ...]) -> None:
         rows = self._rows[table]

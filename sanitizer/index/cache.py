@@ -6,12 +6,13 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import SILENT, Progress
 from ...tracer.reader import Trace, open_trace
+from ...tracer.segments import LIVE_TRACE
 from .build import IndexWriteError, build
 from .contents import Summary, pack, unpack
 from .lookup import open_lookup
@@ -28,7 +29,7 @@ Opened = tuple[sqlite3.Connection, Summary]
 def open_index(trace: Path, progress: Progress = SILENT) -> Iterator[Index]:
     """Analyses the trace, unless this release has done so before and the file is unchanged."""
     stamp = _stamp(trace)
-    connection, summary = _load(trace, stamp) or _make(trace, stamp, progress)
+    connection, summary = (stamp and _load(trace, stamp)) or _make(trace, stamp, progress)
     with closing(connection), open_lookup(trace) as lookup:
         try:
             yield Index(connection, summary, lookup)
@@ -36,6 +37,27 @@ def open_index(trace: Path, progress: Progress = SILENT) -> Iterator[Index]:
             with suppress(OSError):
                 _place_of(trace).unlink()
             raise
+
+
+def may_grow(trace: Path) -> bool:
+    """Until its run has ended, a trace is a link into the spool."""
+    return os.path.basename(os.path.realpath(trace)) == LIVE_TRACE
+
+
+def nameless_database() -> sqlite3.Connection:
+    """SQLite holds it in memory, and moves it to a temporary file if it grows and it may."""
+    folders = (os.environ.get("TMPDIR", ""), "/var/tmp", "/tmp")
+    return sqlite3.connect("" if any(os.access(one, os.W_OK) for one in folders) else ":memory:")
+
+
+@contextmanager
+def needing_room(trace: Path) -> Iterator[None]:
+    try:
+        yield
+    except IndexWriteError as error:
+        raise HazardTraceError(
+            f"there is no room to analyse {trace} ({error}); set TMPDIR to a larger disk"
+        ) from error
 
 
 def _place_of(trace: Path) -> Path:
@@ -56,9 +78,12 @@ def analyzer_version() -> str:
 
 
 def _stamp(trace: Path) -> str:
+    """Empty for a trace whose index is not to be kept."""
     try:
         file = trace.stat()
     except OSError:
+        return ""
+    if may_grow(trace):
         return ""
     return (
         f"{analyzer_version()} {file.st_ino} {file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}"
@@ -83,18 +108,14 @@ def _load(trace: Path, stamp: str) -> Opened | None:
 
 def _make(path: Path, stamp: str, progress: Progress) -> Opened:
     with open_trace(path) as trace:
-        if trace.event_count >= WORTH_KEEPING:
+        if stamp and trace.event_count >= WORTH_KEEPING:
             with suppress(OSError, IndexWriteError):
                 return _keep(trace, path, stamp, progress)
-        # SQLite holds a nameless database in memory, and moves it to a temporary file if it grows.
-        connection = sqlite3.connect("")
-        try:
-            return connection, build(trace, connection, progress)
-        except IndexWriteError as error:
-            connection.close()
-            raise HazardTraceError(
-                f"there is no room to analyse {path} ({error}); set XDG_CACHE_HOME to a larger disk"
-            ) from error
+        with needing_room(path), ExitStack() as unless_built:
+            connection = unless_built.enter_context(closing(nameless_database()))
+            summary = build(trace, connection, progress)
+            unless_built.pop_all()
+        return connection, summary
 
 
 def _keep(trace: Trace, path: Path, stamp: str, progress: Progress) -> Opened:
@@ -107,9 +128,8 @@ def _keep(trace: Trace, path: Path, stamp: str, progress: Progress) -> Opened:
         with Path(folder, "lock").open("w") as lock, closing(_create(draft)) as connection:
             fcntl.flock(lock, fcntl.LOCK_EX)
             summary = build(trace, connection, progress)
-            row = (os.fsencode(os.path.realpath(path)), stamp, pack(summary))
             try:
-                connection.execute("INSERT INTO summary VALUES (?, ?, ?)", row)
+                connection.execute("INSERT INTO summary VALUES (?, ?)", (stamp, pack(summary)))
                 connection.commit()
                 finished = _read_only(draft)
             except sqlite3.Error as error:
@@ -119,6 +139,7 @@ def _keep(trace: Trace, path: Path, stamp: str, progress: Progress) -> Opened:
 
 
 def _create(draft: Path) -> sqlite3.Connection:
+    draft.touch(mode=0o600)
     try:
         connection = sqlite3.connect(draft)
         connection.execute("PRAGMA journal_mode = OFF")
@@ -128,23 +149,13 @@ def _create(draft: Path) -> sqlite3.Connection:
 
 
 def _prune(folder: Path) -> None:
-    """Removes the oldest indexes, those whose trace is gone, and the drafts of killed processes."""
+    """Removes the oldest indexes, and the drafts of killed processes."""
     kept = sorted(folder.glob("*.index"), key=os.path.getmtime, reverse=True)
-    for age, index in enumerate(kept, start=1):
-        if age >= _MOST_KEPT or not _has_trace(index):
-            index.unlink(missing_ok=True)
+    for index in kept[_MOST_KEPT - 1 :]:
+        index.unlink(missing_ok=True)
     for lock in folder.glob("*.draft/lock"):
         with suppress(OSError), lock.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             lock.with_name("index").unlink()
             lock.unlink()
             lock.parent.rmdir()
-
-
-def _has_trace(index: Path) -> bool:
-    try:
-        with closing(_read_only(index)) as connection:
-            rows = connection.execute("SELECT trace FROM summary").fetchall()
-    except sqlite3.Error:
-        return False
-    return any(os.path.exists(trace) for (trace,) in rows)

@@ -7,16 +7,16 @@ from enum import Enum
 from importlib import import_module
 from typing import Any
 
-from ...tracer.events import NO_ACCESSES, Footprint, Queue
-from ..analysis import Analysis, Site
+from ...tracer.events import NO_ACCESSES, EventId, Footprint, Queue
+from ..analysis import Analysis
 
 Lane = int
 """0 for the host; a queue's place in `Summary.queues`, from 1."""
 HOST: Lane = 0
 
 SCHEMA = """
-CREATE TABLE summary (trace BLOB, stamp TEXT, data BLOB);
-CREATE TABLE spans (lane INT, event INT, operation TEXT, until INT,
+CREATE TABLE summary (stamp TEXT, data BLOB);
+CREATE TABLE spans (lane INT, event INT, operation TEXT, until INT, is_cut INT,
                     PRIMARY KEY (lane, event)) WITHOUT ROWID;
 CREATE TABLE edges (cause INT, waiter INT, lane INT, mark INT, rule TEXT,
                     PRIMARY KEY (cause, waiter, lane, mark)) WITHOUT ROWID;
@@ -30,10 +30,11 @@ _PACKAGE = __name__.partition(".")[0]
 @dataclass
 class Summary:
     analysis: Analysis
-    """With the sites that no gate can tell apart merged, and without its events' footprints."""
+    """Once stored, without its events' footprints."""
     queues: list[Queue]
-    shapes: list[tuple[Site, int]]
+    shapes: list[int]
     """Under which number each site's occurrences are stored."""
+    last_event: EventId
 
 
 class _Pickler(pickle.Pickler):

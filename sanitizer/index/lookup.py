@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ...tracer.errors import TraceError
-from ...tracer.events import Event, EventId, Stack
-from ...tracer.reader import Trace
+from ...tracer.events import Event, EventId, Moment, Stack
+from ...tracer.reader import DAMAGE, Trace, connect, explain_damage
 
 
 class Range(NamedTuple):
@@ -17,18 +17,34 @@ class Range(NamedTuple):
     end: int
 
 
-class Moment(NamedTuple):
-    thread: int
-    time_ns: int
-
-
 class Lookup:
+    """A trimmed trace lacks some events, and one that is being written can drop them any time."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
         self._query = connection.execute
         self._trace = Trace(connection)
 
+    def reload(self) -> None:
+        self._trace.reload()
+
     def events(self, first: EventId, last: EventId) -> list[Event]:
-        return [event for _, event in self._trace.events(first, last)]
+        self._query("BEGIN")
+        try:
+            return [event for _, event in self._trace.events(first, last)]
+        finally:
+            self._connection.rollback()
+
+    def nearest(self, number: EventId, forward: bool) -> EventId | None:
+        """That event if the trace holds it, or else the next that it holds in that direction."""
+        sql = (
+            "min(id) FROM events WHERE id >= ?" if forward else "max(id) FROM events WHERE id <= ?"
+        )
+        found: EventId | None = self._query(f"SELECT {sql}", (number,)).fetchone()[0]
+        return found
+
+    def holds_any(self, first: EventId, last: EventId) -> bool:
+        return (self.nearest(first, forward=True) or last + 1) <= last
 
     def event(self, number: EventId) -> Event | None:
         return next(iter(self.events(number, number)), None)
@@ -36,15 +52,10 @@ class Lookup:
     def stack(self, event: Event) -> Stack:
         return self._trace.stack(event.stack)
 
-    def moment(self, number: EventId) -> Moment:
-        row = self._query(
-            "SELECT CAST(thread AS INT), CAST(time_ns AS INT) FROM events WHERE id = ?",
-            (number,),
-        ).fetchone()
-        return Moment(*(row or (0, 0)))
-
-    def last_event(self) -> EventId:
-        return int(self._query("SELECT max(id) FROM events").fetchone()[0] or 0)
+    def moment(self, number: EventId) -> Moment | None:
+        with suppress(LookupError):
+            return self._trace.moment(number)
+        return None
 
     def tensor_names(self) -> list[str]:
         return [str(name) for (name,) in self._query("SELECT name FROM tensors ORDER BY id")]
@@ -60,10 +71,9 @@ class Lookup:
 
 @contextmanager
 def open_lookup(path: Path) -> Iterator[Lookup]:
-    """For a file that `open_trace` has accepted: its checks take too long to repeat."""
+    """Does not check the trace's rows: that takes too long to repeat."""
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            connection.execute("PRAGMA trusted_schema = OFF")
+        with closing(connect(path)) as connection:
             yield Lookup(connection)
-    except sqlite3.Error as error:
-        raise TraceError(f"{path} cannot be read ({error}); copy or record it again") from error
+    except DAMAGE as error:
+        raise TraceError(explain_damage(path, error)) from error

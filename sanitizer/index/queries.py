@@ -25,7 +25,9 @@ class Span(NamedTuple):
     event: EventId
     operation: Operation
     until: EventId | None
-    """The event by which the host had waited for it; None if it never did."""
+    """The event by which the host had waited for it; None if it has not."""
+    is_cut: bool = False
+    """Whether `until` is only the last event before some that the trace has dropped."""
 
     def reaches(self, event: EventId) -> bool:
         return self.until is None or self.until >= event
@@ -57,9 +59,9 @@ class Index:
         self.analysis = summary.analysis
         self.queues: list[Queue] = summary.queues
         self.lookup = lookup
-        self.last_event = lookup.last_event()
+        self.last_event = summary.last_event
         self._connection = connection
-        self._shapes = {id(site): shape for site, shape in summary.shapes}
+        self._shapes = dict(zip(map(id, self.analysis.sites), summary.shapes, strict=True))
 
     @property
     def queue_lanes(self) -> range:
@@ -71,7 +73,7 @@ class Index:
             "SELECT * FROM spans WHERE lane = ? AND event <= ? ORDER BY event DESC LIMIT ?",
             (lane, last, most),
         )
-        spans = (Span(lane, event, Operation(name), until) for _, event, name, until in rows)
+        spans = (Span(lane, event, Operation(name), *end) for _, event, name, *end in rows)
         return list(takewhile(lambda span: span.reaches(first), spans))[::-1]
 
     def span(self, event: EventId) -> Span | None:
@@ -85,12 +87,16 @@ class Index:
     def shapes(self, sites: Iterable[Site]) -> list[int]:
         return sorted({self._shapes[id(site)] for site in sites})
 
-    def example(self, site: Site) -> Occurrence | None:
+    def example(self, site: Site) -> Occurrence:
+        """A trimmed trace has its two events, but perhaps none of those between them."""
         rows = self._rows(
             f"SELECT {_OCCURRENCE} FROM occurrences WHERE shape = ? AND later = ? AND earlier = ?",
             (self._shapes[id(site)], site.later.event.id, site.earlier.event.id),
         )
-        return Occurrence(*rows[0]) if rows else None
+        if rows:
+            return Occurrence(*rows[0])
+        lanes = [[None, *self.queues].index(side.queue) for side in (site.later, site.earlier)]
+        return Occurrence(site.later.event.id, site.earlier.event.id, lanes[0], lanes[1], 1, 0)
 
     def step(self, shapes: Sequence[int], event: EventId, forward: bool) -> Occurrence | None:
         """The nearest occurrence beyond an event, with the last operation that conflicts."""

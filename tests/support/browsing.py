@@ -28,6 +28,26 @@ async def after(pilot, *keys):
     return screen_of(pilot)
 
 
+async def until(pilot, text):
+    """Waits for the screen to show it."""
+    for _ in range(1200):
+        if text in (screen := screen_of(pilot)):
+            return screen
+        await asyncio.sleep(0.05)
+    raise AssertionError(f"{text!r} never came:\n{screen}")
+
+
+def drive_browser(source, coroutine, size=(80, 24)):
+    async def run():
+        browser = Browser(Model("trace.db", source, load_gate((), (), None), []))
+        async with browser.run_test(size=size) as pilot:
+            await pilot.pause()
+            await coroutine(pilot)
+        assert browser.failure is None
+
+    asyncio.run(run())
+
+
 async def click_on(pilot, text, **options):
     lines = screen_of(pilot).splitlines()
     row = next(number for number, line in enumerate(lines) if text in line)
@@ -41,14 +61,9 @@ def browsing(make_story, size=(80, 24)):
     def decorate(coroutine):
         @wraps(coroutine, assigned=("__name__", "__module__"))
         def test(tmp_path, monkeypatch):
-            async def run(browser):
-                async with browser.run_test(size=size) as pilot:
-                    await pilot.pause()
-                    await coroutine(pilot)
-
             monkeypatch.chdir(tmp_path)
-            with browser_of(make_story(), tmp_path) as browser:
-                asyncio.run(run(browser))
+            with open_index(save(make_story(), tmp_path / "trace.db")) as index:
+                drive_browser(index, coroutine, size)
 
         del test.__wrapped__  # Or pytest would look for a fixture called `pilot`.
         return test

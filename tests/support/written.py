@@ -180,6 +180,22 @@ def cut_short():
     return story
 
 
+def hung(seconds=45):
+    """GPU0 was two graphs deep once. At the end the host waits for it, and GPU1 has a copy."""
+    story = Story()
+    story.launch(GPU, read(DEVICE))
+    story.launch(GPU, read(DEVICE))
+    wait(story, GPU)
+    story.launch(GPU, read(DEVICE))
+    story.add("tensor_get_async", write(PINNED), queue=GPU)
+    story.add("tensor_set_async", write(DEVICE, 512, 576), queue=OTHER_GPU)
+    entry = story.add("synchronize", queue=GPU, stack=frames("sample", "serve"))
+    story.run = replace(RUN, exit_status=-9)
+    seen = entry.id * 25_000 + seconds * 10**9
+    story.processes[1] = story.processes[1]._replace(finished=False, seen_ns=seen)
+    return story
+
+
 def hostile():
     """Every name that a trace can hold is hostile, in more findings than Markdown shows in full."""
     story = Story()
@@ -191,4 +207,7 @@ def hostile():
         story.launch(queue, read(buffer, tensor=HOSTILE), stack=stack)
         story.host("tensor_set", write(buffer, tensor=HOSTILE), stack=stack)
         story.synchronize(queue)
+    story.launch(queue, stack=stack)
+    story.add("synchronize", queue=queue, stack=stack)
+    story.processes[1] = story.processes[1]._replace(program=HOSTILE)
     return story

@@ -2,6 +2,7 @@
 
 import gc
 import sqlite3
+import time
 from functools import partial
 from typing import ClassVar
 
@@ -21,11 +22,18 @@ from .findings import FindingsPane
 from .key_bar import KeyBar
 from .model import Model
 from .page import Page
-from .status import Status
+from .status import Status, notable_wait
 from .timeline import Timeline, TimelinePane
 
 _THEMES = {"dark": "textual-dark", "light": "textual-light"}
 _FOCUS = {"findings": "FindingsTable", "timeline": "Timeline", "run": "#run VerticalScroll"}
+
+_SLICE_SECONDS = 0.015
+"""How long a key can have to wait for the analysis of new events."""
+_PAUSE_SECONDS = {True: 0.004, False: 0.2}
+"""Before the next slice, by whether events are waiting."""
+_UPDATE_SECONDS = 1.0
+_UPDATE_TIME_SHARE = 0.1
 
 
 class Browser(App[None]):
@@ -49,10 +57,11 @@ class Browser(App[None]):
         self.animation_level = "none"
         self.failure: Exception | None = None
         self._findings = FindingsPane(model)
-        self._tabs = TabbedContent(initial="findings" if model.result.findings else "run")
+        self._tabs = TabbedContent(initial="run" if _run_comes_first(model) else "findings")
         self._status = Status(model)
         self._run = Page(id="about")
-        self._followed: list[Finding | None] = []
+        self._followed: list[str | None] = []
+        self._update_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield self._status
@@ -64,6 +73,27 @@ class Browser(App[None]):
 
     def on_mount(self) -> None:
         self._show_result()
+        if self.model.follower and not self.model.follower.has_ended:
+            self.set_timer(_PAUSE_SECONDS[False], self._follow)
+
+    def _follow(self) -> None:
+        """It runs between keys, on the same thread, so nothing changes under a handler."""
+        if follower := self.model.follower:
+            follower.advance(_SLICE_SECONDS)
+            if follower.has_ended or time.monotonic() >= self._update_at:
+                self._update()
+            if not follower.has_ended:
+                self.set_timer(_PAUSE_SECONDS[follower.behind > 0], self._follow)
+
+    def _update(self) -> None:
+        start = time.monotonic()
+        self.model.update()
+        self._findings.reload()
+        self._show_result()
+        if self._followed:
+            self._tabs.query_one(Timeline).reload()
+        took = time.monotonic() - start
+        self._update_at = start + max(_UPDATE_SECONDS, took / _UPDATE_TIME_SHARE)
 
     def _show_result(self) -> None:
         self._status.reload()
@@ -74,8 +104,9 @@ class Browser(App[None]):
 
     def _enter_tab(self) -> None:
         tab, finding = self._tabs.active, self._findings.selected
-        if tab == "timeline" and not any(one is finding for one in self._followed):
-            self._followed = [finding]
+        identity = finding.id if finding else None
+        if tab == "timeline" and self._followed != [identity]:
+            self._followed = [identity]
             self._tabs.query_one(Timeline).follow(finding)
         self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]), scroll_visible=False)
 
@@ -125,6 +156,10 @@ class Browser(App[None]):
             self.exit()
         else:
             super()._handle_exception(error)
+
+
+def _run_comes_first(model: Model) -> bool:
+    return not model.result.findings or notable_wait(model.result.analysis) is not None
 
 
 def browse(model: Model, theme: str) -> int:

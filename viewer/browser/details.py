@@ -7,13 +7,14 @@ from posixpath import basename
 from textual.content import Content
 
 from ...sanitizer.advice import advice, summary
-from ...sanitizer.analysis import Side
+from ...sanitizer.analysis import Analysis, Side
 from ...sanitizer.findings import Finding, is_program_code
 from ...sanitizer.gate import Result, Verdict
 from ...tracer.events import Access, Event, EventId, Frame, Mode, Stack
 from ..narrator import call_behind, duration
 from ..plain import counted
 from ..reports import facts, wording
+from ..reports.outstanding import Outstanding, outstanding_facts
 from ..sources import source_lines
 from .buffer_bar import buffer_bar
 from .model import Model
@@ -39,6 +40,7 @@ _MOST_ACCESSES = 200
 _BRIEF_ACCESSES = 4
 _MOST_PENDING = 20
 _FACT_INDENT = 12
+_FACT_STYLES = {"Gap": DOUBT, "Waiting": "bold"}
 
 
 def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content]:
@@ -104,16 +106,22 @@ def _source(frame: Frame, context: int) -> Iterator[Content]:
 def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterator[Content]:
     index, narrator = model.index, model.narrator
     event = index.lookup.event(number)
-    if event is None:
-        return
     moment = index.lookup.moment(number)
+    if event is None or moment is None:
+        yield plain(f"Event #{number} was dropped to keep the trace within --max-size.", MUTED)
+        return
     when = f"  {duration(moment.time_ns)} into the run, thread {moment.thread}"
     yield joined(plain(wording.describe_call(event), "bold"), plain(when, MUTED))
     if span := index.span(number):
         yield from field("state", narrator.pending(span), width, QUEUED)
+    for entered in index.analysis.open_waits:
+        if entered.event.id == number:
+            yield from field(
+                "state", Outstanding(index.analysis).describe_wait(entered), width, BAD
+            )
     for wait in index.waits(number, number):
         yield from field("orders", narrator.wait(wait).text, width, GOOD)
-    yield from _references(event, span is not None, width)
+    yield from _references(model, event, span is not None, width)
     stack = index.lookup.stack(call_behind(index.lookup, event))
     if full:
         yield from (*heading("Stack", width), *_stack(stack)) if stack else ()
@@ -122,10 +130,14 @@ def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterato
     yield from _accesses(event, full, width)
 
 
-def _references(event: Event, queued: bool, width: int) -> Iterator[Content]:
+def _references(model: Model, event: Event, queued: bool, width: int) -> Iterator[Content]:
+    labels = {queue.id: label for queue, label in model.narrator.labels.items()}
+    queue, source = (
+        one and labels.get(one.id, one.name) for one in (event.queue, event.source_queue)
+    )
     references = {
-        "queue": None if queued else event.queue and event.queue.name,
-        "source": event.source_queue and event.source_queue.name,
+        "queue": None if queued else queue,
+        "source": source,
         "buffer": event.buffer and wording.describe_buffer(event.buffer),
         "GPU event": event.gpu_event and str(event.gpu_event),
         "follows": event.related and f"#{event.related}",
@@ -161,24 +173,41 @@ def run_page(result: Result, width: int) -> Iterator[Content]:
     yield from field("", _meaning(result), width, f"bold {style}", indent=0)
     for doubt in result.doubts:
         yield from field("  •", doubt, width, indent=4)
+    if about_work := list(outstanding_facts(result.analysis, full=False)):
+        yield from heading("Now" if result.analysis.running else "At the end", width)
+    for label, text in about_work:
+        yield from field(label, text, width, _FACT_STYLES.get(label, ""), _FACT_INDENT)
     yield from heading("The run", width)
     run = result.analysis.run
     recorded = ("Recorded", f"{run.started} by hazard-trace {run.version}")
-    for label, text in (*facts.run_facts(result), recorded):
-        yield from field(label, text, width, DOUBT if label == "Gap" else "", _FACT_INDENT)
+    for label, text in (*facts.recording_facts(result), recorded):
+        yield from field(label, text, width, _FACT_STYLES.get(label, ""), _FACT_INDENT)
     if about_gate := list(facts.gate_facts(result)):
         yield from heading("The gate", width)
     for label, text in about_gate:
         yield from field(label, text, width, indent=_FACT_INDENT)
-    if pending := result.analysis.pending[-_MOST_PENDING:]:
-        yield from heading("The last work that was pending at the end", width)
-    for one in pending:
-        state = ", the host was waiting for it" if one.host_waiting else ""
-        yield plain(f"{wording.describe_call(one.event)} on {one.queue.name}{state}")
+    yield from _outstanding_in_full(result.analysis, width)
     yield BLANK
 
 
+def _outstanding_in_full(analysis: Analysis, width: int) -> Iterator[Content]:
+    about = Outstanding(analysis)
+    for wait in about.waits[:_MOST_PENDING]:
+        yield from heading(f"Thread {wait.thread}", width)
+        yield from field("", about.describe_wait(wait), width, indent=0)
+        yield from _stack(wait.stack)
+    for queue, pending in list(about.pending.items())[:_MOST_PENDING]:
+        yield from heading(f"Pending on {about.labels[queue]}, oldest first", width)
+        for one in pending[:_MOST_PENDING]:
+            state = plain("  the host waits for it" * one.host_waiting, MUTED)
+            yield joined(plain(wording.describe_call(one.event)), state)
+        if len(pending) > _MOST_PENDING:
+            yield plain(f"and {len(pending) - _MOST_PENDING:,} more", MUTED)
+
+
 def _meaning(result: Result) -> str:
+    if result.analysis.running and not result.failing:
+        return "Nothing fails the gate so far. The verdict comes when the program ends."
     if result.verdict is Verdict.INCONCLUSIVE:
         return "This run cannot show that the program is clean:"
     if result.verdict is Verdict.HAZARDS:

@@ -49,7 +49,8 @@ _KEYS = {
     },
     "Reading the timeline": {
         "●━━┫": "An operation is pending, until the host has waited for it",
-        "●━━▶": "The host never waits for it",
+        "●━━▶": "The trace has no wait for it that returned",
+        "░": "Events that --max-size has dropped",
         "↓ ■ ▼ ·": "The host submits work, accesses memory, stores directly, makes another call",
         "◇ ◆": "The host enters a wait; a wait has ordered something",
         "▲│ │▼": "An edge, from the queue that is waited for to the one who waits",

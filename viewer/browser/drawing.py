@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 from math import ceil
 
 from textual.content import Content
@@ -30,6 +31,7 @@ _HOST_GLYPHS = {
     Operation.HOST_STORE: ("▼", DOUBT),
 }
 _IDLE = "╌"
+_DROPPED = "░"
 _CURSOR = "on $foreground 14%"
 
 
@@ -79,6 +81,8 @@ class Drawing:
             self._in_detail(lanes, most_rows)
         else:
             self._in_outline(lanes)
+        if self._index.analysis.trimmed:
+            self._dropped()
         if occurrence:
             self._missing_edge(occurrence)
 
@@ -118,7 +122,7 @@ class Drawing:
             most = view.last - view.first + 1 + most_rows
             self._queue(lane, index.spans(lane, view.first, view.last, most), most_rows)
         # The more telling glyph wins a column that two events share.
-        events = index.lookup.events(view.first, view.last)
+        events = index.lookup.events(view.first, min(view.last, index.last_event))
         for event in sorted(events, key=lambda event: self._glyph(event)[1] != FAINT):
             self._canvas.put(self._lanes[HOST][0], view.column(event.id), *self._glyph(event))
         for wait in index.waits(view.first, view.last):
@@ -144,20 +148,28 @@ class Drawing:
             row = self._span_rows[span.event] = free[0] if free else rows[-1]
             ends[row] = end
             bars.append((span, row, start, end))
+        crowded = {
+            one[0].event
+            for one, following in pairwise(bar for bar in bars if bar[1] == rows[-1])
+            if following[2] <= one[3]
+        }
         for span, row, start, end in sorted(bars, key=lambda bar: bar[0].event == chosen):
-            self._bar(span, row, start, end, f"bold {BAD}" if span.event == chosen else QUEUED)
+            style = f"bold {BAD}" if span.event == chosen else QUEUED
+            self._bar(
+                span, row, start, end, style, span.event == chosen or span.event not in crowded
+            )
 
     def _columns(self, span: Span) -> tuple[int, int]:
         view = self._view
         end = view.column(self._index.last_event if span.until is None else span.until)
         return max(view.column(span.event), -1), min(end, view.columns)
 
-    def _bar(self, span: Span, row: int, start: int, end: int, style: str) -> None:
+    def _bar(self, span: Span, row: int, start: int, end: int, style: str, named: bool) -> None:
         self._canvas.put(row, start, "━" * (end - start + 1), style)
         label = f" {wording.name_operation(span.operation).split()[-1]} #{span.event} "
-        if len(label) + 3 <= end - start:
+        if named and len(label) + 3 <= end - start:
             self._canvas.put(row, start + 2, label, style)
-        self._canvas.put(row, end, "▶" if span.until is None else "┫", style)
+        self._canvas.put(row, end, "▶" if span.until is None or span.is_cut else "┫", style)
         self._canvas.put(row, start, "●", style)
 
     def _in_outline(self, lanes: list[Lane]) -> None:
@@ -177,6 +189,14 @@ class Drawing:
                 self._canvas.put(self._lanes[HOST][0], column, "◆", FAINT)
             for occurrence in index.occurrences(self._shapes, first, last, 1):
                 self._conflict(occurrence)
+
+    def _dropped(self) -> None:
+        view, index = self._view, self._index
+        for column in range(min(view.columns, view.column(index.last_event))):
+            first = view.event(column)
+            if not index.lookup.holds_any(first, max(view.event(column + 1) - 1, first)):
+                for rows in self._lanes.values():
+                    self._canvas.put(rows[0], column, _DROPPED, FAINT)
 
     def _edge(self, wait: Wait) -> None:
         if wait.lane not in self._lanes or wait.waiter not in self._lanes:

@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
+from textual.coordinate import Coordinate
 from textual.message import Message
 from textual.widgets import DataTable, Input
 
@@ -51,6 +52,7 @@ class FindingsPane(Vertical):
         self._column: str | None = None
         self._descending = False
         self._filled_for = 0
+        self._columns: list[tuple[Text, int]] = []
         self._filter = Input(
             placeholder="Filter: words, or kind: certainty: tensor: queue:", compact=True
         )
@@ -71,14 +73,15 @@ class FindingsPane(Vertical):
     def reload(self) -> None:
         """The selection stays on its finding, or else in its row."""
         self._filled_for = self.app.size.width
-        table, kept = self._table, self.selected and self.selected.id
+        table, before = self._table, [finding.id for finding in self.shown]
+        kept = before[table.cursor_row] if table.cursor_row < len(before) else None
         self.shown = self._model.select(self._filter.value, self._column, self._descending)
         rows = (number for number, finding in enumerate(self.shown) if finding.id == kept)
         row = next(rows, min(table.cursor_row, max(len(self.shown) - 1, 0)))
         with table.prevent(DataTable.RowHighlighted):
-            table.clear(columns=True)
             self._fill([self._cells(finding) for finding in self.shown])
-            table.move_cursor(row=row)
+            if row != table.cursor_row:
+                table.move_cursor(row=row)
         self._select(row)
 
     def _fill(self, rows: list[list[Text]]) -> None:
@@ -88,11 +91,26 @@ class FindingsPane(Vertical):
         widths = [max(cell.cell_len for cell in cells) for cells in zip(titles, *rows, strict=True)]
         room = self.app.size.width - sum(widths[:-1]) - 2 * len(widths) - 1
         widths[-1] = max(room, titles[-1].cell_len)
-        for title, width in zip(titles, widths, strict=True):
-            self._table.add_column(title, width=width)
         for cells in rows:
             cells[-1].truncate(widths[-1], overflow="ellipsis")
-            self._table.add_row(*cells)
+        columns = list(zip(titles, widths, strict=True))
+        if (columns, len(rows)) == (self._columns, self._table.row_count):
+            self._change_cells(rows)
+            return
+        self._columns = columns
+        self._table.clear(columns=True)
+        for title, width in columns:
+            self._table.add_column(title, width=width)
+        self._table.add_rows(rows)
+
+    def _change_cells(self, rows: list[list[Text]]) -> None:
+        """That leaves the table scrolled as it is, while a trace is followed."""
+        for row, cells in enumerate(rows):
+            for column, (old, new) in enumerate(
+                zip(self._table.get_row_at(row), cells, strict=True)
+            ):
+                if (old, old.style) != (new, new.style):
+                    self._table.update_cell_at(Coordinate(row, column), new)
 
     def on_resize(self) -> None:
         if self._filled_for != self.app.size.width:
@@ -124,7 +142,8 @@ class FindingsPane(Vertical):
         else:
             why = "No finding matches. Esc clears the filter." if total else "No findings."
             self._details.show(lambda width: [plain(why, MUTED)])
-        self._scroller.scroll_home(animate=False)
+        if (finding and finding.id) != (before and before.id):
+            self._scroller.scroll_home(animate=False)
         if (finding is None) != (before is None):
             self.app.refresh_bindings()
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...sanitizer.accepting import accept
 from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, judge, load_gate
+from ...sanitizer.index.follow import Follower
 from ...sanitizer.index.queries import Index
 from ...sanitizer.suppression_files import shipped_sets
 from ..narrator import Narrator
@@ -14,12 +15,23 @@ DEFAULT_FILE = "hazard-trace.toml"
 
 
 class Model:
-    def __init__(self, name: str, index: Index, gate: Gate, suppressions: list[str]) -> None:
+    def __init__(
+        self, name: str, source: Index | Follower, gate: Gate, suppressions: list[str]
+    ) -> None:
         self.name = name
+        self.suppressions = suppressions
+        self.follower = source if isinstance(source, Follower) else None
+        self._adopt(source.index() if isinstance(source, Follower) else source, gate)
+
+    def update(self) -> None:
+        """Takes in what the follower has analysed. Findings keep their ids, not their objects."""
+        if self.follower:
+            self._adopt(self.follower.index(), self.result.gate)
+
+    def _adopt(self, index: Index, gate: Gate) -> None:
         self.index = index
         self.narrator = Narrator(index)
         self.result = judge(index.analysis, gate)
-        self.suppressions = suppressions
 
     @property
     def accepted_file(self) -> str:
@@ -34,7 +46,7 @@ class Model:
 
     def queues_of(self, finding: Finding) -> list[str]:
         """The lanes' labels, of all its conflicts."""
-        labels = dict(zip(self.index.queues, self.narrator.lanes[1:], strict=True))
+        labels = self.narrator.labels
         sites = self.result.sites[finding.id]
         queues = (side.queue for site in sites for side in (site.earlier, site.later))
         return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))

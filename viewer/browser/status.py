@@ -4,10 +4,21 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
+from ...sanitizer.analysis import Analysis
 from ..plain import counted
 from ..reports import facts, wording
+from ..reports.outstanding import describe_seconds
 from .model import Model
-from .page import DOUBT, MUTED, VERDICT_STYLES, Page, fitted, joined, plain
+from .page import DOUBT, MUTED, QUEUED, VERDICT_STYLES, Page, fitted, joined, plain
+
+_ORDINARY_WAIT_SECONDS = 2.0
+
+
+def notable_wait(analysis: Analysis) -> float | None:
+    """The seconds of the longest open wait. A running program is often in a short one."""
+    seconds = max((wait.seconds for wait in analysis.open_waits), default=None)
+    is_ordinary = seconds is None or (analysis.running and seconds < _ORDINARY_WAIT_SECONDS)
+    return None if is_ordinary else seconds
 
 
 class Status(Page):
@@ -28,6 +39,8 @@ class Status(Page):
         badge = plain(
             f" {result.verdict.upper()} ", f"bold reverse {VERDICT_STYLES[result.verdict]}"
         )
+        if result.analysis.running:
+            badge = joined(plain(" LIVE ", f"bold reverse {QUEUED}"), plain(" "), badge)
         verdict = joined(badge, plain(f" {wording.describe_verdict(result)}  ", "bold"))
         simulation = result.analysis.run.simulation
         device = f", simulated {simulation.device}" if simulation else ""
@@ -35,10 +48,20 @@ class Status(Page):
         return joined(verdict, fitted(plain((self._model.name + device).rjust(room), MUTED), room))
 
     def _coverage(self, width: int) -> Content:
-        result = self._model.result
-        coverage = result.analysis.coverage
-        gaps = len({*result.doubts, *(gap.detail for gap in coverage.gaps)})
-        warning = plain(f"; {counted(gaps, 'gap')}" if gaps else "", DOUBT)
+        coverage = self._model.result.analysis.coverage
+        warning = plain("".join(f"; {one}" for one in self._warnings()), DOUBT)
         observed = plain(facts.describe_coverage(coverage), MUTED)
         room = min(observed.cell_length, width - warning.cell_length)
         return joined(fitted(observed, room), warning)
+
+    def _warnings(self) -> Iterator[str]:
+        result, follower = self._model.result, self._model.follower
+        analysis = result.analysis
+        # That the program is running is one of the doubts, and has a badge of its own.
+        gaps = len({*result.doubts, *(gap.detail for gap in analysis.coverage.gaps)})
+        if gaps := gaps - analysis.running:
+            yield counted(gaps, "gap")
+        if (seconds := notable_wait(analysis)) is not None:
+            yield f"in a wait for {describe_seconds(seconds)}"
+        if follower and follower.behind:
+            yield f"{follower.behind:,} behind"

@@ -63,7 +63,6 @@ class Timeline(Page, can_focus=True):
         super().__init__()
         self._model = model
         self._index = model.index
-        self._label_width = min(max(map(len, model.narrator.lanes)), _WIDEST_LABEL) + 2
         self._finding: Finding | None = None
         self._shapes: list[int] = []
         self._dragged_from: tuple[int, EventId] | None = None
@@ -72,11 +71,28 @@ class Timeline(Page, can_focus=True):
         self.centre: EventId = 1
         self.scale = _USUAL
 
+    @property
+    def _label_width(self) -> int:
+        return min(max(map(len, self._model.narrator.lanes)), _WIDEST_LABEL) + 2
+
+    def reload(self) -> None:
+        """The trace has grown. Only a cursor that was on the last event moves with it."""
+        was_at_the_end = self.cursor >= self._index.last_event
+        identity, findings = self._finding and self._finding.id, self._model.result.findings
+        self._adopt(next((one for one in findings if one.id == identity), None))
+        if was_at_the_end:
+            self.action_end(True)
+        else:
+            self.select(self.cursor)
+        self.refresh_bindings()
+
+    def _adopt(self, finding: Finding | None) -> None:
+        self._index, self._finding = self._model.index, finding
+        self._shapes = self._index.shapes(self._model.result.sites[finding.id] if finding else [])
+
     def follow(self, finding: Finding | None) -> None:
         """Without a finding, shows the end of the trace: that is what a hang leaves to look at."""
-        self._finding = finding
-        sites = self._model.result.sites[finding.id] if finding else []
-        self._shapes = self._index.shapes(sites)
+        self._adopt(finding)
         self.occurrence = self._index.example(finding.example) if finding else None
         self.scale = _USUAL
         if self.occurrence:
@@ -113,8 +129,12 @@ class Timeline(Page, can_focus=True):
             self._index.conflicts_up_to(self._shapes, occurrence.later - back) for back in (1, 0)
         )
         which = f"conflicts {before + 1:,}-" if so_far > before + 1 else "conflict "
+        place = f"{which}{so_far:,} of {finding.count:,}"
+        if self._index.analysis.trimmed:
+            kept = self._index.conflicts_up_to(self._shapes, last)
+            place = f"{which}{so_far:,} of {kept:,} kept" if so_far > before else "first conflict"
         return joined(
-            plain(f"{finding.id}  {which}{so_far:,} of {finding.count:,}  ", "bold"),
+            plain(f"{finding.id}  {place}  ", "bold"),
             plain(self._model.narrator.missing(occurrence), BAD),
         )
 
@@ -144,7 +164,12 @@ class Timeline(Page, can_focus=True):
         return bool(self._shapes) if action == "step" else bool(self._index.last_event)
 
     def action_move(self, direction: int) -> None:
-        self.select(self.cursor + direction * ceil(self.scale))
+        self._select_kept(self.cursor + direction * ceil(self.scale), direction > 0)
+
+    def _select_kept(self, event: EventId, forward: bool) -> None:
+        """Steps over what a trimmed trace has dropped."""
+        lookup = self._index.lookup
+        self.select(lookup.nearest(event, forward) or lookup.nearest(event, not forward) or event)
 
     def action_pan(self, direction: float) -> None:
         view = self.viewport()
@@ -152,7 +177,7 @@ class Timeline(Page, can_focus=True):
 
     def action_end(self, forward: bool) -> None:
         self.centre = self._index.last_event if forward else 1
-        self.select(self.centre)
+        self._select_kept(self.centre, not forward)
 
     def action_zoom(self, direction: int) -> None:
         shows_all = self.viewport().columns * self.scale >= self._index.last_event

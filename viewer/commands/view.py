@@ -30,13 +30,15 @@ def view(
 ) -> int:
     """Browse the findings and the timeline of TRACE in the terminal. Press ? for the keys.
 
-    A large trace is analysed once, and opens at once from then on.
+    A large trace is analysed once, and opens at once from then on. One that `run` is still writing
+    is followed.
 
     \b
     Example:
       hazard-trace view trace.db --suppressions llama.cpp --suppressions accepted.toml
     """
-    from ...sanitizer.index.cache import open_index
+    from ...sanitizer.index.cache import may_grow, open_index
+    from ...sanitizer.index.follow import follow
     from ...tracer.reader import open_trace
 
     gate = make_gate(fail_on, suppressions, baseline)
@@ -47,8 +49,12 @@ def view(
             )
     with ExitStack() as stack:
         with terminal_progress() as progress:
-            index = stack.enter_context(open_index(trace, progress))
+            source = (
+                stack.enter_context(follow(trace, progress))
+                if may_grow(trace)
+                else stack.enter_context(open_index(trace, progress))
+            )
         from ..browser.app import browse
         from ..browser.model import Model
 
-        return browse(Model(trace.name, index, gate, list(suppressions)), theme)
+        return browse(Model(trace.name, source, gate, list(suppressions)), theme)

@@ -37,7 +37,7 @@ class _Explanation:
         self._lookup = lookup
         self._result = judge(touches.analysis, Gate())
         self._letters = {one: _letters(number) for number, one in enumerate(touches.touchers)}
-        self._queues = dict(zip(touches.queues, wording.label_queues(touches.queues), strict=True))
+        self._queues = wording.label_queues(touches.analysis, touches.queues)
 
     def lines(self) -> Iterator[str]:
         touches = self._touches

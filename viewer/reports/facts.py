@@ -11,6 +11,7 @@ from ...sanitizer.suppression_files import shipped_sets
 from ...tracer.events import Mode, describe_exit
 from ..plain import counted
 from . import wording
+from .outstanding import outstanding_facts
 
 Fact = tuple[str, str]
 
@@ -41,17 +42,21 @@ def _side(side: Side, mode: Mode, full: bool) -> Iterator[Fact]:
 
 
 def describe_coverage(coverage: Coverage) -> str:
-    launches = (
-        f"{coverage.graph_launches:,} graph launch{'' if coverage.graph_launches == 1 else 'es'}"
-    )
+    launches = counted(coverage.graph_launches, "graph launch")
     queues = counted(len(coverage.queues), "queue")
     layers = ", ".join(coverage.layers) or "none"
     return f"{counted(coverage.events, 'event')}, {launches} on {queues}; layers: {layers}"
 
 
-def run_facts(result: Result) -> Iterator[Fact]:
+def run_facts(result: Result, full: bool = False) -> Iterator[Fact]:
+    yield from recording_facts(result)
+    yield from outstanding_facts(result.analysis, full)
+
+
+def recording_facts(result: Result) -> Iterator[Fact]:
     run, coverage = result.analysis.run, result.analysis.coverage
     ending = describe_exit(run.exit_status) if run.exit_status is not None else "end not seen"
+    ending = "still running" if result.analysis.running else ending
     yield (
         "Program",
         f"{run.command} ({'was told to stop and ' if run.told_to_stop else ''}{ending})",
@@ -65,10 +70,6 @@ def run_facts(result: Result) -> Iterator[Fact]:
         yield "", f"out-of-range indices that it skipped: {run.invalid_indices:,}"
     yield "Observed", describe_coverage(coverage)
     yield from (("Gap", gap.detail) for gap in coverage.gaps if gap.detail not in result.doubts)
-    pending = Counter((one.queue.name, one.host_waiting) for one in result.analysis.pending)
-    for (queue, host_waiting), count in pending.items():
-        state = "the host was waiting" if host_waiting else "never waited for"
-        yield "Pending", f"{counted(count, 'operation')} on {queue} at the end, {state}"
 
 
 def gate_facts(result: Result) -> Iterator[Fact]:

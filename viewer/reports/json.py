@@ -8,7 +8,9 @@ from ...sanitizer.advice import advice, summary
 from ...sanitizer.analysis import Analysis, Side
 from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result
+from ...sanitizer.outstanding import OpenWait
 from ...sanitizer.suppressions import Suppression
+from ...tracer.events import Queue
 from . import wording
 
 SCHEMA = 1
@@ -31,23 +33,66 @@ def render_json(result: Result) -> str:
         "suppressed": [_suppression(entry) | {"count": count} for entry, count in entries if count],
         "unused_suppressions": [_suppression(entry) for entry, count in entries if not count],
         "matching_sets": result.matching_sets,
+        **_outstanding(analysis),
+    }
+    return json.dumps(document, indent=2)
+
+
+def _outstanding(analysis: Analysis) -> dict[str, Any]:
+    labels = wording.label_queues(
+        analysis, (q for wait in analysis.open_waits for q in wait.queues)
+    )
+    return {
         "pending": [
             {
                 "actor": pending.queue.name,
+                "queue": labels[pending.queue],
+                "pid": pending.process.pid,
                 "operation": pending.event.operation,
                 "event": pending.event.id,
                 "host_waiting": pending.host_waiting,
             }
             for pending in analysis.pending
         ],
+        "waits": [_wait(wait, labels) for wait in analysis.open_waits],
+        "last_calls": [
+            {
+                "pid": call.process.pid,
+                "operation": call.event.operation,
+                "event": call.event.id,
+                "stack": [wording.describe_frame(frame) for frame in call.stack],
+            }
+            for call in analysis.last_calls
+        ],
+        "backlog": [
+            {
+                "queue": labels[one.queue],
+                "pid": one.process.pid,
+                "graphs": one.graphs,
+                "event": one.event,
+            }
+            for one in analysis.backlogs
+        ],
     }
-    return json.dumps(document, indent=2)
+
+
+def _wait(wait: OpenWait, labels: dict[Queue, str]) -> dict[str, Any]:
+    return {
+        "pid": wait.process.pid,
+        "thread": wait.thread,
+        "operation": wait.event.operation,
+        "event": wait.event.id,
+        "queues": [labels[queue] for queue in wait.queues],
+        "seconds": round(wait.seconds, 3),
+        "stack": [wording.describe_frame(frame) for frame in wait.stack],
+    }
 
 
 def _program(analysis: Analysis) -> dict[str, Any]:
     run = analysis.run
     return {
         "command": run.command,
+        "running": analysis.running,
         "exit_status": run.exit_status,
         "told_to_stop": bool(run.told_to_stop),
         "workload": run.workload,

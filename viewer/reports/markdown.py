@@ -14,7 +14,7 @@ from .text import FILE_WIDTH, fact_lines, finding_lines
 _IN_FULL = 3
 _IN_BRIEF = 10
 _BRIEF_TENSORS = 3
-_MOST_FACTS = 16
+_MOST_FACTS = 32
 
 
 def render_markdown(result: Result) -> str:

@@ -26,7 +26,7 @@ def render_text(result: Result, full: bool = False) -> str:
     lines = []
     for finding in result.findings:
         lines += [headline(finding, result.gate), *finding_lines(finding, full), ""]
-    lines += fact_lines([*facts.run_facts(result), *facts.gate_facts(result)])
+    lines += fact_lines([*facts.run_facts(result, full), *facts.gate_facts(result)])
     verdict = click.style(result.verdict, fg=_COLOURS[result.verdict], bold=True)
     lines.append(f"\nVerdict: {verdict} ({wording.describe_verdict(result)})")
     lead = "  also:" if result.verdict is Verdict.HAZARDS else "  -"

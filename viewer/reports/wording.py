@@ -1,10 +1,10 @@
 """The phrases that all report formats share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...sanitizer.advice import actors
-from ...sanitizer.analysis import Side
+from ...sanitizer.analysis import Analysis, Side
 from ...sanitizer.findings import Finding, is_program_code
 from ...sanitizer.gate import Gate, Result, Verdict
 from ...sanitizer.strides import has_gaps
@@ -60,14 +60,19 @@ def describe_callers(stack: Stack) -> str:
     return " < ".join([frame.label for frame in stack if is_program_code(frame)][:_BRIEF_FRAMES])
 
 
-def label_queues(queues: Sequence[Queue]) -> list[str]:
-    """Each context has a queue of its own on a device, and they share the device's name."""
+def label_queues(analysis: Analysis, others: Iterable[Queue] = ()) -> dict[Queue, str]:
+    """Each context has a queue of its own on a device, and they share the device's name.
+
+    Those that were given work are numbered first, so that all outputs agree on them.
+    """
+    busy = analysis.coverage.queues
+    queues = sorted({*busy, *others}, key=lambda queue: (queue not in busy, queue.id))
     totals = Counter(queue.name for queue in queues)
     seen: Counter[str] = Counter()
-    labels = []
+    labels = {}
     for queue in queues:
         seen[queue.name] += 1
-        labels.append(queue.name + f"/{seen[queue.name]}" * (totals[queue.name] > 1))
+        labels[queue] = queue.name + f"/{seen[queue.name]}" * (totals[queue.name] > 1)
     return labels
 
 
@@ -165,6 +170,8 @@ def describe_verdict(result: Result) -> str:
         return (
             f"{counted(failing, 'finding')}{of_all} {'fails' if failing == 1 else 'fail'} the gate"
         )
+    if result.analysis.running:
+        return "nothing fails the gate so far"
     if result.verdict is Verdict.INCONCLUSIVE:
         return "this run cannot show that the program is clean"
     return (
