@@ -101,8 +101,9 @@ async def test_the_browser_opens_on_the_hang(pilot):
     assert "had waited at least 2 h 5 min" in await after(pilot, "2")
 
 
-def wait_for_hang(trace):
+def wait_for_hang(run, trace):
     while True:
+        assert run.poll() is None
         report = report_of(trace) if trace.exists() else {"waits": []}
         if any(wait["seconds"] > 2 for wait in report["waits"]):
             return report
@@ -116,7 +117,7 @@ def test_a_queue_that_never_completes_under_tensor_parallel_mtp(build, tmp_path)
     model, trace = tmp_path / "mtp.gguf", tmp_path / "trace.db"
     write_mtp_model(model)
     server = build.server(
-        *(model, "-ngl", 99, "-np", 4, "-ub", 16, "-sm", "tensor", "-fa", "on", "-fit", "off"),
+        *(model, "-ngl", 99, "-np", 1, "-ub", 16, "-sm", "tensor", "-fa", "on", "-fit", "off"),
         *("--spec-type", "draft-mtp", "--spec-draft-n-max", 3),
     )
     options = ("--simulate", "discrete", "--devices", 2, "--exercise")
@@ -132,7 +133,7 @@ def test_a_queue_that_never_completes_under_tensor_parallel_mtp(build, tmp_path)
         command, env=environment, stderr=subprocess.DEVNULL, start_new_session=True
     ) as run:
         try:
-            running = wait_for_hang(trace)
+            running = wait_for_hang(run, trace)
             with follow(trace) as follower:
                 drive_browser(follower, watch_it_being_killed, (120, 40))
             run.wait()
