@@ -6,22 +6,13 @@ import sys
 import click
 
 from ..tracer.errors import HazardTraceError
-from .commands.check import check
-from .commands.collect import collect
-from .commands.completion import completion
-from .commands.doctor import doctor
-from .commands.env import env
-from .commands.explain import explain
-from .commands.prove import prove
-from .commands.report import report
-from .commands.run import run
-from .commands.view import view
+from .commands.group import LazyGroup
 from .exit_codes import BAD_USAGE, INTERRUPTED
 from .plain import printable
 
 
 @click.group(
-    commands=[run, check, report, view, explain, prove, env, collect, doctor, completion],
+    cls=LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="hazard-trace", prog_name="hazard-trace")

@@ -7,7 +7,7 @@ from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate, trace_argument
 
 
-@click.command(short_help="Gate on a trace: exit 0 clean, 1 hazards, 3 inconclusive.")
+@click.command()
 @trace_argument
 @gate_options
 def check(

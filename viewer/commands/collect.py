@@ -8,7 +8,7 @@ from .limits import max_size_option
 from .platform import require_linux
 
 
-@click.command(short_help="Make a trace from what `env` or an interrupted run left.")
+@click.command()
 @click.argument("spool", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 @click.option(
     "-o",

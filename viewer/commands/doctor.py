@@ -4,7 +4,7 @@ from ..terminal import show
 from .platform import require_linux
 
 
-@click.command(short_help="Say what can be recorded of a program, and which GPUs are here.")
+@click.command()
 @click.argument("program", required=False)
 @click.option(
     "--timeout",

@@ -7,7 +7,7 @@ from .limits import limit_options
 from .platform import require_linux
 
 
-@click.command(short_help="Print the variables that record a service or a container.")
+@click.command()
 @click.argument("directory", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 @click.option(
     "--mounted-at",

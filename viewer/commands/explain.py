@@ -29,7 +29,7 @@ def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: 
     return [name for name in names if name.startswith(typed) and _SHELL_WORD.fullmatch(name)]
 
 
-@click.command(short_help="Tell the story of a finding, or of a tensor's bytes.")
+@click.command()
 @trace_argument
 @click.argument("subject", metavar="FINDING_OR_TENSOR", shell_complete=_complete_tensor)
 def explain(trace: Path, subject: str) -> None:

@@ -18,7 +18,6 @@ from .platform import require_linux
 
 
 @click.command(
-    short_help="Make each finding happen, and show what it changes.",
     context_settings={"allow_interspersed_args": False},
     options_metavar="[OPTIONS] --",
 )

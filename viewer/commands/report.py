@@ -6,7 +6,7 @@ from ..terminal import show, terminal_progress
 from .gate import gate_options, judge_trace, make_gate, trace_argument
 
 
-@click.command(short_help="Print a trace's findings as text, JSON, Markdown, SARIF or JUnit.")
+@click.command()
 @trace_argument
 @click.option(
     "--format",

@@ -28,7 +28,6 @@ _SIGNAL_EXIT_BASE = 128
 
 
 @click.command(
-    short_help="Record a program, and say what it raced on.",
     context_settings={"allow_interspersed_args": False},
     options_metavar="[OPTIONS] --",
 )

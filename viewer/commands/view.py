@@ -9,7 +9,7 @@ from ..terminal import terminal_progress
 from .gate import gate_options, make_gate, trace_argument
 
 
-@click.command(short_help="Browse a trace's findings and timeline.")
+@click.command()
 @trace_argument
 @gate_options
 @click.option(
