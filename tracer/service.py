@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from .environment import prepare_spool, recorder_variables
@@ -93,6 +94,8 @@ def _copy_libraries(libraries: list[Path], spool: Path) -> None:
             with open(descriptor, "wb") as copy, library.open("rb") as original:
                 shutil.copyfileobj(original, copy)
                 copy.flush()
+                with suppress(PermissionError):  # Root may be preparing it for a service's user.
+                    os.fchown(descriptor, spool.stat().st_uid, -1)
                 os.fsync(descriptor)
             os.replace(draft, folder / library.name)
         finally:

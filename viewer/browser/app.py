@@ -4,6 +4,7 @@ import gc
 import sqlite3
 import time
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 import click
@@ -38,7 +39,7 @@ _UPDATE_TIME_SHARE = 0.1
 
 class Browser(App[None]):
     TITLE = "hazard-trace"
-    CSS_PATH = "browser.tcss"
+    CSS_PATH = Path(__file__).with_name("browser.tcss")
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Dialog Input, Dialog VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
