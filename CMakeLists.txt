@@ -44,7 +44,7 @@ add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
 # As one file it compiles in a third of the time, and its hot paths are inlined across files.
 set_target_properties(hazard_recorder PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # It is preloaded, so its thread-local variables need no look-up through the loader.
-target_compile_options(hazard_recorder PRIVATE -ftls-model=initial-exec)
+target_compile_options(hazard_recorder PRIVATE -ftls-model=initial-exec $<$<CONFIG:Release>:-O2>)
 add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)
 

@@ -8,10 +8,13 @@ NATIVE := $(shell find tracer/native -type f)
 CXX_SOURCES := $(shell find tracer tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
 
-.PHONY: bench soak demo example test test-slow test-upstream lint format wheel clean
+.PHONY: bench bench-detection soak demo demo-prove example test test-slow test-upstream lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
+
+demo-prove: .venv/demo.stamp
+	$(BIN)/python examples/prove_smollm2.py
 
 example: .venv/demo.stamp
 	$(BIN)/python examples/record_example.py
@@ -20,7 +23,7 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -n auto
 
 test-slow: .venv/dev.stamp
-	$(BIN)/pytest -n auto -m "slow and not upstream"
+	$(BIN)/pytest -n auto --dist loadgroup -m "slow and not upstream"
 
 test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
@@ -28,6 +31,9 @@ test-upstream: .venv/dev.stamp
 
 bench soak: .venv/dev.stamp
 	$(BIN)/python benchmarks/harness.py $@ $(ONLY)
+
+bench-detection: .venv/dev.stamp
+	$(BIN)/python benchmarks/detection.py
 
 lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .

@@ -12,10 +12,12 @@ from hazard_trace.tracer.events import Simulation
 from hazard_trace.tracer.libraries import native_library
 from hazard_trace.tracer.segments import EVENTS_LOST
 from hazard_trace.tracer.simulation import simulator_environment, simulator_libraries
-from llama_builds import cache_directory, fetch_cuda_build, filled_once
+from llama_builds import DEMO_BUILD, cache_directory, fetch_build, fetch_cuda_build, filled_once
 from tiny_model import write_model
 
 REPOSITORY = Path(__file__).parents[1]
+SOURCES = REPOSITORY / "benchmarks/native"
+TEST_PROGRAMS = REPOSITORY / "tests/programs"
 CUDA_BUILD = 7700
 """Of the pinned builds it needs the least host time, so the recorder shows most."""
 LAYERS = 32
@@ -40,41 +42,51 @@ def cuda_bench(*arguments: object) -> list[str]:
 
 
 @cache
-def compiled(name: str, *flags: str) -> Path:
-    """Builds native/NAME.cpp, linked to the stand-in CUDA runtime unless there are `flags`."""
-    output = REPOSITORY / "build/benchmarks" / name
+def _compiled(source: Path, *flags: str | Path) -> Path:
+    output = REPOSITORY / "build/benchmarks" / source.stem
     output.parent.mkdir(parents=True, exist_ok=True)
-    standin = native_library("standin_cuda")
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O2", "-g1", "-pthread"]
-    source = [f"-I{REPOSITORY}/tests/programs", f"{REPOSITORY}/benchmarks/native/{name}.cpp"]
-    link = flags or (str(standin), f"-Wl,-rpath,{standin.parent}")
-    subprocess.run([*compiler, *source, "-o", str(output), *link], check=True)
+    subprocess.run([*compiler, f"-I{TEST_PROGRAMS}", source, "-o", output, *flags], check=True)
     return output
 
 
+def on_empty_runtime(name: str) -> Path:
+    """Builds native/NAME.cpp on a CUDA runtime that does nothing."""
+    runtime = _compiled(TEST_PROGRAMS / "empty_runtime.cpp", "-shared", "-fPIC")
+    return _compiled(SOURCES / f"{name}.cpp", runtime)
+
+
+def on_ggml(name: str) -> Path:
+    prefix = fetch_build(DEMO_BUILD)
+    search = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    link = ["-Wl,--allow-shlib-undefined", "-lggml", "-lggml-base"]
+    return _compiled(SOURCES / f"{name}.cpp", *search, *link)
+
+
 def soak_program() -> Path:
-    """`soak EVENTS [racy]`; see native/soak.cpp."""
-    return compiled("soak")
+    """`soak EVENTS [racy]`, on the stand-in CUDA runtime; see native/soak.cpp."""
+    standin = native_library("standin_cuda")
+    return _compiled(SOURCES / "soak.cpp", standin, f"-Wl,-rpath,{standin.parent}")
 
 
 def output_of(
     command: Command,
-    device: str,
+    device: str | None,
     folder: Path,
     recorded: bool,
     variables: Mapping[str, str] | None = None,
 ) -> str:
-    """Runs it on a simulated device, with the recorder or without, and with no launcher beside it.
+    """Runs it with the recorder or without, and with no launcher beside it.
 
     A recording that is missing, or that stopped early, is an error and not a good result.
     """
     spool = Path(tempfile.mkdtemp(dir=folder))
-    simulation = Simulation(device, 1, "eager", 0)
+    simulation = Simulation(device) if device else None
     libraries = simulator_libraries(simulation)
     preload = [native_library("recorder")] * recorded + libraries.preload
     environment = {
         **os.environ,
-        **simulator_environment(simulation, spool),
+        **(simulator_environment(simulation, spool) if simulation else {}),
         "LD_PRELOAD": ":".join(map(str, preload)),
         "LD_AUDIT": ":".join(map(str, libraries.audit)),
         "HAZARD_TRACE_SPOOL": str(spool),

@@ -14,6 +14,7 @@ from support.bare import (
     HEADER,
     LOST,
     PROCESS,
+    QUEUE,
     on_standin,
     recording_into,
     run_recorded,
@@ -209,3 +210,29 @@ def test_children_through_fork_and_exec_have_their_own_address_space(run, hosts)
     assert len(racy.query("SELECT DISTINCT pid FROM processes")) == 3
     assert sum(finding["count"] for finding in racy.findings) == 2
     run([hosts, "has_children", "fixed"], "--simulate", "cuda").assert_clean()
+
+
+def test_a_fork_while_another_thread_holds_the_loaders_lock(hosts, spool):
+    result = run_recorded([hosts, "forks_inside_the_loader"], spool)
+
+    _, child = segments_in(spool)
+    assert result.returncode == 0
+    assert [event.operation for event in child.events].count("memset_async") == 2
+    assert b"so its events have no stacks" in child.data
+
+
+def test_queues_that_are_gone_are_forgotten(hosts, spool):
+    run_recorded([hosts, "uses_up_queues", 1500], spool, HAZARD_TRACE_MAX_SIZE=1)
+
+    last = segments_in(spool)[-1]
+    restated = [kind for kind, start, _ in last.records() if start < last.events[0].start]
+    assert last.sequence >= 4
+    assert 2 <= restated.count(QUEUE) <= 6
+
+
+@pytest.mark.parametrize("variant", ["stores", "leaves it"])
+def test_a_large_watch_is_compared_at_exit(hosts, spool, variant):
+    run_recorded([hosts, "leaves_an_upload_pending", variant], spool)
+
+    last = segments_in(spool)[0].events[-1]
+    assert last.operation == ("host_store" if variant == "stores" else "memcpy_async")

@@ -14,6 +14,7 @@ struct Dimensions {
     unsigned x = 1, y = 1, z = 1;
 };
 
+inline const Stream kPerThread = reinterpret_cast<Stream>(2);
 constexpr unsigned kNonBlocking = 1;
 constexpr int kToDevice = 1;
 constexpr int kCaptureThisThread = 1;

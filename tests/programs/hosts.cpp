@@ -1,16 +1,20 @@
 // hosts NAME [ARGUMENT]: programs that do what real hosts do around a recorder. They run on the
 // stand-in CUDA runtime.
 #include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "bare_cuda.h"
 
@@ -149,6 +153,73 @@ int crashes_on_its_way_out(const std::string&) {
     return works("1");
 }
 
+int names_its_glibc(const std::string&) {
+    Work().run();
+    std::puts(gnu_get_libc_version());
+    return 0;
+}
+
+// Large enough to be read in pieces, and at exit the recorder reads it more warily than before.
+int leaves_an_upload_pending(const std::string& variant) {
+    constexpr size_t kLarge = 1'000'000;
+    char* pinned = pinned_memory(kLarge);
+    MUST(cudaMemcpyAsync(device_memory(kLarge), pinned, kLarge, kToDevice, new_stream()));
+    pinned[kLarge - 1] = variant == "stores";
+    return 0;
+}
+
+int uses_freed_memory(const std::string&) {
+    Work().run();
+    char* volatile memory = static_cast<char*>(std::malloc(1));
+    std::free(memory);
+    return *memory;
+}
+
+// The child inherits the loader's lock from a thread that it does not have.
+int forks_inside_the_loader(const std::string& variant) {
+    const Work work;
+    static std::atomic<bool> is_inside{false};
+    const auto stay = [](dl_phdr_info*, size_t, void*) {
+        is_inside = true;
+        return pause();
+    };
+    std::thread([&] { dl_iterate_phdr(stay, nullptr); }).detach();
+    while (!is_inside) {
+    }
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        work.race(variant == "fixed");
+        _exit(0);
+    }
+    _exit(wait_for(child));
+}
+
+// Each thread has a per-thread stream, and each executable a branch.
+int uses_up_queues(const std::string& times) {
+    const Work work;
+    const Event event = new_event();
+    const Stream side = new_stream();
+    for (long done = 0; done < std::stol(times); ++done) {
+        std::thread([] { MUST(cudaStreamSynchronize(kPerThread)); }).join();
+        Graph graph = nullptr;
+        Executable executable = nullptr;
+        MUST(cudaStreamBeginCapture(work.stream, kCaptureThisThread));
+        MUST(cudaEventRecord(event, work.stream));
+        MUST(cudaStreamWaitEvent(side, event, 0));
+        MUST(cudaMemsetAsync(work.memory, 0, kSize, side));
+        MUST(cudaEventRecord(event, side));
+        MUST(cudaStreamWaitEvent(work.stream, event, 0));
+        MUST(cudaStreamEndCapture(work.stream, &graph));
+        MUST(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+        MUST(cudaGraphLaunch(executable, work.stream));
+        MUST(cudaGraphExecDestroy(executable));
+        MUST(cudaGraphDestroy(graph));
+        MUST(cudaStreamDestroy(new_stream()));
+    }
+    return 0;
+}
+
 // The parent leaves work pending on bytes that its children then use, at the same address.
 int has_children(const std::string& variant) {
     const Work work;
@@ -184,6 +255,11 @@ int main(int count, char** arguments) {
         HOST(has_no_descriptor_left),
         HOST(exits_with),
         HOST(crashes_on_its_way_out),
+        HOST(uses_freed_memory),
+        HOST(forks_inside_the_loader),
+        HOST(uses_up_queues),
+        HOST(names_its_glibc),
+        HOST(leaves_an_upload_pending),
         HOST(has_children),
     };
     own_arguments = arguments;

@@ -12,7 +12,7 @@ from hazard_trace.tracer.events import Operation
 from hazard_trace.tracer.libraries import native_library
 
 LOST, EXITED, HAS_STATUS = 1, 2, 4
-EVENT, PROCESS, GAP = 1, 2, 7
+EVENT, PROCESS, QUEUE = 1, 2, 3
 HEADER = struct.Struct("<8sIIIIQQQQ")
 RECORD = struct.Struct("<III")
 

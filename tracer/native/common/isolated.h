@@ -1,13 +1,14 @@
 // Running code that may crash without taking the host process with it.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "common/arguments.h"
 
 // True in the copy, where no hook may act: the spool is mapped there too. It is exported so that
 // the recorder and the simulator share one flag.
-HAZARD_EXPORT bool hazard_is_isolated;
+HAZARD_EXPORT std::atomic<bool> hazard_is_isolated;
 
 namespace hazard {
 

@@ -6,8 +6,7 @@
 #include <new>
 #include <string_view>
 
-extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[];
-extern "C" __attribute__((visibility("hidden"))) const char __etext[];
+#include "common/modules.h"
 
 namespace hazard {
 namespace {
@@ -61,32 +60,6 @@ bool relocates(const link_map& library, ElfW(Sxword) table, ElfW(Sxword) size, c
     return false;
 }
 
-struct CodeRange {
-    Word start;
-    Word end;
-
-    bool holds(Word address) const { return address >= start && address < end; }
-};
-
-CodeRange segment_holding(Word address) {
-    CodeRange range{address, address + 1};
-    const auto widen = [](dl_phdr_info* module, std::size_t, void* state) {
-        auto& found = *static_cast<CodeRange*>(state);
-        for (int index = 0; index < module->dlpi_phnum; ++index) {
-            const ElfW(Phdr) & header = module->dlpi_phdr[index];
-            const Word start = module->dlpi_addr + header.p_vaddr;
-            const CodeRange segment{start, start + header.p_memsz};
-            if (header.p_type == PT_LOAD && segment.holds(found.start)) {
-                found = segment;
-                return 1;
-            }
-        }
-        return 0;
-    };
-    dl_iterate_phdr(widen, &range);
-    return range;
-}
-
 std::string_view file_name_at(const void* address) {
     Dl_info place{};
     const std::string_view path = dladdr(address, &place) != 0 ? place.dli_fname : "";
@@ -120,17 +93,32 @@ std::vector<std::string> loaded_libraries() {
         static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
         return 0;
     };
-    dl_iterate_phdr(collect, &paths);
+    for_each_module(collect, &paths);
     return paths;
 }
 
-bool is_own_code(Word address) {
-    return address >= to_word(__ehdr_start) && address < to_word(__etext);
+CodeRange segment_holding(Word address) {
+    CodeRange range{address, address + 1};
+    const auto widen = [](dl_phdr_info* module, std::size_t, void* state) {
+        auto& found = *static_cast<CodeRange*>(state);
+        for (int index = 0; index < module->dlpi_phnum; ++index) {
+            const ElfW(Phdr) & header = module->dlpi_phdr[index];
+            const Word start = module->dlpi_addr + header.p_vaddr;
+            const CodeRange segment{start, start + header.p_memsz};
+            if (header.p_type == PT_LOAD && segment.holds(found.start)) {
+                found = segment;
+                return 1;
+            }
+        }
+        return 0;
+    };
+    for_each_module(widen, &range);
+    return range;
 }
 
 void* library_at(const void* address) {
     Dl_info place{};
-    if (dladdr(address, &place) == 0) {
+    if (!can_list_modules() || dladdr(address, &place) == 0) {
         return nullptr;
     }
     return dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
@@ -158,23 +146,11 @@ bool calls_through_linker(void* library, const char* name) {
            relocates(*map, DT_RELA, DT_RELASZ, name);
 }
 
-// One for each calling module. They are never freed.
-struct HiddenFunction::Route {
-    CodeRange callers;
-    AnyFunction target;
-    const Route* next;
-};
-
-AnyFunction HiddenFunction::resolve(const void* caller) {
+AnyFunction HiddenFunction::add_route(const void* caller) {
     const Route* first = routes_.load(std::memory_order_acquire);
-    for (const Route* known = first; known != nullptr; known = known->next) {
-        if (known->callers.holds(to_word(caller))) {
-            return known->target;
-        }
-    }
     void* symbol = find_definition(name_, caller);
     if (symbol == nullptr) {
-        return nullptr;
+        return first != nullptr && !can_list_modules() ? first->target : nullptr;
     }
     library_at(symbol);
     dlerror();

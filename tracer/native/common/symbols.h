@@ -22,8 +22,23 @@ void* library_at(const void* address);
 // sees the call. One linked with -Bsymbolic-functions does not.
 bool calls_through_linker(void* library, const char* name);
 
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[];
+extern "C" __attribute__((visibility("hidden"))) const char __etext[];
+
 // Whether `address` is code of the library that this file is linked into.
-bool is_own_code(Word address);
+inline bool is_own_code(Word address) {
+    return address >= to_word(__ehdr_start) && address < to_word(__etext);
+}
+
+struct CodeRange {
+    Word start;
+    Word end;
+
+    bool holds(Word address) const { return address >= start && address < end; }
+};
+
+// The loaded segment that holds `address`; failing that, just the address.
+CodeRange segment_holding(Word address);
 
 // The function behind one exported hook.
 class HiddenFunction {
@@ -32,10 +47,23 @@ class HiddenFunction {
 
     // The answer depends on the calling module: a library opened with RTLD_LOCAL is not in the
     // global scope, and a process may hold several versions of one.
-    AnyFunction resolve(const void* caller);
+    AnyFunction resolve(const void* caller) {
+        const Route* known = routes_.load(std::memory_order_acquire);
+        while (known != nullptr && !known->callers.holds(to_word(caller))) {
+            known = known->next;
+        }
+        return known != nullptr ? known->target : add_route(caller);
+    }
 
   private:
-    struct Route;
+    // One for each calling module. They are never freed.
+    struct Route {
+        CodeRange callers;
+        AnyFunction target;
+        const Route* next;
+    };
+
+    AnyFunction add_route(const void* caller);
 
     const char* name_;
     std::atomic<const Route*> routes_{nullptr};

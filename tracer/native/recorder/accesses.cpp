@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <unordered_set>
 
 #include "recorder/hooks.h"
+#include "recorder/tensor_set.h"
 #include "recorder/views.h"
 
 namespace hazard {
@@ -33,30 +33,29 @@ std::string_view name_of(const Tensor& tensor) {
 // A graph's later reads of a tensor that it has read or written in full add no conflict.
 class AccessBuilder::SeenTensors {
   public:
-    explicit SeenTensors(std::size_t nodes) { whole_.reserve(2 * nodes); }
+    explicit SeenTensors(std::size_t nodes) : whole_(nodes) {}
 
     void add(const Tensor& tensor) { whole_.insert(&tensor); }
 
     bool covers(const Tensor& tensor) const {
-        return whole_.count(&tensor) != 0 || whole_.count(&tensor.root()) != 0;
+        return whole_.contains(&tensor) || whole_.contains(&tensor.root());
     }
 
   private:
-    std::unordered_set<const Tensor*> whole_;
+    TensorSet whole_;
 };
 
-const TrackedBuffer* AccessBuilder::buffer_of(const Tensor& tensor) {
-    ggml::Buffer* buffer = tensor.storage();
-    for (const auto& [known, tracked] : buffers_) {
-        if (known == buffer) {
-            return tracked;
+const TrackedBuffer* AccessBuilder::tracked(ggml::Buffer* buffer) {
+    for (const UsedBuffer& used : buffers_) {
+        if (used.buffer == buffer) {
+            return used.tracked;
         }
     }
-    TrackedBuffer* tracked = track_buffer(recorder_, buffer);
-    if (tracked != nullptr) {
-        recorder_.buffers.learn_base(buffer, *tracked);
+    TrackedBuffer* found = track_buffer(recorder_, buffer);
+    if (found != nullptr) {
+        recorder_.buffers.learn_base(buffer, *found);
     }
-    return buffers_.emplace_back(buffer, tracked).second;
+    return buffers_.push_back({buffer, found}).tracked;
 }
 
 Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t offset,
@@ -67,7 +66,7 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
     const char* address = tensor.data + offset;
     if (tensor.storage() == nullptr) {
         const Place place = recorder_.buffers.place_of_address(address, size);
-        return &accesses_.emplace_back(Access{place, mode, true, name_of(tensor)});
+        return &accesses_.push_back(Access{place, mode, true, name_of(tensor)});
     }
     const TrackedBuffer* buffer = buffer_of(tensor);
     if (buffer == nullptr || to_word(address) - to_word(buffer->base) >= buffer->size) {
@@ -75,7 +74,7 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
             "memory", "some tensors lie outside the buffer that they name, and are not checked");
         return nullptr;
     }
-    return &accesses_.emplace_back(
+    return &accesses_.push_back(
         Access{buffer->place_at(address, size), mode, true, name_of(tensor)});
 }
 
@@ -269,23 +268,55 @@ void AccessBuilder::add_node(const Tensor& node, SeenTensors& seen) {
     add_result(node, seen);
 }
 
-Work AccessBuilder::complete(Work work) {
-    work.accesses = std::move(accesses_);
-    work.rows = recorder_.indices.pick_rows(indexing_);
-    work.uploads = std::move(uploads_);
-    return work;
-}
-
-void AccessBuilder::add_graph(ggml::Graph* graph) {
-    const auto count = static_cast<std::size_t>(recorder_.api.node_count(graph));
-    Tensor* const* nodes = recorder_.api.nodes(graph);
-    SeenTensors seen(count);
-    accesses_.reserve(2 * count);
-    for (std::size_t index = 0; index < count; ++index) {
-        if (recorder_.operators.runs(*nodes[index])) {
-            add_node(*nodes[index], seen);
+std::shared_ptr<GraphFootprint> AccessBuilder::footprint_of(const NodeList& nodes) {
+    SeenTensors seen(nodes.size());
+    accesses_.reserve(2 * nodes.size());
+    for (const Tensor* node : nodes) {
+        if (recorder_.operators.runs(*node)) {
+            add_node(*node, seen);
         }
     }
+    Accesses on_host;
+    std::vector<Range> written;
+    for (const Access& access : accesses_) {
+        if (access.place.host_address != nullptr) {
+            on_host.push_back(access).tensor = "";
+        }
+        if (access.mode != Mode::Read) {
+            written.push_back(access.place.range);
+        }
+    }
+    std::vector<ggml::Buffer*> buffers;
+    for (const UsedBuffer& used : buffers_) {
+        buffers.push_back(used.buffer);
+    }
+    return std::make_shared<GraphFootprint>(
+        GraphFootprint{PackedFootprint(accesses_), std::move(on_host), RangeSet(std::move(written)),
+                       std::move(indexing_), std::move(buffers)});
+}
+
+namespace {
+
+// A buffer's type and usage can change, and another can take its address, with no hooked call.
+bool buffers_are_unchanged(Recorder& recorder, const GraphFootprint& footprint) {
+    const std::uint64_t revision = recorder.buffers.revision();
+    for (ggml::Buffer* buffer : footprint.buffers) {
+        track_buffer(recorder, buffer);
+    }
+    return recorder.buffers.revision() == revision;
+}
+
+} // namespace
+
+void add_graph(Recorder& recorder, Work& work, ggml::Graph* graph) {
+    const NodeList nodes(recorder.api, graph);
+    work.graph = recorder.known_graphs.find(nodes);
+    if (work.graph == nullptr || !buffers_are_unchanged(recorder, *work.graph)) {
+        work.graph = AccessBuilder(recorder, work).footprint_of(nodes);
+        recorder.known_graphs.add(nodes, work.graph);
+    }
+    work.accesses = work.graph->on_host;
+    work.rows = recorder.indices.pick_rows(work.graph->indexing);
 }
 
 } // namespace hazard

@@ -9,21 +9,30 @@ using ggml::Direction;
 
 class AccessBuilder {
   public:
-    explicit AccessBuilder(Recorder& recorder) : recorder_(recorder) {}
+    // What is added goes into `work`.
+    AccessBuilder(Recorder& recorder, Work& work)
+        : recorder_(recorder), accesses_(work.accesses), uploads_(work.uploads) {}
+
+    // Null for a buffer that holds no memory of its own.
+    const TrackedBuffer* tracked(ggml::Buffer* buffer);
 
     // Returns the access that it added, if any; valid until the next is added.
     Access* add_span(const ggml::Tensor& tensor, Mode mode, std::size_t offset, std::size_t size);
     void add_transfer(Direction direction, ggml::TransferArguments transfer);
     void add_copy(const ggml::Tensor& source, const ggml::Tensor& destination);
-    void add_graph(ggml::Graph* graph);
 
-    // Gives the work all that has been added.
-    Work complete(Work work);
+    // Adds a graph, and sums up all that has been added.
+    std::shared_ptr<GraphFootprint> footprint_of(const NodeList& nodes);
 
   private:
     class SeenTensors;
 
-    const TrackedBuffer* buffer_of(const ggml::Tensor& tensor);
+    struct UsedBuffer {
+        ggml::Buffer* buffer;
+        const TrackedBuffer* tracked;
+    };
+
+    const TrackedBuffer* buffer_of(const ggml::Tensor& tensor) { return tracked(tensor.storage()); }
     Access* add_bound(const ggml::Tensor& tensor, Mode mode);
     bool add_whole(const ggml::Tensor& tensor, Mode mode);
     void add_table(const ggml::Tensor& table, Mode mode, const ggml::Tensor& node);
@@ -38,10 +47,13 @@ class AccessBuilder {
     void add_node(const ggml::Tensor& node, SeenTensors& seen);
 
     Recorder& recorder_;
-    Accesses accesses_;
+    Accesses& accesses_;
+    IndexUploads& uploads_;
     GraphIndexing indexing_;
-    std::vector<IndexUpload> uploads_;
-    std::vector<std::pair<ggml::Buffer*, const TrackedBuffer*>> buffers_;
+    SmallVector<UsedBuffer, 4> buffers_;
 };
+
+// Gives the work a graph's accesses, and the rows that its indices pick this time.
+void add_graph(Recorder& recorder, Work& work, ggml::Graph* graph);
 
 } // namespace hazard

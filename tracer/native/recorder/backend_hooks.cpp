@@ -19,35 +19,33 @@ GpuEvent& gpu_event_of(Recorder& recorder, const Arguments& arguments) {
 
 template <Direction direction, Form form>
 Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
-        AccessBuilder accesses(recorder);
-        accesses.add_transfer(direction,
-                              ggml::TransferArguments::from(arguments, form == Form::Strided));
-        const Operation operation = direction == Direction::ToTensor ? Operation::TensorSetAsync
-                                                                     : Operation::TensorGetAsync;
-        return accesses.complete({operation, form, queue_of(recorder, arguments)});
+    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
+        work.operation = direction == Direction::ToTensor ? Operation::TensorSetAsync
+                                                          : Operation::TensorGetAsync;
+        work.form = form;
+        work.queue = queue_of(recorder, arguments);
+        AccessBuilder(recorder, work)
+            .add_transfer(direction,
+                          ggml::TransferArguments::from(arguments, form == Form::Strided));
     });
 }
 
 Word on_async_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
+    const auto describe = [&](Recorder& recorder, Work& work) {
         const auto copy = arguments.as<ggml::AsyncCopyArguments>();
-        AccessBuilder accesses(recorder);
-        accesses.add_copy(*copy.source, *copy.destination);
-        return accesses.complete({Operation::TensorCopyAsync, Form::Single,
-                                  recorder.queues.find(copy.destination_backend),
-                                  recorder.queues.find(copy.source_backend)});
-    });
+        work.operation = Operation::TensorCopyAsync;
+        work.queue = recorder.queues.find(copy.destination_backend);
+        work.source_queue = recorder.queues.find(copy.source_backend);
+        AccessBuilder(recorder, work).add_copy(*copy.source, *copy.destination);
+    };
+    return record_work<Answer::FalseIfDeclined>(arguments, original, describe);
 }
 
 Word on_graph(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
-        AccessBuilder accesses(recorder);
-        accesses.add_graph(arguments.pointer<ggml::Graph>(1));
-        Queue* queue = queue_of(recorder, arguments);
-        const Operation operation =
-            queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
-        return accesses.complete({operation, Form::Single, queue});
+    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
+        work.queue = queue_of(recorder, arguments);
+        work.operation = work.queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
+        add_graph(recorder, work, arguments.pointer<ggml::Graph>(1));
     });
 }
 
@@ -61,7 +59,7 @@ Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
 
 // On a GPU runtime, the calls that a backend makes there say what it waits for.
 bool is_on_runtime(Recorder& recorder, const Queue* queue) {
-    return queue != nullptr && recorder.buffers.is_on_runtime(queue->backend);
+    return queue != nullptr && recorder.is_on_runtime(*queue);
 }
 
 bool event_is_on_runtime(Recorder& recorder, const Arguments& arguments) {
@@ -84,14 +82,16 @@ Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) 
 }
 
 Word on_synchronize(const Arguments& arguments, AnyFunction original) {
+    Work waiting{Operation::Synchronize};
     Meaning meaning;
     return record_wait(arguments, original, [&](Recorder& recorder) {
         Queue* queue = queue_of(recorder, arguments);
         if (is_on_runtime(recorder, queue)) {
-            meaning.lend({Operation::Synchronize, Form::Single, queue, nullptr, nullptr, {}});
+            waiting.queue = queue;
+            meaning.lend(waiting);
         } else if (queue != nullptr) {
             const EventRecord event = ordering_event(Operation::Synchronize, queue, nullptr);
-            return recorder.enter_wait(event, queue->clock, {Stack::capture()});
+            return recorder.enter_wait(event, queue->clock, kGgmlCall);
         }
         return Wait{};
     });
@@ -104,7 +104,7 @@ Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
         }
         const GpuEvent& event = gpu_event_of(recorder, arguments);
         return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event),
-                                   event.clock, {Stack::capture()});
+                                   event.clock, kGgmlCall);
     });
 }
 
@@ -112,7 +112,7 @@ Word on_event_record(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         const Queue* queue = queue_of(recorder, arguments);
         if (!is_on_runtime(recorder, queue)) {
-            recorder.record_gpu_event(queue, gpu_event_of(recorder, arguments), {Stack::capture()});
+            recorder.record_gpu_event(queue, gpu_event_of(recorder, arguments), kGgmlCall);
         }
     });
     return arguments.forward(original);
@@ -126,8 +126,7 @@ Word on_event_wait(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         Queue* queue = queue_of(recorder, arguments);
         if (queue != nullptr && !is_on_runtime(recorder, queue)) {
-            recorder.wait_for_gpu_event(*queue, gpu_event_of(recorder, arguments),
-                                        {Stack::capture()});
+            recorder.wait_for_gpu_event(*queue, gpu_event_of(recorder, arguments), kGgmlCall);
         }
     });
     return arguments.forward(original);
@@ -140,7 +139,7 @@ Word on_event_new(const Arguments& arguments, AnyFunction original) {
             recorder.queues.remove_gpu_event(event);
             recorder.note(
                 ordering_event(Operation::EventNew, nullptr, &recorder.queues.gpu_event(event)),
-                {Stack::capture()});
+                kGgmlCall);
         });
     }
     return result;
@@ -150,7 +149,7 @@ Word on_event_free(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         recorder.note(
             ordering_event(Operation::EventFree, nullptr, &gpu_event_of(recorder, arguments)),
-            {Stack::capture()});
+            kGgmlCall);
         recorder.queues.remove_gpu_event(arguments.pointer<ggml::Event>(1));
     });
     return arguments.forward(original);
@@ -170,7 +169,7 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
         // Another thread may have made a new backend at this address meanwhile.
         if (const Queue* queue = queue_of(recorder, arguments);
             queue != nullptr && queue->id == freed) {
-            recorder.note(ordering_event(Operation::QueueFree, queue, nullptr), {Stack::capture()});
+            recorder.note(ordering_event(Operation::QueueFree, queue, nullptr), kGgmlCall);
             recorder.queues.remove(arguments.pointer<ggml::Backend>(0));
         }
     });
@@ -230,7 +229,7 @@ void observe_backend(Recorder& recorder, ggml::Backend* backend) {
     if (recorder.api.layout.get(backend, Slot::Synchronize) != 0) {
         const Queue& queue = recorder.queues.add(backend);
         state_unknown_slots(recorder, backend, queue);
-        recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), {Stack::capture()});
+        recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), kGgmlCall);
     }
     if (ggml::Device* device = recorder.api.backend_device(backend)) {
         patch_device(recorder, device);

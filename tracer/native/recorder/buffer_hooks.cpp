@@ -13,74 +13,74 @@ constexpr Operation blocking_transfer(Direction direction) {
     return direction == Direction::ToTensor ? Operation::TensorSet : Operation::TensorGet;
 }
 
-Work buffer_work(Recorder& recorder, Operation operation, Form form, const Arguments& arguments) {
-    const TrackedBuffer* buffer = track_buffer(recorder, arguments.pointer<ggml::Buffer>(0));
-    return {operation, form, nullptr, nullptr, buffer};
+// `add` gives the builder the call's accesses.
+template <Answer answer = Answer::AlwaysDone, class Add>
+Word record_on_buffer(Operation operation, Form form, const Arguments& arguments,
+                      AnyFunction original, Add add) {
+    return record_work<answer>(arguments, original, [&](Recorder& recorder, Work& work) {
+        AccessBuilder accesses(recorder, work);
+        add(accesses);
+        work.operation = operation;
+        work.form = form;
+        work.buffer = accesses.tracked(arguments.pointer<ggml::Buffer>(0));
+    });
 }
 
 template <Direction direction, Form form>
 Word on_transfer(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
-        AccessBuilder accesses(recorder);
+    const auto add = [&](AccessBuilder& accesses) {
         accesses.add_transfer(direction,
                               ggml::TransferArguments::from(arguments, form == Form::Strided));
-        return accesses.complete(
-            buffer_work(recorder, blocking_transfer(direction), form, arguments));
-    });
+    };
+    return record_on_buffer(blocking_transfer(direction), form, arguments, original, add);
 }
 
 template <Direction direction>
 Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
+    const auto add = [&](AccessBuilder& accesses) {
         const auto batch = arguments.as<ggml::BatchTransferArguments>();
-        AccessBuilder accesses(recorder);
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_transfer(direction, batch.at(index));
         }
-        return accesses.complete(
-            buffer_work(recorder, blocking_transfer(direction), Form::Batch, arguments));
-    });
+    };
+    return record_on_buffer(blocking_transfer(direction), Form::Batch, arguments, original, add);
 }
 
 Word on_memset(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
+    const auto add = [&](AccessBuilder& accesses) {
         const auto fill = arguments.as<ggml::MemsetArguments>();
-        AccessBuilder accesses(recorder);
         accesses.add_span(*fill.tensor, Mode::Write, fill.offset, fill.size);
-        return accesses.complete(
-            buffer_work(recorder, Operation::TensorMemset, Form::Single, arguments));
-    });
+    };
+    return record_on_buffer(Operation::TensorMemset, Form::Single, arguments, original, add);
 }
 
 Word on_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
+    const auto add = [&](AccessBuilder& accesses) {
         const auto copy = arguments.as<ggml::CopyArguments>();
-        AccessBuilder accesses(recorder);
         accesses.add_copy(*copy.source, *copy.destination);
-        return accesses.complete(
-            buffer_work(recorder, Operation::TensorCopy, Form::Single, arguments));
-    });
+    };
+    return record_on_buffer<Answer::FalseIfDeclined>(Operation::TensorCopy, Form::Single, arguments,
+                                                     original, add);
 }
 
 Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
-    return record_work<Answer::FalseIfDeclined>(arguments, original, [&](Recorder& recorder) {
+    const auto add = [&](AccessBuilder& accesses) {
         const auto batch = arguments.as<ggml::BatchCopyArguments>();
-        AccessBuilder accesses(recorder);
         for (std::size_t index = 0; index < batch.count; ++index) {
             accesses.add_copy(*batch.sources[index], *batch.destinations[index]);
         }
-        return accesses.complete(
-            buffer_work(recorder, Operation::TensorCopy, Form::Batch, arguments));
-    });
+    };
+    return record_on_buffer<Answer::FalseIfDeclined>(Operation::TensorCopy, Form::Batch, arguments,
+                                                     original, add);
 }
 
 Word on_clear(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder) {
-        Work work = buffer_work(recorder, Operation::BufferClear, Form::Single, arguments);
+    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
+        work.operation = Operation::BufferClear;
+        work.buffer = track_buffer(recorder, arguments.pointer<ggml::Buffer>(0));
         if (work.buffer != nullptr) {
             work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Write});
         }
-        return work;
     });
 }
 
@@ -150,7 +150,7 @@ TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
     EventRecord event;
     event.operation = Operation::BufferAlloc;
     event.buffer = tracked.id;
-    recorder.note(event, {Stack::capture()});
+    recorder.note(event, kGgmlCall);
     return &tracked;
 }
 
@@ -167,7 +167,8 @@ void adopt_buffer(ggml::Buffer* buffer) {
 Word free_buffer(const Arguments& arguments, AnyFunction original) {
     auto* buffer = arguments.pointer<ggml::Buffer>(0);
     with_recorder([&](Recorder& recorder) {
-        Work work = buffer_work(recorder, Operation::BufferFree, Form::Single, arguments);
+        Work work{Operation::BufferFree};
+        work.buffer = track_buffer(recorder, buffer);
         if (work.buffer == nullptr) {
             return;
         }
@@ -181,7 +182,7 @@ Word free_buffer(const Arguments& arguments, AnyFunction original) {
         if (recorder.api.layout.get(buffer, Slot::BufferFree) == 0) {
             work.accesses.clear();
         }
-        recorder.commit(work, {Stack::capture()});
+        recorder.commit(work, kGgmlCall);
         recorder.buffers.remove(buffer);
     });
     return arguments.forward(original);

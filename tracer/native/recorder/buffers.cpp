@@ -11,7 +11,7 @@ Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
     const bool is_on_host = memory == Memory::Pinned || memory == Memory::Host;
     return {{allocation, allocation_offset + offset, length},
             is_on_host ? (host_base != nullptr ? host_base : base) + offset : nullptr,
-            is_borrowed || is_inside_borrowed,
+            (is_borrowed || is_inside_borrowed) && !is_kept_by_ggml,
             usage == ggml::BufferUsage::Weights,
             memory == Memory::Pinned,
             is_write_combined,
@@ -50,7 +50,7 @@ TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
         map_device_memory(buffer, tracked);
     }
     lend_name(tracked);
-    define(tracked);
+    note_change(tracked);
     return tracked;
 }
 
@@ -58,6 +58,9 @@ void BufferTable::remove(ggml::Buffer* buffer) {
     const auto entry = buffers_.find(buffer);
     if (entry == buffers_.end()) {
         return;
+    }
+    if (TrackedBuffer* holder = allocation_filled_by(entry->second)) {
+        holder->is_kept_by_ggml = false;
     }
     unmap(entry->second);
     buffers_.erase(entry);
@@ -72,7 +75,7 @@ TrackedBuffer* BufferTable::find(ggml::Buffer* buffer) {
     if (tracked.type != api_.buffer_type(buffer) || tracked.usage != api_.buffer_usage(buffer)) {
         describe(buffer, tracked);
         lend_name(tracked);
-        define(tracked);
+        note_change(tracked);
     }
     return &tracked;
 }
@@ -111,7 +114,7 @@ void BufferTable::mark_imported(ggml::Buffer* buffer, const char* address) {
         tracked->memory = Memory::Host;
         tracked->is_imported = tracked->is_borrowed = true;
         map_host_memory(*tracked);
-        define(*tracked);
+        note_change(*tracked);
     }
 }
 
@@ -138,13 +141,21 @@ void BufferTable::map_device_memory(ggml::Buffer* buffer, TrackedBuffer& tracked
     }
 }
 
-// Accesses name the allocation, and ggml's name for it says more than the runtime's.
-void BufferTable::lend_name(const TrackedBuffer& tracked) {
+TrackedBuffer* BufferTable::allocation_filled_by(const TrackedBuffer& tracked) {
     TrackedBuffer* holder = find_allocation(tracked.base);
-    if (holder != nullptr && holder->id == tracked.allocation && holder->size == tracked.size) {
+    const bool is_filled =
+        holder != nullptr && holder->id == tracked.allocation && holder->size == tracked.size;
+    return is_filled ? holder : nullptr;
+}
+
+// Accesses name the allocation, and ggml's name for it says more than the runtime's.
+void BufferTable::lend_name(TrackedBuffer& tracked) {
+    if (TrackedBuffer* holder = allocation_filled_by(tracked)) {
+        holder->is_kept_by_ggml = !tracked.is_borrowed && !holder->is_registered;
+        tracked.is_inside_borrowed = !holder->is_kept_by_ggml;
         holder->name = tracked.name;
         holder->usage = tracked.usage;
-        define(*holder);
+        note_change(*holder);
     }
 }
 
@@ -165,6 +176,7 @@ bool BufferTable::evict(const char* start, const char* end) {
 }
 
 void BufferTable::unmap(const TrackedBuffer& tracked) {
+    ++revision_;
     const auto mapped = by_address_.find(tracked.base);
     if (mapped != by_address_.end() && mapped->second == &tracked) {
         by_address_.erase(mapped);
@@ -198,7 +210,7 @@ Place BufferTable::place_of_untracked_device_memory(const char* address, std::ui
     if (memory.id == 0) {
         memory.id = memory.allocation = ++last_id_;
         memory.name = "other device memory";
-        define(memory);
+        note_change(memory);
     }
     return memory.place(to_word(address), length);
 }
@@ -210,7 +222,7 @@ TrackedBuffer& BufferTable::add_allocation(TrackedBuffer allocation) {
     allocation.is_from_runtime = true;
     TrackedBuffer& tracked = allocations_[allocation.base] = allocation;
     by_address_[tracked.base] = &tracked;
-    define(tracked);
+    note_change(tracked);
     return tracked;
 }
 
@@ -250,6 +262,7 @@ void BufferTable::add_second_address(const char* host, const char* device) {
 }
 
 void BufferTable::release(const char* start, std::size_t size) {
+    ++revision_;
     const auto last = allocations_.lower_bound(start + size);
     for (auto entry = allocations_.lower_bound(start); entry != last; ++entry) {
         entry->second.is_released = true;
@@ -257,6 +270,7 @@ void BufferTable::release(const char* start, std::size_t size) {
 }
 
 void BufferTable::release(const std::string& device) {
+    ++revision_;
     for (auto& [base, allocation] : allocations_) {
         allocation.is_released = allocation.is_released || allocation.device == device;
     }
@@ -278,8 +292,13 @@ bool BufferTable::pin(const char* address) {
         return false;
     }
     holder->memory = Memory::Pinned;
-    define(*holder);
+    note_change(*holder);
     return true;
+}
+
+void BufferTable::note_change(const TrackedBuffer& tracked) {
+    ++revision_;
+    define(tracked);
 }
 
 void BufferTable::define(const TrackedBuffer& tracked) {

@@ -22,6 +22,8 @@ struct TrackedBuffer {
     bool is_inside_borrowed = false;
     bool is_from_runtime = false;
     bool is_registered = false; // The program's own memory, which a runtime has pinned.
+    mutable bool is_known_on_runtime = false;
+    bool is_kept_by_ggml = false; // From a runtime, and all of one live ggml buffer.
     bool is_write_combined = false;
     bool is_pooled = false;   // Allocated in stream order.
     bool is_released = false; // Gone, but work on other streams may still name it.
@@ -89,6 +91,9 @@ class BufferTable {
 
     Place place_of_address(const char* address, std::uint64_t length, Side side = Side::Host);
 
+    // Changes whenever an address or a tensor may have come to mean another place.
+    std::uint64_t revision() const { return revision_; }
+
     void define_all();
 
   private:
@@ -96,10 +101,12 @@ class BufferTable {
     void map_host_memory(TrackedBuffer& tracked);
     void map_device_memory(ggml::Buffer* buffer, TrackedBuffer& tracked);
     bool evict(const char* start, const char* end);
-    void lend_name(const TrackedBuffer& tracked);
+    TrackedBuffer* allocation_filled_by(const TrackedBuffer& tracked);
+    void lend_name(TrackedBuffer& tracked);
     void unmap(const TrackedBuffer& tracked);
     TrackedBuffer* holder_of(const char* address) const;
     Place place_of_untracked_device_memory(const char* address, std::uint64_t length);
+    void note_change(const TrackedBuffer& tracked);
     void define(const TrackedBuffer& tracked);
 
     const ggml::Api& api_;
@@ -111,6 +118,7 @@ class BufferTable {
     TrackedBuffer untracked_device_memory_;
     std::set<std::string> backends_on_runtime_;
     BufferId last_id_ = 0;
+    std::uint64_t revision_ = 0;
 };
 
 // Names are null-safe, since a backend may return none.

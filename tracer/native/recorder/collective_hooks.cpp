@@ -33,24 +33,22 @@ std::vector<Work> describe_parts(Recorder& recorder, const Arguments& arguments)
     std::vector<Work> parts;
     for (std::size_t index = 0; index < backends.size(); ++index) {
         const ggml::Tensor& tensor = *arguments.pointer<ggml::Tensor*>(1)[index];
-        AccessBuilder accesses(recorder);
-        accesses.add_copy(tensor, tensor);
         if (Queue* queue = recorder.queues.find(backends[index])) {
-            parts.push_back(accesses.complete({Operation::AllReduce, Form::Single, queue}));
+            Work& part = parts.emplace_back(Work{Operation::AllReduce, Form::Single, queue});
+            AccessBuilder(recorder, part).add_copy(tensor, tensor);
         }
     }
     return parts;
 }
 
 void commit_parts(Recorder& recorder, std::vector<Work>& parts) {
-    const Origin origin{Stack::capture()};
     EventNumber first = 0;
     for (Work& part : parts) {
         part.queue = working_queue(recorder, *part.queue);
         part.first_part = first;
         // Without data there is nothing to reduce, and so nobody waits for anybody.
         if (part.queue != nullptr && !part.accesses.empty()) {
-            const EventNumber number = recorder.commit(part, origin);
+            const EventNumber number = recorder.commit(part, kGgmlCall);
             first = first != 0 ? first : number;
         }
     }
@@ -58,6 +56,7 @@ void commit_parts(Recorder& recorder, std::vector<Work>& parts) {
 
 Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
     const CallScope scope;
+    Work whole{Operation::AllReduce};
     Meaning steps;
     std::vector<Work> parts;
     with_recorder([&](Recorder& recorder) {
@@ -66,7 +65,7 @@ Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
             recorder.prepare(part);
         }
         // With no accesses of its own, this keeps the copies and kernels inside off the record.
-        steps.lend({Operation::AllReduce, Form::Single, nullptr, nullptr, nullptr, {}});
+        steps.lend(whole);
     });
     const Word result = arguments.forward(original);
     if (returned_true(result)) {

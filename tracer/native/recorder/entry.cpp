@@ -8,9 +8,12 @@
 #include <mutex>
 
 #include "common/isolated.h"
+#include "common/threads.h"
 
 namespace hazard {
 namespace {
+
+constexpr std::chrono::seconds kPatienceWithProbe{2};
 
 enum class Binding { NotTried, Bound, Failed };
 
@@ -18,6 +21,7 @@ enum class Binding { NotTried, Bound, Failed };
 struct Recording {
     ggml::Api api;
     std::atomic<Binding> binding{Binding::NotTried};
+    std::atomic<bool> is_being_probed{false};
     Recorder recorder;
 
     explicit Recording(const char* directory)
@@ -66,8 +70,12 @@ void start_recording(const char* directory) {
 }
 
 // No lock is held while probing: it calls the loader, and a library's constructor may call ggml.
-// Threads that race each probe, and the first to finish wins.
+// So a thread waits only a while for another's probe, then makes its own, and the first one wins.
 void bind_ggml(Recording& started, const void* caller) {
+    const auto is_decided = [&] { return started.binding != Binding::NotTried; };
+    if (started.is_being_probed.exchange(true) && wait_until(kPatienceWithProbe, is_decided)) {
+        return;
+    }
     ggml::Api api;
     const std::string problem = api.load(caller);
     const bool frees_are_seen =
@@ -121,13 +129,13 @@ bool belongs_to_probed_library(const Recording& started, AnyFunction function) {
 // An exception that a backend throws passes through the hooks, where this library's own copy of
 // the unwinder handles it. That copy fills its tables only when it first walks a stack itself.
 __attribute__((constructor)) void prime_unwinder() {
-    Stack::capture();
+    unwind_stack();
 }
 
 } // namespace
 
 bool is_recording() {
-    if (is_starting || holds_recorder || hazard_is_isolated) {
+    if (is_starting || holds_recorder || hazard_is_isolated.load(std::memory_order_relaxed)) {
         return false;
     }
     if (recording.load(std::memory_order_acquire) == nullptr) {

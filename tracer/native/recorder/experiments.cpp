@@ -69,8 +69,8 @@ void make_wait(const DueWait& wait) {
 
 } // namespace
 
-Experiments::Experiments(Spool& spool)
-    : spool_(spool),
+Experiments::Experiments(Spool& spool, StackTable& stacks)
+    : spool_(spool), stacks_(stacks),
       count_call_(std::getenv("HAZARD_TRACE_HOLDS") != nullptr ? hazard_simulator_count_call
                                                                : nullptr) {
     if (const char* launcher = std::getenv("HAZARD_TRACE_WAIT_AFTER")) {
@@ -79,10 +79,10 @@ Experiments::Experiments(Spool& spool)
 }
 
 // Only the launcher can name the functions in a stack. It is asked once about each.
-bool Experiments::ask_launcher(Operation operation, const Stack& stack) {
+bool Experiments::ask_launcher(Operation operation, const Frames& stack) {
     Fields question;
     question.number(static_cast<StackId>(operation));
-    describe_frames(stack, question);
+    stacks_.describe(stack, question);
     const std::optional<bool> answer = ask(launcher_, question.bytes());
     if (!answer) {
         spool_.gap("lost", "--wait-after could not reach hazard-trace, and may have missed a wait");
@@ -90,10 +90,11 @@ bool Experiments::ask_launcher(Operation operation, const Stack& stack) {
     return answer.value_or(false);
 }
 
-void Experiments::consider_waiting(Operation operation, const Stack& stack, const Queue& queue) {
+void Experiments::consider_waiting(Operation operation, const Queue& queue) {
+    const Frames stack = unwind_stack();
     Fingerprint site;
     site.add(static_cast<std::uint64_t>(operation), 0);
-    site.add_bytes(reinterpret_cast<const char*>(stack.frames.data()), stack.depth * sizeof(Word));
+    site.add_bytes(reinterpret_cast<const char*>(stack.data()), stack.size() * sizeof(Word));
     const auto [answer, is_new] = answers_.try_emplace(site, false);
     if (is_new) {
         answer->second = ask_launcher(operation, stack);

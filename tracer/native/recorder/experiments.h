@@ -11,7 +11,7 @@ namespace hazard {
 
 class Experiments {
   public:
-    explicit Experiments(Spool& spool);
+    Experiments(Spool& spool, StackTable& stacks);
 
     void before_event(Operation operation) const {
         if (count_call_ != nullptr && operation != Operation::HostStore) {
@@ -19,17 +19,18 @@ class Experiments {
         }
     }
 
-    void after_submission(Operation operation, const Stack& stack, const Queue& queue) {
+    void after_submission(Operation operation, const Queue& queue) {
         if (!launcher_.empty()) {
-            consider_waiting(operation, stack, queue);
+            consider_waiting(operation, queue);
         }
     }
 
   private:
-    void consider_waiting(Operation operation, const Stack& stack, const Queue& queue);
-    bool ask_launcher(Operation operation, const Stack& stack);
+    void consider_waiting(Operation operation, const Queue& queue);
+    bool ask_launcher(Operation operation, const Frames& stack);
 
     Spool& spool_;
+    StackTable& stacks_;
     void (*count_call_)();
     std::string launcher_; // The path of its socket.
     std::unordered_map<Fingerprint, bool, Fingerprint::Hash> answers_;

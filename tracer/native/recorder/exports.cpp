@@ -69,8 +69,8 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
     return arguments.forward(original);
 }
 
-Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments,
-              const void* caller) {
+[[gnu::noinline]] Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments,
+                                const void* caller) {
     const AnyFunction original = exported.resolve(caller);
     if (original == nullptr) {
         return 0;

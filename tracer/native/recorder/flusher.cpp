@@ -1,10 +1,8 @@
 #include "recorder/flusher.h"
 
-#include <pthread.h>
-
 #include <cerrno>
-#include <csignal>
 
+#include "common/threads.h"
 #include "recorder/timestamps.h"
 
 namespace hazard {
@@ -43,16 +41,7 @@ bool Flusher::start() {
         static_cast<Flusher*>(flusher)->run();
         return nullptr;
     };
-    sigset_t all, own;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &own);
-    pthread_t thread;
-    const bool started = pthread_create(&thread, nullptr, body, this) == 0;
-    pthread_sigmask(SIG_SETMASK, &own, nullptr);
-    if (started) {
-        pthread_detach(thread);
-    }
-    return started;
+    return start_quiet_thread(body, this);
 }
 
 // An append can just miss the resignation, and start no successor. So the thread stays for one

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "recorder/fingerprint.h"
+#include "recorder/small_vector.h"
 #include "recorder/spool.h"
 
 namespace hazard {
@@ -50,16 +51,44 @@ struct Access {
     std::uint16_t row_list = 0; // Which of the event's lists, from 1, picks among those rows.
 };
 
-using Accesses = std::vector<Access>;
+using Accesses = SmallVector<Access, 2>;
+
+// Answers in logarithmic time whether any of many ranges overlaps another.
+class RangeSet {
+  public:
+    explicit RangeSet(std::vector<Range> ranges);
+
+    bool overlaps(const Range& range) const;
+
+  private:
+    std::vector<Range> ranges_; // In order, and apart.
+};
+
+// A list of accesses in its spooled form, for one that is used again and again.
+class PackedFootprint {
+  public:
+    explicit PackedFootprint(const Accesses& accesses);
+
+    const std::string& bytes() const { return bytes_; }
+    const Fingerprint& print() const { return print_; }
+    std::size_t size() const { return bytes_.size(); }
+
+  private:
+    std::string bytes_;
+    Fingerprint print_;
+};
 
 class FootprintTable {
   public:
     explicit FootprintTable(Spool& spool) : spool_(spool) {}
 
     FootprintId intern(const Accesses& accesses);
+    FootprintId intern(const PackedFootprint& footprint);
     void forget() { known_.clear(); }
 
   private:
+    template <class Pack> FootprintId intern(const Fingerprint& print, Pack pack);
+
     Spool& spool_;
     std::unordered_map<Fingerprint, FootprintId, Fingerprint::Hash> known_;
     FootprintId last_id_ = 0;

@@ -1,5 +1,6 @@
 // free(), realloc() and munmap(). One is recorded only if a pending transfer uses what it releases.
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -43,6 +44,7 @@ NextFunction<int(void*, std::size_t)> next_munmap("munmap");
 
 bool allocator_is_seen = false;
 bool blocks_can_be_measured = false;
+CodeRange loader_code{};
 
 const void* module_of(const void* address) {
     Dl_info module{};
@@ -58,6 +60,7 @@ __attribute__((constructor)) void inspect_allocator() {
                         allocator == module_of(dlsym(RTLD_NEXT, "gnu_get_libc_version"));
     next_realloc.get();
     next_munmap.get();
+    loader_code = segment_holding(_r_debug.r_brk);
 }
 
 // Inside a recorded call it is the backend that releases memory, after waits that only it knows.
@@ -75,7 +78,7 @@ void record_release(const void* start, std::size_t size) {
         work.accesses = recorder.loose_memory.release(static_cast<const char*>(start), size);
         if (!work.accesses.empty()) {
             recorder.prepare(work);
-            recorder.commit(work, {Stack::capture()});
+            recorder.commit(work, kGgmlCall);
         }
     });
 }
@@ -92,8 +95,10 @@ bool sees_all_frees() {
     return allocator_is_seen;
 }
 
+// The loader frees under a lock that the recorder's holder may be waiting for.
 HAZARD_EXPORT void free(void* block) noexcept {
-    if (const std::size_t size = size_of(block)) {
+    const std::size_t size = size_of(block);
+    if (size != 0 && !loader_code.holds(to_word(__builtin_return_address(0)))) {
         record_release(block, size);
     }
     if (auto* next = next_free.get()) {

@@ -1,8 +1,6 @@
 // Puts ggml's objects under observation, and records the calls made on them.
 #pragma once
 
-#include <optional>
-
 #include "recorder/entry.h"
 #include "recorder/meaning.h"
 
@@ -24,7 +22,7 @@ Word free_buffer(const Arguments& arguments, AnyFunction original);
 
 enum class Answer { AlwaysDone, FalseIfDeclined };
 
-// Makes a call, and records the work that `describe` returns. If the backend hands that work to a
+// Makes a call, and records the work that `describe` fills in. If the backend hands that work to a
 // recorded GPU runtime, the hooks there record it, and this only lends them its meaning.
 template <Answer answer, class Describe>
 Word record_and_call(const Arguments& arguments, AnyFunction original, Describe describe) {
@@ -32,25 +30,26 @@ Word record_and_call(const Arguments& arguments, AnyFunction original, Describe 
     if (!scope.is_outermost()) {
         return arguments.forward(original);
     }
+    Work work;
     Meaning meaning;
-    std::optional<Work> undecided;
+    bool is_undecided = false;
     with_recorder([&](Recorder& recorder) {
-        Work work = describe(recorder);
+        describe(recorder, work);
         recorder.prepare(work);
         if (recorder.is_on_runtime(work)) {
-            meaning.lend(std::move(work));
+            meaning.lend(work);
         } else if (answer == Answer::FalseIfDeclined) {
-            undecided = std::move(work);
+            is_undecided = true;
         } else {
-            recorder.commit(work, {Stack::capture()});
+            recorder.commit(work, kGgmlCall);
         }
     });
     const Word result = arguments.forward(original);
     if (answer == Answer::FalseIfDeclined && !returned_true(result)) {
         return result;
     }
-    if (undecided) {
-        with_recorder([&](Recorder& recorder) { recorder.commit(*undecided, {Stack::capture()}); });
+    if (is_undecided) {
+        with_recorder([&](Recorder& recorder) { recorder.commit(work, kGgmlCall); });
     } else if (meaning.is_unclaimed()) {
         with_recorder([&](Recorder& recorder) { meaning.commit_unclaimed(recorder); });
     }

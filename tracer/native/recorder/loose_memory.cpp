@@ -82,12 +82,17 @@ void LooseMemory::add(const Use& use) {
 }
 
 void LooseMemory::retire(const Clock& clock) {
-    const auto is_done = [&](const Use& use) { return use.transfer.covered_by(clock); };
+    const auto is_done = [&](const Use& use) { return clock.covers(use.transfer); };
     const auto kept = std::remove_if(uses_.begin(), uses_.end(), is_done);
     if (kept != uses_.end()) {
         uses_.erase(kept, uses_.end());
         publish();
     }
+}
+
+bool LooseMemory::involves(QueueId queue) const {
+    return std::any_of(uses_.begin(), uses_.end(),
+                       [&](const Use& use) { return use.transfer.queue == queue; });
 }
 
 void LooseMemory::forget_all() {

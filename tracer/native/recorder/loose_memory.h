@@ -11,6 +11,7 @@ class LooseMemory {
 
     void add(Submission transfer, const Accesses& accesses);
     void retire(const Clock& clock);
+    bool involves(QueueId queue) const;
     void forget_all();
 
     // The parts of a block that pending transfers use, as frees. They are forgotten.

@@ -7,7 +7,7 @@ namespace {
 
 thread_local Meaning* current_meaning = nullptr;
 
-template <class Item> bool contains(const std::vector<Item>& items, Item item) {
+template <class Items, class Item> bool contains(const Items& items, Item item) {
     return std::find(items.begin(), items.end(), item) != items.end();
 }
 
@@ -26,7 +26,7 @@ Queue* working_queue(Recorder& recorder, Queue& backend) {
 }
 
 Meaning::~Meaning() {
-    if (work_) {
+    if (work_ != nullptr) {
         current_meaning = outer_;
     }
 }
@@ -35,8 +35,8 @@ Meaning* Meaning::current() {
     return current_meaning;
 }
 
-void Meaning::lend(Work work) {
-    work_ = std::move(work);
+void Meaning::lend(Work& work) {
+    work_ = &work;
     outer_ = current_meaning;
     current_meaning = this;
 }
@@ -81,7 +81,7 @@ void Meaning::label(Work& transfer) {
 }
 
 void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
-    if (work_->accesses.empty() || contains(landed_on_, stream.id)) {
+    if (!work_->touches_memory() || contains(landed_on_, stream.id)) {
         return;
     }
     landed_on_.push_back(stream.id);
@@ -120,7 +120,7 @@ void Meaning::commit_unclaimed(Recorder& recorder) {
             return;
         }
     }
-    recorder.commit(work, {Stack::capture()});
+    recorder.commit(work, kGgmlCall);
 }
 
 } // namespace hazard

@@ -2,8 +2,6 @@
 // calls decide the order, and the ggml call around them says what they are for.
 #pragma once
 
-#include <optional>
-
 #include "recorder/recorder.h"
 
 namespace hazard {
@@ -19,7 +17,8 @@ class Meaning {
     // The meaning of the runtime calls that this thread makes now, or null.
     static Meaning* current();
 
-    void lend(Work work);
+    // The work must outlive this.
+    void lend(Work& work);
 
     // Whether the runtime's copies and memsets are this work itself. In a graph or an all-reduce
     // they are only steps of it.
@@ -39,17 +38,17 @@ class Meaning {
     void note_wait(const Queue* stream);
 
     // Whether the work touches memory and no runtime call has accounted for it.
-    bool is_unclaimed() const { return work_ && !claimed_ && !work_->accesses.empty(); }
+    bool is_unclaimed() const { return work_ != nullptr && !claimed_ && work_->touches_memory(); }
     void commit_unclaimed(Recorder& recorder);
 
   private:
     std::string_view name_for(const Access& access) const;
 
-    std::optional<Work> work_;
+    Work* work_ = nullptr;
     Meaning* outer_ = nullptr;
     bool claimed_ = false;
-    std::vector<Word> seen_handles_;
-    std::vector<QueueId> landed_on_;
+    SmallVector<Word, 4> seen_handles_;
+    SmallVector<QueueId, 4> landed_on_;
 };
 
 // The queue that a ggml backend's work really runs on: its stream, or else its own. Null if it is

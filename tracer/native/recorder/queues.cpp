@@ -6,13 +6,6 @@
 
 namespace hazard {
 
-void join(Clock& clock, const Clock& other) {
-    for (const auto& [queue, number] : other) {
-        EventNumber& own = clock[queue];
-        own = std::max(own, number);
-    }
-}
-
 EventRecord ordering_event(Operation operation, const Queue* queue, const GpuEvent* gpu_event) {
     EventRecord event;
     event.operation = operation;
@@ -61,7 +54,7 @@ Clock QueueTable::clock_of_device(const Queue& member, bool blocking_only) const
         const bool blocks = queue.kind != QueueKind::NonBlocking && queue.kind != QueueKind::Branch;
         if (queue.backend == member.backend && queue.device == member.device &&
             (blocks || !blocking_only)) {
-            join(clock, queue.clock);
+            clock.join(queue.clock);
         }
     }
     return clock;
@@ -80,6 +73,16 @@ void QueueTable::define(const Queue& queue) {
     fields.number(queue.id).number(queue.kind);
     spool_.append(RecordType::Queue,
                   fields.text(queue.name).text(queue.backend).text(queue.device));
+}
+
+void QueueTable::prune_clocks() {
+    const auto is_gone = [&](QueueId id) { return queues_.count(id) == 0; };
+    for (auto& [id, queue] : queues_) {
+        queue.clock.forget_queues(is_gone);
+    }
+    for (auto& [handle, event] : gpu_events_) {
+        event.clock.forget_queues(is_gone);
+    }
 }
 
 void QueueTable::reset_clocks() {

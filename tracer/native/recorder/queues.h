@@ -8,14 +8,10 @@
 #include <unordered_map>
 
 #include "common/ggml_api.h"
+#include "recorder/clock.h"
 #include "recorder/spool.h"
 
 namespace hazard {
-
-// For each queue, the newest of its events that is covered.
-using Clock = std::map<QueueId, EventNumber>;
-
-void join(Clock& clock, const Clock& other);
 
 struct Queue {
     QueueId id = 0;
@@ -25,7 +21,8 @@ struct Queue {
     QueueKind kind = QueueKind::Backend;
     Clock clock = {};
     QueueId stream = 0; // For a ggml backend on a GPU runtime: the stream that it works on.
-    Word handle = 0;    // The backend or the stream, as the program would name it in a wait.
+    mutable bool is_known_on_runtime = false;
+    Word handle = 0; // The backend or the stream, as the program would name it in a wait.
 };
 
 struct GpuEvent {
@@ -54,6 +51,9 @@ class QueueTable {
     GpuEvent& gpu_event(const void* handle);
     void remove_gpu_event(const void* handle) { gpu_events_.erase(handle); }
     GpuEventId new_gpu_event_id() { return ++last_gpu_event_; }
+
+    // Takes the queues that have been removed out of every clock.
+    void prune_clocks();
 
     void define_all();
     void reset_clocks();

@@ -1,21 +1,13 @@
 #include "recorder/recorder.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "recorder/thread_ids.h"
 
 namespace hazard {
 namespace {
 
-thread_local std::uint32_t cached_thread_id = 0;
-
-std::uint32_t thread_id() {
-    if (cached_thread_id == 0) {
-        cached_thread_id = static_cast<std::uint32_t>(syscall(SYS_gettid));
-    }
-    return cached_thread_id;
-}
+constexpr std::size_t kClosedQueuesPerRemoval = 32;
 
 QueueId id_of(const Queue* queue) {
     return queue != nullptr ? queue->id : 0;
@@ -43,18 +35,40 @@ bool never_waits(const Work& work) {
 Recorder::Recorder(const ggml::Api& ggml_api, SpoolSettings settings)
     : api(ggml_api), spool(std::move(settings)) {}
 
-void Recorder::keep_segment_open() {
-    if (spool.start_segment_if_due()) {
-        spool.append(RecordType::Process, Fields().text(executable_path()));
-        stacks_.forget();
-        footprints_.forget();
-        calls_.clear();
-        buffers.define_all();
-        queues.define_all();
+void Recorder::close_queue(QueueId queue) {
+    closed_queues_.push_back(queue);
+    if (++closed_since_removal_ == kClosedQueuesPerRemoval) {
+        remove_closed_queues();
     }
 }
 
-EventNumber Recorder::write(EventRecord event) {
+void Recorder::remove_closed_queues() {
+    const auto is_needed = [&](QueueId id) {
+        const Queue* queue = queues.find(id);
+        return watch.involves(id) || loose_memory.involves(id) ||
+               (queue != nullptr && graphs.is_capturing(*queue));
+    };
+    const auto done = std::partition(closed_queues_.begin(), closed_queues_.end(), is_needed);
+    std::for_each(done, closed_queues_.end(), [&](QueueId id) { queues.remove(id); });
+    closed_queues_.erase(done, closed_queues_.end());
+    closed_since_removal_ = 0;
+    queues.prune_clocks();
+}
+
+void Recorder::define_all() {
+    for (const QueueId queue : streams.remove_those_of_ended_threads()) {
+        closed_queues_.push_back(queue);
+    }
+    remove_closed_queues();
+    spool.append(RecordType::Process, Fields().text(executable_path()));
+    stacks_.forget();
+    footprints_.forget();
+    calls_.clear();
+    buffers.define_all();
+    queues.define_all();
+}
+
+EventNumber Recorder::write(EventRecord& event) {
     experiments_.before_event(event.operation);
     event.number = ++last_event_;
     event.time = monotonic_time();
@@ -77,7 +91,7 @@ CallId Recorder::intern_call(const Origin& origin) {
 }
 
 EventNumber Recorder::note(EventRecord event, const Origin& origin) {
-    event.stack = stacks_.intern(origin.stack);
+    event.stack = stacks_.current();
     event.call = origin.function != nullptr ? intern_call(origin) : 0;
     return write(event);
 }
@@ -88,7 +102,7 @@ void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origi
 }
 
 void Recorder::wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin) {
-    join(queue.clock, event.clock);
+    queue.clock.join(event.clock);
     note(ordering_event(Operation::EventWait, &queue, &event), origin);
 }
 
@@ -104,10 +118,10 @@ void Recorder::report(const HostStores& stores) {
 
 bool Recorder::is_on_runtime(const Work& work) const {
     if (work.queue != nullptr) {
-        return buffers.is_on_runtime(work.queue->backend);
+        return is_on_runtime(*work.queue);
     }
     return work.buffer != nullptr && work.buffer->memory == Memory::Device &&
-           buffers.is_on_runtime(work.buffer->backend);
+           is_on_runtime(*work.buffer);
 }
 
 void Recorder::notice_stores() {
@@ -131,19 +145,26 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
     event.related = work.first_part;
     event.gpu_event = work.gpu_event;
-    event.footprint = footprints_.intern(work.accesses);
+    event.footprint = work.graph != nullptr ? footprints_.intern(work.graph->packed)
+                                            : footprints_.intern(work.accesses);
     if (!work.rows.empty()) {
         spool.append(RecordType::Rows, pack(work.rows));
     }
     const EventNumber number = note(event, origin);
-    indices.update(work.accesses, work.uploads);
+    if (work.graph != nullptr) {
+        indices.update(work.graph->written);
+    } else {
+        indices.update(work.accesses, work.uploads);
+    }
     if (work.queue == nullptr) {
         return number;
     }
-    experiments_.after_submission(work.operation, origin.stack, *work.queue);
+    experiments_.after_submission(work.operation, *work.queue);
     Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
-    runner.clock[runner.id] = number;
-    join(work.queue->clock, runner.clock);
+    runner.clock.advance({runner.id, number});
+    if (&runner != work.queue) {
+        work.queue->clock.join(runner.clock);
+    }
     if (work.progress == Progress::Pending) {
         watch.begin({runner.id, number}, work.accesses);
         if (work.operation != Operation::GraphLaunch) {
@@ -181,11 +202,12 @@ void Recorder::leave_wait(const Wait& wait, bool succeeded) {
 
 // Memory that no buffer owns is left out: by now the stack frames that held it have been reused.
 void Recorder::finish() {
+    watch.distrust_buffers();
     report(watch.compare_buffers(last_event_));
 }
 
 void Recorder::restart_in_child() {
-    cached_thread_id = 0;
+    forget_thread_id();
     last_event_ = 0;
     queues.reset_clocks();
     spool.restart_in_child();

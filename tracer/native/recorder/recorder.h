@@ -4,6 +4,7 @@
 #include "common/operators.h"
 #include "recorder/buffers.h"
 #include "recorder/experiments.h"
+#include "recorder/known_graphs.h"
 #include "recorder/loose_memory.h"
 #include "recorder/queues.h"
 #include "recorder/rows.h"
@@ -14,12 +15,13 @@
 
 namespace hazard {
 
-// Where an event comes from.
+// The call that an event comes from. Its stack is that of the thread that records it.
 struct Origin {
-    Stack stack;
     const RuntimeFunction* function = nullptr; // Null for a ggml call.
     Operation operation{}; // What that function does, whatever ggml means by it.
 };
+
+constexpr Origin kGgmlCall{};
 
 // How far work has got when its call returns, as far as the recorder can be sure. This only
 // decides what to watch.
@@ -41,7 +43,13 @@ struct Work {
     EventNumber first_part = 0; // For one operation that runs on several queues.
     GpuEventId gpu_event = 0;
     Rows rows = {};
-    std::vector<IndexUpload> uploads = {};
+    IndexUploads uploads = {};
+    // With a graph, `accesses` holds only those to host memory.
+    std::shared_ptr<GraphFootprint> graph = nullptr;
+
+    bool touches_memory() const {
+        return graph != nullptr ? graph->packed.size() > 0 : !accesses.empty();
+    }
 };
 
 // A wait that has been entered. It covers only what was submitted before that.
@@ -56,10 +64,21 @@ class Recorder {
     Recorder(const ggml::Api& ggml_api, SpoolSettings settings);
 
     // Call before each use.
-    void keep_segment_open();
+    void keep_segment_open() {
+        if (spool.start_segment_if_due()) {
+            define_all();
+        }
+    }
 
     // Whether the backend does this work through a GPU runtime that is being recorded.
     bool is_on_runtime(const Work& work) const;
+
+    // For a queue or a buffer. A backend that is on a runtime stays so.
+    template <class Object> bool is_on_runtime(const Object& object) const {
+        object.is_known_on_runtime =
+            object.is_known_on_runtime || buffers.is_on_runtime(object.backend);
+        return object.is_known_on_runtime;
+    }
 
     // Work is prepared before its call is made, and committed once it is known to be submitted.
     void prepare(const Work& work);
@@ -80,6 +99,10 @@ class Recorder {
     // Stops watching over the work that the host is known to have waited for.
     void retire(const Clock& clock);
 
+    // For a runtime's queue that can be given no more work. It stays for as long as a wait for its
+    // device could still end a watch of that work.
+    void close_queue(QueueId queue);
+
     void finish();
     void restart_in_child();
 
@@ -87,6 +110,7 @@ class Recorder {
     Spool spool;
     ggml::Operators operators{api};
     BufferTable buffers{api, spool};
+    KnownGraphs known_graphs{buffers, operators};
     QueueTable queues{api, spool};
     StreamTable streams{queues};
     GraphTable graphs;
@@ -95,14 +119,18 @@ class Recorder {
     LooseMemory loose_memory{spool};
 
   private:
-    EventNumber write(EventRecord event);
+    void define_all();
+    void remove_closed_queues();
+    EventNumber write(EventRecord& event);
     void report(const HostStores& stores);
     CallId intern_call(const Origin& origin);
 
-    Experiments experiments_{spool};
     StackTable stacks_{spool};
+    Experiments experiments_{spool, stacks_};
     FootprintTable footprints_{spool};
     std::map<std::pair<const RuntimeFunction*, Operation>, CallId> calls_;
+    std::vector<QueueId> closed_queues_;
+    std::size_t closed_since_removal_ = 0;
     EventNumber last_event_ = 0;
 };
 

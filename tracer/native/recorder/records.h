@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -126,6 +127,18 @@ class Fields {
   public:
     template <class Number> Fields& number(Number value) {
         bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
+        return *this;
+    }
+
+    template <class... Numbers> Fields& numbers(Numbers... values) {
+        char packed[(sizeof(values) + ...)];
+        char* next = packed;
+        ((std::memcpy(next, &values, sizeof(values)), next += sizeof(values)), ...);
+        return raw({packed, sizeof(packed)});
+    }
+
+    Fields& raw(std::string_view bytes) {
+        bytes_.append(bytes);
         return *this;
     }
 

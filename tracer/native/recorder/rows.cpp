@@ -72,8 +72,7 @@ template <class Index> class IndexList {
 Fields pack(const Rows& rows) {
     Fields fields;
     for (const RowGroups& groups : rows) {
-        fields.number(groups.list).number(groups.first).number(groups.size);
-        fields.number(groups.step).number(groups.count);
+        fields.numbers(groups.list, groups.first, groups.size, groups.step, groups.count);
     }
     return fields;
 }
@@ -92,20 +91,31 @@ const char* IndexTable::find_indices(const Place& place) const {
     return nullptr;
 }
 
-Rows IndexTable::pick_rows(const GraphIndexing& indexing) {
-    if (state_.size() > kMaxStateTensors) {
+void IndexTable::judge(GraphIndexing& indexing) {
+    const std::size_t known = state_.size();
+    if (known > kMaxStateTensors) {
         state_.clear();
     }
     state_.insert(indexing.written_state.begin(), indexing.written_state.end());
+    state_revision_ += state_.size() != known ? 1 : 0;
+    indexing.judged_at = state_revision_;
+    for (IndexUse& use : indexing.uses) {
+        // Indices that are state themselves can change while the graph runs.
+        use.picks_state =
+            !is_state(use.owner) && std::all_of(use.tables.begin(), use.tables.end(),
+                                                [&](const auto& table) { return is_state(table); });
+    }
+}
+
+Rows IndexTable::pick_rows(GraphIndexing& indexing) {
+    if (indexing.judged_at != state_revision_) {
+        judge(indexing);
+    }
     Rows rows;
     std::uint64_t list = 0;
     for (const IndexUse& use : indexing.uses) {
         ++list;
-        const bool picks_state = std::all_of(use.tables.begin(), use.tables.end(),
-                                             [&](const auto& table) { return is_state(table); });
-        // Indices that are state themselves can change while the graph runs.
-        const char* bytes =
-            picks_state && !is_state(use.owner) ? find_indices(use.indices) : nullptr;
+        const char* bytes = use.picks_state ? find_indices(use.indices) : nullptr;
         if (bytes != nullptr && use.index_size == sizeof(std::int64_t)) {
             IndexList<std::int64_t>(bytes, use.indices.range.length).append_to(rows, list);
         } else if (bytes != nullptr) {
@@ -115,7 +125,7 @@ Rows IndexTable::pick_rows(const GraphIndexing& indexing) {
     return rows;
 }
 
-void IndexTable::update(const Accesses& accesses, const std::vector<IndexUpload>& uploads) {
+void IndexTable::update(const Accesses& accesses, const IndexUploads& uploads) {
     const auto is_overwritten = [&](const Copy& copy) {
         return std::any_of(accesses.begin(), accesses.end(), [&](const Access& access) {
             return access.mode != Mode::Read && access.place.range.overlaps(copy.range);
@@ -125,6 +135,11 @@ void IndexTable::update(const Accesses& accesses, const std::vector<IndexUpload>
     for (const IndexUpload& upload : uploads) {
         remember(upload);
     }
+}
+
+void IndexTable::update(const RangeSet& written) {
+    const auto is_overwritten = [&](const Copy& copy) { return written.overlaps(copy.range); };
+    copies_.erase(std::remove_if(copies_.begin(), copies_.end(), is_overwritten), copies_.end());
 }
 
 void IndexTable::remember(const IndexUpload& upload) {

@@ -33,12 +33,14 @@ struct IndexUse {
     std::size_t index_size;
     TensorPlace owner; // The tensor that the indices are, or are a view of.
     std::vector<TensorPlace> tables;
+    bool picks_state = false;
 };
 
 // What a graph does with indices. The n-th use is row list n, counted from 1.
 struct GraphIndexing {
     std::vector<IndexUse> uses;
     std::vector<TensorPlace> written_state;
+    std::uint64_t judged_at = 0; // The revision of the known state that `picks_state` holds for.
 };
 
 // Indices on their way from host memory into a tensor.
@@ -47,6 +49,8 @@ struct IndexUpload {
     Place source;
 };
 
+using IndexUploads = SmallVector<IndexUpload, 1>;
+
 class HostWatch;
 
 class IndexTable {
@@ -54,24 +58,27 @@ class IndexTable {
     explicit IndexTable(const HostWatch& watch) : watch_(watch) {}
 
     // Call as the graph is launched. A list whose indices are not known is left out.
-    Rows pick_rows(const GraphIndexing& indexing);
+    Rows pick_rows(GraphIndexing& indexing);
 
     // Call for all work, as it is committed.
-    void update(const Accesses& accesses, const std::vector<IndexUpload>& uploads);
+    void update(const Accesses& accesses, const IndexUploads& uploads);
+    void update(const RangeSet& written);
 
   private:
     struct Copy {
         Range range;
-        std::vector<char> bytes;
+        std::string bytes;
     };
 
     const char* find_indices(const Place& place) const;
+    void judge(GraphIndexing& indexing);
     void remember(const IndexUpload& upload);
     bool is_state(const TensorPlace& tensor) const { return state_.count(tensor) != 0; }
 
     const HostWatch& watch_;
     std::vector<Copy> copies_; // Of indices in device memory, oldest first.
     std::set<TensorPlace> state_;
+    std::uint64_t state_revision_ = 1;
 };
 
 } // namespace hazard

@@ -18,6 +18,7 @@ constexpr std::size_t kGrowthStep = 256 << 10;
 // A call's records stay in one segment, so the mapping leaves room for a very large graph.
 constexpr std::size_t kMappingSize = 64 << 20;
 constexpr std::uint64_t kMaxRoomLeft = 64 << 20;
+constexpr int kPopulateWrite = 23; // MADV_POPULATE_WRITE, which older headers lack.
 
 // Growing past the limit would raise SIGXFSZ in the host.
 bool within_file_limit(std::size_t size) {
@@ -88,8 +89,13 @@ bool Segment::reserve(std::size_t size) {
     if (file < 0) {
         return false;
     }
+    const std::size_t before = reserved_;
     const bool reserved = reserve_in(file, size);
     close(file);
+    if (reserved) {
+        // One call for all the new pages costs far less than a fault on each. Linux 5.14 has it.
+        madvise(reinterpret_cast<char*>(header_) + before, reserved_ - before, kPopulateWrite);
+    }
     return reserved;
 }
 

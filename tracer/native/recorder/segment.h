@@ -11,10 +11,12 @@
 namespace hazard {
 
 // The value that makes a record, read as one little-endian number, a multiple of 2^32 - 1.
-inline std::uint32_t check_of(RecordType type, const char* payload, std::size_t size) {
+[[gnu::always_inline]] inline std::uint32_t check_of(RecordType type, const char* payload,
+                                                     std::size_t size) {
     std::uint64_t sum = static_cast<std::uint32_t>(type) + size;
     std::uint32_t word = 0;
     std::size_t done = 0;
+#pragma GCC unroll 16
     for (; done + sizeof(word) <= size; done += sizeof(word)) {
         std::memcpy(&word, payload + done, sizeof(word));
         sum += word;
@@ -37,8 +39,8 @@ class Segment {
     Segment(const Segment&) = delete;
     Segment& operator=(const Segment&) = delete;
 
-    // False if there is no room.
-    bool append(RecordType type, const char* payload, std::size_t size) {
+    // False if there is no room. Inlined, so that for an event the size is a constant.
+    [[gnu::always_inline]] bool append(RecordType type, const char* payload, std::size_t size) {
         const RecordHeader header{type, static_cast<std::uint32_t>(size),
                                   check_of(type, payload, size)};
         const std::size_t end = used_ + sizeof(header) + size;

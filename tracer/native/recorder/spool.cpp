@@ -131,6 +131,19 @@ void Spool::delete_oldest_segments() {
     }
 }
 
+[[gnu::always_inline]] inline void Spool::append(RecordType type, const char* payload,
+                                                 std::size_t size) {
+    if (abandoned_) {
+        return;
+    }
+    if (!segment_->append(type, payload, size)) {
+        abandon();
+    } else if (!flusher_.wake()) {
+        gap("interface", "no thread could be started to flush the recording, so a power cut can "
+                         "lose more than its last second");
+    }
+}
+
 void Spool::append(const EventRecord& event) {
     append(RecordType::Event, reinterpret_cast<const char*>(&event), sizeof(event));
     if (abandoned_) {
@@ -148,18 +161,6 @@ void Spool::append(const EventRecord& event) {
 
 void Spool::append(RecordType type, const Fields& fields) {
     append(type, fields.bytes().data(), fields.bytes().size());
-}
-
-inline void Spool::append(RecordType type, const char* payload, std::size_t size) {
-    if (abandoned_) {
-        return;
-    }
-    if (!segment_->append(type, payload, size)) {
-        abandon();
-    } else if (!flusher_.wake()) {
-        gap("interface", "no thread could be started to flush the recording, so a power cut can "
-                         "lose more than its last second");
-    }
 }
 
 void Spool::gap(std::string_view kind, std::string_view detail) {

@@ -64,7 +64,7 @@ class Spool {
         std::size_t size;
     };
 
-    void append(RecordType type, const char* payload, std::size_t size);
+    inline void append(RecordType type, const char* payload, std::size_t size);
     bool start_segment();
     void seal_segment();
     void delete_oldest_segments();

@@ -2,11 +2,11 @@
 
 #include <link.h>
 #include <unistd.h>
-#include <unwind.h>
 
 #include <climits>
 #include <cstdlib>
 
+#include "common/modules.h"
 #include "common/symbols.h"
 
 namespace hazard {
@@ -24,6 +24,12 @@ std::string without_home(const std::string& path) {
 std::string module_path(const char* loader_name) {
     if (loader_name[0] == '\0') {
         return executable_path();
+    }
+    // hazard-trace's own libraries can lie in the user's folder, and whoever reads a spool has
+    // them.
+    const char* slash = std::strrchr(loader_name, '/');
+    if (slash != nullptr && std::string_view(slash + 1).rfind("libhazard_", 0) == 0) {
+        return slash + 1;
     }
     char resolved[PATH_MAX];
     return without_home(realpath(loader_name, resolved) != nullptr ? resolved : loader_name);
@@ -49,13 +55,14 @@ int locate_in_module(dl_phdr_info* module, std::size_t, void* state) {
     return 0;
 }
 
-_Unwind_Reason_Code add_frame(_Unwind_Context* context, void* state) {
-    auto& stack = *static_cast<Stack*>(state);
-    const Word address = _Unwind_GetIP(context);
-    if (address != 0 && !is_own_code(address)) {
-        stack.frames[stack.depth++] = address;
-    }
-    return stack.depth == Stack::kMaxDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
+unsigned long long count_unloads() {
+    unsigned long long count = 0;
+    const auto read = [](dl_phdr_info* first, std::size_t, void* result) {
+        *static_cast<unsigned long long*>(result) = first->dlpi_subs;
+        return 1;
+    };
+    for_each_module(read, &count);
+    return count;
 }
 
 } // namespace
@@ -66,46 +73,74 @@ std::string executable_path() {
     return length > 0 ? without_home({path, static_cast<std::size_t>(length)}) : "";
 }
 
-Stack Stack::capture() {
-    Stack stack;
-    _Unwind_Backtrace(add_frame, &stack);
-    return stack;
+const std::string& StackTable::path_of(const char* loader_name) {
+    const auto known = paths_.find(loader_name);
+    return known != paths_.end()
+               ? known->second
+               : paths_.emplace(loader_name, module_path(loader_name)).first->second;
 }
 
-void describe_frames(const Stack& stack, Fields& fields) {
-    for (std::size_t index = 0; index < stack.depth; ++index) {
-        Location location{stack.frames[index]};
-        dl_iterate_phdr(locate_in_module, &location);
+void StackTable::describe(const Frames& frames, Fields& fields) {
+    for (const Word address : frames) {
+        Location location{address};
+        for_each_module(locate_in_module, &location);
         fields.number<std::uint64_t>(location.offset)
-            .text(location.module != nullptr ? module_path(location.module) : "");
+            .text(location.module != nullptr ? path_of(location.module) : "");
     }
 }
 
 void StackTable::forget() {
+    tree_.clear();
     known_.clear();
     listed_modules_.clear();
+}
+
+// Another library may be given the addresses of one that was unloaded.
+void StackTable::notice_unloads() {
+    const unsigned long long unloads = count_unloads();
+    if (unloads != unloads_) {
+        unloads_ = unloads;
+        tree_.clear();
+        known_.clear();
+        paths_.clear();
+    }
 }
 
 void StackTable::list_new_modules() {
     for (const std::string& name : loaded_libraries()) {
         if (listed_modules_.insert(name).second) {
-            spool_.append(RecordType::Module, Fields().text(module_path(name.c_str())));
+            spool_.append(RecordType::Module, Fields().text(path_of(name.c_str())));
         }
     }
 }
 
-StackId StackTable::intern(const Stack& stack) {
-    Fingerprint print;
-    print.add_bytes(reinterpret_cast<const char*>(stack.frames.data()), stack.depth * sizeof(Word));
-    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
-    if (!is_new) {
-        return entry->second;
+StackId StackTable::current() {
+    if (!can_list_modules()) {
+        spool_.gap("symbols", "a process was forked while another thread held the loader's lock, "
+                              "so its events have no stacks");
+        return 0;
     }
-    Fields fields;
-    fields.number(++last_id_);
-    describe_frames(stack, fields);
-    spool_.append(RecordType::Stack, fields);
-    return last_id_;
+    notice_unloads();
+    CallTree::Path* path = tree_.find_current();
+    if (path == nullptr) {
+        return intern(unwind_stack());
+    }
+    if (path->stack == 0) {
+        path->stack = intern(unwind_stack());
+    }
+    return path->stack;
+}
+
+StackId StackTable::intern(const Frames& frames) {
+    Fingerprint print;
+    print.add_bytes(reinterpret_cast<const char*>(frames.data()), frames.size() * sizeof(Word));
+    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
+    if (is_new) {
+        Fields fields;
+        describe(frames, fields.number(++last_id_));
+        spool_.append(RecordType::Stack, fields);
+    }
+    return entry->second;
 }
 
 } // namespace hazard

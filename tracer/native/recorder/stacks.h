@@ -1,27 +1,14 @@
-// Call stacks: captured as addresses, and spooled once each as offsets into their modules.
+// Call stacks, spooled once each as offsets into their modules.
 #pragma once
 
-#include <array>
 #include <set>
 #include <unordered_map>
 
-#include "common/arguments.h"
+#include "recorder/call_tree.h"
 #include "recorder/fingerprint.h"
 #include "recorder/spool.h"
 
 namespace hazard {
-
-struct Stack {
-    static constexpr std::size_t kMaxDepth = 48;
-
-    std::array<Word, kMaxDepth> frames; // Return addresses, innermost first, without our own.
-    std::size_t depth = 0;
-
-    static Stack capture();
-};
-
-// Appends each frame as an offset and its module's path.
-void describe_frames(const Stack& stack, Fields& fields);
 
 // The program's path, with the home directory as "~".
 std::string executable_path();
@@ -30,16 +17,27 @@ class StackTable {
   public:
     explicit StackTable(Spool& spool) : spool_(spool) {}
 
-    StackId intern(const Stack& stack);
+    // The calling thread's stack. An id is never given to another stack.
+    StackId current();
     void forget();
+
+    // Appends each frame as an offset and its module's path.
+    void describe(const Frames& frames, Fields& fields);
 
     // Spools the paths of the loaded modules that it has not yet, for their imports to be checked.
     void list_new_modules();
 
   private:
+    StackId intern(const Frames& frames);
+    void notice_unloads();
+    const std::string& path_of(const char* loader_name);
+
     Spool& spool_;
+    CallTree tree_;
     std::unordered_map<Fingerprint, StackId, Fingerprint::Hash> known_;
+    std::map<std::string, std::string, std::less<>> paths_; // By the loader's name.
     std::set<std::string> listed_modules_;
+    unsigned long long unloads_ = 0;
     StackId last_id_ = 0;
 };
 

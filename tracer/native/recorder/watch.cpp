@@ -9,24 +9,29 @@ namespace hazard {
 namespace {
 
 constexpr std::size_t kMaxTrackedRanges = 4096;
-constexpr std::size_t kChunkSize = 64 << 10;
+constexpr std::size_t kChunkSize = 256 * Fingerprint::kBlockSize;
 
 template <class Item, class Predicate> void erase_if(std::vector<Item>& items, Predicate doomed) {
     items.erase(std::remove_if(items.begin(), items.end(), doomed), items.end());
 }
 
 // The kernel copies the bytes, so memory that was unmapped is an error and not a crash.
-std::optional<Fingerprint> fingerprint_safely(const char* address, std::size_t length) {
+bool copy_safely(char* to, const char* from, std::size_t size) {
+    const iovec target{to, size};
+    const iovec source{const_cast<char*>(from), size};
+    return process_vm_readv(getpid(), &target, 1, &source, 1, 0) == static_cast<ssize_t>(size);
+}
+
+// A watch can go from one way of reading to the other, so both take the same chunks.
+std::optional<Fingerprint> fingerprint_of(const char* address, std::size_t length, bool is_safe) {
     static char chunk[kChunkSize];
     Fingerprint print;
     for (std::size_t done = 0; done < length; done += kChunkSize) {
         const std::size_t size = std::min(kChunkSize, length - done);
-        const iovec to{chunk, size};
-        const iovec from{const_cast<char*>(address) + done, size};
-        if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) != static_cast<ssize_t>(size)) {
+        if (!is_safe && !copy_safely(chunk, address + done, size)) {
             return std::nullopt;
         }
-        print.add_bytes(chunk, size);
+        print.add_bytes(is_safe ? address + done : chunk, size);
     }
     return print;
 }
@@ -51,18 +56,17 @@ const char* why_unwatched(const Place& place, bool callback_is_due) {
 
 } // namespace
 
-bool Submission::covered_by(const Clock& clock) const {
-    const auto entry = clock.find(queue);
-    return entry != clock.end() && number <= entry->second;
+// A runtime's own allocation goes all at once, so for a large one a single byte is proof enough.
+bool HostWatch::is_safe_to_read(const Watch& watch) const {
+    char first = 0;
+    return !buffers_may_vanish_ &&
+           (!watch.may_vanish || (watch.is_runtimes_own && watch.range.length > kChunkSize &&
+                                  copy_safely(&first, watch.address, 1)));
 }
 
 std::optional<Fingerprint> HostWatch::read(const Watch& watch) {
-    if (!watch.may_vanish && !buffers_may_vanish_) {
-        Fingerprint print;
-        print.add_bytes(watch.address, watch.range.length);
-        return print;
-    }
-    const std::optional<Fingerprint> print = fingerprint_safely(watch.address, watch.range.length);
+    const std::optional<Fingerprint> print =
+        fingerprint_of(watch.address, watch.range.length, is_safe_to_read(watch));
     if (!print) {
         spool_.gap("unwatched", "host memory that pending work reads was unmapped or could not be "
                                 "read, so it was not watched for direct stores");
@@ -104,13 +108,14 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
         spool_.gap("unwatched", reason);
         return;
     }
-    std::vector<Watch> pieces{{place.range,
-                               place.host_address,
-                               place.may_vanish,
-                               reader,
-                               reader.number,
-                               reader.number,
-                               {}}};
+    Watches pieces{{place.range,
+                    place.host_address,
+                    place.may_vanish,
+                    place.is_pinned && !place.can_be_freed,
+                    reader,
+                    reader.number,
+                    reader.number,
+                    {}}};
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
             pieces = without(pieces, write.range);
@@ -140,9 +145,8 @@ void HostWatch::add(Watch watch) {
     }
 }
 
-std::vector<HostWatch::Watch> HostWatch::without(const std::vector<Watch>& watches,
-                                                 const Range& hole) {
-    std::vector<Watch> remaining;
+HostWatch::Watches HostWatch::without(const Watches& watches, const Range& hole) {
+    Watches remaining;
     for (const Watch& watch : watches) {
         const auto keep = [&](std::uint64_t start, std::uint64_t end) {
             if (start < end) {
@@ -170,7 +174,9 @@ void HostWatch::exclude_written(const Accesses& accesses) {
         const auto hit = std::partition(watches_.begin(), watches_.end(), [&](const Watch& watch) {
             return !watch.range.overlaps(hole);
         });
-        const std::vector<Watch> pieces = without({hit, watches_.end()}, hole);
+        Watches touched;
+        std::for_each(hit, watches_.end(), [&](const Watch& watch) { touched.push_back(watch); });
+        const Watches pieces = without(touched, hole);
         watches_.erase(hit, watches_.end());
         for (const Watch& piece : pieces) {
             add(piece);
@@ -179,7 +185,8 @@ void HostWatch::exclude_written(const Accesses& accesses) {
 }
 
 template <class Selector> HostStores HostWatch::compare(Selector selected, EventNumber now) {
-    HostStores stores{{}, now};
+    HostStores stores;
+    stores.unchanged_at = now;
     erase_if(watches_, [&](Watch& watch) {
         if (!selected(watch)) {
             return false;
@@ -213,7 +220,7 @@ HostStores HostWatch::compare_touched(const Accesses& accesses, EventNumber now)
 
 HostStores HostWatch::compare_covered(const Clock& clock, EventNumber now) {
     const auto covered = [&](const Watch& watch) {
-        return Submission{watch.reader.queue, watch.first_reader}.covered_by(clock);
+        return clock.covers({watch.reader.queue, watch.first_reader});
     };
     return compare(covered, now);
 }
@@ -224,9 +231,9 @@ HostStores HostWatch::compare_buffers(EventNumber now) {
 }
 
 void HostWatch::retire(const Clock& clock) {
-    erase_if(watches_, [&](const Watch& watch) { return watch.reader.covered_by(clock); });
+    erase_if(watches_, [&](const Watch& watch) { return clock.covers(watch.reader); });
     erase_if(pending_writes_,
-             [&](const PendingWrite& write) { return write.writer.covered_by(clock); });
+             [&](const PendingWrite& write) { return clock.covers(write.writer); });
 }
 
 bool HostWatch::involves(QueueId queue) const {

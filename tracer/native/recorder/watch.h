@@ -12,14 +12,6 @@
 
 namespace hazard {
 
-// An operation on a queue that the host has not waited for.
-struct Submission {
-    QueueId queue;
-    EventNumber number;
-
-    bool covered_by(const Clock& clock) const;
-};
-
 struct HostStores {
     Accesses accesses;
     EventNumber unchanged_at = 0; // The stores came after this event.
@@ -29,7 +21,8 @@ class HostWatch {
   public:
     explicit HostWatch(Spool& spool) : spool_(spool) {}
 
-    // For a ggml whose frees go unseen: then any buffer may vanish under a watch.
+    // From now on any buffer may vanish under a watch: ggml's frees go unseen, or a runtime is
+    // being reset or shut down.
     void distrust_buffers() { buffers_may_vanish_ = true; }
 
     // Starts watching the host bytes that an operation reads.
@@ -62,11 +55,14 @@ class HostWatch {
         Range range;
         const char* address;
         bool may_vanish;
+        bool is_runtimes_own;
         Submission reader; // The newest of the queue's operations that read the range.
         EventNumber first_reader;
         EventNumber unchanged_at;
         Fingerprint print;
     };
+
+    using Watches = SmallVector<Watch, 2>;
 
     struct PendingWrite {
         Range range;
@@ -74,11 +70,12 @@ class HostWatch {
     };
 
     template <class Selector> HostStores compare(Selector selected, EventNumber now);
+    bool is_safe_to_read(const Watch& watch) const;
     std::optional<Fingerprint> read(const Watch& watch);
     void note_write(Submission writer, const Range& range);
     void watch_read(Submission reader, const Place& place);
     void add(Watch watch);
-    static std::vector<Watch> without(const std::vector<Watch>& watches, const Range& hole);
+    static Watches without(const Watches& watches, const Range& hole);
 
     Spool& spool_;
     std::vector<Watch> watches_;

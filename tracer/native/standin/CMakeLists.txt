@@ -5,7 +5,8 @@ file(GLOB API CONFIGURE_DEPENDS api/*.cpp)
 
 add_library(standin_base OBJECT loader/dynamic_section.cpp ${NATIVE}/simulator/notes.cpp)
 add_library(standin_core OBJECT
-  ${CORE} ${NATIVE}/common/symbols.cpp ${NATIVE}/simulator/scheduler.cpp)
+  ${CORE} ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
+  ${NATIVE}/simulator/scheduler.cpp)
 add_library_exporting(${EXPORTS} hazard_standin_audit MODULE
   loader/audit.cpp $<TARGET_OBJECTS:standin_base>)
 

@@ -22,8 +22,9 @@ class RuntimeCall {
   public:
     using Target = int (*)(HAZARD_RUNTIME_PARAMETERS);
 
-    RuntimeCall(const RuntimeFunction& called, Target target,
-                const std::array<Word, kRuntimeWords>& arguments)
+    using Words = std::array<Word, kRuntimeWords>;
+
+    RuntimeCall(const RuntimeFunction& called, Target target, Words& arguments)
         : function(called), words(arguments), target_(target) {}
 
     // Makes the call. Returns whether it succeeded: one that failed orders nothing.
@@ -53,7 +54,7 @@ class RuntimeCall {
         return *pointer<Value>(index);
     }
 
-    Origin origin(Operation operation) const { return {Stack::capture(), &function, operation}; }
+    Origin origin(Operation operation) const { return {&function, operation}; }
 
     Queue& stream(Recorder& recorder, Word handle) const {
         return recorder.streams.resolve(function, handle);
@@ -64,7 +65,7 @@ class RuntimeCall {
     }
 
     const RuntimeFunction& function;
-    std::array<Word, kRuntimeWords> words;
+    Words& words;
 
   private:
     template <std::size_t... Indices> int invoke(std::index_sequence<Indices...>) const {

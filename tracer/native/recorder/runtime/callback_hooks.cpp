@@ -24,7 +24,7 @@ template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
     with_recorder([&](Recorder& recorder) {
         const EventRecord entry =
             ordering_event(Operation::EventSynchronize, nullptr, &callback->reached);
-        const Origin origin{Stack::capture(), callback->submitter, Operation::EventSynchronize};
+        const Origin origin{callback->submitter, Operation::EventSynchronize};
         recorder.leave_wait(recorder.enter_wait(entry, callback->reached.clock, origin));
         recorder.note(ordering_event(Operation::EventFree, nullptr, &callback->reached), origin);
     });

@@ -23,9 +23,10 @@ class RuntimeScope {
     ~RuntimeScope() { inside_runtime = false; }
 };
 
-template <class Hook>
-int dispatch(HiddenFunction& hidden, const RuntimeFunction& function, const void* caller,
-             const std::array<Word, kRuntimeWords>& arguments, Hook hook) {
+// One copy serves every function, so that little code needs to stay in the cache.
+[[gnu::noinline]] int dispatch(HiddenFunction& hidden, const RuntimeFunction& function,
+                               const void* caller, RuntimeCall::Words&& arguments,
+                               void (*hook)(RuntimeCall&)) {
     const AnyFunction original = hidden.resolve(caller);
     if (original == nullptr) {
         return kNoSuchFunction;

@@ -79,6 +79,13 @@ class Replay {
     const Origin& origin_;
 };
 
+void remove_executable(Recorder& recorder, Word handle) {
+    for (const Queue* branch : recorder.graphs.executable(handle).branches) {
+        recorder.close_queue(branch->id);
+    }
+    recorder.graphs.remove_executable(handle);
+}
+
 void prepare_launch(Recorder& recorder, const Executable& executable) {
     if (executable.graph == nullptr || executable.graph->has_kernels) {
         expect_unknown_writes(recorder);
@@ -111,7 +118,7 @@ void end_capture(RuntimeCall& call) {
 
 void instantiate_graph(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
-        recorder.graphs.remove_executable(call.result(0));
+        remove_executable(recorder, call.result(0));
         recorder.graphs.load(call.result(0), call.words[1]);
     });
 }
@@ -148,7 +155,7 @@ void destroy_graph(RuntimeCall& call) {
 }
 
 void destroy_executable(RuntimeCall& call) {
-    with_recorder([&](Recorder& recorder) { recorder.graphs.remove_executable(call.words[0]); });
+    with_recorder([&](Recorder& recorder) { remove_executable(recorder, call.words[0]); });
     call.forward();
 }
 

@@ -44,7 +44,7 @@ bool GraphTable::add_node(const Queue& stream, GraphNode node) {
     return true;
 }
 
-bool GraphTable::capture_work(const Queue& stream, Operation operation, std::vector<Span> spans) {
+bool GraphTable::capture_work(const Queue& stream, Operation operation, Spans spans) {
     if (!is_capturing(stream)) {
         return false;
     }

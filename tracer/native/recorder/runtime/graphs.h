@@ -22,10 +22,12 @@ struct Span {
     bool exact = true;
 };
 
+using Spans = SmallVector<Span, 2>;
+
 struct GraphNode {
     Operation operation;
     std::size_t lane = 0; // Which of the capture's streams it was given to; 0 is the origin.
-    std::vector<Span> spans = {};
+    Spans spans = {};
     std::size_t fork = 0;           // For a record and its waits: the record's place in the graph.
     const void* external = nullptr; // Or a real event that they name.
 };
@@ -55,7 +57,7 @@ class GraphTable {
     bool is_capturing(const Queue& stream) const { return capturing_.count(&stream) != 0; }
 
     // Each returns false, and does nothing, unless the call belongs to a capture.
-    bool capture_work(const Queue& stream, Operation operation, std::vector<Span> spans);
+    bool capture_work(const Queue& stream, Operation operation, Spans spans);
     bool capture_record(const Queue& stream, const void* event, bool is_external);
     bool capture_wait(const Queue& stream, const void* event, bool is_external);
 

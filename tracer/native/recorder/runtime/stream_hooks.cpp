@@ -88,6 +88,7 @@ void reset_device(RuntimeCall& call) {
     record_wait(call, [&](Recorder& recorder) {
         const Wait wait = enter_device_wait(recorder, call);
         recorder.retire(wait.clock);
+        recorder.watch.distrust_buffers();
         recorder.buffers.release(call.legacy_stream(recorder).device);
         return wait;
     });
@@ -120,12 +121,8 @@ void destroy_stream(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         recorder.note(ordering_event(Operation::QueueFree, stream, nullptr),
                       call.origin(Operation::QueueFree));
-        // It stays while a wait for the device could still end a watch of its work.
-        const bool is_own =
-            stream->kind == QueueKind::Blocking || stream->kind == QueueKind::NonBlocking;
-        if (is_own && !recorder.watch.involves(stream->id) &&
-            !recorder.graphs.is_capturing(*stream)) {
-            recorder.queues.remove(QueueId{stream->id});
+        if (stream->kind == QueueKind::Blocking || stream->kind == QueueKind::NonBlocking) {
+            recorder.close_queue(stream->id);
         }
     });
 }

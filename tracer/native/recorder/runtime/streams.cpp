@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "recorder/thread_ids.h"
+
 namespace hazard {
 namespace {
 
@@ -52,8 +54,23 @@ void StreamTable::remove(Word handle) {
     created_.erase(handle);
 }
 
+std::vector<QueueId> StreamTable::remove_those_of_ended_threads() {
+    std::vector<QueueId> removed;
+    for (auto entry = defaults_.begin(); entry != defaults_.end();) {
+        const auto [stream, last_user] = entry->second;
+        if (stream->kind == QueueKind::PerThread && has_ended(last_user)) {
+            removed.push_back(stream->id);
+            entry = defaults_.erase(entry);
+        } else {
+            ++entry;
+        }
+    }
+    return removed;
+}
+
 Queue& StreamTable::default_stream(const DefaultKey& key, QueueKind kind, const char* label) {
-    Queue*& stream = defaults_[key];
+    auto& [stream, last_user] = defaults_[key];
+    last_user = thread_id();
     if (stream == nullptr) {
         stream = &make(std::get<Layer>(key), std::get<int>(key), kind, label);
         stream->handle = kind == QueueKind::PerThread ? kPerThreadHandle : kDefaultHandle;

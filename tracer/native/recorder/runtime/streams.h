@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 #include <unordered_map>
+#include <vector>
 
 #include "recorder/queues.h"
 #include "recorder/runtime/function.h"
@@ -22,6 +23,9 @@ class StreamTable {
 
     Queue& add(Layer layer, Word handle, QueueKind kind);
     void remove(Word handle);
+
+    // Returns the per-thread streams that it has forgotten.
+    std::vector<QueueId> remove_those_of_ended_threads();
 
     // A handle that was never seen being made is taken for a blocking stream, which orders most.
     Queue& resolve(const RuntimeFunction& function, Word handle);
@@ -47,12 +51,17 @@ class StreamTable {
     // The layer, the device, and for a per-thread stream its thread.
     using DefaultKey = std::tuple<Layer, int, std::uint64_t>;
 
+    struct DefaultStream {
+        Queue* queue = nullptr;
+        std::uint32_t last_user = 0;
+    };
+
     Queue& make(Layer layer, int device, QueueKind kind, const std::string& label);
     Queue& default_stream(const DefaultKey& key, QueueKind kind, const char* label);
 
     QueueTable& queues_;
     std::unordered_map<Word, Queue*> created_;
-    std::map<DefaultKey, Queue*> defaults_;
+    std::map<DefaultKey, DefaultStream> defaults_;
     std::unordered_map<Word, QueueId> blas_streams_;
     std::map<std::string, int> counts_;
     std::map<std::string, bool> synchronizing_;

@@ -106,7 +106,7 @@ Side side_of(CopyKind kind, Mode mode) {
     return kind == one_way || kind == CopyKind::DeviceToDevice ? Side::Device : Side::Host;
 }
 
-void add_spans(std::vector<Span>& spans, const Block& block, const Transfer& transfer, Mode mode) {
+void add_spans(Spans& spans, const Block& block, const Transfer& transfer, Mode mode) {
     const auto [width, rows, slices] = transfer.extent;
     if (block.start == nullptr || width == 0 || rows == 0 || slices == 0) {
         return;
@@ -144,10 +144,12 @@ void transfer(RuntimeCall& call, Shape shape, Timing timing) {
     StreamWork work{operation_of(shape, timing == Timing::Async),
                     timing == Timing::Blocking ? 0 : call.words[moved.stream_argument]};
     work.form = moved.extent.rows * moved.extent.slices > 1 ? Form::Strided : Form::Single;
-    with_recorder([&](Recorder&) {
+    try {
         add_spans(work.spans, moved.source, moved, Mode::Read);
         add_spans(work.spans, moved.destination, moved, Mode::Write);
-    });
+    } catch (const std::bad_alloc&) {
+        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
+    }
     submit(call, call.function, work);
 }
 

@@ -38,6 +38,16 @@ Progress progress_of(Operation operation, const Accesses& accesses) {
     return reads_pageable || !touches_device ? Progress::HostSideDone : Progress::Pending;
 }
 
+void add_accesses(Recorder& recorder, const Spans& spans, Accesses& accesses) {
+    for (const Span& span : spans) {
+        if (span.length > 0) {
+            accesses.push_back(
+                {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
+                 span.exact});
+        }
+    }
+}
+
 bool is_step_of_ggml_call() {
     const Meaning* meaning = Meaning::current();
     return meaning != nullptr && !meaning->is_transfer();
@@ -55,15 +65,9 @@ void forget_handles() {
     }
 }
 
-Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans) {
+Accesses resolve_spans(Recorder& recorder, const Spans& spans) {
     Accesses accesses;
-    for (const Span& span : spans) {
-        if (span.length > 0) {
-            accesses.push_back(
-                {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
-                 span.exact});
-        }
-    }
+    add_accesses(recorder, spans, accesses);
     return accesses;
 }
 
@@ -112,7 +116,7 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
     with_recorder([&](Recorder& recorder) {
         queued.queue = &stream_of(recorder);
         if (!recorder.graphs.is_capturing(*queued.queue)) {
-            queued.accesses = resolve_spans(recorder, work.spans);
+            add_accesses(recorder, work.spans, queued.accesses);
             queued.progress = progress_of(work.operation, queued.accesses);
             recorder.prepare(queued);
         }
@@ -123,7 +127,7 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
             if (Meaning* meaning = Meaning::current()) {
                 meaning->label(queued);
             }
-            number = recorder.commit(queued, {Stack::capture(), &function, work.operation});
+            number = recorder.commit(queued, {&function, work.operation});
             if (is_blocking(work.operation) &&
                 recorder.streams.transfers_synchronize(queued.queue->device)) {
                 const EventRecord entry =

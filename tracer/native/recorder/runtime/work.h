@@ -9,7 +9,7 @@ namespace hazard::runtime {
 struct StreamWork {
     Operation operation;
     Word stream;
-    std::vector<Span> spans = {};
+    Spans spans = {};
     Form form = Form::Single;
 };
 
@@ -25,7 +25,7 @@ void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream);
 void expect_unknown_writes(Recorder& recorder);
 void allow_unknown_writes(Recorder& recorder, Submission kernels);
 
-Accesses resolve_spans(Recorder& recorder, const std::vector<Span>& spans);
+Accesses resolve_spans(Recorder& recorder, const Spans& spans);
 
 // Whether this is inside a ggml call that is recorded as it stands, so that the work is on record.
 bool is_recorded_by_ggml();

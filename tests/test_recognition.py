@@ -1,0 +1,71 @@
+"""Stacks and graphs are recognised, not rebuilt. None may be taken for another."""
+
+import subprocess
+
+import pytest
+
+from support.bare import on_standin
+from support.tool import REPOSITORY
+
+
+def column_of(recording, column, operation):
+    chosen = "operation_id = (SELECT id FROM operations WHERE name = ?)"
+    return recording.query(f"SELECT {column} FROM events WHERE {chosen} ORDER BY id", operation)
+
+
+def numbered_by_first_sight(items):
+    numbers = {}
+    return [numbers.setdefault(item, len(numbers)) for item in items]
+
+
+def assert_stacks_match_backtraces(recording):
+    expected = numbered_by_first_sight(recording.stdout.splitlines())
+    assert numbered_by_first_sight(column_of(recording, "stack_id", "event_record")) == expected
+    return expected
+
+
+@pytest.mark.parametrize("level", [pytest.param("-O0", marks=pytest.mark.slow), "-O2"])
+def test_each_caller_gets_its_own_stack(run, compiled, level):
+    program = compiled("callers.cpp", None, level, *on_standin(), "-ldl")
+
+    stacks = assert_stacks_match_backtraces(run([program], "--simulate", "cuda"))
+
+    assert len(stacks) == 1500
+    assert 150 < len(set(stacks)) < 300
+
+
+def test_a_library_that_takes_the_addresses_of_another(run, compiled):
+    program = compiled("callers.cpp", None, "-O2", *on_standin(), "-ldl")
+    libraries = [
+        compiled("callers.cpp", None, "-O2", "-shared", "-fPIC", f"-DFRAME={size}")
+        for size in (1000, 3000)
+    ]
+
+    recording = run([program, *libraries, libraries[0]], "--simulate", "cuda")
+
+    addresses = {line.split()[1].rpartition(":")[2] for line in recording.stdout.splitlines()}
+    assert assert_stacks_match_backtraces(recording) == [0, 1, 0]
+    assert len(addresses) == 1
+
+
+def test_a_graph_that_is_edited_in_place(run, compiled, build):
+    recording = run([compiled("edited_graphs.cpp", build)], "--simulate", "integrated")
+
+    footprints = column_of(recording, "footprint_id", "graph_launch")
+    patterns = {
+        edit: numbered_by_first_sight(footprints[4 * index : 4 * index + 4])
+        for index, edit in enumerate(recording.stdout.splitlines())
+    }
+    recording.assert_clean()
+    assert patterns.pop("nothing") == [0, 0, 0, 0]
+    assert patterns == dict.fromkeys(patterns, [0, 0, 1, 1])  # noqa: RUF024
+    assert len(patterns) == 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("-DHAZARD_TRACE_PLAIN_FINGERPRINTS",)])
+def test_the_hash_and_the_containers(compiled, flags):
+    checks = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", *flags]
+    program = compiled("recorder_parts.cpp", None, f"-I{REPOSITORY / 'tracer/native'}", *checks)
+
+    assert subprocess.check_output(program, text=True) == "checked\n"

@@ -1,0 +1,59 @@
+// Recognises a call stack in a few nanoseconds a frame.
+//
+// Every return address of the stack is read at every call, so another caller can never be taken
+// for a known one. What is remembered is only how to step over each frame.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "recorder/frame_rules.h"
+#include "recorder/records.h"
+
+namespace hazard {
+
+constexpr std::size_t kMaxStackDepth = 48;
+
+// Return addresses, innermost first, without our own.
+using Frames = std::vector<Word>;
+
+// The general way, which takes microseconds.
+Frames unwind_stack();
+
+class CallTree {
+  public:
+    // The frames from the innermost up to one return address.
+    struct Path {
+        Word return_address = 0;
+        FrameRule rule = {};
+        Path* first_caller = nullptr; // This and its siblings are the longer paths found first.
+        Path* sibling = nullptr;
+        StackId stack = 0; // For the tree's owner to fill in.
+        std::uint16_t depth = 0;
+        std::uint16_t listed_callers = 0;
+    };
+
+    // The whole of this thread's stack. Null if only `unwind_stack` can walk it.
+    Path* find_current();
+
+    // Call it when a library has been unloaded, since other code may take its addresses.
+    void clear();
+
+  private:
+    using Edge = std::pair<const Path*, Word>;
+
+    struct EdgeHash {
+        std::size_t operator()(const Edge& edge) const {
+            return to_word(edge.first) * 31 + edge.second;
+        }
+    };
+
+    Path& extend(Path& path, Word return_address);
+
+    Path root_{};
+    std::deque<Path> paths_;
+    std::unordered_map<Edge, Path*, EdgeHash> callers_;
+};
+
+} // namespace hazard
