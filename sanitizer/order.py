@@ -103,7 +103,7 @@ class Order:
     def run_on_host(self, event: Event, footprint: Footprint) -> None:
         if self._tells_order:
             self._observer.operation(event, None, footprint)
-        if self.pending.lines and (suspects := self.pending.suspects(footprint, self._host)):
+        if self.pending.lines and (suspects := self.pending.suspects(footprint)):
             self._check(event, None, footprint, suspects)
 
     def submit(self, event: Event, queue: Queue, footprint: Footprint) -> None:
@@ -133,8 +133,10 @@ class Order:
     def _check(
         self, event: Event, actor: Queue | None, footprint: Footprint, suspects: Suspects
     ) -> None:
-        for queue, newest in suspects.items():
-            for repeats in self.pending.near(queue, footprint, after=newest):
+        own = self._clocks[actor] if actor else self._host
+        for queue, last in suspects.items():
+            newest = max(self._host.get(queue, 0), own.get(queue, 0))
+            for repeats in self.pending.near(queue, footprint, newest, last):
                 pattern, events = repeats.pattern, repeats.events
                 positions = range(repeats.first_after(newest), len(events))
                 # The parts of one graph, on its several streams, do not conflict with each other.

@@ -9,44 +9,53 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 
-from ..tracer.events import Buffer, Event, EventId, Footprint, Mode, Operation, Queue
+from ..tracer.events import Access, Buffer, Event, EventId, Footprint, Mode, Operation, Queue
 from ..tracer.summary import Depth
 from .clocks import Clock
 from .repeats import EVENT_ID, Pattern, RepeatIndex, Repeats
 
 Suspects = Clock
-"""For each suspect, its newest operation that is ordered before the new one."""
+"""For each suspect, its last operation that may conflict with the new one."""
 
-SHORT_LINE = 32
-"""Up to so many operations are searched one by one, and more through an index."""
+SEARCH_ALLOWANCE = 8
+"""A line is searched one by one up to so many steps for each of its operations. Beyond that it gets
+an index, which costs more to keep than a few searches and much less than many."""
+_HEAD_START = 64
+_COST_OF_A_MATCH = 8
 _SMALL_FOOTPRINT = 8
 _SWEEP_INTERVAL = 4096
 _READ, _GRAPH_LAUNCH = Mode.READ, Operation.GRAPH_LAUNCH
 _NO_DEPTH = Depth()
 
 
+def _representatives(footprint: Footprint) -> tuple[Access, ...]:
+    return footprint.accesses if len(footprint.accesses) <= _SMALL_FOOTPRINT else footprint.outline
+
+
 class _Line:
     """One queue's operations, oldest first. Those ahead of `first` are retired."""
 
-    __slots__ = ("events", "first", "footprints", "graphs", "index", "indexed", "queue")
+    # Most lines last for one operation, so they begin with as little as they can.
+    first = dropped = searched = 0
+    graphs: deque[EventId] | None = None
+    index: RepeatIndex | None = None
+    indexed = 0
+    """Where the operations begin that the index does not have yet."""
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
         self.events: list[Event] = []
         self.footprints: list[Footprint] = []
-        self.first = 0
-        self.graphs: deque[EventId] = deque()
-        self.index: RepeatIndex | None = None
-        self.indexed = 0
-        """Where the operations begin that the index does not have yet."""
 
-    def near(self, footprint: Footprint, after: EventId) -> list[Repeats]:
+    def near(self, footprint: Footprint, after: EventId, last: EventId) -> list[Repeats]:
         start = bisect_right(self.events, after, self.first, key=EVENT_ID)
-        if len(self.events) - start <= SHORT_LINE:
-            found = self._sharing_a_buffer(footprint, start)
+        end = bisect_right(self.events, last, start, key=EVENT_ID)
+        allowance = SEARCH_ALLOWANCE * (self.dropped + len(self.events) + _HEAD_START)
+        if self.searched + end - start <= allowance:
+            found = self._search(footprint, start, end)
         else:
             found = list(self._complete_index().near(footprint, after))
-        return sorted(found, key=lambda repeats: repeats.events[-1].id)
+        return sorted(found, key=lambda repeats: repeats.events[-1].id) if found[1:] else found
 
     def retire_through(self, newest: EventId) -> None:
         end = bisect_right(self.events, newest, self.first, key=EVENT_ID)
@@ -58,21 +67,24 @@ class _Line:
         self.first = end
         if 2 * end >= len(self.events):
             del self.events[:end], self.footprints[:end]
+            self.dropped += end
             self.first, self.indexed = 0, max(self.indexed - end, 0)
 
     def _pattern(self, position: int) -> Pattern:
         event = self.events[position]
         return Pattern(self.queue, self.footprints[position], event.operation, event.stack)
 
-    def _sharing_a_buffer(self, footprint: Footprint, start: int) -> list[Repeats]:
-        buffers = {access.buffer for access in footprint.outline}
+    def _search(self, footprint: Footprint, start: int, end: int) -> list[Repeats]:
+        buffers = {access.buffer for access in _representatives(footprint)}
         found: dict[Pattern, Repeats] = {}
-        for position, other in enumerate(self.footprints[start:], start):
-            accesses = other.accesses
-            for access in accesses if len(accesses) <= _SMALL_FOOTPRINT else other.outline:
+        self.searched += end - start
+        for position in range(start, end):
+            for access in _representatives(self.footprints[position]):
                 if access.buffer in buffers:
-                    pattern = self._pattern(position)
-                    found.setdefault(pattern, Repeats(pattern)).events.append(self.events[position])
+                    if (pattern := self._pattern(position)) not in found:
+                        found[pattern] = Repeats(pattern)
+                    found[pattern].events.append(self.events[position])
+                    self.searched += _COST_OF_A_MATCH
                     break
         return list(found.values())
 
@@ -102,20 +114,23 @@ class PendingWork:
         line = self.lines.get(queue)
         return line is not None and line.events[line.first].id <= newest
 
-    def suspects(self, footprint: Footprint, clock: Clock) -> Suspects:
+    def suspects(self, footprint: Footprint) -> Suspects:
         """For an operation of the host."""
-        accesses, found = footprint.accesses, {}
-        for access in accesses if len(accesses) <= _SMALL_FOOTPRINT else footprint.outline:
+        found: Suspects = {}
+        for access in _representatives(footprint):
             if newest := self._newest.get(access.buffer):
                 for queue, last in newest[access.mode is not _READ].items():
-                    if last > clock.get(queue, 0):
-                        found[queue] = clock.get(queue, 0)
+                    if last > self._host.get(queue, 0):
+                        found[queue] = max(last, found.get(queue, 0))
         return found
 
     def add(self, queue: Queue, event: Event, footprint: Footprint, clock: Clock) -> Suspects:
         """`clock` is the queue's, and includes this event."""
-        number, accesses, found = event.id, footprint.accesses, {}
-        line = self.lines.get(queue) or self._begin_line(queue)
+        number, accesses = event.id, footprint.accesses
+        found: Suspects = {}
+        line = self.lines.get(queue)
+        if line is None:
+            line = self.lines[queue] = _Line(queue)
         line.events.append(event)
         line.footprints.append(footprint)
         if event.operation is _GRAPH_LAUNCH:
@@ -129,13 +144,15 @@ class PendingWork:
                 rivals, writes[queue] = uses, number
             for other, last in rivals.items():
                 if last > clock.get(other, 0) and last > self._host.get(other, 0):
-                    found[other] = max(clock.get(other, 0), self._host.get(other, 0))
+                    found[other] = max(last, found.get(other, 0))
         return found
 
-    def near(self, queue: Queue, footprint: Footprint, after: EventId) -> list[Repeats]:
-        """At least the queue's patterns with an operation after `after` that overlaps."""
+    def near(
+        self, queue: Queue, footprint: Footprint, after: EventId, last: EventId
+    ) -> list[Repeats]:
+        """At least the queue's patterns that conflict with it between those two events."""
         line = self.lines.get(queue)
-        return line.near(footprint, after) if line else []
+        return line.near(footprint, after, last) if line else []
 
     def retire(self) -> None:
         """Call it when the host's clock has advanced."""
@@ -157,14 +174,11 @@ class PendingWork:
                 del self._newest[buffer]
         self._sweep_at = 2 * len(self._newest) + _SWEEP_INTERVAL
 
-    def _begin_line(self, queue: Queue) -> _Line:
-        line = self.lines[queue] = _Line(queue)
-        return line
-
     def _begin_buffer(self, buffer: Buffer) -> tuple[Clock, Clock]:
         return self._newest.setdefault(buffer, ({}, {}))
 
     def _count_graph(self, line: _Line, launch: EventId) -> None:
+        line.graphs = line.graphs or deque()
         line.graphs.append(launch)
         if len(line.graphs) > self.depths.get(line.queue, _NO_DEPTH).graphs:
             self.depths[line.queue] = Depth(len(line.graphs), launch)

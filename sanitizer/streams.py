@@ -63,8 +63,10 @@ class Streams:
         order, device = self._order, self._devices[stream.device]
         device.streams[stream] = None
         if stream.kind is _LEGACY:
+            if device.legacy is None:
+                self.independent.clear()
             device.legacy = stream
-        elif stream.kind not in _BLOCKING and not device.peer_copy:
+        elif not device.peer_copy and not (stream.kind in _BLOCKING and device.legacy):
             self.independent.add(stream)
         takes_a_place = event.operation in _TAKES_A_PLACE
         # HIP holds back only the legacy stream, and through it the work of the blocking ones.

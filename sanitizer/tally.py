@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 from ..tracer.events import QUEUED_WORK, Access, Event, EventId, Footprint, Mode, Operation, Queue
+from ..tracer.hot_loops import without_cycle_collection
 from ..tracer.reader import Trace
 from ..tracer.summary import Depth, KeptConflicts, Summary, Wait
 from .clocks import Edge
@@ -171,7 +172,8 @@ class Tally:
         if here < ahead:
             self._forget({hole.process for hole in holes[here:ahead]})
         end = min(last, holes[ahead].next_event - 1) if ahead < len(holes) else last
-        count = self._feed(trace.events(start + 1, end, most))
+        with without_cycle_collection():
+            count = self._feed(trace.events(start + 1, end, most))
         totals.events += count
         if count < most:
             totals.last_event = max(end, start)

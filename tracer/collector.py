@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .events import Gap, GapKind
+from .hot_loops import without_cycle_collection
 from .process_writer import ProcessWriter
 from .reader import Trace
 from .segments import (
@@ -82,7 +83,8 @@ class Collector:
         """Takes one process's segments. Returns how many bytes it read: 0 if none is left."""
         place = self._place_of(segments[0].process)
         segment = next((one for one in segments if not place.is_past(one)), None)
-        size = self._read(place, segment) if segment else 0
+        with without_cycle_collection():
+            size = self._read(place, segment) if segment else 0
         if place.is_past(segments[-1]) and self._headers.get(place.key) != segments[-1]:
             self._note_header(place, segments[-1])
         elif not size:
@@ -136,14 +138,15 @@ class Collector:
             if is_resumed:
                 _recall(writer, segment._replace(used=start))
             if start < segment.used:
-                for record, end in segment.records(start, self._batch_bytes):
-                    writer.add(record)
-                    place.position = end
+                batch = segment.batch(start, self._batch_bytes)
+                writer.add(batch)
+                if batch.is_damaged:
+                    raise DamagedSegmentError
+                place.position += batch.size
         except DamagedSegmentError:
             # The next segment stands alone, and its events' numbers show the hole.
             self.trace.add_gap(DAMAGED)
             place.position = _GIVEN_UP
-        writer.flush()
         place.number = writer.number
         return max(min(place.position, segment.used) - start, 1)
 
@@ -165,9 +168,11 @@ class Collector:
 def _recall(writer: ProcessWriter, collected: Segment) -> None:
     position = HEADER.size
     while position < collected.used:
-        for record, end in collected.records(position, _BATCH_BYTES):
-            writer.recall(record)
-            position = end
+        batch = collected.batch(position, _BATCH_BYTES)
+        if batch.is_damaged:
+            raise DamagedSegmentError
+        writer.recall(batch)
+        position += batch.size
 
 
 def _has_ended(newest: Segment) -> bool:

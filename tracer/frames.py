@@ -14,6 +14,8 @@ from .spool import Address, DamagedSegmentError
 from .symbols import Module, module_name, open_module
 
 _PATHS_FILE = "modules.json"
+_C_LIBRARY = ("libc.so", "libc-2", "libpthread", "ld-linux")
+"""It ends every stack. Its lines help no one, and would take longer than all others."""
 
 
 class ModulePaths:
@@ -73,7 +75,8 @@ class StackWriter:
         for done, (number, wanted) in enumerate(frames.items()):
             progress.advance("Finding source lines", done, len(frames))
             try:
-                module = self._module(self._paths.paths[number])
+                path = self._paths.paths[number]
+                module = None if module_name(path).startswith(_C_LIBRARY) else self._module(path)
                 lines = module.source_lines(offset for _, offset in wanted) if module else {}
             except Exception:  # Odd debug information costs its lines, not the trace.
                 continue

@@ -10,7 +10,6 @@ import shlex
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -80,16 +79,13 @@ class LiveTrace:
         self._thread.start()
 
     def close(self) -> None:
-        self._stop.set()
-        if self._thread.is_alive():
-            self._thread.join()
+        self._stop_following()
         self._connection.close()
         os.close(self._lock)
 
     def finish(self, progress: Progress) -> None:
         """Call it when the manifest says how the program ended."""
-        self._stop.set()
-        self._thread.join()
+        self._stop_following()
         (self._spool / _BALLAST).unlink(missing_ok=True)
         with suppress(OSError):
             self._manifest.save(self._spool)
@@ -101,6 +97,11 @@ class LiveTrace:
         self._publish()
         self._manifest.remove(self._spool)
         shutil.rmtree(self._spool, ignore_errors=True)
+
+    def _stop_following(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _create(self) -> sqlite3.Connection:
         path = self._spool / LIVE_TRACE
@@ -130,7 +131,7 @@ class LiveTrace:
         try:
             self._manifest.save(self._spool)
             while not self._stop.is_set():
-                if not self._step(self._look):
+                if not self.step():
                     self._stop.wait(_POLL_SECONDS)
         except Exception as error:  # Whatever happens here, the program goes on.
             self._has_failed, self.longest_wait = True, 0.0
@@ -139,14 +140,15 @@ class LiveTrace:
                 "and its events stay in the spool as long as there is room"
             )
 
-    def _step(self, look: Callable[[], None]) -> int:
-        """One batch of each process. Returns how many bytes of the spool that was."""
+    def step(self, looks: bool = True) -> int:
+        """Takes one batch of each process. Returns how many bytes of the spool that was."""
         collector, contents = self._collector, list_segments(self._spool)
         collector.note_losses(contents)
         size = sum(collector.add_batch(segments) for segments in contents.processes)
         if size and collector.analyst:
             collector.analyst.catch_up()
-        look()
+        if looks and self._watcher:
+            self.longest_wait = self._watcher.look()
         collector.trace.commit()
         for segments in contents.processes:
             for segment in collector.spent(segments):
@@ -155,10 +157,6 @@ class LiveTrace:
         if not self._is_linked and (size or not self._output.exists()):
             self._link()
         return size
-
-    def _look(self) -> None:
-        if self._watcher:
-            self.longest_wait = self._watcher.look()
 
     def _link(self) -> None:
         self._is_linked = True
@@ -180,7 +178,7 @@ class LiveTrace:
         processes = list_segments(self._spool).processes
         # A child that outlives the program must not keep us here.
         done, total = 0, sum(segment.used for one in processes for segment in one)
-        while (size := self._step(lambda: None)) and done <= total:
+        while (size := self.step(looks=False)) and done <= total:
             done += size
             progress.advance("Collecting events", done, total)
         run, gaps = describe_ending(self._spool, self._manifest, collector, running=set())

@@ -35,7 +35,7 @@ from .events import (
     Stack,
     StackId,
 )
-from .lazy import LazyMap
+from .hot_loops import LazyMap
 from .schema import APPLICATION_ID, DEEPEST_STACK, FORMAT_VERSION, LARGEST_FOOTPRINT, index_name
 from .segments import LIVE_TRACE, is_held
 from .summary import Depth, KeptConflicts, PendingOperation, Summary, Wait

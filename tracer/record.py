@@ -28,6 +28,9 @@ from .simulation import begin_notes, simulator_environment, simulator_libraries
 from .supervisor import supervise
 from .workload import Workload
 
+_SMALLEST_BACKLOG = 10**9
+"""A burst waits in the spool until it is analysed. A small trace is no reason to lose it."""
+
 
 def record(
     command: Sequence[str],
@@ -170,7 +173,8 @@ def _environment(
         # The user's own come first: a sanitizer's runtime insists on it.
         if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
             environment[variable] = libraries
-    environment |= recorder_variables(spool, limits)
+    backlog = limits.max_size and max(limits.max_size, _SMALLEST_BACKLOG)
+    environment |= recorder_variables(spool, limits._replace(max_size=backlog))
     if simulation:
         environment |= simulator_environment(simulation, spool)
     return environment

@@ -194,7 +194,7 @@ WORKING_TABLES = {
         PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
     "working_buffers": """(process_id INT, number INT, id INT, last_event INT,
         PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
-    "working_footprints": "(id INTEGER PRIMARY KEY, digest BLOB UNIQUE, last_event INT)",
+    "working_footprints": "(id INTEGER PRIMARY KEY, last_event INT)",
     "working_frames": "(id INTEGER PRIMARY KEY, module INT)",
     "working_changes": "(id INTEGER PRIMARY KEY, buffer_id INT)",
 }

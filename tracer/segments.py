@@ -5,12 +5,11 @@ import os
 import stat
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from .errors import TraceError
-from .spool import RECORD_HEADER, DamagedSegmentError, Record, read_records
+from .spool import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
 MAGIC = b"HZSPOOL\0"
 VERSION = 1
@@ -52,21 +51,19 @@ class Segment(NamedTuple):
             raise DamagedSegmentError
         return cls(ProcessKey(wall, start, pid), sequence, flags, used, alive_at, path)
 
-    def records(self, start: int, size: int) -> Iterator[tuple[Record, int]]:
-        """About `size` bytes of records, and at least one, each with where it ends."""
+    def batch(self, start: int, size: int) -> Batch:
+        """About `size` bytes of records, and at least one."""
+        left = self.used - start
         try:
-            data = _read(self.path, start, min(max(size, RECORD_HEADER.size), self.used - start))
-            if len(data) < RECORD_HEADER.size:
-                raise DamagedSegmentError
-            first_size = RECORD_HEADER.size + RECORD_HEADER.unpack_from(data)[1]
-            if len(data) < first_size <= self.used - start:
-                data = _read(self.path, start, first_size)
-        except FileNotFoundError as error:
-            raise DamagedSegmentError from error
-        if len(data) < first_size:
-            raise DamagedSegmentError
-        for record, end in read_records(data):
-            yield record, start + end
+            data = _read(self.path, start, min(max(size, RECORD_HEADER.size), left))
+            if len(data) >= RECORD_HEADER.size:
+                first_size = RECORD_HEADER.size + RECORD_HEADER.unpack_from(data)[1]
+                if len(data) < first_size <= left:
+                    data = _read(self.path, start, first_size)
+        except FileNotFoundError:
+            data = b""
+        batch = read_batch(data)
+        return batch if batch.size else batch._replace(is_damaged=True)
 
 
 def _read(path: Path, start: int, size: int) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .events import Gap, Layer, Memory, Mode, QueueKind
@@ -14,9 +14,11 @@ MEMORIES = tuple(Memory)
 LAYERS = tuple(Layer)
 QUEUE_KINDS = tuple(QueueKind)
 
-EVENT = struct.Struct("<12xQQqIIIIIIIHHI4x")
-"""A whole record: number, related, time, thread, stack, footprint, queue, source queue, buffer,
-GPU event, operation, form and call."""
+EVENT = struct.Struct("<12xQQq36s4x")
+"""A whole record: its number, the related one's, the time, and the part that often repeats."""
+EVENT_DETAILS = struct.Struct("<IIIIIIIHHI")
+"""That part: thread, stack, footprint, queue, source queue, buffer, GPU event, operation, form and
+call."""
 RECORD_HEADER = struct.Struct("<II4x")
 _EVENT_TYPE = 1
 _EVENT_START = struct.pack("<II", _EVENT_TYPE, EVENT.size - RECORD_HEADER.size)
@@ -24,10 +26,11 @@ _EVENTS = re.compile(
     b"(?:%s.{%d})++" % (re.escape(_EVENT_START), EVENT.size - len(_EVENT_START)), re.DOTALL
 )
 _CHECK_MODULUS = 0xFFFFFFFF
+_PIECE = 4096
 _BUFFER = struct.Struct("<IIQQB??B")
 _QUEUE = struct.Struct("<IB")
 _CALL = struct.Struct("<IBH")
-_ACCESS = struct.Struct("<IQQB?bQQH")
+_ACCESS = struct.Struct("<IQQB?bQQHH")  # It ends with the length of the tensor's name.
 _ROW_GROUPS = struct.Struct("<QQQQQ")
 _ID = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
@@ -36,12 +39,6 @@ _TEXT_LENGTH = struct.Struct("<H")
 
 class DamagedSegmentError(Exception):
     """A segment ends in the middle of a record, or holds one that makes no sense."""
-
-
-class SpooledEvents(NamedTuple):
-    """Adjacent event records, left packed: most of a spool is these."""
-
-    packed: bytes
 
 
 class SpooledProcess(NamedTuple):
@@ -116,19 +113,29 @@ class SpooledFootprint(NamedTuple):
     packed: bytes
 
     def accesses(self) -> list[SpooledAccess]:
-        fields = _Fields(self.packed)
-        accesses = []
+        packed, position, accesses = self.packed, 0, []
         try:
-            while fields.remain():
-                accesses.append(_read_access(fields))
+            while position < len(packed):
+                allocation, offset, length, mode, *details, size = _ACCESS.unpack_from(
+                    packed, position
+                )
+                middle = position + _ACCESS.size + size
+                position = middle + _TEXT_LENGTH.size + _TEXT_LENGTH.unpack_from(packed, middle)[0]
+                tensor = packed[middle - size : middle].decode(errors="backslashreplace")
+                consumer = packed[middle + _TEXT_LENGTH.size : position].decode(
+                    errors="backslashreplace"
+                )
+                fields = allocation, offset, length, MODES[mode], *details, tensor, consumer
+                accesses.append(tuple.__new__(SpooledAccess, fields))
         except (struct.error, LookupError) as error:
             raise DamagedSegmentError from error
+        if position > len(packed):
+            raise DamagedSegmentError
         return accesses
 
 
 Record = (
-    SpooledEvents
-    | SpooledProcess
+    SpooledProcess
     | SpooledModule
     | SpooledCall
     | SpooledQueue
@@ -195,12 +202,6 @@ def _read_stack(fields: _Fields) -> SpooledStack:
     return SpooledStack(number, tuple(frames))
 
 
-def _read_access(fields: _Fields) -> SpooledAccess:
-    allocation, offset, length, mode, *details = fields.numbers(_ACCESS)
-    names = fields.text(), fields.text()
-    return SpooledAccess._make((allocation, offset, length, MODES[mode], *details, *names))
-
-
 _DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
     2: lambda fields: SpooledProcess(fields.path()),
     3: _read_queue,
@@ -219,39 +220,54 @@ def read_stack(data: bytes) -> SpooledStack:
     return _read_stack(_Fields(data))
 
 
-def read_records(data: bytes) -> Iterator[tuple[Record, int]]:
-    """Yields each whole record with where it ends, and raises at one that is damaged."""
-    position = 0
+class Batch(NamedTuple):
+    events: bytes
+    """Whole event records, left packed: most of a spool is these."""
+    others: list[tuple[int, Record]]
+    """Each with the number of events that come before it."""
+    size: int
+    is_damaged: bool
+    """Whether what follows it is."""
+
+
+def read_batch(data: bytes) -> Batch:
+    """The whole records at the start of `data`, up to the first that is damaged."""
+    runs: list[bytes] = []
+    others: list[tuple[int, Record]] = []
+    position = count = 0
+    is_damaged = False
     while position + RECORD_HEADER.size <= len(data):
-        if events := _EVENTS.match(data, position):
-            packed = _intact_events(events[0])
-            position += len(packed)
-            if packed:
-                yield SpooledEvents(packed), position
-            if position < events.end():
-                raise DamagedSegmentError
-            continue
         kind, size = RECORD_HEADER.unpack_from(data, position)
         start, end = position + RECORD_HEADER.size, position + RECORD_HEADER.size + size
         if end > len(data):
-            return
-        if not _is_intact(data[position:end]):
-            raise DamagedSegmentError
-        try:
-            record = _DEFINITIONS[kind](_Fields(data[start:end]))
-        except (struct.error, LookupError) as error:
-            raise DamagedSegmentError from error
+            break
+        if kind == _EVENT_TYPE and (events := _EVENTS.match(data, position)):
+            runs.append(events[0])
+            end = events.end()
+            count += (end - position) // EVENT.size
+        else:
+            try:
+                others.append((count, _DEFINITIONS[kind](_Fields(data[start:end]))))
+            except (struct.error, LookupError):
+                is_damaged = True
+                break
         position = end
-        yield record, position
+    if _is_intact(data[:position]):
+        return Batch(b"".join(runs), others, position, is_damaged)
+    return read_batch(data[: _first_damage(data)])._replace(is_damaged=True)
 
 
 def _is_intact(records: bytes) -> bool:
     """The check word makes each record, and so each run of them, a multiple of the modulus."""
-    return int.from_bytes(records, "little") % _CHECK_MODULUS == 0
+    # Adding up its pieces leaves the remainder as it is, and is faster than one long division.
+    pieces = (records[at : at + _PIECE] for at in range(0, len(records), _PIECE))
+    return sum(int.from_bytes(piece, "little") for piece in pieces) % _CHECK_MODULUS == 0
 
 
-def _intact_events(packed: bytes) -> bytes:
-    if _is_intact(packed):
-        return packed
-    starts = range(0, len(packed), EVENT.size)
-    return packed[: next(at for at in starts if not _is_intact(packed[at : at + EVENT.size]))]
+def _first_damage(data: bytes) -> int:
+    position = 0
+    while True:
+        end = position + RECORD_HEADER.size + RECORD_HEADER.unpack_from(data, position)[1]
+        if not _is_intact(data[position:end]):
+            return position
+        position = end

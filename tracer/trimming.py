@@ -70,6 +70,7 @@ class Trimmer:
             self._drop_events(evidence)
             self._drop_unused()
         self._mark_holes()
+        self._trace.first_kept = self._first_kept
         # What cannot be dropped may itself be over the limit, and must not cost a trim each batch.
         self._due_at = max(target + step, size + int(size * _SLICE) if size > target else 0)
 
@@ -134,6 +135,7 @@ class Trimmer:
             row = (number, one.earlier.id, one.later.id, *queues, footprint, one.newest_ordered, 0)
             trace.insert("summary_conflicts", [row])
         self._stored = len(summary.conflicts)
+        trace.write_accesses()
         trace.connection.executemany(
             "UPDATE summary_conflicts SET count = ?2 WHERE id = ?1 AND count != ?2",
             enumerate((one.count for one in summary.conflicts), start=1),

@@ -32,6 +32,7 @@ _LARGEST_ID = 2**62
 # SQLite sorts text and blobs after all numbers, and a comparison is much cheaper than typeof().
 _BAD_EVENT = f"""related_id >= id OR related_id < 1 OR time_ns > {2**63 - 1}
     OR thread > {_LARGEST_ID} OR gpu_event > {_LARGEST_ID} OR stack_id > {_LARGEST_ID}
+    OR gpu_event != CAST(gpu_event AS INTEGER) OR related_id != CAST(related_id AS INTEGER)
     OR footprint_id > {_LARGEST_ID} OR rows < '' OR rows >= x''"""
 
 

@@ -60,6 +60,9 @@ class TraceWriter:
         self._calls: dict[tuple[Any, ...], int] = {call[1:]: call[0] for call in calls}
         self._gaps = {Gap(*row) for row in self.query("SELECT kind, detail FROM gaps")}
         self._checked_modules: set[str] = set()
+        self._accesses: list[tuple[Any, ...]] = []
+        self.first_kept = 0
+        """A footprint that no event from here on has used may have been dropped."""
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -105,9 +108,9 @@ class TraceWriter:
         return self._calls[key]
 
     def add_footprint(self, accesses: Iterable[tuple[int, Access | SpooledAccess]]) -> int:
-        """Takes each access with the id of its buffer."""
+        """Takes each access with the id of its buffer. `write_accesses` stores them."""
         footprint = self.next_id("footprint")
-        rows = [
+        self._accesses += [
             (
                 footprint,
                 buffer,
@@ -124,8 +127,11 @@ class TraceWriter:
             )
             for buffer, access in accesses
         ]
-        self.connection.executemany(_ADD_ACCESS, rows)
         return footprint
+
+    def write_accesses(self) -> None:
+        self.connection.executemany(_ADD_ACCESS, self._accesses)
+        self._accesses.clear()
 
     def check_imports(self, module: str) -> None:
         if module in self._checked_modules:
@@ -143,6 +149,7 @@ class TraceWriter:
             self.insert("simulation", [(1, *map(_storable, astuple(run.simulation)))])
 
     def commit(self) -> None:
+        self.write_accesses()
         for name in self.stacks.unreadable:
             self.add_gap(Gap("symbols", f"{name} could not be read, so its frames have no names"))
         self._paths.save()
