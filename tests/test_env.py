@@ -147,6 +147,7 @@ ROUTERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "device"), ROUTERS, indirect=["build"])
 def test_a_routers_children_under_run(run, router, device):
     command, port, client = router
