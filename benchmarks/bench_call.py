@@ -1,11 +1,13 @@
 """One recorded call, stack included, against a bare timestamped append to a mapped file."""
 
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Pairs, Result
-from programs import on_empty_runtime, output_of
+from programs import Command, on_empty_runtime, output_of
 
+ROUNDS = 11
 CALLS = [
     ("a kernel launch", 1),
     ("an event record", 1),
@@ -14,10 +16,22 @@ CALLS = [
 ]
 
 
+def median_times(command: Command, folder: Path, recorded: bool) -> list[float]:
+    rounds = map(str.split, output_of(command, None, folder, recorded).splitlines())
+    return [statistics.median(map(float, column)) for column in zip(*rounds, strict=True)]
+
+
 def measure(folder: Path) -> Iterator[Result]:
-    output = output_of([on_empty_runtime("call_cost"), folder / "appended"], None, folder, True)
-    rounds = [[float(time) for time in line.split()] for line in output.splitlines()]
-    for column, (what, records) in enumerate(CALLS, start=1):
-        pairs = Pairs([(records * times[0], times[column]) for times in rounds])
+    """The appends have a process of their own, so that the recorder's flushing cannot slow them."""
+    program = on_empty_runtime("call_cost")
+    rounds = [
+        (
+            median_times([program, folder / "bare"], folder, False),
+            median_times([program], folder, True),
+        )
+        for _ in range(ROUNDS)
+    ]
+    for column, (what, records) in enumerate(CALLS):
+        pairs = Pairs([(records * append, calls[column]) for (append,), calls in rounds])
         note = f"{pairs.measured:.0f} ns against {pairs.baseline:.0f} ns"
         yield Result(f"One recorded call: {what}", pairs.ratios, at_most=4, note=note)

@@ -35,9 +35,9 @@ def deep_model() -> Path:
     return folder / "model.gguf"
 
 
-def cuda_bench(*arguments: object) -> list[str]:
+def cuda_bench(*arguments: object, build: int = CUDA_BUILD) -> list[str]:
     """The real CUDA llama-bench on that model. It needs the stand-in runtime."""
-    program = fetch_cuda_build(CUDA_BUILD) / "bin/llama-bench"
+    program = fetch_cuda_build(build) / "bin/llama-bench"
     return [*map(str, [program, "-m", deep_model(), "-ngl", 99, "-t", 1, *arguments])]
 
 

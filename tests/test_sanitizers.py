@@ -76,6 +76,7 @@ def asan_hosts(compiled):
     return compiled("hosts.cpp", None, "-fsanitize=address", *on_standin())
 
 
+@pytest.mark.slow
 def test_an_address_sanitizer_build_under_run(run, asan_hosts):
     assert run([asan_hosts, "races"], "--simulate", "cuda").status == 1
     run([asan_hosts, "races", "fixed"], "--simulate", "cuda").assert_clean()

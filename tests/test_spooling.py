@@ -184,6 +184,7 @@ def test_a_disk_with_no_room_for_an_empty_file(hosts, spool):
     assert finished == "finished" and int(mode, 8) & stat.S_ISUID
 
 
+@pytest.mark.slow
 def test_a_child_that_cannot_record_makes_the_run_inconclusive(run, hosts):
     def start(second):
         script = f'"$1" races fixed && "$1" {second}'

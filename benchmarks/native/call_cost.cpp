@@ -1,18 +1,18 @@
-// call_cost FILE: times bare appends to FILE, and CUDA calls on a runtime that does nothing, in
-// turn. Prints the nanoseconds of each, one line for each round.
+// call_cost [FILE]: times CUDA calls on a runtime that does nothing, or else bare appends to FILE.
+// Prints the nanoseconds of each, one line for each round.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdint>
 #include <ctime>
 
 #include "bare_cuda.h"
+#include "thread_time.h"
 
 namespace {
 
-constexpr int kRounds = 21;
+constexpr int kRounds = 5;
 constexpr std::size_t kCalls = 50'000;
 // With the frames of main and of libc, the stacks are as deep as llama-bench's.
 constexpr int kCallers = 10;
@@ -23,12 +23,12 @@ struct Record {
 };
 
 template <class Call> double nanoseconds_of(Call call) {
-    const auto start = std::chrono::steady_clock::now();
-    for (std::size_t index = 0; index < kCalls; ++index) {
-        call(index);
-    }
-    const std::chrono::duration<double, std::nano> all = std::chrono::steady_clock::now() - start;
-    return all.count() / kCalls;
+    const double seconds = seconds_of([&] {
+        for (std::size_t index = 0; index < kCalls; ++index) {
+            call(index);
+        }
+    });
+    return seconds * 1e9 / kCalls;
 }
 
 double time_appends(const char* path) {
@@ -47,11 +47,10 @@ double time_appends(const char* path) {
     return time;
 }
 
-void time_round(const char* path) {
+void time_calls() {
     static const Stream stream = new_stream();
     static const Event event = new_event();
     static char* const memory = device_memory(256);
-    std::printf("%f ", time_appends(path));
     std::printf("%f ", nanoseconds_of([](std::size_t) { launch_kernel(stream); }));
     std::printf("%f ", nanoseconds_of([](std::size_t) { cudaEventRecord(event, stream); }));
     std::printf("%f ",
@@ -59,19 +58,23 @@ void time_round(const char* path) {
     std::printf("%f\n", nanoseconds_of([](std::size_t) { cudaStreamSynchronize(stream); }));
 }
 
-template <int Callers> [[gnu::noinline]] void time_round_under(const char* path) {
+template <int Callers> [[gnu::noinline]] void time_calls_under() {
     if constexpr (Callers == 0) {
-        time_round(path);
+        time_calls();
     } else {
-        time_round_under<Callers - 1>(path);
+        time_calls_under<Callers - 1>();
     }
     asm volatile(""); // Or the call above would be a jump.
 }
 
 } // namespace
 
-int main(int, char** arguments) {
+int main(int count, char** arguments) {
     for (int round = 0; round < kRounds; ++round) {
-        time_round_under<kCallers>(arguments[1]);
+        if (count > 1) {
+            std::printf("%f\n", time_appends(arguments[1]));
+        } else {
+            time_calls_under<kCallers>();
+        }
     }
 }

@@ -1,18 +1,13 @@
 // Times one memcpy and one ubatch in turn. Prints the seconds of both, one line for each round.
 #pragma once
 
-#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <vector>
 
-constexpr std::size_t kWatched = 64 << 20;
+#include "thread_time.h"
 
-template <class Action> double seconds_of(Action action) {
-    const auto start = std::chrono::steady_clock::now();
-    action();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+constexpr std::size_t kWatched = 64 << 20;
 
 template <class Ubatch> void time_watching(void* inputs, Ubatch ubatch) {
     std::vector<char> copy(kWatched, 1);

@@ -252,6 +252,7 @@ void BufferTable::add_second_address(const char* host, const char* device) {
     const TrackedBuffer* holder = holder_of(host);
     if (holder != nullptr) {
         mapped_.insert(holder->base);
+        has_mapped_ = true;
     }
     if (holder != nullptr && holder_of(device) == nullptr) {
         TrackedBuffer mirror = *holder;

@@ -79,6 +79,9 @@ class BufferTable {
     // The whole of each allocation that the program has asked a device's pointer to, as a write.
     Accesses mapped_memory() const;
 
+    // Needs no lock.
+    bool may_have_mapped_memory() const { return has_mapped_.load(std::memory_order_relaxed); }
+
     // Pins a ggml buffer's memory in place. False if no buffer holds `address`.
     bool pin(const char* address);
 
@@ -115,6 +118,7 @@ class BufferTable {
     std::map<const char*, TrackedBuffer> allocations_;
     std::map<const char*, TrackedBuffer*> by_address_;
     std::set<const char*> mapped_;
+    std::atomic<bool> has_mapped_{false};
     TrackedBuffer untracked_device_memory_;
     std::set<std::string> backends_on_runtime_;
     BufferId last_id_ = 0;

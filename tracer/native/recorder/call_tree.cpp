@@ -65,6 +65,14 @@ Frames unwind_stack() {
     return *caller;
 }
 
+CallTree::Path& CallTree::follow(Path& path, Word return_address) {
+    Path* caller = path.first_caller;
+    while (caller != nullptr && caller->return_address != return_address) {
+        caller = caller->sibling;
+    }
+    return caller != nullptr ? *caller : extend(path, return_address);
+}
+
 // Asking for its frame's address makes this function keep a frame pointer, which is where the walk
 // starts: it points at the caller's, and the return address follows.
 [[gnu::noinline]] CallTree::Path* CallTree::find_current() {
@@ -78,21 +86,20 @@ Frames unwind_stack() {
     for (Path* path = &root_;;) {
         const Word return_address = word_at(frame_end, -std::ptrdiff_t{sizeof(Word)});
         Path* caller = path->first_caller;
-        while (caller != nullptr && caller->return_address != return_address) {
-            caller = caller->sibling;
+        if (__builtin_expect(caller == nullptr || caller->return_address != return_address,
+                             false)) {
+            caller = &follow(*path, return_address);
         }
-        path = caller != nullptr ? caller : &extend(*path, return_address);
-        const FrameRule& rule = path->rule;
-        if (rule.kind == Kind::EndsAboveStackPointer) {
-            frame_end += static_cast<Word>(rule.distance);
-        } else if (rule.kind == Kind::EndsAboveFramePointer) {
-            frame_end = frame_pointer + static_cast<Word>(rule.distance);
-        } else {
+        path = caller;
+        const FrameRule rule = path->rule;
+        if (rule.kind == Kind::Unusual || rule.kind == Kind::Outermost) {
             return rule.kind == Kind::Outermost ? path : nullptr;
         }
-        if (rule.saved_frame_pointer != 0) {
-            frame_pointer = word_at(frame_end, rule.saved_frame_pointer);
-        }
+        // Written so as to need no branch: which way one would go differs from frame to frame.
+        frame_end = (rule.kind == Kind::EndsAboveFramePointer ? frame_pointer : frame_end) +
+                    static_cast<Word>(rule.distance);
+        const Word saved = word_at(frame_end, rule.saved_frame_pointer);
+        frame_pointer = rule.saved_frame_pointer != FrameRule::kUntouched ? saved : frame_pointer;
     }
 }
 

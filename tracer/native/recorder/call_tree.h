@@ -49,6 +49,7 @@ class CallTree {
         }
     };
 
+    Path& follow(Path& path, Word return_address);
     Path& extend(Path& path, Word return_address);
 
     Path root_{};

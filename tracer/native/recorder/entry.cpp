@@ -191,6 +191,10 @@ void record_exit(int status) noexcept {
     }
 }
 
+const Recorder& unlocked_recorder() {
+    return recording.load(std::memory_order_acquire)->recorder;
+}
+
 const ggml::Api& ggml_api() {
     return recording.load(std::memory_order_acquire)->api;
 }

@@ -59,6 +59,9 @@ template <class Action> void with_recorder(Action action) noexcept {
 void finish_recording() noexcept;
 void record_exit(int status) noexcept;
 
+// Valid once is_recording has returned true. Only for what is said to need no lock.
+const Recorder& unlocked_recorder();
+
 // Valid once can_record has returned true. Needs no lock.
 const ggml::Api& ggml_api();
 

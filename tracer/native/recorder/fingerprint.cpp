@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kLanes = 10;
 constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kBlocksAhead = 8;
+constexpr std::size_t kBlocksAhead = 4;
 
 // Scattered blocks are what the processor cannot foresee.
 template <class BlockAt> void prefetch(std::size_t index, std::size_t count, BlockAt block_at) {

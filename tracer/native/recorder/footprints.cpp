@@ -66,11 +66,11 @@ PackedFootprint::PackedFootprint(const Accesses& accesses) : bytes_(packed(acces
 }
 
 template <class Pack> FootprintId FootprintTable::intern(const Fingerprint& print, Pack pack) {
-    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
-    if (is_new) {
+    const FootprintId id = known_.insert(print, last_id_ + 1);
+    if (id > last_id_) {
         spool_.append(RecordType::Footprint, Fields().number(++last_id_).raw(pack()));
     }
-    return entry->second;
+    return id;
 }
 
 FootprintId FootprintTable::intern(const Accesses& accesses) {

@@ -1,10 +1,9 @@
 // Accesses, and the table that spools each distinct list of them once.
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
-#include "recorder/fingerprint.h"
+#include "recorder/flat_map.h"
 #include "recorder/small_vector.h"
 #include "recorder/spool.h"
 
@@ -90,7 +89,7 @@ class FootprintTable {
     template <class Pack> FootprintId intern(const Fingerprint& print, Pack pack);
 
     Spool& spool_;
-    std::unordered_map<Fingerprint, FootprintId, Fingerprint::Hash> known_;
+    FlatMap<Fingerprint, FootprintId, Fingerprint::Hash> known_;
     FootprintId last_id_ = 0;
 };
 

@@ -323,15 +323,17 @@ FrameRule rule_of(const Row& row) {
     const Saved& saved = row.frame_pointer;
     const FrameRule rule{row.end_register == kFramePointer ? FrameRule::Kind::EndsAboveFramePointer
                                                            : FrameRule::Kind::EndsAboveStackPointer,
-                         static_cast<std::int16_t>(saved.offset),
+                         saved.where == Where::InFrame ? static_cast<std::int16_t>(saved.offset)
+                                                       : FrameRule::kUntouched,
                          static_cast<std::int32_t>(row.end_offset)};
     const bool ends_plainly =
         (row.end_register == kFramePointer || row.end_register == kStackPointer) &&
         rule.distance == row.end_offset && row.stack_pointer.where == Where::Untouched;
     const bool returns_plainly = row.return_address.where == Where::InFrame &&
                                  row.return_address.offset == -std::int64_t{sizeof(Word)};
-    const bool saves_plainly = saved.where == Where::Untouched ||
-                               (saved.offset != 0 && saved.offset == rule.saved_frame_pointer);
+    const bool saves_plainly =
+        saved.where == Where::Untouched ||
+        (saved.where == Where::InFrame && saved.offset == rule.saved_frame_pointer);
     return ends_plainly && returns_plainly && saves_plainly ? rule : FrameRule{};
 }
 

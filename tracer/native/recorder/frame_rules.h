@@ -14,9 +14,12 @@ struct FrameRule {
         EndsAboveFramePointer,
     };
 
+    // The return address's own place, which is always safe to read.
+    static constexpr std::int16_t kUntouched = -static_cast<std::int16_t>(sizeof(Word));
+
     Kind kind = Kind::Unusual;
-    std::int16_t saved_frame_pointer = 0; // From the frame's end; 0 if the register is untouched.
-    std::int32_t distance = 0;            // From that pointer to the frame's end.
+    std::int16_t saved_frame_pointer = kUntouched; // From the frame's end.
+    std::int32_t distance = 0;                     // From that pointer to the frame's end.
 };
 
 // The rule for the frame that a call will return into at this address.

@@ -97,8 +97,9 @@ bool sees_all_frees() {
 
 // The loader frees under a lock that the recorder's holder may be waiting for.
 HAZARD_EXPORT void free(void* block) noexcept {
-    const std::size_t size = size_of(block);
-    if (size != 0 && !loader_code.holds(to_word(__builtin_return_address(0)))) {
+    if (loader_code.holds(to_word(__builtin_return_address(0)))) {
+        frees_by_loader.fetch_add(1, std::memory_order_relaxed);
+    } else if (const std::size_t size = size_of(block)) {
         record_release(block, size);
     }
     if (auto* next = next_free.get()) {

@@ -13,6 +13,11 @@ QueueId id_of(const Queue* queue) {
     return queue != nullptr ? queue->id : 0;
 }
 
+bool touches_host_memory(const Work& work) {
+    return std::any_of(work.accesses.begin(), work.accesses.end(),
+                       [](const Access& access) { return access.place.host_address != nullptr; });
+}
+
 // Whether the call cannot be one in which a backend waits unasked. A store must be reported ahead
 // of any call that may order it, but rereading every watch at every call would be slow.
 bool never_waits(const Work& work) {
@@ -79,15 +84,19 @@ EventNumber Recorder::write(EventRecord& event) {
 
 // Within a segment, a call's id is its place in the order of definition.
 CallId Recorder::intern_call(const Origin& origin) {
-    const auto next = static_cast<CallId>(calls_.size() + 1);
-    const auto [entry, is_new] = calls_.try_emplace({origin.function, origin.operation}, next);
-    if (is_new) {
-        Fields fields;
-        fields.number(next).number(origin.function->layer).number(origin.operation);
-        spool.append(RecordType::Call, fields.text(origin.function->name));
-        stacks_.list_new_modules();
+    const std::pair call{origin.function, origin.operation};
+    // The newest are those of the program's steady state.
+    const auto known = std::find(calls_.rbegin(), calls_.rend(), call);
+    if (known != calls_.rend()) {
+        return static_cast<CallId>(calls_.rend() - known);
     }
-    return entry->second;
+    calls_.push_back(call);
+    const auto id = static_cast<CallId>(calls_.size());
+    Fields fields;
+    fields.numbers(id, origin.function->layer, origin.operation);
+    spool.append(RecordType::Call, fields.text(origin.function->name));
+    stacks_.list_new_modules();
+    return id;
 }
 
 EventNumber Recorder::note(EventRecord event, const Origin& origin) {
@@ -129,10 +138,12 @@ void Recorder::notice_stores() {
 }
 
 void Recorder::prepare(const Work& work) {
-    const bool touched_only = work.operation != Operation::GraphLaunch && never_waits(work);
-    report(touched_only ? watch.compare_touched(work.accesses, last_event_)
-                        : watch.compare_all(last_event_));
-    watch.exclude_written(work.accesses);
+    if (!watch.is_empty()) {
+        const bool touched_only = work.operation != Operation::GraphLaunch && never_waits(work);
+        report(touched_only ? watch.compare_touched(work.accesses, last_event_)
+                            : watch.compare_all(last_event_));
+        watch.exclude_written(work.accesses);
+    }
     if (work.operation == Operation::GraphLaunch) {
         spool.flush_if_durable();
     }
@@ -165,7 +176,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     if (&runner != work.queue) {
         work.queue->clock.join(runner.clock);
     }
-    if (work.progress == Progress::Pending) {
+    if (work.progress == Progress::Pending && touches_host_memory(work)) {
         watch.begin({runner.id, number}, work.accesses);
         if (work.operation != Operation::GraphLaunch) {
             loose_memory.add({runner.id, number}, work.accesses);
@@ -183,14 +194,18 @@ void Recorder::retire(const Clock& clock) {
 
 Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
     // A runtime's implicit edges are not in these clocks, so there a wait may cover any watch.
-    report(origin.function != nullptr ? watch.compare_all(last_event_)
-                                      : watch.compare_covered(clock, last_event_));
+    if (!watch.is_empty()) {
+        report(origin.function != nullptr ? watch.compare_all(last_event_)
+                                          : watch.compare_covered(clock, last_event_));
+    }
     return {note(event, origin), event.queue, clock};
 }
 
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
-    if (succeeded) {
+    if (succeeded && !watch.is_empty()) {
         report(watch.compare_covered(wait.clock, last_event_));
+    }
+    if (succeeded) {
         retire(wait.clock);
     }
     EventRecord event;

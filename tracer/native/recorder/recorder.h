@@ -33,17 +33,26 @@ enum class Progress {
 
 // A call that touches memory.
 struct Work {
-    Operation operation{};
-    Form form = Form::Single;
-    Queue* queue = nullptr;        // Null: the calling thread does the work before it returns.
-    Queue* source_queue = nullptr; // For a copy between two queues.
-    const TrackedBuffer* buffer = nullptr;
-    Accesses accesses = {};
+    // Not an aggregate, because compilers zero all of one first, and this is large.
+    Work(Operation what = {}, Form how = Form::Single, Queue* on = nullptr, Queue* from = nullptr,
+         const TrackedBuffer* named = nullptr)
+        : operation(what), form(how), queue(on), source_queue(from), buffer(named) {}
+
+    Work(Operation what, Queue* on, Accesses touched) : Work(what, Form::Single, on) {
+        accesses = std::move(touched);
+    }
+
+    Operation operation;
+    Form form;
+    Queue* queue;        // Null: the calling thread does the work before it returns.
+    Queue* source_queue; // For a copy between two queues.
+    const TrackedBuffer* buffer;
+    Accesses accesses;
     Progress progress = Progress::Pending;
     EventNumber first_part = 0; // For one operation that runs on several queues.
     GpuEventId gpu_event = 0;
-    Rows rows = {};
-    IndexUploads uploads = {};
+    Rows rows;
+    IndexUploads uploads;
     // With a graph, `accesses` holds only those to host memory.
     std::shared_ptr<GraphFootprint> graph = nullptr;
 
@@ -128,7 +137,7 @@ class Recorder {
     StackTable stacks_{spool};
     Experiments experiments_{spool, stacks_};
     FootprintTable footprints_{spool};
-    std::map<std::pair<const RuntimeFunction*, Operation>, CallId> calls_;
+    std::vector<std::pair<const RuntimeFunction*, Operation>> calls_;
     std::vector<QueueId> closed_queues_;
     std::size_t closed_since_removal_ = 0;
     EventNumber last_event_ = 0;

@@ -126,6 +126,9 @@ Rows IndexTable::pick_rows(GraphIndexing& indexing) {
 }
 
 void IndexTable::update(const Accesses& accesses, const IndexUploads& uploads) {
+    if (copies_.empty() && uploads.empty()) {
+        return;
+    }
     const auto is_overwritten = [&](const Copy& copy) {
         return std::any_of(accesses.begin(), accesses.end(), [&](const Access& access) {
             return access.mode != Mode::Read && access.place.range.overlaps(copy.range);

@@ -11,14 +11,17 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "common/threads.h"
+
 namespace hazard {
 namespace {
 
 constexpr std::size_t kGrowthStep = 256 << 10;
+constexpr std::size_t kStepAhead = 1 << 20;
 // A call's records stay in one segment, so the mapping leaves room for a very large graph.
 constexpr std::size_t kMappingSize = 64 << 20;
 constexpr std::uint64_t kMaxRoomLeft = 64 << 20;
-constexpr int kPopulateWrite = 23; // MADV_POPULATE_WRITE, which older headers lack.
+constexpr int kPopulateWrite = 23; // MADV_POPULATE_WRITE, of Linux 5.14 and later.
 
 // Growing past the limit would raise SIGXFSZ in the host.
 bool within_file_limit(std::size_t size) {
@@ -39,8 +42,9 @@ bool leaves_room(int file, std::size_t growth) {
 
 } // namespace
 
-std::shared_ptr<Segment> Segment::create(const std::string& path, const SegmentHeader& header) {
-    auto segment = std::make_shared<Segment>(path);
+std::shared_ptr<Segment> Segment::create(const std::string& path, const SegmentHeader& header,
+                                         std::size_t planned_size) {
+    auto segment = std::make_shared<Segment>(path, planned_size);
     const std::string draft = path.substr(0, path.rfind('.')) + ".new";
     const int file = open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0) {
@@ -74,7 +78,7 @@ bool Segment::map(int file) {
 }
 
 void Segment::seal() {
-    madvise(header_, kMappingSize, MADV_DONTNEED);
+    advise_in_background(MADV_DONTNEED, 0, reserved_);
 }
 
 void Segment::unmap() {
@@ -89,14 +93,44 @@ bool Segment::reserve(std::size_t size) {
     if (file < 0) {
         return false;
     }
-    const std::size_t before = reserved_;
     const bool reserved = reserve_in(file, size);
     close(file);
-    if (reserved) {
-        // One call for all the new pages costs far less than a fault on each. Linux 5.14 has it.
-        madvise(reinterpret_cast<char*>(header_) + before, reserved_ - before, kPopulateWrite);
-    }
     return reserved;
+}
+
+// The kernel's work for a new page costs more than all the records on it. So once a process has
+// shown that it records much, its pages are made a step ahead, off the host's thread.
+bool Segment::make_room(std::size_t size) {
+    if (size > reserved_ && !reserve(size)) {
+        return false;
+    }
+    next_check_ = reserved_;
+    const bool is_busy = size > kGrowthStep || header_->sequence > 0;
+    if (is_busy && reserved_ < planned_size_ &&
+        reserve(std::min(reserved_ + kStepAhead, planned_size_))) {
+        advise_in_background(kPopulateWrite, next_check_, reserved_);
+    }
+    return true;
+}
+
+// It is only advice: if it is late, or not taken, the host faults the pages in by itself.
+void Segment::advise_in_background(int advice, std::size_t start, std::size_t end) {
+    struct Job {
+        std::shared_ptr<Segment> segment;
+        int advice;
+        std::size_t start;
+        std::size_t end;
+    };
+    const auto body = [](void* argument) -> void* {
+        const std::unique_ptr<Job> job(static_cast<Job*>(argument));
+        char* pages = reinterpret_cast<char*>(job->segment->header_);
+        madvise(pages + job->start, job->end - job->start, job->advice);
+        return nullptr;
+    };
+    auto* job = new Job{shared_from_this(), advice, start, end};
+    if (!start_quiet_thread(body, job)) {
+        delete job;
+    }
 }
 
 // Disk space is claimed before it is touched, because a full disk turns a store into SIGBUS.

@@ -29,12 +29,14 @@ namespace hazard {
 }
 
 // It keeps no descriptor, because the host may close or reuse any.
-class Segment {
+class Segment : public std::enable_shared_from_this<Segment> {
   public:
     // Null if the file cannot be made. It appears under `path` with its header complete.
-    static std::shared_ptr<Segment> create(const std::string& path, const SegmentHeader& header);
+    static std::shared_ptr<Segment> create(const std::string& path, const SegmentHeader& header,
+                                           std::size_t planned_size);
 
-    explicit Segment(std::string path) : path_(std::move(path)) {}
+    Segment(std::string path, std::size_t planned_size)
+        : path_(std::move(path)), planned_size_(planned_size) {}
     ~Segment() { unmap(); }
     Segment(const Segment&) = delete;
     Segment& operator=(const Segment&) = delete;
@@ -44,10 +46,13 @@ class Segment {
         const RecordHeader header{type, static_cast<std::uint32_t>(size),
                                   check_of(type, payload, size)};
         const std::size_t end = used_ + sizeof(header) + size;
-        if (end > reserved_ && !reserve(end)) {
+        if (end > next_check_ && !make_room(end)) {
             return false;
         }
         char* place = reinterpret_cast<char*>(header_) + used_;
+        // These lines are in no cache, and the next unlock would wait for them.
+        __builtin_prefetch(place + kPrefetchDistance, 1);
+        __builtin_prefetch(place + kPrefetchDistance + kPrefetchDistance / 8, 1);
         std::memcpy(place, &header, sizeof(header));
         std::memcpy(place + sizeof(header), payload, size);
         used_ = end;
@@ -72,15 +77,21 @@ class Segment {
     void flush();
 
   private:
+    static constexpr std::size_t kPrefetchDistance = 512;
+
     bool map(int file);
+    bool make_room(std::size_t size);
     bool reserve(std::size_t size);
     bool reserve_in(int file, std::size_t size);
+    void advise_in_background(int advice, std::size_t start, std::size_t end);
     std::uint64_t revision() const;
 
     const std::string path_;
+    const std::size_t planned_size_;
     SegmentHeader* header_ = nullptr;
     std::size_t used_ = sizeof(SegmentHeader);
     std::size_t reserved_ = 0;
+    std::size_t next_check_ = 0;
     std::atomic<std::uint64_t> flushed_revision_{0};
 };
 

@@ -90,7 +90,7 @@ bool Spool::start_segment() {
     flush_if_durable();
     delete_oldest_segments();
     const std::string path = path_with("-" + std::to_string(next_header_.sequence) + ".segment");
-    std::shared_ptr<Segment> next = Segment::create(path, next_header_);
+    std::shared_ptr<Segment> next = Segment::create(path, next_header_, segment_size_);
     if (next == nullptr) {
         abandon();
         return false;

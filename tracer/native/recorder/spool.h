@@ -27,7 +27,9 @@ class Spool {
     // Starts a segment if none is open or the open one is large enough. After true, the caller
     // defines again all that later records refer to, so that each segment stands alone.
     bool start_segment_if_due() {
-        return (segment_ == nullptr || segment_->used() >= segment_size_) && start_segment();
+        constexpr std::size_t kUsualCall = 4096;
+        const bool is_due = segment_ == nullptr || segment_->used() + kUsualCall > segment_size_;
+        return is_due && start_segment();
     }
 
     void append(const EventRecord& event);
@@ -44,7 +46,8 @@ class Spool {
         }
     }
 
-    // These two need no lock.
+    // These three need no lock.
+    bool is_durable() const { return settings_.is_durable; }
     void mark_exited(int status);
     bool belongs_to_this_process() const;
 

@@ -97,6 +97,10 @@ void StackTable::forget() {
 
 // Another library may be given the addresses of one that was unloaded.
 void StackTable::notice_unloads() {
+    const std::uint64_t frees = frees_by_loader.load(std::memory_order_relaxed);
+    if (frees != 0 && std::exchange(frees_when_counted_, frees) == frees) {
+        return;
+    }
     const unsigned long long unloads = count_unloads();
     if (unloads != unloads_) {
         unloads_ = unloads;

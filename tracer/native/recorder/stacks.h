@@ -13,6 +13,10 @@ namespace hazard {
 // The program's path, with the home directory as "~".
 std::string executable_path();
 
+// Counted by the hook on free(). No library is unloaded without it changing, unless it stays 0
+// because the loader frees through someone else.
+inline std::atomic<std::uint64_t> frees_by_loader{0};
+
 class StackTable {
   public:
     explicit StackTable(Spool& spool) : spool_(spool) {}
@@ -38,6 +42,7 @@ class StackTable {
     std::map<std::string, std::string, std::less<>> paths_; // By the loader's name.
     std::set<std::string> listed_modules_;
     unsigned long long unloads_ = 0;
+    std::uint64_t frees_when_counted_ = 0;
     StackId last_id_ = 0;
 };
 

@@ -40,6 +40,7 @@ class HostWatch {
     // Stops watching for operations that the host has waited for.
     void retire(const Clock& clock);
 
+    bool is_empty() const { return watches_.empty(); }
     bool involves(QueueId queue) const;
 
     // Whether work that the host has not waited for writes to these bytes of host memory.

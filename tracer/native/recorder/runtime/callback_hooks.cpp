@@ -42,7 +42,7 @@ Callback* announce(Recorder& recorder, const RuntimeCall& call) {
                                         "not watched for direct stores");
         return nullptr;
     }
-    Work work{Operation::HostFunction, Form::Single, &stream, nullptr, nullptr, {}};
+    Work work{Operation::HostFunction, Form::Single, &stream};
     work.gpu_event = recorder.queues.new_gpu_event_id();
     recorder.commit(work, call.origin(Operation::HostFunction));
     recorder.watch.expect_callback();

@@ -33,7 +33,7 @@ class Replay {
 
   private:
     EventNumber commit_bound(Operation operation) {
-        Work bound{operation, Form::Single, &stream_, nullptr, nullptr, {}};
+        Work bound{operation, Form::Single, &stream_};
         bound.gpu_event = executable_.id;
         return recorder_.commit(bound, origin_);
     }
@@ -63,8 +63,7 @@ class Replay {
         } else if (node.operation == Operation::EventWait) {
             recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
         } else {
-            Work work{node.operation, Form::Single, &queue,
-                      nullptr,        nullptr,      resolve_spans(recorder_, node.spans)};
+            Work work{node.operation, &queue, resolve_spans(recorder_, node.spans)};
             // A callback among the nodes may fill what the others read.
             work.progress =
                 executable_.graph->has_callbacks ? Progress::HostSideDone : Progress::Pending;
@@ -92,8 +91,7 @@ void prepare_launch(Recorder& recorder, const Executable& executable) {
     }
     if (executable.graph != nullptr) {
         for (const GraphNode& node : executable.graph->nodes) {
-            recorder.prepare({node.operation, Form::Single, nullptr, nullptr, nullptr,
-                              resolve_spans(recorder, node.spans)});
+            recorder.prepare({node.operation, nullptr, resolve_spans(recorder, node.spans)});
         }
     }
 }

@@ -44,14 +44,14 @@ bool GraphTable::add_node(const Queue& stream, GraphNode node) {
     return true;
 }
 
-bool GraphTable::capture_work(const Queue& stream, Operation operation, Spans spans) {
+bool GraphTable::capture_work(const Queue& stream, Operation operation, const Spans& spans) {
     if (!is_capturing(stream)) {
         return false;
     }
     CapturedGraph& graph = *capturing_[&stream].graph;
     graph.has_kernels = graph.has_kernels || operation == Operation::KernelLaunch;
     graph.has_callbacks = graph.has_callbacks || operation == Operation::HostFunction;
-    return spans.empty() || add_node(stream, {operation, 0, std::move(spans)});
+    return spans.empty() || add_node(stream, {operation, 0, spans});
 }
 
 bool GraphTable::capture_record(const Queue& stream, const void* event, bool is_external) {

@@ -54,14 +54,20 @@ class GraphTable {
   public:
     void begin_capture(const Queue& stream);
     void end_capture(const Queue& stream, Word graph);
-    bool is_capturing(const Queue& stream) const { return capturing_.count(&stream) != 0; }
+    bool is_capturing(const Queue& stream) const {
+        return !capturing_.empty() && capturing_.count(&stream) != 0;
+    }
 
     // Each returns false, and does nothing, unless the call belongs to a capture.
-    bool capture_work(const Queue& stream, Operation operation, Spans spans);
+    bool capture_work(const Queue& stream, Operation operation, const Spans& spans);
     bool capture_record(const Queue& stream, const void* event, bool is_external);
     bool capture_wait(const Queue& stream, const void* event, bool is_external);
 
-    void forget_event(const void* event) { captured_events_.erase(event); }
+    void forget_event(const void* event) {
+        if (!captured_events_.empty()) {
+            captured_events_.erase(event);
+        }
+    }
     void remove_graph(Word graph) { graphs_.erase(graph); }
 
     // Gives an executable, new or not, the graph's nodes as they are now.

@@ -18,7 +18,9 @@ template <class FindStream> void launch_on(RuntimeCall& call, Word handle, FindS
         call.forward();
         return;
     }
-    if (meaning == nullptr) {
+    const Recorder& known = unlocked_recorder();
+    if (meaning == nullptr &&
+        (known.buffers.may_have_mapped_memory() || known.spool.is_durable())) {
         with_recorder(expect_unknown_writes);
     }
     call.forward_then([&](Recorder& recorder) {

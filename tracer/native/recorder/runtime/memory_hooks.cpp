@@ -56,9 +56,9 @@ void submit_whole(Recorder& recorder, const RuntimeCall& call, Operation operati
                            "the allocations and frees inside a captured graph are not checked");
         return;
     }
-    const Accesses whole{{allocation.place(0, allocation.size), mode}};
-    recorder.commit({operation, Form::Single, &stream, nullptr, &allocation, whole},
-                    call.origin(operation));
+    Work work{operation, &stream, {{allocation.place(0, allocation.size), mode}}};
+    work.buffer = &allocation;
+    recorder.commit(work, call.origin(operation));
 }
 
 void allocate_on_stream(RuntimeCall& call, std::size_t stream_argument) {
@@ -156,7 +156,7 @@ void free_memory(RuntimeCall& call) {
     }
     // A copy, because once the memory is free another thread can be given its address.
     std::optional<TrackedBuffer> freed;
-    Work work{Operation::BufferFree, Form::Single, nullptr, nullptr, nullptr, {}};
+    Work work{Operation::BufferFree};
     with_recorder([&](Recorder& recorder) {
         if (const TrackedBuffer* allocation =
                 recorder.buffers.find_allocation(call.pointer<char>(0))) {

@@ -47,10 +47,12 @@ Queue& StreamTable::make(Layer layer, int device, QueueKind kind, const std::str
 Queue& StreamTable::add(Layer layer, Word handle, QueueKind kind) {
     Queue& stream = make(layer, current_device(layer), kind, "stream");
     stream.handle = handle;
+    last_found_ = nullptr;
     return *(created_[handle] = &stream);
 }
 
 void StreamTable::remove(Word handle) {
+    last_found_ = nullptr;
     created_.erase(handle);
 }
 
@@ -94,8 +96,12 @@ Queue& StreamTable::resolve(const RuntimeFunction& function, Word handle) {
     if (handle == kDefaultHandle || handle == kLegacyHandle) {
         return legacy(layer, current_device(layer));
     }
-    const auto known = created_.find(handle);
-    return known != created_.end() ? *known->second : add(layer, handle, QueueKind::Blocking);
+    if (last_found_ == nullptr || last_found_->handle != handle) {
+        const auto known = created_.find(handle);
+        last_found_ =
+            known != created_.end() ? known->second : &add(layer, handle, QueueKind::Blocking);
+    }
+    return *last_found_;
 }
 
 Queue& StreamTable::add_branch(const Queue& origin) {

@@ -61,6 +61,7 @@ class StreamTable {
 
     QueueTable& queues_;
     std::unordered_map<Word, Queue*> created_;
+    Queue* last_found_ = nullptr; // Among those.
     std::map<DefaultKey, DefaultStream> defaults_;
     std::unordered_map<Word, QueueId> blas_streams_;
     std::map<std::string, int> counts_;

@@ -79,7 +79,7 @@ void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
     if (Meaning* meaning = Meaning::current()) {
         meaning->land(recorder, stream, origin);
     } else {
-        const Work kernel{Operation::KernelLaunch, Form::Single, &stream, nullptr, nullptr, {}};
+        const Work kernel{Operation::KernelLaunch, Form::Single, &stream};
         allow_unknown_writes(recorder, {stream.id, recorder.commit(kernel, origin)});
     }
 }
@@ -87,14 +87,15 @@ void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
 void expect_unknown_writes(Recorder& recorder) {
     const Accesses mapped = recorder.buffers.mapped_memory();
     if (!mapped.empty()) {
-        recorder.prepare(
-            {Operation::KernelLaunch, Form::Single, nullptr, nullptr, nullptr, mapped});
+        recorder.prepare({Operation::KernelLaunch, nullptr, mapped});
     }
     recorder.spool.flush_if_durable();
 }
 
 void allow_unknown_writes(Recorder& recorder, Submission kernels) {
-    recorder.watch.begin(kernels, recorder.buffers.mapped_memory());
+    if (recorder.buffers.may_have_mapped_memory()) {
+        recorder.watch.begin(kernels, recorder.buffers.mapped_memory());
+    }
 }
 
 EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
@@ -111,8 +112,8 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
             [&](Recorder& recorder) { note_kernel(recorder, call, stream_of(recorder)); });
         return 0;
     }
-    Work queued{work.operation, work.form, nullptr,           nullptr,
-                nullptr,        {},        Progress::Pending, first_part};
+    Work queued{work.operation, work.form};
+    queued.first_part = first_part;
     with_recorder([&](Recorder& recorder) {
         queued.queue = &stream_of(recorder);
         if (!recorder.graphs.is_capturing(*queued.queue)) {

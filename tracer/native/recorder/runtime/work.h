@@ -7,9 +7,11 @@
 namespace hazard::runtime {
 
 struct StreamWork {
+    StreamWork(Operation what, Word on) : operation(what), stream(on) {}
+
     Operation operation;
     Word stream;
-    Spans spans = {};
+    Spans spans;
     Form form = Form::Single;
 };
 
