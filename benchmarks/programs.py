@@ -42,7 +42,7 @@ def cuda_bench(*arguments: object, build: int = CUDA_BUILD) -> list[str]:
 
 
 @cache
-def _compiled(source: Path, *flags: str | Path) -> Path:
+def _build(source: Path, *flags: str | Path) -> Path:
     output = REPOSITORY / "build/benchmarks" / source.stem
     output.parent.mkdir(parents=True, exist_ok=True)
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O2", "-g1", "-pthread"]
@@ -52,21 +52,26 @@ def _compiled(source: Path, *flags: str | Path) -> Path:
 
 def on_empty_runtime(name: str) -> Path:
     """Builds native/NAME.cpp on a CUDA runtime that does nothing."""
-    runtime = _compiled(TEST_PROGRAMS / "empty_runtime.cpp", "-shared", "-fPIC")
-    return _compiled(SOURCES / f"{name}.cpp", runtime)
+    runtime = _build(TEST_PROGRAMS / "empty_runtime.cpp", "-shared", "-fPIC")
+    return _build(SOURCES / f"{name}.cpp", runtime)
 
 
 def on_ggml(name: str) -> Path:
     prefix = fetch_build(DEMO_BUILD)
     search = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
     link = ["-Wl,--allow-shlib-undefined", "-lggml", "-lggml-base"]
-    return _compiled(SOURCES / f"{name}.cpp", *search, *link)
+    return _build(SOURCES / f"{name}.cpp", *search, *link)
+
+
+def compiled(name: str) -> Path:
+    """Builds native/NAME.cpp on the stand-in CUDA runtime."""
+    standin = native_library("standin_cuda")
+    return _build(SOURCES / f"{name}.cpp", standin, f"-Wl,-rpath,{standin.parent}")
 
 
 def soak_program() -> Path:
-    """`soak EVENTS [racy]`, on the stand-in CUDA runtime; see native/soak.cpp."""
-    standin = native_library("standin_cuda")
-    return _compiled(SOURCES / "soak.cpp", standin, f"-Wl,-rpath,{standin.parent}")
+    """`soak EVENTS [racy]`; see native/soak.cpp."""
+    return compiled("soak")
 
 
 def output_of(
