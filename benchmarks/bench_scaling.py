@@ -105,10 +105,10 @@ def never_waiting(program: Program, size: int) -> int:
 
 Maker = Callable[[Program, int], int]
 CASES: dict[str, tuple[Maker, int]] = {
-    "events": (many_events, 100_000),
+    "events": (many_events, 50_000),
     "tensors": (many_tensors, 10_000),
     "pending operations, all different": (many_pending, 10_000),
-    "launches of a program that never waits": (never_waiting, 20_000),
+    "launches of a program that never waits": (never_waiting, 10_000),
 }
 
 

@@ -38,6 +38,7 @@ class Detector:
             Operation.DEVICE_SYNCHRONIZE: self._enter_wait,
             Operation.WAIT_END: self._end_wait,
             Operation.WAIT_FAILED: self._abandon_wait,
+            Operation.KERNEL_LAUNCH: self._launch,
             Operation.HOST_FUNCTION: self._call_back,
             Operation.ALL_REDUCE: self._all_reduce,
             Operation.EVENT_RECORD: self._record,
@@ -90,6 +91,11 @@ class Detector:
 
     def _abandon_wait(self, event: Event) -> None:
         self._open_waits.pop(event.related, None)
+
+    def _launch(self, event: Event) -> None:
+        """No rule bears on a kernel: it is simply pending."""
+        if queue := event.queue:
+            self._order.submit(event, queue, event.footprint or NO_ACCESSES)
 
     def _call_back(self, event: Event) -> None:
         """When the callback starts, the host is recorded as having waited for this place."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..tracer.events import Event, EventId, Footprint, Queue
 from .clocks import Clock, Edge, Mark, join
 from .overlaps import Overlap, find_overlaps, narrow_to_rows
-from .pending import PendingWork, Suspects
+from .pending import PendingWork, Suspects, representatives
 from .repeats import Pattern
 
 _SWEEP_INTERVAL = 16
@@ -103,7 +103,8 @@ class Order:
     def run_on_host(self, event: Event, footprint: Footprint) -> None:
         if self._tells_order:
             self._observer.operation(event, None, footprint)
-        if self.pending.lines and (suspects := self.pending.suspects(footprint)):
+        if self.pending.lines:
+            suspects = self.pending.suspects(representatives(footprint), self._host)
             self._check(event, None, footprint, suspects)
 
     def submit(self, event: Event, queue: Queue, footprint: Footprint) -> None:
@@ -124,7 +125,6 @@ class Order:
         self._sweep_at = 2 * len(self._closed) + _SWEEP_INTERVAL
         for one in done:
             del self._clocks[one]
-        self.pending.forget_the_done()
         for clock in (self._host, *self._clocks.values()):
             for gone in clock.keys() - self._clocks.keys():
                 del clock[gone]

@@ -1,13 +1,16 @@
 """The operations that the host has not waited for. Only these can conflict.
 
-Most operations conflict with nothing, and must be cheap. So each buffer remembers only the newest
-use and the newest write by each queue. When one of those is not ordered before a new operation,
-that queue is a suspect, and only then are its operations looked at.
+Most operations conflict with nothing, and must be cheap. So each access is sifted in three steps:
+
+1. Was its buffer used after the horizon, the event up to which all work is ordered before it?
+2. Is some queue's last use of that buffer not ordered before it? That queue is a suspect.
+3. Which of the suspect's operations are near its bytes?
 """
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 from ..tracer.events import Access, Buffer, Event, EventId, Footprint, Mode, Operation, Queue
 from ..tracer.summary import Depth
@@ -16,6 +19,7 @@ from .repeats import EVENT_ID, Pattern, RepeatIndex, Repeats
 
 Suspects = Clock
 """For each suspect, its last operation that may conflict with the new one."""
+LastUses = dict[Buffer, EventId]
 
 SEARCH_ALLOWANCE = 8
 """A line is searched one by one up to so many steps for each of its operations. Beyond that it gets
@@ -28,7 +32,8 @@ _READ, _GRAPH_LAUNCH = Mode.READ, Operation.GRAPH_LAUNCH
 _NO_DEPTH = Depth()
 
 
-def _representatives(footprint: Footprint) -> tuple[Access, ...]:
+def representatives(footprint: Footprint) -> tuple[Access, ...]:
+    """Accesses that stand for all its buffers and modes."""
     return footprint.accesses if len(footprint.accesses) <= _SMALL_FOOTPRINT else footprint.outline
 
 
@@ -36,7 +41,7 @@ class _Line:
     """One queue's operations, oldest first. Those ahead of `first` are retired."""
 
     # Most lines last for one operation, so they begin with as little as they can.
-    first = dropped = searched = 0
+    first = dropped = searched = horizon = 0
     graphs: deque[EventId] | None = None
     index: RepeatIndex | None = None
     indexed = 0
@@ -46,6 +51,8 @@ class _Line:
         self.queue = queue
         self.events: list[Event] = []
         self.footprints: list[Footprint] = []
+        self.reads: LastUses = {}
+        self.writes: LastUses = {}
 
     def near(self, footprint: Footprint, after: EventId, last: EventId) -> list[Repeats]:
         start = bisect_right(self.events, after, self.first, key=EVENT_ID)
@@ -72,14 +79,16 @@ class _Line:
 
     def _pattern(self, position: int) -> Pattern:
         event = self.events[position]
-        return Pattern(self.queue, self.footprints[position], event.operation, event.stack)
+        parts = self.queue, self.footprints[position], event.operation, event.stack
+        return tuple.__new__(Pattern, parts)
 
     def _search(self, footprint: Footprint, start: int, end: int) -> list[Repeats]:
-        buffers = {access.buffer for access in _representatives(footprint)}
+        buffers = {access.buffer for access in representatives(footprint)}
         found: dict[Pattern, Repeats] = {}
         self.searched += end - start
-        for position in range(start, end):
-            for access in _representatives(self.footprints[position]):
+        for position, other in enumerate(self.footprints[start:end], start):
+            accesses = other.accesses
+            for access in accesses if len(accesses) <= _SMALL_FOOTPRINT else other.outline:
                 if access.buffer in buffers:
                     if (pattern := self._pattern(position)) not in found:
                         found[pattern] = Repeats(pattern)
@@ -102,8 +111,7 @@ class PendingWork:
         self.lines: dict[Queue, _Line] = {}
         """Only of the queues that have work pending."""
         self.depths: dict[Queue, Depth] = {}
-        self._newest: dict[Buffer, tuple[Clock, Clock]] = {}
-        """Each buffer's writes, and its uses of any kind."""
+        self._uses: LastUses = {}
         self._sweep_at = _SWEEP_INTERVAL
 
     def __iter__(self) -> Iterator[tuple[Queue, Event]]:
@@ -114,20 +122,24 @@ class PendingWork:
         line = self.lines.get(queue)
         return line is not None and line.events[line.first].id <= newest
 
-    def suspects(self, footprint: Footprint) -> Suspects:
-        """For an operation of the host."""
+    def suspects(self, accesses: Sequence[Access], clock: Clock) -> Suspects:
+        """`clock` is that of whoever makes the accesses."""
         found: Suspects = {}
-        for access in _representatives(footprint):
-            if newest := self._newest.get(access.buffer):
-                for queue, last in newest[access.mode is not _READ].items():
-                    if last > self._host.get(queue, 0):
-                        found[queue] = max(last, found.get(queue, 0))
+        for access in accesses:
+            buffer, writes = access.buffer, access.mode is not _READ
+            for queue, line in self.lines.items():
+                last = line.writes.get(buffer, 0)
+                if writes and (read := line.reads.get(buffer, 0)) > last:
+                    last = read
+                if last > clock.get(queue, 0) and last > self._host.get(queue, 0):
+                    found[queue] = max(last, found.get(queue, 0))
         return found
 
-    def add(self, queue: Queue, event: Event, footprint: Footprint, clock: Clock) -> Suspects:
+    def add(
+        self, queue: Queue, event: Event, footprint: Footprint, clock: Clock
+    ) -> Suspects | None:
         """`clock` is the queue's, and includes this event."""
         number, accesses = event.id, footprint.accesses
-        found: Suspects = {}
         line = self.lines.get(queue)
         if line is None:
             line = self.lines[queue] = _Line(queue)
@@ -135,17 +147,21 @@ class PendingWork:
         line.footprints.append(footprint)
         if event.operation is _GRAPH_LAUNCH:
             self._count_graph(line, number)
+        uses, horizon = self._uses, line.horizon
+        recent = []
         for access in accesses if len(accesses) <= _SMALL_FOOTPRINT else footprint.outline:
-            writes, uses = self._newest.get(access.buffer) or self._begin_buffer(access.buffer)
-            uses[queue] = number
+            buffer = access.buffer
+            if uses.get(buffer, 0) > horizon:
+                recent.append(access)
+            uses[buffer] = number
             if access.mode is _READ:
-                rivals = writes
+                line.reads[buffer] = number
             else:
-                rivals, writes[queue] = uses, number
-            for other, last in rivals.items():
-                if last > clock.get(other, 0) and last > self._host.get(other, 0):
-                    found[other] = max(last, found.get(other, 0))
-        return found
+                line.writes[buffer] = number
+        if not recent or len(self.lines) == 1:
+            return None
+        line.horizon = min(map(clock.get, self.lines, repeat(0)))
+        return self.suspects(recent, clock)
 
     def near(
         self, queue: Queue, footprint: Footprint, after: EventId, last: EventId
@@ -162,20 +178,17 @@ class PendingWork:
                 del self.lines[queue]
             elif line.events[line.first].id <= newest:
                 line.retire_through(newest)
-        if len(self._newest) > self._sweep_at:
-            self.forget_the_done()
+        if len(self._uses) > self._sweep_at:
+            self._forget_the_done()
 
-    def forget_the_done(self) -> None:
-        for buffer, (writes, uses) in list(self._newest.items()):
-            for queue in [queue for queue in uses if not self.has_up_to(queue, uses[queue])]:
-                del uses[queue]
-                writes.pop(queue, None)
-            if not uses:
-                del self._newest[buffer]
-        self._sweep_at = 2 * len(self._newest) + _SWEEP_INTERVAL
-
-    def _begin_buffer(self, buffer: Buffer) -> tuple[Clock, Clock]:
-        return self._newest.setdefault(buffer, ({}, {}))
+    def _forget_the_done(self) -> None:
+        for line in self.lines.values():
+            oldest = line.events[line.first].id
+            line.reads = {buffer: last for buffer, last in line.reads.items() if last >= oldest}
+            line.writes = {buffer: last for buffer, last in line.writes.items() if last >= oldest}
+        in_use = (buffer for one in self.lines.values() for buffer in (*one.reads, *one.writes))
+        self._uses = {buffer: self._uses[buffer] for buffer in in_use}
+        self._sweep_at = 2 * len(self._uses) + _SWEEP_INTERVAL
 
     def _count_graph(self, line: _Line, launch: EventId) -> None:
         line.graphs = line.graphs or deque()

@@ -76,6 +76,7 @@ HOSTILE = {
     "a blob for a stack": "UPDATE events SET stack_id = x'00' WHERE id = 1",
     "bytes that are not text": "UPDATE queues SET name = CAST(x'ff' AS TEXT)",
     "an event that is related to itself": "UPDATE events SET related_id = id WHERE id = 3",
+    "a buffer that is not there": "UPDATE events SET buffer_id = 0",
     "an event of no process": "UPDATE events SET process_id = 7",
     "an unknown operation": "UPDATE operations SET name = 'dance' || id",
     "a huge id": "UPDATE events SET id = 9223372036854775807 WHERE id = 1",

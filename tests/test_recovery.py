@@ -56,8 +56,10 @@ def test_the_printed_command_recovers_a_killed_run(tmp_path, compiled, build, na
 
 def test_the_recorder_is_told_the_limits(run):
     script = ["sh", "-c", 'echo "$HAZARD_TRACE_DURABLE,$HAZARD_TRACE_MAX_SIZE"']
+    recording = run(script, "--durable", "--max-size", "3GB")
 
-    assert run(script, "--durable", "--max-size", "3GB").stdout == "1,3000000000\n"
+    assert recording.stdout == "1,3000000000\n"
+    assert recording.stderr.splitlines()[0].endswith(" --max-size 3000000000")
 
 
 def abandoned_run(folder, story, max_size, cut):

@@ -7,6 +7,8 @@ import click
 import pytest
 
 from hazard_trace.sanitizer.gate import load_gate
+from hazard_trace.tracer import manifest
+from hazard_trace.viewer.commands import limits
 from hazard_trace.viewer.commands.limits import Size
 from hazard_trace.viewer.reports.json import render_json
 from support.spools import Spooler, collected, judged, make_spool
@@ -126,4 +128,5 @@ def test_a_bad_size(size):
 def test_sizes():
     sizes = [Size().convert(one, None, None) for one in ("2GB", "1.5g", "4 MiB", "1000000")]
 
+    assert Size().convert(limits.DEFAULT_MAX_SIZE, None, None) == manifest.DEFAULT_MAX_SIZE
     assert sizes == [2 * 10**9, 15 * 10**8, 4 << 20, 10**6]

@@ -31,6 +31,7 @@ _FORGOTTEN = Gap(
 
 _BATCH_BYTES = 1 << 20
 _BATCHES_PER_LIMIT = 32
+_NO_LIMIT = 2**62
 _GIVEN_UP = 2**62
 """The position in a segment whose rest cannot be read."""
 
@@ -63,10 +64,10 @@ class Collector:
         if self.analyst and not self.analyst.is_whole:
             trace.add_gap(_FORGOTTEN)
         self.places = {place.key: place for place in self._stored_places()}
-        self._trimmer = Trimmer(trace, max_size) if max_size and analyst else None
-        self._batch_bytes = _BATCH_BYTES
+        self._trimmer = Trimmer(trace, max_size or _NO_LIMIT)
+        self.batch_bytes = _BATCH_BYTES
         if max_size:
-            self._batch_bytes = min(_BATCH_BYTES, max_size // _BATCHES_PER_LIMIT)
+            self.batch_bytes = min(_BATCH_BYTES, max_size // _BATCHES_PER_LIMIT)
         self._headers: dict[ProcessKey, Segment] = {}
 
     def _stored_places(self) -> Iterator[Place]:
@@ -102,7 +103,7 @@ class Collector:
 
     def keep_size(self, is_last: bool = False) -> None:
         self.reader.reload()
-        if self._trimmer and self.analyst:
+        if self.analyst:
             self._trimmer.update(self.analyst, is_last)
 
     def spent(self, segments: list[Segment]) -> list[Segment]:
@@ -138,7 +139,7 @@ class Collector:
             if is_resumed:
                 _recall(writer, segment._replace(used=start))
             if start < segment.used:
-                batch = segment.batch(start, self._batch_bytes)
+                batch = segment.batch(start, self.batch_bytes)
                 writer.add(batch)
                 if batch.is_damaged:
                     raise DamagedSegmentError

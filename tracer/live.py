@@ -20,7 +20,7 @@ from .ending import describe_ending
 from .errors import TraceError
 from .events import Gap, GapKind
 from .frames import ModulePaths
-from .manifest import Manifest, sync_folder
+from .manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
 from .progress import Progress
 from .reader import Trace
 from .segments import LIVE_TRACE, list_segments
@@ -28,6 +28,9 @@ from .summary import Analyst
 from .writer import TraceWriter
 
 _POLL_SECONDS = 0.2
+_FIRST_RETRY_SECONDS = 30
+_CAUTIOUS_BATCH = 64 << 10
+"""On a disk that is nearly full, small batches still get the first findings into the trace."""
 _LARGEST_LOG = 8 << 20
 _REPLACED = "replaced.db"
 _BALLAST = "ballast"
@@ -60,7 +63,10 @@ class LiveTrace:
         max_size: int | None,
         watcher: Watcher | None,
     ) -> None:
-        self.recovery = shlex.join(["hazard-trace", "collect", str(spool), "-o", str(output)])
+        size = [] if max_size in (None, DEFAULT_MAX_SIZE) else ["--max-size", max_size]
+        self.recovery = shlex.join(
+            map(str, ["hazard-trace", "collect", spool, "-o", output, *size])
+        )
         self.longest_wait = 0.0
         self._spool, self._output, self._manifest = spool, output, manifest
         self._max_size, self._watcher = max_size, watcher
@@ -86,7 +92,6 @@ class LiveTrace:
     def finish(self, progress: Progress) -> None:
         """Call it when the manifest says how the program ended."""
         self._stop_following()
-        (self._spool / _BALLAST).unlink(missing_ok=True)
         with suppress(OSError):
             self._manifest.save(self._spool)
         try:
@@ -128,17 +133,30 @@ class LiveTrace:
         return Collector(self._writer(), self._max_size, analyst)
 
     def _follow(self) -> None:
-        try:
-            self._manifest.save(self._spool)
-            while not self._stop.is_set():
-                if not self.step():
-                    self._stop.wait(_POLL_SECONDS)
-        except Exception as error:  # Whatever happens here, the program goes on.
-            self._has_failed, self.longest_wait = True, 0.0
-            self.tell(
-                f"the trace cannot be written for now ({reason_of(error)}); the program goes on, "
-                "and its events stay in the spool as long as there is room"
-            )
+        pause = _FIRST_RETRY_SECONDS
+        while not self._stop.is_set():
+            try:
+                self._keep_up()
+            except Exception as error:  # Whatever happens here, the program goes on.
+                self._has_failed, self.longest_wait = True, 0.0
+                self.tell(
+                    f"the trace cannot be written ({reason_of(error)}); the program goes on, and "
+                    f"its events stay in the spool while there is room; next try in {pause} s"
+                )
+                self._stop.wait(pause)
+                pause *= 2
+
+    def _keep_up(self) -> None:
+        self._manifest.save(self._spool)
+        self._recover()
+        while not self._stop.is_set():
+            if not self.step():
+                self._stop.wait(_POLL_SECONDS)
+
+    def _recover(self) -> None:
+        if self._has_failed:
+            self._collector, self._has_failed = self._resume(), False
+            self._collector.batch_bytes = min(self._collector.batch_bytes, _CAUTIOUS_BATCH)
 
     def step(self, looks: bool = True) -> int:
         """Takes one batch of each process. Returns how many bytes of the spool that was."""
@@ -170,8 +188,7 @@ class LiveTrace:
             self.tell(f"until the program ends, the trace is {self._output.parent / live}")
 
     def _collect_the_rest(self, progress: Progress) -> None:
-        if self._has_failed:
-            self._collector = self._resume()
+        self._recover()
         collector = self._collector
         if collector.analyst:
             collector.analyst.catch_up()
@@ -197,6 +214,7 @@ class LiveTrace:
         problem = f"cannot write {self._output}: {reason_of(error)}"
         remedy = f"the recording is kept; make room, or choose another -o, and run: {self.recovery}"
         try:
+            (self._spool / _BALLAST).unlink(missing_ok=True)
             trace = self._writer()
             trace.add_gap(TRACE_FULL)
             trace.set_run(self._manifest.run)

@@ -20,6 +20,7 @@ class Limits(NamedTuple):
 
 
 NO_LIMITS = Limits()
+DEFAULT_MAX_SIZE = 2 * 10**9
 
 
 @dataclass

@@ -94,7 +94,7 @@ class Trace:
         """Forgets what a writer may have changed."""
         for name in _SNAPSHOT_FACTS:
             self.__dict__.pop(name, None)
-        if self._query("SELECT 1 FROM sqlite_master WHERE name = 'working_changes'").fetchone():
+        if self._is_unfinished():
             changes = self._query(
                 "SELECT * FROM working_changes WHERE id > ?", (self._last_change,)
             )
@@ -106,6 +106,10 @@ class Trace:
                 self._update_buffer(number)
             self._frames.reset()
             self._stacks.reset()
+
+    def _is_unfinished(self) -> bool:
+        sql = "SELECT 1 FROM sqlite_master WHERE name = 'working_changes'"
+        return self._query(sql).fetchone() is not None
 
     @cached_property
     def run(self) -> Run:
@@ -172,14 +176,14 @@ class Trace:
             event = (
                 number,
                 operations[operation],
-                queue and queues[queue],
-                footprint and footprints[footprint],
-                source and queues[source],
-                buffer and buffers[buffer],
+                None if queue is None else queues[queue],
+                None if footprint is None else footprints[footprint],
+                None if source is None else queues[source],
+                None if buffer is None else buffers[buffer],
                 gpu_event,
                 related,
                 stack,
-                call and calls[call],
+                None if call is None else calls[call],
                 picked,
             )
             yield process, new(Event, event)
@@ -207,6 +211,8 @@ class Trace:
         for _, event, queue in query("SELECT * FROM summary_waits ORDER BY id"):
             waits.setdefault(event, []).extend([queues[queue]] if queue else [])
         last_event, events, graph_launches, queued_operations, layers = totals
+        if last_event != self.last_event and not self._is_unfinished():
+            raise ValueError("its summary is not of all its events")
         return Summary(
             last_event,
             events,

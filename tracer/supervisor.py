@@ -160,7 +160,8 @@ class _Supervisor:
             return
         if any(number in STOP_SIGNALS for number in list(self._caught)):
             self._told_to_stop = True
-            self._stop_time = min(self._stop_time, time.monotonic())
+            if not self._has_waited_since_told():
+                self._stop_time = time.monotonic()
             self._server.interrupted.set()
         delivered = self._witness.group_signals()
         self._group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
@@ -190,11 +191,17 @@ class _Supervisor:
     def _is_hung(self) -> bool:
         """Whether it is time to kill a program that was told to stop."""
         is_waiting = self._lookout.longest_wait > min(self._timeout, _STOP_GRACE_SECONDS)
-        if not is_waiting or time.monotonic() < self._stop_time + _HUNG_GRACE_SECONDS:
+        is_overdue = time.monotonic() > self._stop_time + _HUNG_GRACE_SECONDS
+        if not (is_waiting and is_overdue and self._has_waited_since_told()):
             return False
         self._stop_time = time.monotonic()
         self._lookout.tell("the program was told to stop and still waits for a GPU: killing it")
         return True
+
+    def _has_waited_since_told(self) -> bool:
+        """A program may take Ctrl-C for something else, and go on to wait long another time."""
+        since_told = time.monotonic() - self._stop_time
+        return 0 <= since_told <= self._lookout.longest_wait + _HUNG_GRACE_SECONDS
 
     def _kill(self) -> None:
         recording = still_recording(self._server.spool)

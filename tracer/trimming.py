@@ -100,7 +100,7 @@ class Trimmer:
         self._dropped += deleted.rowcount
 
     def _drop_unused(self) -> None:
-        """The footprints and buffers that only dropped events used."""
+        """All that only dropped events had a use for."""
         kept_footprints = """SELECT footprint_id FROM events WHERE id < ?1 AND footprint_id NOT NULL
                              UNION SELECT footprint_id FROM summary_conflicts"""
         footprints = f"working_footprints WHERE last_event < ?1 AND id NOT IN ({kept_footprints})"
@@ -114,6 +114,8 @@ class Trimmer:
             f"DELETE FROM {footprints}",
             f"DELETE FROM buffers WHERE id IN (SELECT id FROM {buffers})",
             f"DELETE FROM {buffers}",
+            """DELETE FROM working_stretches AS s WHERE id + size < ?1
+               AND NOT EXISTS (SELECT 1 FROM events WHERE id >= s.id AND id < s.id + s.size)""",
         ):
             self._trace.query(sql, (self._first_kept,))
 
