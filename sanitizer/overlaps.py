@@ -45,6 +45,10 @@ class Overlap(NamedTuple):
         return bool(self.earlier.row_list or self.later.row_list) and not self.is_certain
 
 
+# Two footprints from a stranger could overlap in billions of ways, and fill the memory with them.
+_MOST_EFFORT = 10_000_000
+_COST_OF_A_CONFLICT = 10
+
 _KINDS = {
     (Mode.READ, Mode.WRITE): Kind.WRITE_AFTER_READ,
     (Mode.WRITE, Mode.READ): Kind.READ_AFTER_WRITE,
@@ -100,8 +104,13 @@ def _rows_of(access: Access, rows: str | None) -> list[Access]:
 
 
 def _overlaps(firsts: list[Access], seconds: list[Access]) -> Iterator[Overlap]:
+    effort = 0
     for first, second in _intersecting(firsts, seconds):
-        if kind := _KINDS.get((first.mode, second.mode)):
+        kind = _KINDS.get((first.mode, second.mode))
+        effort += _COST_OF_A_CONFLICT if kind else 1
+        if effort > _MOST_EFFORT:
+            raise ValueError("two events overlap in more ways than any graphs do")
+        if kind:
             shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
             if shared is None:
                 yield Overlap(kind, first._replace(exact=False), second._replace(exact=False))
@@ -111,6 +120,10 @@ def _overlaps(firsts: list[Access], seconds: list[Access]) -> Iterator[Overlap]:
 
 def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[tuple[Access, Access]]:
     """Sweeps over both lists by offset, keeping the accesses that are still open on each side."""
+    if len(firsts) == len(seconds) == 1:
+        if firsts[0].offset < seconds[0].end and seconds[0].offset < firsts[0].end:
+            yield firsts[0], seconds[0]
+        return
     sides = (firsts, seconds)
     starts = sorted(
         (access.offset, side, index)

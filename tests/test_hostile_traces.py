@@ -96,6 +96,15 @@ def test_a_hostile_trace_is_refused(originals, tmp_path, name):
         pass
 
 
+@pytest.mark.slow
+def test_footprints_that_overlap_in_billions_of_ways(originals, tmp_path):
+    copies = f"""INSERT INTO accesses SELECT NULL, footprint_id, buffer_id, offset, length, mode,
+        exact, NULL, NULL, NULL, 0, 0, 0 FROM accesses a, ({ENDLESS} LIMIT 50000) WHERE a.id < 3"""
+    path = altered(originals[0], tmp_path, copies)
+
+    assert_one_line_error(tool("check", path, timeout=120), "overlap in more ways")
+
+
 def test_pages_that_lead_to_the_same_rows_twice(originals, tmp_path):
     path = shutil.copy(originals[1], tmp_path / "hostile.db")
     ((root,),) = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'events'")

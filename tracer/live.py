@@ -22,7 +22,7 @@ from .events import Gap, GapKind
 from .frames import ModulePaths
 from .manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
 from .progress import Progress
-from .reader import Trace
+from .reader import DAMAGE, Trace
 from .segments import LIVE_TRACE, list_segments
 from .summary import Analyst
 from .writer import TraceWriter
@@ -36,7 +36,7 @@ _REPLACED = "replaced.db"
 _BALLAST = "ballast"
 _BALLAST_BYTES = 256 << 10
 _OUTLIVED = Gap(GapKind.LOST, "events were lost: a child outlived the program, and went on working")
-_WRITE_ERRORS = (OSError, sqlite3.OperationalError, TraceError)
+_WRITE_ERRORS = (OSError, TraceError, *DAMAGE)
 
 
 class Watcher(Protocol):
