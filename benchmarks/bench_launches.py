@@ -35,7 +35,7 @@ from hazard_trace.tracer.events import (
 from llama_builds import cache_directory, filled_once
 
 TORCH = "torch==2.13.0"
-STREAMS, LAUNCHES = 4, 100_000
+STREAMS, LAUNCHES = 4, 40_000
 JOINS_PER_LAUNCH = 0.25
 
 Step = tuple[Any, ...]
