@@ -1,12 +1,13 @@
 """The recorded process's memory over 100 million events, with no consumer beside it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Result
 from programs import output_of, soak_program
 
-EVENTS = 100_000_000
+EVENTS = int(os.environ.get("SOAK_EVENTS", "100_000_000"))
 MAX_SIZE = 256 << 20
 
 

@@ -1,5 +1,6 @@
 // soak EVENTS [racy]: a long run on four streams, in which handles, buffers and offsets keep
 // changing. It prints its resident memory in KiB at each tenth of the way, and its peak at the end.
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <fstream>
@@ -14,6 +15,7 @@ constexpr size_t kBufferSize = 1 << 20;
 constexpr size_t kPiece = 256;
 constexpr std::uint64_t kEventsPerRound = 7 * kLanes;
 constexpr std::uint64_t kRoundsPerRenewal = 256;
+constexpr std::uint64_t kRoundsPerCycle = kRoundsPerRenewal * (kLanes - 1);
 
 struct Lane {
     Stream stream = new_stream();
@@ -67,6 +69,8 @@ int main(int count, char** arguments) {
         return 2;
     }
     const std::uint64_t rounds = std::stoull(arguments[1]) / kEventsPerRound;
+    const std::uint64_t cycles = std::max<std::uint64_t>(rounds / 10 / kRoundsPerCycle, 1);
+    const std::uint64_t rounds_per_tenth = cycles * kRoundsPerCycle;
     Lane lanes[kLanes];
     for (std::uint64_t round = 1; round <= rounds; ++round) {
         run_round(lanes, round, count > 2 && round == 10);
@@ -76,7 +80,8 @@ int main(int count, char** arguments) {
             renewed.release();
             renewed = Lane();
         }
-        if (round * 10 / rounds != (round - 1) * 10 / rounds) {
+        // How much of the buffers is resident depends on the place in the cycle.
+        if (round % rounds_per_tenth == 0) {
             print_memory("RssAnon");
         }
     }
