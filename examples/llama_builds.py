@@ -30,7 +30,11 @@ _BUILD_STRINGS = {
     8646: "cpu_mkl_h0393721_0",
     9222: "cpu_mkl_h261e0c4_0",
 }
-_CUDA_BUILD_STRINGS = {7700: "cuda130_he6c2680_0", 7880: "cuda129_heccb243_0"}
+_CUDA_BUILD_STRINGS = {
+    6800: "cuda126_h9831804_0",
+    7700: "cuda130_he6c2680_0",
+    7880: "cuda129_heccb243_0",
+}
 _RUNTIME = ["libstdcxx", "libgcc", "libgomp", "libvulkan-loader", "libcurl", "openssl"]
 
 # The builds link MKL, 930 MB of it, for a BLAS backend that a simulation hides. This satisfies

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from mtp_model import write_mtp_model
 from support import ask
 from support.builds import KNOWN_HARMLESS, compile_program, get_build
 from support.tool import free_port, record
@@ -16,6 +17,28 @@ def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.gguf"
     write_model(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def mtp_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "mtp.gguf"
+    write_mtp_model(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "hybrid.gguf"
+    write_mtp_model(path, prediction_layers=0)
+    return path
+
+
+@pytest.fixture
+def perplexity_command(build, model, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("a quick brown fox jumps over the lazy dog " * 30)
+    shape = ["-ngl", 99, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
+    return build.tool("llama-perplexity", model, "-f", text, *shape)
 
 
 @pytest.fixture
@@ -37,7 +60,7 @@ def run(tmp_path):
 def exercise(run, build, model):
     """The main job: the build's server under --exercise, with the llama.cpp suppressions."""
 
-    def start(device, *options, server=("-np", 4, "-ub", 16), wrapper=(), **settings):
+    def start(device, *options, server=("-np", 4, "-ub", 16), wrapper=(), model=model, **settings):
         command = [*wrapper, *build.server(model, "-ngl", 99, *server)]
         settings.setdefault("gate", KNOWN_HARMLESS)
         return run(command, "--simulate", device, "--exercise", *options, **settings)
@@ -49,7 +72,9 @@ def exercise(run, build, model):
 def drive(run, build, model):
     """Sends prompts of the given lengths to the build's server. The answers are on stdout."""
 
-    def start(device, lengths, *options, server=("-np", 1), gate=KNOWN_HARMLESS, **settings):
+    def start(
+        device, lengths, *options, server=("-np", 1), gate=KNOWN_HARMLESS, model=model, **settings
+    ):
         port = free_port()
         shape = ["-ngl", 99, "-c", 1024, "-ub", 16, "--no-warmup", *server]
         client = shlex.join(map(str, [sys.executable, ask.__file__, port, *lengths]))
@@ -76,8 +101,10 @@ def compiled(tmp_path_factory):
 def scenario(run, compiled, build):
     """Runs a function of tests/programs/scenarios.cpp on simulated GPUs."""
 
-    def start(name, *arguments, device="integrated", options=(), **settings):
-        command = [compiled("scenarios.cpp", build), name, *arguments]
+    def start(
+        name, *arguments, device="integrated", options=(), program="scenarios.cpp", **settings
+    ):
+        command = [compiled(program, build), name, *arguments]
         return run(command, "--simulate", device, "--devices", 2, *options, **settings)
 
     return start

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from hazard_trace.tracer.events import Queue
+from hazard_trace.tracer.events import Buffer, Memory, Queue
 from support.brute_force import brute_force_conflicts, detected_conflicts
 from support.story import (
     DEVICE,
@@ -21,8 +21,16 @@ from support.story import (
     write,
 )
 
-QUEUES = [GPU, OTHER_GPU, NOVEL, Queue(4, "GPU0", "CUDA", "GPU0")]
-BUFFERS = [DEVICE, PINNED, PAGEABLE, NOVEL_MEMORY]
+QUEUES = [
+    GPU,
+    OTHER_GPU,
+    NOVEL,
+    Queue(4, "GPU0", "CUDA", "GPU0"),
+    *(Queue(number, "Vulkan0", "Vulkan", "Vulkan0") for number in (5, 6)),
+    *(Queue(number, "MTL", "SIM-Metal", f"MTL{number // 9}") for number in (7, 8, 9)),
+]
+PRIVATE = Buffer(5, "MTL0_Private", "SIM-Metal", "MTL0", Memory.DEVICE, size=1024)
+BUFFERS = [DEVICE, PINNED, PAGEABLE, NOVEL_MEMORY, PRIVATE]
 PROGRAMS_PER_TEST = 400
 
 
@@ -30,7 +38,7 @@ class RandomProgram:
     def __init__(self, seed):
         self.chance = random.Random(seed)
         self.story = Story()
-        self.queues = self.chance.sample(QUEUES, self.chance.randint(1, len(QUEUES)))
+        self.queues = self.chance.sample(QUEUES, self.chance.randint(1, 5))
         self.open_waits = []
         # Few footprints, so that they repeat while pending.
         self.footprints = [
@@ -79,6 +87,8 @@ class RandomProgram:
     def free(self):
         if self.chance.random() < 0.3:
             self.story.free(self.chance.choice(BUFFERS))
+        elif self.chance.random() < 0.2:
+            self.story.add("queue_free", queue=self.queue())
 
     def enter_wait(self):
         """Other threads go on until it ends, if it ever does."""

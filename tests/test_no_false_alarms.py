@@ -1,8 +1,13 @@
 """Real llama.cpp runs on a discrete GPU that must not be flagged."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import pytest
 
-from support.builds import KNOWN_HARMLESS, NEWEST
+from support.builds import KNOWN_HARMLESS, NEWEST, on_builds
+from support.tool import free_port
 
 recent_builds = pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
 DISCRETE = ("--simulate", "discrete")
@@ -59,3 +64,40 @@ def test_a_draft_model_has_only_start_up(run, build, model):
 
     assert_clean_with_graphs(recording)
     assert recording.report["coverage"]["queues"] == 2
+
+
+@on_builds(9222, "newest", quick=0)
+@pytest.mark.parametrize("chore", ["save_and_restore", "shift_context"])
+def test_moving_the_cache_about(run, build, model, tmp_path, chore):
+    port = free_port()
+    shape = ["-ngl", 99, "-c", 256, "-np", 1, "-ub", 16, "--context-shift"]
+    command = build.server(model, *shape, "--slot-save-path", tmp_path, port=port)
+    script = Path(__file__).parent / "support/server_chores.py"
+    client = shlex.join(map(str, [sys.executable, script, port, chore]))
+    workload = ["--ready", f"http://127.0.0.1:{port}/health", "--drive", client]
+
+    assert_clean_with_graphs(run(command, *DISCRETE, *workload, gate=KNOWN_HARMLESS))
+
+
+@on_builds(9222, "newest")
+def test_mtp_has_only_start_up(exercise, mtp_model, build):
+    mtp = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
+    recording = exercise("discrete", server=("-np", 4, "-ub", 16, *mtp), model=mtp_model)
+
+    assert_clean_with_graphs(recording)
+    assert recording.report["coverage"]["queues"] == 2
+    # Not even a possible finding: the host and the graphs write different rows of this table.
+    writers = (
+        "SELECT DISTINCT operation FROM access_log WHERE tensor = 'h_nextn_dev' AND mode = 'write'"
+    )
+    assert len(recording.query(writers)) >= (2 if build.name == "newest" else 0)
+
+
+@on_builds(9222, 5649, 6441, 7880, "newest")
+@pytest.mark.parametrize("device", ["vulkan", "metal"])
+def test_the_other_devices_have_only_start_up_and_the_same_answers(drive, device):
+    shape = {"server": ("-np", 2)}
+    slow = drive(device, [70, 43], "--schedule", "late", **shape)
+
+    assert_clean_with_graphs(slow)
+    assert slow.stdout == drive("discrete", [70, 43], **shape).stdout

@@ -47,8 +47,10 @@ class OrderGraph:
                 self.awaited[event.id] = self.recorded.get(event.gpu_event)
             case "wait_end":
                 self.step("host", (event.id, "woken"), self.awaited[event.related])
+            case "queue_free" if event.queue.backend in ("Vulkan", "SIM-Metal"):
+                self.step("host", (event.id, "closed"), self.last.get(event.queue))
             case "event_record":
-                self.recorded[event.gpu_event] = self.step(event.queue, event.id, call)
+                self.recorded[event.gpu_event] = self.enqueue(event.queue, event.id, call)
             case "event_wait":
                 self.step(event.queue, event.id, call, self.recorded.get(event.gpu_event))
             case "buffer_free":
@@ -56,6 +58,9 @@ class OrderGraph:
                 self.operations.append((freed, event, accesses))
             case operation if operation in ASYNCHRONOUS:
                 self.add_queued(event, call, accesses)
+            case _ if event.buffer and event.buffer.name.endswith("_Private"):
+                done = self.step("host", (event.id, "done"), *self.ends_on_device(event.buffer))
+                self.operations.append((done, event, accesses))
             case _:
                 self.operations.append((call, event, accesses))
 
@@ -68,19 +73,34 @@ class OrderGraph:
             and (buffer.memory == "pinned" or queue.device == buffer.device)
         ]
 
+    def ends_on_device(self, owner):
+        """Metal gives all the backends of a device the same queue."""
+        return [
+            node
+            for queue, node in self.last.items()
+            if queue != "host" and queue.backend == owner.backend == "SIM-Metal"
+            if queue.device == owner.device
+        ]
+
+    def enqueue(self, queue, name, *after):
+        return self.step(queue, name, *after, *self.ends_on_device(queue))
+
     def add_queued(self, event, call, accesses):
-        is_cuda = event.queue.backend == "CUDA"
-        pageable = [access for access in accesses if is_cuda and access.buffer.memory == "host"]
-        if event.operation == "tensor_set_async":
-            staged = [access for access in pageable if access.mode == "read"]
-            self.operations.append((call, event, staged))
-            accesses = [access for access in accesses if access not in staged]
-        node = self.step(event.source_queue or event.queue, event.id, call)
+        backend = event.queue.backend
+        pageable = [access for access in accesses if access.buffer.memory == "host"]
+        reads = [one for one in pageable if one.mode == "read" and "set" in event.operation]
+        writes = [one for one in pageable if one.mode == "write" and "get" in event.operation]
+        if backend in ("CUDA", "SIM-Metal"):
+            self.operations.append((call, event, reads))
+            accesses = [access for access in accesses if access not in reads]
+        runner = event.queue if backend == "Vulkan" else event.source_queue or event.queue
+        ready = self.enqueue(event.queue, (event.id, "ready")) if backend == "SIM-Metal" else None
+        node = self.enqueue(runner, event.id, call, ready)
         self.operations.append((node, event, accesses))
-        if event.source_queue not in (None, event.queue):
+        if runner is not event.queue:
             self.step(event.queue, (event.id, "arrived"), node)
-        if event.operation == "tensor_get_async" and any(one.mode == "write" for one in pageable):
-            self.step("host", (event.id, "downloaded"), node)
+        if (writes and backend in ("CUDA", "Vulkan")) or (reads and backend == "Vulkan"):
+            self.step("host", (event.id, "finished"), node)
 
 
 def bytes_of(access):

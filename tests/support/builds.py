@@ -43,6 +43,16 @@ class Build:
         )
 
 
+def on_builds(*names, quick=1):
+    """Runs a test on each of these builds. All but the first few are left to the slow suite."""
+    marks = [() if index < quick else pytest.mark.slow for index in range(len(names))]
+    builds = [
+        NEWEST if name == "newest" else pytest.param(name, marks=mark)
+        for name, mark in zip(names, marks, strict=True)
+    ]
+    return pytest.mark.parametrize("build", builds, indirect=True)
+
+
 def get_build(name):
     if name != "newest":
         prefix = fetch_build(name)
