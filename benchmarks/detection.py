@@ -1,7 +1,8 @@
 """Takes each wait out of real llama.cpp builds in turn: python benchmarks/detection.py [NAME...]
 
-For each removal it compares the verdict of an ordinary run with whether a hostile schedule changes
-the result. Exits 1 if such a removal is not flagged, or if an unmodified run is.
+For each removal it compares the verdict of an eager run, without and with --watch-reads, with
+whether a hostile schedule changes the result. Exits 1 if such a removal is flagged by neither, or
+if an unmodified run is flagged.
 """
 
 import os
@@ -19,6 +20,7 @@ from demo import free_port
 from hazard_trace.sanitizer.api import check
 from hazard_trace.tracer.events import Simulation
 from hazard_trace.tracer.exercise import Exercise
+from hazard_trace.tracer.manifest import Limits
 from hazard_trace.tracer.symbols import open_module
 from hazard_trace.viewer.proof.results import Outcome, changed_facts
 from hazard_trace.viewer.proof.runs import Runner
@@ -29,6 +31,8 @@ from tiny_model import write_model
 HOSTILE = [("late", 0), ("random", 1), ("random", 2)]
 SERVER = "llama-server -c 512 -np 2 -ub 16"
 PERPLEXITY = "llama-perplexity -f text.txt -c 128 -b 128 -ub 16 --chunks 2 --no-warmup"
+# As with a real model, a row of logits then fills whole pages.
+VOCABULARY = 4096
 MTP = "--spec-type draft-mtp --spec-draft-n-max 3"
 
 
@@ -59,16 +63,12 @@ class Row:
     site: str
     changes_result: bool
     findings: int
-
-    @property
-    def is_missed(self) -> bool:
-        return self.changes_result and not self.findings
+    findings_with_reads: int
 
     def __str__(self) -> str:
-        flagged = f"yes ({self.findings})" if self.findings else "NO" if self.is_missed else "no"
-        return (
-            f"| {self.setup} | {self.site} | {'yes' if self.changes_result else 'no'} | {flagged} |"
-        )
+        changes = "yes" if self.changes_result else "no"
+        cells = (self.setup, self.site, changes, self.findings, self.findings_with_reads)
+        return f"| {' | '.join(map(str, cells))} |"
 
 
 @contextmanager
@@ -90,7 +90,8 @@ def make_runner(setup: Setup, folder: Path) -> Runner:
     return Runner(tuple(command), Simulation(setup.device, setup.devices), workload, folder)
 
 
-def count_findings(runner: Runner, *fail_on: str) -> int:
+def count_findings(runner: Runner, watch_reads: bool, *fail_on: str) -> int:
+    replace(runner, limits=Limits(watch_reads=watch_reads)).run()
     report = check(runner.trace, suppressions="llama.cpp", fail_on=fail_on)
     if report.verdict == "inconclusive":
         sys.exit(f"a run was inconclusive: {report.reasons}")
@@ -119,13 +120,15 @@ def measure(name: str, folder: Path) -> Iterator[Row]:
     with variable("WAIT_SITES", sites):
         usual = [runner.run()]
     usual.append(runner.run())
-    findings = count_findings(runner, "possible")
-    yield Row(name, "none", is_changed_by_a_schedule(runner, usual), findings)
+
+    def row(site: str, *fail_on: str) -> Row:
+        counts = (count_findings(runner, watch_reads, *fail_on) for watch_reads in (False, True))
+        return Row(name, site, is_changed_by_a_schedule(runner, usual), *counts)
+
+    yield row("none", "possible")
     for site in sorted(set(sites.read_text().splitlines())):
         with variable("REMOVE_WAIT", site):
-            runner.run()
-            findings = count_findings(runner)
-            yield Row(name, describe_site(site), is_changed_by_a_schedule(runner, usual), findings)
+            yield row(describe_site(site))
 
 
 def prepare(folder: Path) -> None:
@@ -133,7 +136,7 @@ def prepare(folder: Path) -> None:
     source = Path(__file__).with_name("remove_wait.cpp").resolve()
     compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-Wall", "-Wextra", "-Werror"]
     subprocess.run([*compiler, "-shared", "-fPIC", str(source), "-o", str(shim)], check=True)
-    write_model(folder / "tiny.gguf")
+    write_model(folder / "tiny.gguf", vocabulary=VOCABULARY)
     write_mtp_model(folder / "mtp.gguf")
     (folder / "text.txt").write_text("a quick brown fox jumps over the lazy dog " * 30)
     os.environ["LD_PRELOAD"] = str(shim)
@@ -144,18 +147,21 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
-        print("| Run | Wait removed | Result changes | Flagged (findings) |\n|---|---|---|---|")
+        print("| Run | Wait removed | Result changes | Findings | With --watch-reads |")
+        print("|---|---|---|---|---|")
         for name in sys.argv[1:] or SETUPS:
             for row in measure(name, Path(folder)):
                 rows.append(row)
                 print(row, flush=True)
     removals = [row for row in rows if row.site != "none"]
     harmful = [row for row in removals if row.changes_result]
-    missed = sum(row.is_missed for row in rows)
-    false_alarms = sum(row.findings for row in rows if row.site == "none")
-    print(f"\n{len(removals)} removals, {len(harmful)} change the result, {missed} of them missed.")
+    flagged = sum(row.findings > 0 for row in harmful)
+    with_reads = sum(row.findings_with_reads > 0 for row in harmful)
+    false_alarms = sum(row.findings + row.findings_with_reads for row in rows if row.site == "none")
+    print(f"\n{len(removals)} removals, of which {len(harmful)} change the result.")
+    print(f"Of those, {flagged} are flagged, and {with_reads} with --watch-reads.")
     print(f"False alarms on {len(rows) - len(removals)} unmodified runs: {false_alarms}.")
-    sys.exit(1 if missed or false_alarms else 0)
+    sys.exit(1 if with_reads < len(harmful) or false_alarms else 0)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import math
 import string
 import sys
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import gguf
@@ -22,12 +22,14 @@ NOT_TEXT = len(_SPECIAL) + len(_BYTES)
 """How many tokens come before the first that is text."""
 
 
-def write_model(path: Path, text_only: bool = True, layers: int = LAYERS) -> None:
+def write_model(
+    path: Path, text_only: bool = True, layers: int = LAYERS, vocabulary: int = VOCABULARY
+) -> None:
     """With `text_only` the model picks no byte token, so its answers are valid UTF-8."""
     writer = gguf.GGUFWriter(path, "llama")
     _add_shape(writer, layers)
-    add_vocabulary(writer)
-    _add_weights(writer, text_only, layers)
+    add_vocabulary(writer, vocabulary)
+    _add_weights(writer, text_only, layers, vocabulary)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -45,15 +47,16 @@ def _add_shape(writer: gguf.GGUFWriter, layers: int) -> None:
     writer.add_layer_norm_rms_eps(1e-5)
 
 
-def add_vocabulary(writer: gguf.GGUFWriter) -> None:
+def add_vocabulary(writer: gguf.GGUFWriter, size: int = VOCABULARY) -> None:
     letters = string.ascii_lowercase
     pieces = ["\u2581", *letters, *("\u2581" + letter for letter in letters)]
-    missing = VOCABULARY - len(_SPECIAL) - len(_BYTES) - len(pieces)
-    pieces += map("".join, islice(product("etaoinsh", letters), missing))
+    missing = size - len(_SPECIAL) - len(_BYTES) - len(pieces)
+    words = chain(product("etaoinsh", letters), product(letters, repeat=3))
+    pieces += map("".join, islice(words, missing))
     kinds = gguf.TokenType
     writer.add_tokenizer_model("llama")
     writer.add_token_list(_SPECIAL + _BYTES + pieces)
-    writer.add_token_scores([0.0] * VOCABULARY)
+    writer.add_token_scores([0.0] * size)
     writer.add_token_types(
         [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
         + [kinds.BYTE] * len(_BYTES)
@@ -64,17 +67,17 @@ def add_vocabulary(writer: gguf.GGUFWriter) -> None:
     writer.add_eos_token_id(2)
 
 
-def _add_weights(writer: gguf.GGUFWriter, text_only: bool, layers: int) -> None:
+def _add_weights(writer: gguf.GGUFWriter, text_only: bool, layers: int, vocabulary: int) -> None:
     random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int) -> np.ndarray:
         return random.normal(0, 1.5 / math.sqrt(columns), (rows, columns)).astype(np.float16)
 
     ones = np.ones(WIDTH, np.float32)
-    output = matrix(VOCABULARY, WIDTH)
+    output = matrix(vocabulary, WIDTH)
     if text_only:
         output[:NOT_TEXT] = 0
-    writer.add_tensor("token_embd.weight", matrix(VOCABULARY, WIDTH))
+    writer.add_tensor("token_embd.weight", matrix(vocabulary, WIDTH))
     writer.add_tensor("output_norm.weight", ones)
     writer.add_tensor("output.weight", output)
     for layer in range(layers):

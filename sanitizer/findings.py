@@ -35,7 +35,9 @@ def caller_of(stack: Iterable[Frame]) -> str:
 def finding_id(kind: Kind, earlier: Side, later: Side) -> str:
     """The second half is of the earlier operation alone, so that the id says where to wait."""
     site = earlier.event.operation, caller_of(earlier.stack)
-    return _digest(kind, *site, later.event.operation, caller_of(later.stack)) + _digest(*site)
+    # A store has a stack only with --watch-reads, and is the same finding without.
+    caller = "" if later.event.operation is Operation.HOST_STORE else caller_of(later.stack)
+    return _digest(kind, *site, later.event.operation, caller) + _digest(*site)
 
 
 def earlier_site(identity: str, operation: Operation, stack: Iterable[Frame]) -> str | None:

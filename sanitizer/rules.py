@@ -94,6 +94,7 @@ _NOT_A_BACKEND_CALL = (
     Operation.GRAPH_LAUNCH,
     Operation.HOST_GRAPH,
     Operation.HOST_STORE,
+    Operation.HOST_READ,
     Operation.HOST_FREE,
 )
 

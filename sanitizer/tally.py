@@ -18,7 +18,15 @@ from .runtime_rules import rule_of, undocumented_behaviour
 
 SLICE = 4096
 """How many events are read between looks at the clock and the caches."""
-_WITHOUT_A_CALL = frozenset({Operation.HOST_STORE, Operation.WAIT_END, Operation.WAIT_FAILED})
+_WITHOUT_A_CALL = frozenset(
+    {
+        Operation.HOST_STORE,
+        Operation.HOST_READ,
+        Operation.HOST_FREE,
+        Operation.WAIT_END,
+        Operation.WAIT_FAILED,
+    }
+)
 _GRAPH_LAUNCH = Operation.GRAPH_LAUNCH
 _MOST_RECOGNISED = 16384
 

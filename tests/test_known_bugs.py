@@ -214,7 +214,7 @@ class TestHarmless:
 
     @on_builds(9222, "newest")
     @pytest.mark.parametrize("kind", ["draft", "mtp"])
-    def test_shutdown_frees_buffers_under_a_draft(self, drive, model, mtp_model, kind):
+    def test_shutdown_frees_buffers_under_a_draft(self, drive, build, model, mtp_model, kind):
         draft = ("-md", model, "-ngld", 99, "--spec-type", "draft-simple")
         setting = (
             {"model": model, "server": draft}
@@ -227,6 +227,7 @@ class TestHarmless:
             assert recording.report["coverage"]["queues"] == 2
             return [one for one in recording.findings if one["kind"] == "use-after-free"]
 
-        assert frees("vulkan")
+        # The newest waits in a context's destructor, which leaves only the state that MTP shares.
+        assert bool(frees("vulkan")) == ((build.name, kind) != ("newest", "draft"))
         assert not frees("vulkan", KNOWN_HARMLESS)
         assert not frees("discrete")

@@ -165,4 +165,13 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
     assert "ggml_backend_dev_init" in exported or "ggml_backend_dev_count" in exported
     hooks = ("ggml_backend_", "cuda", "cuMem", "__cuda", "cublas", "hip", "nccl")
     others = {one for one in exported if not one.startswith(hooks)}
-    assert others <= {"_exit", "_Exit", "free", "realloc", "munmap", *OWN_SYMBOLS}
+    assert others <= {
+        "_exit",
+        "_Exit",
+        "free",
+        "realloc",
+        "munmap",
+        "sigaction",
+        "signal",
+        *OWN_SYMBOLS,
+    }

@@ -24,6 +24,8 @@ def recorder_variables(spool: Path, limits: Limits) -> dict[str, str]:
         variables["HAZARD_TRACE_MAX_SIZE"] = str(limits.max_size)
     if limits.durable:
         variables["HAZARD_TRACE_DURABLE"] = "1"
+    if limits.watch_reads:
+        variables["HAZARD_TRACE_WATCH_READS"] = "1"
     return variables
 
 

@@ -51,6 +51,7 @@ class Operation(StrEnum):
     BUFFER_ALLOC_ASYNC = "buffer_alloc_async"
     BUFFER_FREE_ASYNC = "buffer_free_async"
     HOST_FREE = "host_free"
+    HOST_READ = "host_read"
 
 
 QUEUED_WORK = frozenset(Operation) - {

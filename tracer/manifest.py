@@ -17,6 +17,7 @@ class Limits(NamedTuple):
     max_size: int | None = None
     """Of the trace, and of what each process may leave in the spool. None for no limit."""
     durable: bool = False
+    watch_reads: bool = False
 
 
 NO_LIMITS = Limits()

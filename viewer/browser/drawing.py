@@ -29,6 +29,7 @@ _HOST_GLYPHS = {
     Operation.EVENT_SYNCHRONIZE: ("◇", GOOD),
     Operation.DEVICE_SYNCHRONIZE: ("◇", GOOD),
     Operation.HOST_STORE: ("▼", DOUBT),
+    Operation.HOST_READ: ("▼", DOUBT),
 }
 _IDLE = "╌"
 _DROPPED = "░"

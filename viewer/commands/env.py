@@ -27,6 +27,7 @@ def env(
     seed: int | None,
     max_size: int,
     durable: bool,
+    watch_reads: bool,
 ) -> None:
     """Print the variables that make a program record itself into DIR.
 
@@ -43,6 +44,8 @@ def env(
     from ...tracer.service import prepare_service
 
     simulation = make_simulation(simulate, devices, schedule, seed)
-    variables = prepare_service(directory, Limits(max_size, durable), simulation, mounted_at)
+    variables = prepare_service(
+        directory, Limits(max_size, durable, watch_reads), simulation, mounted_at
+    )
     for name, value in variables.items():
         click.echo(f"{name}={value}")

@@ -1,5 +1,6 @@
 """The options that bound a recording, which several commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import TypeVar
@@ -43,7 +44,19 @@ max_size_option = click.option(
 )
 
 
+def _require_x86(context: click.Context, parameter: click.Parameter, is_given: bool) -> bool:
+    if is_given and os.uname().machine != "x86_64":
+        raise click.UsageError("--watch-reads works on x86-64 only; leave it out.")
+    return is_given
+
+
 def limit_options(command: Command) -> Command:
+    command = click.option(
+        "--watch-reads",
+        is_flag=True,
+        callback=_require_x86,
+        help="Also catch the host reading memory that pending work writes, by page protection.",
+    )(command)
     command = click.option(
         "--durable",
         is_flag=True,

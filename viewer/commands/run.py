@@ -67,6 +67,7 @@ def run(
     timeout: int,
     max_size: int,
     durable: bool,
+    watch_reads: bool,
     wait_after: str | None,
 ) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
@@ -95,7 +96,7 @@ def run(
     workload = make_workload(exercise, ready, drive, timeout)
     setting, live = Setting(), LiveReport(gate)
     with _waiting_after(wait_after, setting), terminal_progress() as progress:
-        limits = Limits(max_size, durable)
+        limits = Limits(max_size, durable, watch_reads)
         trace = record(
             command, output, simulation, workload, progress, setting, limits=limits, watcher=live
         )

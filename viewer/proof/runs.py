@@ -12,6 +12,7 @@ from ...tracer.events import Run, Simulation, describe_exit
 from ...tracer.exercise import Exercise
 from ...tracer.holds import HoldPlan
 from ...tracer.inserted_wait import inserting_waits
+from ...tracer.manifest import NO_LIMITS, Limits
 from ...tracer.reader import open_trace
 from ...tracer.record import record
 from ...tracer.setting import Setting, Streams
@@ -28,6 +29,7 @@ class Runner:
     simulation: Simulation
     workload: Workload | None
     folder: Path
+    limits: Limits = NO_LIMITS
 
     @property
     def trace(self) -> Path:
@@ -45,7 +47,12 @@ class Runner:
         select = partial(earlier_site, wait_after)
         with inserting_waits(wait_after, select, setting) if wait_after else nullcontext():
             written = record(
-                self.command, trace or self.trace, self.simulation, workload, setting=setting
+                self.command,
+                trace or self.trace,
+                self.simulation,
+                workload,
+                setting=setting,
+                limits=self.limits,
             )
         with open_trace(written) as opened:
             failure = _describe_failure(opened.run)

@@ -28,6 +28,7 @@ _OPERATIONS = {
     Operation.MEMSET_ASYNC: "asynchronous memset",
     Operation.HOST_GRAPH: "CPU graph",
     Operation.HOST_STORE: "direct store",
+    Operation.HOST_READ: "direct read",
     Operation.HOST_FREE: "memory free",
 }
 _BRIEF_FRAMES = 3
@@ -46,7 +47,7 @@ def name_operation(operation: Operation) -> str:
 
 def describe_operation(side: Side) -> str:
     event = side.event
-    if event.operation is Operation.HOST_STORE:
+    if event.operation is Operation.HOST_STORE and event.related:
         return f"direct host store, after #{event.related} and noticed at #{event.id}"
     return f"{describe_call(event)} on {side.actor if side.queue else 'the host'}"
 

@@ -165,6 +165,7 @@ void adopt_buffer(ggml::Buffer* buffer) {
 }
 
 Word free_buffer(const Arguments& arguments, AnyFunction original) {
+    const guards::Pause pause;
     auto* buffer = arguments.pointer<ggml::Buffer>(0);
     with_recorder([&](Recorder& recorder) {
         Work work{Operation::BufferFree};

@@ -92,6 +92,9 @@ class BufferTable {
         return backends_on_runtime_.count(backend) != 0;
     }
 
+    // The outermost buffer that holds an address of the host or of a runtime, or null.
+    TrackedBuffer* holder_of(const char* address) const;
+
     Place place_of_address(const char* address, std::uint64_t length, Side side = Side::Host);
 
     // Changes whenever an address or a tensor may have come to mean another place.
@@ -107,7 +110,6 @@ class BufferTable {
     TrackedBuffer* allocation_filled_by(const TrackedBuffer& tracked);
     void lend_name(TrackedBuffer& tracked);
     void unmap(const TrackedBuffer& tracked);
-    TrackedBuffer* holder_of(const char* address) const;
     Place place_of_untracked_device_memory(const char* address, std::uint64_t length);
     void note_change(const TrackedBuffer& tracked);
     void define(const TrackedBuffer& tracked);

@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "common/symbols.h"
+#include "recorder/guards/pages.h"
 #include "recorder/recorder.h"
 
 namespace hazard {
@@ -36,6 +37,7 @@ class RecorderLock {
     Recorder* get() const { return recorder_; }
 
   private:
+    guards::Pause pause_;
     Recorder* recorder_ = nullptr;
     int saved_errno_ = errno;
 };

@@ -6,37 +6,10 @@
 #include <unistd.h>
 
 #include "recorder/entry.h"
+#include "recorder/next_function.h"
 
 namespace hazard {
 namespace {
-
-// The loader calls these hooks too, before any constructor has run, and dlsym itself may free.
-template <class Function> class NextFunction {
-  public:
-    constexpr explicit NextFunction(const char* name) : name_(name) {}
-
-    // Null only inside its own lookup.
-    Function* get() {
-        Function* function = function_.load(std::memory_order_acquire);
-        return function != nullptr ? function : look_up();
-    }
-
-  private:
-    Function* look_up() {
-        static thread_local bool is_looking __attribute__((tls_model("initial-exec"))) = false;
-        if (is_looking) {
-            return nullptr;
-        }
-        is_looking = true;
-        auto* function = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
-        is_looking = false;
-        function_.store(function, std::memory_order_release);
-        return function;
-    }
-
-    const char* name_;
-    std::atomic<Function*> function_{nullptr};
-};
 
 NextFunction<void(void*)> next_free("free");
 NextFunction<void*(void*, std::size_t)> next_realloc("realloc");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/guards/placing.h"
 #include "recorder/thread_ids.h"
 
 namespace hazard {
@@ -144,6 +145,9 @@ void Recorder::prepare(const Work& work) {
                             : watch.compare_all(last_event_));
         watch.exclude_written(work.accesses);
     }
+    if (guards::enabled) {
+        guards::lift_from_freed(work.accesses);
+    }
     if (work.operation == Operation::GraphLaunch) {
         spool.flush_if_durable();
     }
@@ -181,6 +185,9 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
         if (work.operation != Operation::GraphLaunch) {
             loose_memory.add({runner.id, number}, work.accesses);
         }
+        if (guards::enabled) {
+            guards::place({runner.id, number}, work.accesses, buffers, spool);
+        }
     } else if (work.progress == Progress::Done) {
         retire(runner.clock);
     }
@@ -190,6 +197,9 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
 void Recorder::retire(const Clock& clock) {
     watch.retire(clock);
     loose_memory.retire(clock);
+    if (guards::enabled) {
+        guards::retire(clock);
+    }
 }
 
 Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
@@ -217,6 +227,8 @@ void Recorder::leave_wait(const Wait& wait, bool succeeded) {
 
 // Memory that no buffer owns is left out: by now the stack frames that held it have been reused.
 void Recorder::finish() {
+    const guards::Pause pause;
+    guards::remove_all();
     watch.distrust_buffers();
     report(watch.compare_buffers(last_event_));
 }
@@ -228,6 +240,7 @@ void Recorder::restart_in_child() {
     spool.restart_in_child();
     watch.forget_all();
     loose_memory.forget_all();
+    guards::restart_in_child();
 }
 
 } // namespace hazard

@@ -95,6 +95,7 @@ enum class Operation : std::uint16_t {
     BufferAllocAsync,
     BufferFreeAsync,
     HostFree,
+    HostRead,
 };
 
 enum class Form : std::uint16_t { Single, Strided, Batch };

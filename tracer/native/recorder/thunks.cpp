@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/symbols.h"
+#include "recorder/guards/pages.h"
 
 namespace hazard {
 namespace {
@@ -19,8 +20,13 @@ struct BoundThunk {
 BoundThunk bindings[kThunkCount];
 std::size_t bound = 0;
 
+[[gnu::noinline]] Word enter(const Arguments& arguments, const BoundThunk& binding) {
+    const guards::Pause pause;
+    return binding.hook(arguments, binding.original);
+}
+
 template <std::size_t Index> Word thunk(HAZARD_ANY_PARAMETERS) {
-    return bindings[Index].hook(HAZARD_ANY_ARGUMENTS, bindings[Index].original);
+    return enter(HAZARD_ANY_ARGUMENTS, bindings[Index]);
 }
 
 template <std::size_t... Indices>

@@ -35,6 +35,7 @@ class RuntimeScope {
     if (inside_runtime || !is_recording()) {
         call.forward();
     } else {
+        const guards::Pause pause;
         const RuntimeScope scope;
         hook(call);
     }
