@@ -16,6 +16,11 @@ FEED_FORWARD = 512
 VOCABULARY = 512
 CONTEXT = 2048
 
+_FEED_FORWARD_SHAPES = {
+    "ffn_gate": (FEED_FORWARD, WIDTH),
+    "ffn_up": (FEED_FORWARD, WIDTH),
+    "ffn_down": (WIDTH, FEED_FORWARD),
+}
 _SPECIAL = ["<unk>", "<s>", "</s>"]
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 NOT_TEXT = len(_SPECIAL) + len(_BYTES)
@@ -23,13 +28,20 @@ NOT_TEXT = len(_SPECIAL) + len(_BYTES)
 
 
 def write_model(
-    path: Path, text_only: bool = True, layers: int = LAYERS, vocabulary: int = VOCABULARY
+    path: Path,
+    text_only: bool = True,
+    layers: int = LAYERS,
+    vocabulary: int = VOCABULARY,
+    experts: int = 0,
 ) -> None:
     """With `text_only` the model picks no byte token, so its answers are valid UTF-8."""
     writer = gguf.GGUFWriter(path, "llama")
     _add_shape(writer, layers)
+    if experts:
+        writer.add_expert_count(experts)
+        writer.add_expert_used_count(2)
     add_vocabulary(writer, vocabulary)
-    _add_weights(writer, text_only, layers, vocabulary)
+    _add_weights(writer, text_only, layers, vocabulary, experts)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -67,7 +79,9 @@ def add_vocabulary(writer: gguf.GGUFWriter, size: int = VOCABULARY) -> None:
     writer.add_eos_token_id(2)
 
 
-def _add_weights(writer: gguf.GGUFWriter, text_only: bool, layers: int, vocabulary: int) -> None:
+def _add_weights(
+    writer: gguf.GGUFWriter, text_only: bool, layers: int, vocabulary: int, experts: int
+) -> None:
     random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int) -> np.ndarray:
@@ -85,10 +99,14 @@ def _add_weights(writer: gguf.GGUFWriter, text_only: bool, layers: int, vocabula
             "attn_norm": ones,
             **{f"attn_{part}": matrix(WIDTH, WIDTH) for part in ("q", "k", "v", "output")},
             "ffn_norm": ones,
-            "ffn_gate": matrix(FEED_FORWARD, WIDTH),
-            "ffn_up": matrix(FEED_FORWARD, WIDTH),
-            "ffn_down": matrix(WIDTH, FEED_FORWARD),
         }
+        if experts:
+            weights["ffn_gate_inp"] = matrix(experts, WIDTH).astype(np.float32)
+        for name, (rows, columns) in _FEED_FORWARD_SHAPES.items():
+            if experts:
+                weights[f"{name}_exps"] = np.stack([matrix(rows, columns) for _ in range(experts)])
+            else:
+                weights[name] = matrix(rows, columns)
         for name, values in weights.items():
             writer.add_tensor(f"blk.{layer}.{name}.weight", values)
 

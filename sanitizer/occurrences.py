@@ -55,6 +55,9 @@ class Occurrences(Observer):
                     process, len(self.calls[process]), submissions[process]
                 )
 
+    def calls_in_order(self) -> list[list[Operation]]:
+        return [self.calls[process] for process in sorted(self.calls)]
+
     def of(self, kind: Kind, sites: list[Site]) -> list[Occurrence]:
         """In order, one for each earlier operation, from the first process that has any."""
         firsts: dict[EventId, EventId] = {}

@@ -10,6 +10,7 @@ import pytest
 
 from support.builds import on_builds
 from support.tool import free_port
+from tiny_model import write_model
 
 OVERWRITTEN = ("write-after-read", "graph_launch", "tensor_set")
 WRITTEN_TWICE = ("write-after-write", "graph_launch", "tensor_set")
@@ -54,6 +55,29 @@ def test_racy_and_fixed(play, name):
 def test_indices_that_the_device_changed_are_not_trusted(play):
     assert play("indices_changed_on_the_device").shapes == {(*WRITTEN_TWICE, "possible")}
     play("indices_changed_on_the_device", "fixed").assert_clean()
+
+
+def test_indices_that_the_graph_changes_are_not_trusted(play):
+    racy = play("indices_changed_by_the_graph")
+
+    assert racy.shapes == {("read-after-write", "graph_launch", "tensor_get", "possible")}
+    assert racy.stdout == "1 0\n"
+    play("indices_changed_by_the_graph", "fixed").assert_clean()
+
+
+def test_a_view_of_weights_is_recorded_as_all_of_them(play):
+    reads = """SELECT operation, offset, length, exact FROM access_log
+               WHERE tensor = 'table' AND mode = 'read' """
+
+    assert play("row_of_weights").query(reads) == [
+        ("graph_launch", 0, 256, 0),
+        ("tensor_get", 0, 256, 0),
+    ]
+
+
+@pytest.mark.slow
+def test_frees_on_another_thread_do_not_block(play):
+    play("unrelated_frees", device="metal", timeout=120).assert_clean()
 
 
 def test_a_download_that_has_finished_leaves_its_target_free_to_go(play):
@@ -104,3 +128,28 @@ def test_two_prompts_of_one_length_record_the_same_ranges(run, build, hybrid_mod
     assert len(picked) > 6
     assert max(len(json.loads(rows)) for (rows,) in picked) <= 6
     assert not first.query("SELECT 1 FROM access_log WHERE row_list AND tensor LIKE '%.weight'")
+
+
+@on_builds(9222, "newest", quick=0)
+def test_the_choice_of_experts_leaves_no_mark(run, build, tmp_path):
+    write_model(tmp_path / "experts.gguf", experts=32)
+
+    def embed(prompt):
+        shape = ["-ngl", 99, "--cpu-moe", "--no-warmup", "--pooling", "mean", "-p", prompt]
+        return run(
+            build.tool("llama-embedding", tmp_path / "experts.gguf", *shape),
+            "--simulate",
+            "discrete",
+        )
+
+    first, second = embed("b c d f g k " * 7), embed("z y x w z z " * 7)
+
+    first.assert_clean()
+    assert first.stdout != second.stdout
+    assert first.query(RANGES) == second.query(RANGES)
+    assert (
+        first.query(
+            "SELECT 1 FROM access_log WHERE tensor LIKE '%exps%' AND operation LIKE '%set_async'"
+        )
+        or build.name == "newest"
+    )

@@ -6,7 +6,7 @@ from hazard_trace.viewer.proof.results import Line, Outcome, changed_facts, desc
 
 
 def printed(text):
-    return Outcome(lines=[Line("out", line) for line in text.split("|")])
+    return Outcome(lines=[Line("out", line) for line in text.replace("|", "\n").splitlines(True)])
 
 
 def changes(usual, tried):
@@ -45,3 +45,15 @@ def test_noise_is_no_change(usual, tried):
 )
 def test_a_result_among_noise_is(usual, tried):
     assert changes(usual, tried) == [(usual[0], tried[0])]
+
+
+@pytest.mark.parametrize(
+    ("usual", "tried", "shown"),
+    [
+        ("answer: Paris|", "answer: |", [("answer: Paris", "answer:")]),
+        ("done|", "ERROR|done|", [("(no line)", "ERROR")]),
+        ("1: Rome|2: Oslo|", "1: Oslo|2: Rome|", [("1: Rome", "1: Oslo"), ("2: Oslo", "2: Rome")]),
+    ],
+)
+def test_words_that_vanish_appear_or_change_places(usual, tried, shown):
+    assert changes([usual] * 3, [tried] * 2) == shown

@@ -1,15 +1,18 @@
 """`prove` and `run --wait-after`, on small programs and on llama.cpp's real bugs."""
 
+import os
 import re
 import shlex
 import sys
+import time
 
+import pexpect
 import pytest
 
 from support import ask
 from support.builds import KNOWN_HARMLESS, on_builds
 from support.gpu_toolkits import cuda_build, toolkit
-from support.tool import REPOSITORY, free_port, report_of, tool
+from support.tool import REPOSITORY, TOOL, free_port, report_of, tool
 
 NOT_SHOWN = "not shown to change the result"
 TWO = ("--devices", 2)
@@ -55,8 +58,59 @@ def test_a_finding_that_changes_nothing_is_inconclusive(provable):
     assert (result.returncode, list(result.verdicts.values())) == (3, [NOT_SHOWN])
 
 
+@pytest.mark.slow
 def test_a_program_that_fails_only_when_held_back(provable):
     assert "the program exited with status 1; the wait cures it" in provable("checks").words
+
+
+@pytest.mark.slow
+def test_a_failure_that_does_not_recur_proves_nothing(provable):
+    result = provable("flaky")
+
+    assert result.returncode == 3
+    assert "but not when it was tried again" in result.words
+
+
+@pytest.mark.slow
+def test_a_program_that_hangs_when_held_back(provable):
+    assert "the program did not end; the wait cures it" in provable("hangs", "--timeout", 1).words
+
+
+@pytest.mark.slow
+def test_a_race_in_a_forked_child(provable):
+    assert sorted(provable("forks").verdicts.values()) == ["confirmed", NOT_SHOWN]
+
+
+@pytest.mark.slow
+def test_only_the_process_with_the_finding_is_held_back(compiled, build, tmp_path):
+    program = compiled("provable.cpp", build)
+    script = f"{compiled('scenarios.cpp', build)} list_devices; {program} both"
+
+    result = prove(["sh", "-c", script], "discrete", cwd=tmp_path)
+
+    assert sorted(result.verdicts.values()) == ["confirmed", NOT_SHOWN]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workload", [["--exercise"], []])
+def test_ctrl_c_ends_it_and_leaves_nothing(build, model, tmp_path, workload):
+    server = map(str, build.server(model, *SHAPE, "-np", 4))
+    arguments = ["prove", "--simulate", "integrated", *workload, "--", *server]
+    terminal = pexpect.spawn(
+        str(TOOL), arguments, env=os.environ | {"TMPDIR": str(tmp_path)}, timeout=60
+    )
+
+    terminal.expect("holding the earlier" if workload else "the program is a server")
+    while workload and not any(
+        "launch_slot" in log.read_text() for log in tmp_path.glob("*/program.err")
+    ):
+        time.sleep(0.01)
+    terminal.sendintr()
+    terminal.expect(pexpect.EOF, timeout=25)
+    terminal.close()
+
+    assert terminal.exitstatus == 130
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_findings_outside_the_gate_are_not_tried(provable):
@@ -66,6 +120,7 @@ def test_findings_outside_the_gate_are_not_tried(provable):
     assert "2 findings that the gate lets pass" in result.words
 
 
+@pytest.mark.slow
 def test_a_program_whose_calls_differ_gets_a_coarser_hold(provable):
     result = provable("unsteady")
 
@@ -97,7 +152,7 @@ def test_overwritten_inputs_change_the_answers_and_start_up_does_not(build, mode
 
     assert list(result.verdicts.values())[-3:] == ["confirmed"] * 3, result.stdout
     assert set(list(result.verdicts.values())[:-3]) <= {NOT_SHOWN}
-    assert re.search(r"request 5 \(\d+ tokens\)  \S", result.stdout)
+    assert re.search(r"request 5 \(\d+ tokens\) +\S", result.stdout)
     assert result.returncode == 1
 
 
@@ -141,6 +196,17 @@ def test_the_all_reduce(build, model):
     command = build.server(model, *SHAPE, "-np", 1, "-sm", "tensor", "-fa", "on", "-fit", "off")
 
     assert_all_confirmed(prove(command, "discrete", *TWO, "--exercise"))
+
+
+@on_builds(7327, quick=0)
+def test_an_output_buffer_freed_under_a_download(build, model):
+    draft = ["-md", model, "-ngld", 99, "--draft-max", 4, "--draft-min", 0, "--draft-p-min", 0]
+    shape = ["-ngl", 99, "-p", "the rain", "-n", 16, "--temp", 0]
+
+    result = prove(build.tool("llama-speculative-simple", model, *draft, *shape), "vulkan")
+
+    assert_all_confirmed(result)
+    assert "killed by SIGSEGV" in result.words
 
 
 @on_builds(9222, 7880, 8646)

@@ -12,7 +12,12 @@ from support.builds import LAYOUTS, NEWEST, PROGRAMS
 from support.tool import REPOSITORY
 
 WAR, RAW, WAW = "write-after-read", "read-after-write", "write-after-write"
-OWN_SYMBOLS = ("__asan_default_options", "hazard_is_isolated", "hazard_simulator_count_call")
+OWN_SYMBOLS = (
+    "__asan_default_options",
+    "hazard_is_isolated",
+    "hazard_simulator_count_call",
+    "hazard_simulator_repeat_submission",
+)
 PAIRS = {
     "store": (WAR, "graph_launch", "host_store", "input"),
     "set": (WAR, "graph_launch", "tensor_set", "input"),

@@ -1,6 +1,7 @@
 """--watch-reads: the host's own loads and stores, caught by page protection."""
 
 import re
+import sys
 from functools import partial
 
 import pytest
@@ -60,6 +61,14 @@ def test_the_program_keeps_its_own_handler(play):
     assert racy.stdout == "1 neighbours recovered 1\n"
     assert racy.shapes == {(*PAIRS["read_result"], "certain")}
     play("own_handler", "fixed").assert_clean()
+
+
+def test_a_vfork_child_does_not_take_the_handler_away(run):
+    script = "import subprocess, ctypes; subprocess.run(['true']); ctypes.string_at(0)"
+
+    recording = run([sys.executable, "-X", "faulthandler", "-c", script], *WATCH)
+
+    assert "Fatal Python error: Segmentation fault" in recording.stderr
 
 
 def test_a_real_crash_is_still_one(play):

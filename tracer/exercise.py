@@ -44,7 +44,7 @@ class Exercise:
                     f"another process also listens on port {listener.port}; "
                     "give the server a free one with --port"
                 )
-            client = LlamaClient(listener, self.timeout)
+            client = LlamaClient(listener, self.timeout, server.interrupted)
             try:
                 statuses.append(client.request("/health", timeout=_HEALTH_TIMEOUT_SECONDS).status)
             except WorkloadError:

@@ -2,13 +2,19 @@
 
 import http.client
 import json
+import select
 import socket
 import ssl
+import threading
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .errors import WorkloadError
 from .process_tree import Listener, arguments_of, environment_of
+from .workload import INTERRUPTED
+
+_POLL_SECONDS = 0.05
 
 
 class Reply(NamedTuple):
@@ -64,10 +70,11 @@ class _UnixConnection(http.client.HTTPConnection):
 class LlamaClient:
     """Uses http.client directly, which knows no proxy and follows no redirect."""
 
-    def __init__(self, listener: Listener, timeout: float) -> None:
+    def __init__(self, listener: Listener, timeout: float, interrupted: threading.Event) -> None:
         self.options = ServerOptions(listener.pid)
         self._listener = listener
         self._timeout = timeout
+        self._interrupted = interrupted
         self._prefix = self.options.get("LLAMA_ARG_API_PREFIX", "--api-prefix") or ""
         self._keys = self.options.keys()
 
@@ -91,6 +98,7 @@ class LlamaClient:
             connection.request(
                 "GET" if body is None else "POST", self._prefix + path, payload, headers
             )
+            self._await_answer(connection.sock, timeout)
             response = connection.getresponse()
             return Reply(response.status, _parse(response.read()))
         except TimeoutError as error:
@@ -102,6 +110,15 @@ class LlamaClient:
             raise WorkloadError(f"{path} got no answer ({type(error).__name__})") from error
         finally:
             connection.close()
+
+    def _await_answer(self, channel: socket.socket, timeout: float) -> None:
+        """A llama-server that is told to stop waits for its clients, and answers none of them."""
+        deadline = time.monotonic() + timeout
+        while not select.select([channel], [], [], _POLL_SECONDS)[0]:
+            if self._interrupted.is_set():
+                raise WorkloadError(INTERRUPTED)
+            if time.monotonic() > deadline:
+                raise TimeoutError
 
     def _connect(self, timeout: float) -> http.client.HTTPConnection:
         _, host, port, _ = self._listener

@@ -61,7 +61,7 @@ def record(
                 environment = _environment(preload, audit, spool, simulation, limits)
                 environment |= setting.environment
                 outcome = supervise(
-                    program, command, environment, workload, progress, setting.streams, live
+                    program, command, environment, workload, progress, setting, live
                 )
         except LaunchError:
             shutil.rmtree(spool)

@@ -1,5 +1,6 @@
 """What a caller can change about how a program is run."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,5 +30,7 @@ class Streams(NamedTuple):
 class Setting:
     environment: dict[str, str] = field(default_factory=dict)
     streams: Streams | None = None
+    time_limit: float = math.inf
+    """After so many seconds the program is killed."""
     gaps: list[Gap] = field(default_factory=list)
     """What the trace must say about it. They are read when the program has ended."""

@@ -16,9 +16,9 @@ from .errors import LaunchError, WorkloadError
 from .events import Gap
 from .process_tree import descendants, find_listeners, send_signal, still_recording
 from .progress import Progress
-from .setting import Streams
+from .setting import Setting, Streams
 from .signals import STOP_SIGNALS, Witness, catching_signals
-from .workload import INTERRUPTED, Server, Workload
+from .workload import INTERRUPTED, OVERDUE, Server, Workload
 
 _POLL_SECONDS = 0.02
 _STOP_GRACE_SECONDS = 30.0
@@ -56,16 +56,16 @@ def supervise(
     environment: Mapping[str, str],
     workload: Workload | None,
     progress: Progress,
-    streams: Streams | None,
+    setting: Setting,
     lookout: Lookout,
 ) -> Outcome:
     caught: deque[int] = deque()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
     with catching_signals(caught.append), closing(Witness()) as witness:
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
-        server = Server(_spawn(path, command, environment, streams), spool, progress)
+        server = Server(_spawn(path, command, environment, setting.streams), spool, progress)
         lookout.start(server.pid)
-        return _Supervisor(server, workload, witness, caught, lookout).run()
+        return _Supervisor(server, workload, witness, caught, lookout).run(setting.time_limit)
 
 
 def _spawn(
@@ -109,13 +109,18 @@ class _Supervisor:
             target=self._drive, args=[workload], daemon=True
         )
 
-    def run(self) -> Outcome:
+    def run(self, time_limit: float) -> Outcome:
+        deadline = time.monotonic() + time_limit
         if self._driver:
             self._driver.start()
         while (status := self._exit_status()) is None:
             self._relay_signals(to=[self._server.pid])
             self._stop_after_workload()
             self._end_a_hang()
+            if time.monotonic() > deadline:
+                self._hang = OVERDUE
+                self._server.interrupted.set()
+                self._kill()
             time.sleep(_POLL_SECONDS)
         self._server.ended.set()
         self._relay_signals(to=[])

@@ -22,6 +22,7 @@ from .setting import Streams
 
 DEFAULT_TIMEOUT_SECONDS = 1800.0
 INTERRUPTED = "it was interrupted"
+OVERDUE = "the program outlasted its time limit"
 
 _POLL_SECONDS = 0.05
 _REMINDER_SECONDS = 10.0

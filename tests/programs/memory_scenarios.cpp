@@ -1,11 +1,14 @@
 // memory_scenarios NAME [fixed]: races that turn on exactly which bytes are touched, or on what a
 // backend's transfers and frees wait for.
+#include <link.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "bench.h"
 
@@ -91,6 +94,58 @@ void indices_changed_on_the_device(Bench& bench) {
         ggml_backend_synchronize(bench.gpu);
     }
     set_bytes(bench, cache, 3 * kRowBytes, kRowBytes);
+}
+
+// The graph replaces its own index before it scatters. Prints the row that was written.
+void indices_changed_by_the_graph(Bench& bench) {
+    ggml_context* context = bench.context;
+    const auto index = [&](int32_t row) {
+        ggml_tensor* tensor =
+            bench.place(ggml_new_tensor_1d(context, GGML_TYPE_I32, 1), bench.on_device, "index");
+        ggml_backend_tensor_set(tensor, &row, 0, sizeof(row));
+        return tensor;
+    };
+    ggml_tensor* cache = square(bench, "cache");
+    set_bytes(bench, cache, 0, kBytes);
+    scatter(bench, cache, as_view(ggml_set_1d_inplace(context, index(0), index(3), 0)));
+    if (fixed) {
+        ggml_backend_synchronize(bench.gpu);
+    }
+    ggml_backend_tensor_get(cache, bench.ordinary.data(), 0, 4 * kRowBytes);
+    std::printf("%g %g\n", bench.ordinary[0], bench.ordinary[3 * kSide]);
+}
+
+void row_of_weights(Bench& bench) {
+    ggml_tensor* table = square(bench, "table");
+    ggml_backend_buffer_set_usage(table->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_tensor* row = as_view(ggml_view_1d(bench.context, table, kSide, 5 * kRowBytes));
+    launch_on(bench, row);
+    ggml_backend_tensor_get(row, bench.ordinary.data(), 0, kRowBytes);
+}
+
+// Another thread frees blocks of its own, under the loader's lock, while transfers come and go.
+void unrelated_frees(Bench& bench) {
+    std::atomic<bool> done{false};
+    std::thread other([&] {
+        while (!done) {
+            dl_iterate_phdr(
+                [](dl_phdr_info*, size_t, void*) {
+                    void* volatile block = std::malloc(kBytes);
+                    std::free(block);
+                    return 0;
+                },
+                nullptr);
+        }
+    });
+    ggml_tensor* result = bench.vector(bench.on_device, "result");
+    for (int round = 0; round < 500; ++round) {
+        for (float& target : bench.ordinary) {
+            ggml_backend_tensor_get_async(bench.gpu, result, &target, 0, sizeof(target));
+        }
+        ggml_backend_synchronize(bench.gpu);
+    }
+    done = true;
+    other.join();
 }
 
 void gather_from_state(Bench& bench) {
@@ -197,6 +252,9 @@ const std::map<std::string, void (*)(Bench&)> kScenarios = {
     SCENARIO(uploaded_indices),
     SCENARIO(indices_in_pinned_memory),
     SCENARIO(indices_changed_on_the_device),
+    SCENARIO(indices_changed_by_the_graph),
+    SCENARIO(row_of_weights),
+    SCENARIO(unrelated_frees),
     SCENARIO(gather_from_state),
     SCENARIO(free_target),
     SCENARIO(delete_target),

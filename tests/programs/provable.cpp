@@ -1,4 +1,5 @@
 // provable NAME: prints a result, among lines that differ in every run.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -25,14 +26,13 @@ float overwrite_input(Bench& bench, bool harmful) {
     return result;
 }
 
-// As a server's calls do, these differ with the timing of its clients: here, a count in a file.
-void make_other_calls(Bench& bench) {
+// Counts this run, in a file.
+long run_number() {
     std::FILE* runs = std::fopen("runs", "a");
     std::fputc('.', runs);
-    for (long count = std::ftell(runs); count > 0; --count) {
-        ggml_backend_synchronize(bench.gpu);
-    }
+    const long count = std::ftell(runs);
     std::fclose(runs);
+    return count;
 }
 
 } // namespace
@@ -41,16 +41,27 @@ int main(int, char** arguments) {
     const std::string_view name = arguments[1];
     const auto start = std::chrono::steady_clock::now();
     Bench bench;
-    if (name == "unsteady") {
-        make_other_calls(bench);
+    // As a server's calls do with the timing of its clients, these differ from run to run.
+    for (long calls = name == "unsteady" ? run_number() : 0; calls > 0; --calls) {
+        ggml_backend_synchronize(bench.gpu);
+    }
+    if (name == "forks") {
+        bench.launch(bench.vector(bench.on_device, "idle"));
+        ggml_backend_synchronize(bench.gpu);
+        if (fork() != 0) {
+            return wait(nullptr) < 0;
+        }
     }
     float sum = 0;
-    for (const bool harmful : {false, name != "harmless"}) {
+    for (const bool harmful : {false, name != "harmless" && name != "flaky"}) {
         sum += overwrite_input(bench, harmful);
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     std::printf("\x1b[2Jsum %g in process %d, took %.2f s\n", sum, getpid(), taken.count());
     std::fprintf(stderr, "clock %.9f\n", taken.count());
     ggml_backend_free(bench.gpu);
-    return name == "checks" && sum != 4;
+    while (name == "hangs" && sum != 4) {
+        pause();
+    }
+    return (name == "checks" && sum != 4) || (name == "flaky" && run_number() == 3);
 }

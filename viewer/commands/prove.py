@@ -1,3 +1,7 @@
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
@@ -15,6 +19,8 @@ from .launch import (
     workload_options,
 )
 from .platform import require_linux
+
+_PATIENCE_SECONDS = 20
 
 
 @click.command(
@@ -78,8 +84,15 @@ def prove(
     if asked.schedule != "eager":
         show("hazard-trace: prove makes its own schedules, so --schedule has no effect", err=True)
     with TemporaryDirectory(prefix="hazard-trace-") as folder, terminal_progress() as progress:
-        runner = Runner(command, Simulation(asked.device, asked.devices), workload, Path(folder))
-        experiment = Experiment(runner, gate, output, progress)
+        runner = Runner(
+            command,
+            Simulation(asked.device, asked.devices),
+            workload,
+            Path(folder),
+            patience=min(timeout, _PATIENCE_SECONDS),
+        )
+        with nullcontext() if workload else _noticing_a_server():
+            experiment = Experiment(runner, gate, output, progress)
         trials = []
         for trial in experiment.trials():
             trials.append(trial)
@@ -90,3 +103,24 @@ def prove(
     if any(trial.confirmed for trial in trials):
         return HAZARDS
     return CLEAN if FOR_VERDICT[experiment.result.verdict] == CLEAN else INCONCLUSIVE
+
+
+@contextmanager
+def _noticing_a_server() -> Iterator[None]:
+    """The program's own output is not shown, so one that never ends would look like a hang."""
+    from ...tracer.process_tree import find_listeners
+
+    done = threading.Event()
+
+    def look() -> None:
+        while not done.wait(1):
+            if find_listeners(os.getpid()):
+                hint = "if it does not end by itself, give --exercise, or --ready with --drive"
+                show(f"hazard-trace: the program is a server; {hint}", err=True)
+                return
+
+    threading.Thread(target=look, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -15,6 +15,10 @@ from ...tracer.reader import open_trace
 from .results import Change, Outcome, changed_facts, describe_changes, stable_facts
 from .runs import Runner
 
+_SLOWDOWN = 10
+_SAME = "the answers were the same"
+_SAME_OUTPUT = "nothing that is stable in the output changed"
+
 
 @dataclass
 class Trial:
@@ -71,50 +75,60 @@ class Experiment:
         again = Occurrences()
         with open_trace(self._runner.trace) as opened:
             again.read(opened)
-        self.repeats_its_calls = again.calls == self._occurrences.calls
+        self.repeats_its_calls = again.calls_in_order() == self._occurrences.calls_in_order()
         self.has_stable_output = bool(stable_facts(self.usual))
 
     def _try(self, finding: Finding, step: str) -> Trial:
         plan = self._plan(finding)
         trial = Trial(finding, len(plan.until_call), self._exposed_with(finding))
         self._progress.say(f"{step}: holding the earlier operation back")
-        held = self._runner.run(plan)
+        held = self._run(plan)
         if not self._fails_anew(held) and not changed_facts(self.usual, [held]):
-            trial.doubt = "the result was the same"
+            trial.doubt = _SAME if held.answers else _SAME_OUTPUT
             return trial
         self._progress.say(f"{step}: the same, with the wait")
-        cured = self._runner.run(plan, wait_after=finding.id)
+        cured = self._run(plan, wait_after=finding.id)
         if self._fails_anew(cured):
             trial.doubt = f"with the wait too, {cured.failure}"
-        elif self._fails_anew(held):
+        elif not self._fails_anew(held):
+            self._compare(trial, plan, held, cured)
+        elif self._fails_anew(self._run(plan)):
             trial.failure = held.failure
         else:
-            self._compare(trial, plan, held, cured)
+            trial.doubt = f"{held.failure}, but not when it was tried again"
         return trial
+
+    def _run(self, plan: HoldPlan, wait_after: str = "") -> Outcome:
+        """A race can send a program into an endless loop."""
+        seconds = _SLOWDOWN * max(one.seconds for one in self.usual) + self._runner.patience
+        return self._runner.run(plan, wait_after, time_limit=seconds)
 
     def _compare(self, trial: Trial, plan: HoldPlan, held: Outcome, cured: Outcome) -> None:
         """Printed output has noise that three runs can agree on by chance, so it must recur."""
         usual = [*self.usual, cured]
         changed = changed_facts(usual, [held])
         if changed and not held.answers:
-            changed = changed_facts(usual, [held, self._runner.run(plan)])
+            changed = changed_facts(usual, [held, self._run(plan)])
         trial.changes = describe_changes(max(usual, key=lambda one: len(one.facts)), held, changed)
         if not changed:
             trial.doubt = "what differed also differs with the wait, or did not differ again"
 
     def _fails_anew(self, outcome: Outcome) -> bool:
-        return bool(outcome.failure) and not any(one.failure for one in self.usual)
+        return outcome.failure not in ("", *(one.failure for one in self.usual))
 
     def _moments(self, finding: Finding) -> list[Occurrence]:
         return self._occurrences.of(finding.kind, self.result.sites[finding.id])
 
     def _plan(self, finding: Finding) -> HoldPlan:
         moments = self._moments(finding)
+        process = sorted(self._occurrences.calls).index(moments[0].earlier.process) + 1
         if self.repeats_its_calls:
-            return HoldPlan({one.earlier.submissions: one.later.calls + 1 for one in moments})
+            return HoldPlan(
+                process, {one.earlier.submissions: one.later.calls + 1 for one in moments}
+            )
         queues = {site.earlier.queue for site in self.result.sites[finding.id]}
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
-        return HoldPlan(devices=dict.fromkeys(devices, moments[0].earlier.submissions))
+        return HoldPlan(process, devices=dict.fromkeys(devices, moments[0].earlier.submissions))
 
     def _exposed_with(self, finding: Finding) -> list[str]:
         until = {one.earlier: one.later.calls for one in self._moments(finding)}

@@ -2,7 +2,8 @@
 
 Printed output holds times and addresses, its lines can come in any order, and a program may exit
 before it has printed the last. So it is taken apart into facts: which words follow each beginning
-of a line. Two runs contradict each other on a fact only if each has a word that the other lacks.
+of a line. If all runs end alike, any difference in a fact counts. Otherwise one may have been cut
+short, and two contradict each other only if each has a word that the other lacks.
 """
 
 import re
@@ -21,14 +22,14 @@ _TIME = re.compile(
     r"(?:[num\u00b5]?s|secs?|seconds?|mins?|minutes?|hours?|\w+/s|tokens per second)\b"
     r"|\b\d\d?:\d\d:\d\d\b|^\d+\.\d\d\.\d{3}\.\d{3}"
 )
-_WORD = re.compile(r"[-+]?[\w.]+|\S")
+_WORD = re.compile(r"[-+]?[\w.]+|\S|\n")
 _VALUE = re.compile(r".*\d.*|[-+]?(?:nan|inf)|.{24,}")
 
 _CONTEXT = 22
 
 SAME_TEXT = "(the same, but its numbers differ)"
 
-Key = Hashable
+Key = tuple[Hashable, Hashable]
 Words = Counter[str]
 
 
@@ -37,14 +38,16 @@ class Line(NamedTuple):
     text: str
 
     def parts(self) -> Iterator[tuple[Key, str]]:
-        """A value is no part of the beginning that later words follow."""
-        beginning = hash(self.stream)
+        """Each word follows two beginnings: that of any line so worded, and this very one."""
+        worded = literal = hash(self.stream)
         for word in _WORD.findall(_TIME.sub("@", self.text)):
             wording = "#" if _VALUE.fullmatch(word) else word
-            yield (beginning, "wording"), wording
+            yield (worded, "wording"), wording
             if wording != word:
-                yield (beginning, "value"), word
-            beginning = hash((beginning, wording))
+                yield (worded, "value"), word
+            if literal != worded:
+                yield (literal, "word"), word
+            worded, literal = hash((worded, wording)), hash((literal, word))
 
 
 class Change(NamedTuple):
@@ -59,6 +62,15 @@ class Outcome:
     """How the program or its workload failed, if it did."""
     answers: list[Answer] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
+    seconds: float = 0
+
+    def ending(self) -> dict[str, list[Hashable]]:
+        """How the last line of each stream is worded."""
+        last = {line.stream: line for line in self.lines}
+        return {
+            stream: [word for key, word in line.parts() if key[1] == "wording"]
+            for stream, line in last.items()
+        }
 
     @cached_property
     def facts(self) -> dict[Key, Words]:
@@ -86,11 +98,24 @@ def stable_facts(outcomes: Sequence[Outcome]) -> dict[Key, Words]:
 
 def changed_facts(usual: Sequence[Outcome], tried: Sequence[Outcome]) -> set[Key]:
     """The stable facts that all the tried runs contradict, and in the same way."""
-    return {
+    changed = {
         key
         for key, words in stable_facts(usual).items()
         if not any(_agree([words, one.words(key)]) for one in tried)
         and _agree([one.words(key) for one in tried])
+    }
+    return changed or _added_or_missing(usual, tried)
+
+
+def _added_or_missing(usual: Sequence[Outcome], tried: Sequence[Outcome]) -> set[Key]:
+    if any(one.ending() != usual[0].ending() for one in [*usual, *tried]):
+        return set()
+    return {
+        key
+        for key in usual[0].facts.keys() | tried[0].facts.keys()
+        if key[1] == "wording"
+        and usual[0].words(key) != tried[0].words(key)
+        and all(one.words(key) == runs[0].words(key) for runs in (usual, tried) for one in runs)
     }
 
 

@@ -1,13 +1,16 @@
 """Runs the program again and again, and keeps what each run computed."""
 
+import math
 import os
 import stat
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ...sanitizer.findings import earlier_site
+from ...tracer.errors import TraceError
 from ...tracer.events import Run, Simulation, describe_exit
 from ...tracer.exercise import Exercise
 from ...tracer.holds import HoldPlan
@@ -16,7 +19,7 @@ from ...tracer.manifest import NO_LIMITS, Limits
 from ...tracer.reader import open_trace
 from ...tracer.record import record
 from ...tracer.setting import Setting, Streams
-from ...tracer.workload import INTERRUPTED, Drive, Workload
+from ...tracer.workload import INTERRUPTED, OVERDUE, Drive, Workload
 from .results import Line, Outcome
 
 _MAX_OUTPUT_BYTES = 16 << 20
@@ -30,6 +33,8 @@ class Runner:
     workload: Workload | None
     folder: Path
     limits: Limits = NO_LIMITS
+    patience: float = 20
+    """Seconds that a changed run gets, on top of a multiple of an ordinary one's."""
 
     @property
     def trace(self) -> Path:
@@ -37,33 +42,44 @@ class Runner:
         return self.folder / "trace.db"
 
     def run(
-        self, plan: HoldPlan | None = None, wait_after: str = "", trace: Path | None = None
+        self,
+        plan: HoldPlan | None = None,
+        wait_after: str = "",
+        trace: Path | None = None,
+        time_limit: float = math.inf,
     ) -> Outcome:
         program = self._streams("program")
         for stale in self._streams("drive")[1:]:
             stale.unlink(missing_ok=True)
-        setting = Setting((plan or HoldPlan()).save(self.folder / "holds"), program)
+        variables = (plan or HoldPlan()).save(self.folder / "holds")
+        setting = Setting(variables, program, time_limit=time_limit)
         workload = self._fresh_workload()
         select = partial(earlier_site, wait_after)
+        start = time.monotonic()
         with inserting_waits(wait_after, select, setting) if wait_after else nullcontext():
-            written = record(
-                self.command,
-                trace or self.trace,
-                self.simulation,
-                workload,
-                setting=setting,
-                limits=self.limits,
-            )
-        with open_trace(written) as opened:
-            failure = _describe_failure(opened.run)
+            run = self._record(trace or self.trace, workload, setting)
+        outcome = Outcome(_describe_failure(run), seconds=time.monotonic() - start)
         if isinstance(workload, Exercise):
-            return Outcome(failure, answers=workload.answers)
-        streams = workload.streams if isinstance(workload, Drive) else program
-        return Outcome(failure, lines=_read_lines(streams or program))
+            outcome.answers = workload.answers
+        else:
+            outcome.lines = _read_lines(self._streams("drive") if workload else program)
+        return outcome
+
+    def _record(self, trace: Path, workload: Workload | None, setting: Setting) -> Run:
+        try:
+            record(
+                self.command, trace, self.simulation, workload, setting=setting, limits=self.limits
+            )
+        except TraceError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        with open_trace(trace) as opened:
+            return opened.run
 
     def log(self) -> list[str]:
         """What the program printed in the last run."""
-        return [line.text for line in _read_lines(self._streams("program"))]
+        return [line.text.rstrip() for line in _read_lines(self._streams("program"))]
 
     def _streams(self, name: str) -> Streams:
         return Streams(_input(), self.folder / f"{name}.out", self.folder / f"{name}.err")
@@ -87,6 +103,8 @@ def _input() -> Path:
 def _describe_failure(run: Run) -> str:
     if run.workload_failure == INTERRUPTED or (run.told_to_stop and not run.workload):
         raise KeyboardInterrupt
+    if run.workload_failure == OVERDUE:
+        return "the program did not end"
     if run.failed:
         return f"the program {describe_exit(run.exit_status or 0)}"
     return f"the workload failed: {run.workload_failure}" if run.workload_failure else ""
@@ -98,5 +116,5 @@ def _read_lines(streams: Streams) -> list[Line]:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - _MAX_OUTPUT_BYTES))
             text = file.read().decode(errors="replace")
-        lines += [Line(path.name, line) for line in text.splitlines() if line.strip()]
+        lines += [Line(path.name, line) for line in text.splitlines(keepends=True) if line.strip()]
     return lines

@@ -58,6 +58,15 @@ const TrackedBuffer* AccessBuilder::tracked(ggml::Buffer* buffer) {
     return buffers_.push_back({buffer, found}).tracked;
 }
 
+// Where such a view lies can depend on the prompt.
+bool AccessBuilder::is_part_of_weights(const Tensor& tensor) {
+    if (tensor.viewed == nullptr || tensor.elements() == tensor.root().elements()) {
+        return false;
+    }
+    const TrackedBuffer* buffer = buffer_of(tensor);
+    return buffer != nullptr && buffer->usage == ggml::BufferUsage::Weights;
+}
+
 Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t offset,
                                 std::size_t size) {
     if (size == 0 || tensor.data == nullptr) {
@@ -73,6 +82,9 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
         recorder_.spool.gap(
             "memory", "some tensors lie outside the buffer that they name, and are not checked");
         return nullptr;
+    }
+    if (mode == Mode::Read && is_part_of_weights(tensor)) {
+        return add_bound(tensor.root(), mode);
     }
     return &accesses_.push_back(
         Access{buffer->place_at(address, size), mode, true, name_of(tensor)});
@@ -91,8 +103,9 @@ bool AccessBuilder::add_whole(const Tensor& tensor, Mode mode) {
     if (tensor.viewed == nullptr) {
         return add_span(tensor, mode, 0, recorder_.api.byte_count(&tensor)) != nullptr;
     }
-    const std::optional<ViewShape> shape =
-        tensor.elements() > 0 ? shape_of(recorder_.api, tensor) : std::nullopt;
+    const std::optional<ViewShape> shape = tensor.elements() > 0 && !is_part_of_weights(tensor)
+                                               ? shape_of(recorder_.api, tensor)
+                                               : std::nullopt;
     if (!shape) {
         add_bound(tensor, mode);
         return false;
@@ -136,6 +149,13 @@ std::uint16_t AccessBuilder::row_list_of(const Tensor& indices, TensorPlace tabl
         const TensorPlace owner{buffer->id, to_word(indices.root().data) - to_word(buffer->base)};
         use = uses.insert(use, {place, api.type_size(indices.type), owner, {}});
     }
+    // The graph itself may have written them by now.
+    for (; use->checked_accesses < accesses_.size(); ++use->checked_accesses) {
+        const Access& access = accesses_[use->checked_accesses];
+        if (access.mode != Mode::Read && access.place.range.overlaps(place.range)) {
+            return 0;
+        }
+    }
     use->tables.push_back(table);
     return static_cast<std::uint16_t>(use - uses.begin() + 1);
 }
@@ -173,7 +193,7 @@ void AccessBuilder::add_row(Direction direction, const ggml::TransferArguments& 
     const bool upload = direction == Direction::ToTensor;
     if (Access* access =
             add_span(*row.tensor, upload ? Mode::Write : Mode::Read, row.offset, row.size)) {
-        access->exact = exact;
+        access->exact = access->exact && exact;
         accesses_.push_back({recorder_.buffers.place_of_address(row.host, host_size),
                              upload ? Mode::Read : Mode::Write, exact, name_of(*row.tensor)});
         if (upload && exact) {

@@ -33,6 +33,7 @@ class AccessBuilder {
     };
 
     const TrackedBuffer* buffer_of(const ggml::Tensor& tensor) { return tracked(tensor.storage()); }
+    bool is_part_of_weights(const ggml::Tensor& tensor);
     Access* add_bound(const ggml::Tensor& tensor, Mode mode);
     bool add_whole(const ggml::Tensor& tensor, Mode mode);
     void add_table(const ggml::Tensor& table, Mode mode, const ggml::Tensor& node);

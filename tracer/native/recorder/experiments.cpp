@@ -12,9 +12,6 @@
 #include "recorder/entry.h"
 #include "recorder/runtime/streams.h"
 
-// The simulator's, if it is loaded.
-extern "C" __attribute__((weak, visibility("default"))) void hazard_simulator_count_call();
-
 namespace hazard {
 namespace {
 

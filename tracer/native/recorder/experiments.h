@@ -7,6 +7,10 @@
 #include "recorder/queues.h"
 #include "recorder/stacks.h"
 
+// The simulator's, if it is loaded.
+extern "C" __attribute__((weak, visibility("default"))) void hazard_simulator_count_call();
+extern "C" __attribute__((weak, visibility("default"))) void hazard_simulator_repeat_submission();
+
 namespace hazard {
 
 class Experiments {
@@ -16,6 +20,12 @@ class Experiments {
     void before_event(Operation operation) const {
         if (count_call_ != nullptr && operation != Operation::HostStore) {
             count_call_();
+        }
+    }
+
+    void before_unrecorded_submission() const {
+        if (count_call_ != nullptr) {
+            hazard_simulator_repeat_submission();
         }
     }
 

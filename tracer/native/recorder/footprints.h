@@ -50,6 +50,11 @@ struct Access {
     std::uint16_t row_list = 0; // Which of the event's lists, from 1, picks among those rows.
 };
 
+// Whether it stands for some part of the weights, which may depend on the prompt.
+inline bool is_widened(const Access& access) {
+    return !access.exact && access.place.is_weights;
+}
+
 using Accesses = SmallVector<Access, 2>;
 
 // Answers in logarithmic time whether any of many ranges overlaps another.

@@ -38,7 +38,7 @@ __attribute__((constructor)) void inspect_allocator() {
 
 // Inside a recorded call it is the backend that releases memory, after waits that only it knows.
 bool concerns_a_transfer(const void* start, std::size_t size) {
-    return size > 0 && LooseMemory::may_overlap(static_cast<const char*>(start), size) &&
+    return size > 0 && LooseMemory::overlaps(static_cast<const char*>(start), size) &&
            !CallScope::is_open() && is_recording();
 }
 
@@ -82,7 +82,8 @@ HAZARD_EXPORT void free(void* block) noexcept {
 
 // Whether a block that must grow is moved is the allocator's choice, so that counts as a free.
 HAZARD_EXPORT void* realloc(void* block, std::size_t wanted) noexcept {
-    if (const std::size_t size = size_of(block)) {
+    const std::size_t size = size_of(block);
+    if (size != 0 && !loader_code.holds(to_word(__builtin_return_address(0)))) {
         const std::size_t kept = wanted <= size ? wanted : 0;
         record_release(static_cast<char*>(block) + kept, size - kept);
     }

@@ -1,5 +1,7 @@
 #include "recorder/loose_memory.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -9,15 +11,13 @@ namespace hazard {
 namespace {
 
 constexpr std::size_t kMaxUses = 4096;
-constexpr std::size_t kPublishedSpans = 32;
 
 struct PublishedSpan {
     std::atomic<Word> start;
     std::atomic<Word> end;
 };
 
-// With more uses than spans, the last span holds all the rest.
-PublishedSpan published[kPublishedSpans];
+PublishedSpan published[kMaxUses];
 std::atomic<std::size_t> published_count{0};
 std::atomic<unsigned> revision{0}; // Odd while the spans change.
 
@@ -27,25 +27,28 @@ bool LooseMemory::is_empty() {
     return published_count.load(std::memory_order_relaxed) == 0;
 }
 
-bool LooseMemory::may_overlap(const char* start, std::size_t size) {
-    const unsigned before = revision;
-    const bool overlaps =
-        std::any_of(published, published + published_count, [&](const PublishedSpan& span) {
-            return to_word(start) < span.end && span.start < to_word(start) + size;
-        });
-    return overlaps || before % 2 != 0 || revision != before;
+// A wrong yes would send an unrelated free() to the recorder's lock, perhaps under one of the
+// loader's. The writer takes no lock while it writes, so trying again is safe.
+bool LooseMemory::overlaps(const char* start, std::size_t size) {
+    const auto is_hit = [&](const PublishedSpan& span) {
+        return to_word(start) < span.end && span.start < to_word(start) + size;
+    };
+    for (;; sched_yield()) {
+        const unsigned before = revision;
+        const bool found = std::any_of(published, published + published_count, is_hit);
+        if (before % 2 == 0 && revision == before) {
+            return found;
+        }
+    }
 }
 
-void LooseMemory::publish() const {
+void LooseMemory::publish(std::size_t first_changed) const {
     ++revision;
-    for (std::size_t index = 0; index < uses_.size(); ++index) {
-        PublishedSpan& span = published[std::min(index, kPublishedSpans - 1)];
-        const Word start = to_word(uses_[index].start());
-        const Word end = to_word(uses_[index].end());
-        span.start = index < kPublishedSpans ? start : std::min<Word>(span.start, start);
-        span.end = index < kPublishedSpans ? end : std::max<Word>(span.end, end);
+    for (std::size_t index = first_changed; index < uses_.size(); ++index) {
+        published[index].start = to_word(uses_[index].start());
+        published[index].end = to_word(uses_[index].end());
     }
-    published_count = std::min(uses_.size(), kPublishedSpans);
+    published_count = uses_.size();
     ++revision;
 }
 
@@ -59,7 +62,7 @@ void LooseMemory::add(Submission transfer, const Accesses& accesses) {
     if (uses_.size() == before) {
         return;
     }
-    publish();
+    publish(before);
     if (!sees_all_frees()) {
         spool_.gap("frees", "the program has an allocator of its own, so a free of memory under a "
                             "pending transfer may not be seen");

@@ -17,10 +17,9 @@ class LooseMemory {
     // The parts of a block that pending transfers use, as frees. They are forgotten.
     Accesses release(const char* start, std::size_t size);
 
-    // These two run in every free() of the process, so they take no lock. The second errs
-    // towards true.
+    // These two run in every free() of the process, so they take no lock.
     static bool is_empty();
-    static bool may_overlap(const char* start, std::size_t size);
+    static bool overlaps(const char* start, std::size_t size);
 
   private:
     struct Use {
@@ -32,7 +31,7 @@ class LooseMemory {
     };
 
     void add(const Use& use);
-    void publish() const;
+    void publish(std::size_t first_changed = 0) const;
 
     Spool& spool_;
     std::vector<Use> uses_;

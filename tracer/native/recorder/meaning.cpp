@@ -72,9 +72,6 @@ void Meaning::label(Work& transfer) {
     }
     // Which parts of the weights are read depends on the prompt. ggml's ranges are widened to
     // hide that, so they stand in for the runtime's.
-    const auto is_widened = [](const Access& access) {
-        return !access.exact && access.place.is_weights;
-    };
     if (std::any_of(work_->accesses.begin(), work_->accesses.end(), is_widened)) {
         transfer.accesses = work_->accesses;
     }

@@ -153,6 +153,25 @@ void Recorder::prepare(const Work& work) {
     }
 }
 
+// Experts are uploaded in as many calls as the prompt's choice of them has gaps. Each is recorded
+// as the whole tensor, so a run of them says no more about order than its first does.
+EventNumber Recorder::note_work(const Work& work, const EventRecord& event, const Origin& origin) {
+    if (work.operation != Operation::TensorSetAsync ||
+        std::none_of(work.accesses.begin(), work.accesses.end(), is_widened)) {
+        return note(event, origin);
+    }
+    const bool continues = widened_upload_.number == last_event_ &&
+                           widened_upload_.queue == event.queue &&
+                           widened_upload_.footprint == event.footprint;
+    if (continues) {
+        experiments_.before_unrecorded_submission();
+    } else {
+        widened_upload_ = event;
+        widened_upload_.number = note(event, origin);
+    }
+    return last_event_;
+}
+
 EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     EventRecord event = ordering_event(work.operation, work.queue, nullptr);
     event.form = work.form;
@@ -165,7 +184,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     if (!work.rows.empty()) {
         spool.append(RecordType::Rows, pack(work.rows));
     }
-    const EventNumber number = note(event, origin);
+    const EventNumber number = note_work(work, event, origin);
     if (work.graph != nullptr) {
         indices.update(work.graph->written);
     } else {
@@ -236,6 +255,7 @@ void Recorder::finish() {
 void Recorder::restart_in_child() {
     forget_thread_id();
     last_event_ = 0;
+    widened_upload_ = {};
     queues.reset_clocks();
     spool.restart_in_child();
     watch.forget_all();

@@ -131,6 +131,7 @@ class Recorder {
     void define_all();
     void remove_closed_queues();
     EventNumber write(EventRecord& event);
+    EventNumber note_work(const Work& work, const EventRecord& event, const Origin& origin);
     void report(const HostStores& stores);
     CallId intern_call(const Origin& origin);
 
@@ -140,6 +141,7 @@ class Recorder {
     std::vector<std::pair<const RuntimeFunction*, Operation>> calls_;
     std::vector<QueueId> closed_queues_;
     std::size_t closed_since_removal_ = 0;
+    EventRecord widened_upload_; // The newest upload of a part of some weights.
     EventNumber last_event_ = 0;
 };
 

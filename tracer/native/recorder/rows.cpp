@@ -101,9 +101,9 @@ void IndexTable::judge(GraphIndexing& indexing) {
     indexing.judged_at = state_revision_;
     for (IndexUse& use : indexing.uses) {
         // Indices that are state themselves can change while the graph runs.
-        use.picks_state =
-            !is_state(use.owner) && std::all_of(use.tables.begin(), use.tables.end(),
-                                                [&](const auto& table) { return is_state(table); });
+        use.picks_state = !use.tables.empty() && !is_state(use.owner) &&
+                          std::all_of(use.tables.begin(), use.tables.end(),
+                                      [&](const auto& table) { return is_state(table); });
     }
 }
 

@@ -33,6 +33,7 @@ struct IndexUse {
     std::size_t index_size;
     TensorPlace owner; // The tensor that the indices are, or are a view of.
     std::vector<TensorPlace> tables;
+    std::size_t checked_accesses = 0; // So many of the graph's do not write the indices.
     bool picks_state = false;
 };
 

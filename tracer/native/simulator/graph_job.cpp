@@ -55,6 +55,7 @@ void keep_axes(Tensor& tensor, int count) {
 
 GraphJob::GraphJob(ggml::Graph* graph) : operators_(machine->api) {
     Tensor* const* nodes = machine->api.nodes(graph);
+    std::unordered_set<const Tensor*> written;
     for (int index = 0; index < machine->api.node_count(graph); ++index) {
         const Tensor& original = *nodes[index];
         if (!operators_.runs(original)) {
@@ -65,10 +66,10 @@ GraphJob::GraphJob(ggml::Graph* graph) : operators_(machine->api) {
                        [this](const Tensor* source) { return copy_of(source); });
         nodes_.push_back(node);
         const ggml::Operator op = operators_.of(original);
-        if (op.is_indexed() &&
-            !operators_.of(original.sources[op.indexing.indices]->root()).is_view) {
+        if (op.is_indexed() && written.count(&original.sources[op.indexing.indices]->root()) != 0) {
             computed_indices_.insert(node);
         }
+        written.insert(&original.root());
     }
 }
 

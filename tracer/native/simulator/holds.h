@@ -15,8 +15,13 @@ class Holds {
     void submit(const std::shared_ptr<Stream>& stream, std::size_t device, bool is_graph,
                 std::function<void()> work);
 
+    // The recorder counts the next submission as the last one again.
+    void repeat_submission();
+
     // The program is about to make its call of that number, as the recorder counts them.
     void reach_call(std::uint64_t call);
+
+    void restart_in_child();
 
   private:
     void read_plan(const char* path);
@@ -24,6 +29,7 @@ class Holds {
 
     Scheduler& scheduler_;
     std::recursive_mutex mutex_;
+    long planned_process_ = 0;
     std::uint64_t submissions_ = 0;
     std::map<std::uint64_t, std::uint64_t> release_calls_; // By submission.
     std::map<std::size_t, std::uint64_t> held_from_;       // By device, the first submission.

@@ -1,5 +1,7 @@
 // The signal handlers behind --watch-reads. The program's own are kept, and get every other fault.
+#include <pthread.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -19,10 +21,11 @@ NextFunction<sighandler_t(int, sighandler_t)> next_signal("signal");
 
 Action programs_segv_action;
 Action programs_trap_action;
+pid_t owner = 0; // A child of vfork shares these actions with its parent, and must not change them.
 
 // Where the program's action is kept. Null for a signal that is simply the program's.
 Action* programs_action(int number) {
-    if (!enabled || (number != SIGSEGV && number != SIGTRAP)) {
+    if (!enabled || (number != SIGSEGV && number != SIGTRAP) || getpid() != owner) {
         return nullptr;
     }
     return number == SIGSEGV ? &programs_segv_action : &programs_trap_action;
@@ -39,7 +42,7 @@ thread_local std::size_t open_count = 0;
 thread_local std::uint64_t changes_at_last_retry = 0;
 
 void pass_on(int number, siginfo_t* details, void* context) {
-    Action& kept = *programs_action(number);
+    Action& kept = number == SIGSEGV ? programs_segv_action : programs_trap_action;
     const Action action = kept;
     if (action.sa_handler == SIG_IGN && details->si_code <= 0) {
         return;
@@ -116,6 +119,8 @@ __attribute__((constructor)) void enable_if_asked() {
         return;
     }
     enabled = true;
+    owner = getpid();
+    pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
     for (const int number : {SIGSEGV, SIGTRAP}) {
         next_sigaction.get()(number, nullptr, programs_action(number));
         install(number, programs_action(number)->sa_flags);
