@@ -74,7 +74,7 @@ def _program(program: Program) -> Iterator[_Row]:
     if program.address_sanitizer:
         yield (
             "Sanitizer",
-            f"its runtime must load first: set LD_PRELOAD={program.address_sanitizer}",
+            f"if it refuses to start, set LD_PRELOAD={program.address_sanitizer}",
         )
     yield from _stacks(program)
 
