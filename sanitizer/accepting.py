@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from .analysis import Site
-from .findings import Finding, is_program_code
+from .callers import is_program_code
+from .findings import Finding
 from .suppression_files import SuppressionError, parse_suppressions, shipped_sets
 from .suppressions import is_only_possible, tensor_of
 from .text_files import encoding_of

@@ -2,7 +2,8 @@
 
 from ..tracer.events import Mode, Operation
 from .analysis import Site
-from .findings import Finding, caller_of, is_ggml
+from .callers import caller_of, is_ggml
+from .findings import Finding
 from .overlaps import Kind
 
 # ggml's blocking calls, which a runtime runs on a stream of their own.

@@ -6,46 +6,26 @@ from dataclasses import dataclass, field
 
 from ..tracer.events import Access, Frame, Operation
 from .analysis import Side, Site
+from .callers import caller_of, site_key
 from .overlaps import Kind, Overlap
 
 ID_LENGTH = 8
 
-# Which of these a compiler leaves as a frame of its own changes from build to build.
-_INCIDENTAL_PREFIXES = ("std::", "void std::", "__gnu_cxx::")
-_SYSTEM_MODULES = ("libc.so", "libc-", "libpthread", "libstdc++", "libgomp", "libffi", "ld-")
-
-
-def is_ggml(frame: Frame) -> bool:
-    return frame.module.startswith("libggml") or frame.label.startswith("ggml_")
-
-
-def is_program_code(frame: Frame) -> bool:
-    return not (
-        is_ggml(frame)
-        or frame.module.startswith(_SYSTEM_MODULES)
-        or frame.label.startswith(_INCIDENTAL_PREFIXES)
-    )
-
-
-def caller_of(stack: Iterable[Frame]) -> str:
-    """The nearest exported function outside ggml and the system's libraries."""
-    return next((frame.label for frame in stack if frame.exported and is_program_code(frame)), "")
-
 
 def finding_id(kind: Kind, earlier: Side, later: Side) -> str:
     """The second half is of the earlier operation alone, so that the id says where to wait."""
-    site = earlier.event.operation, caller_of(earlier.stack)
+    site = earlier.event.operation, site_key(earlier.stack)
     # A store has a stack only with --watch-reads, and is the same finding without.
-    caller = "" if later.event.operation is Operation.HOST_STORE else caller_of(later.stack)
+    caller = "" if later.event.operation is Operation.HOST_STORE else site_key(later.stack)
     return _digest(kind, *site, later.event.operation, caller) + _digest(*site)
 
 
 def earlier_site(identity: str, operation: Operation, stack: Iterable[Frame]) -> str | None:
     """Describes the call, if it is the earlier operation of the finding with that id."""
-    caller = caller_of(stack)
-    if not identity.endswith(_digest(operation, caller)):
+    frames = tuple(stack)
+    if not identity.endswith(_digest(operation, site_key(frames))):
         return None
-    return f"{operation} from {caller or 'the program'}"
+    return f"{operation} from {caller_of(frames) or 'the program'}"
 
 
 def _digest(*parts: str) -> str:

@@ -14,8 +14,9 @@ from ..tracer.events import Access, Buffer, Event, Footprint, Mode, Queue
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
 from .analysis import Analysis, Side, analyse
+from .callers import site_key
 from .clocks import Edge
-from .findings import caller_of, finding_id
+from .findings import finding_id
 from .index.lookup import Range
 from .order import Conflicts, Observer
 from .strides import has_gaps, touches
@@ -162,7 +163,7 @@ class _Tracker(Observer):
         # For each segment, the newest uses since it was last replaced.
         self._history: dict[Range, dict[tuple[Toucher, _Touch], _Use]] = defaultdict(dict)
         self._pending: WeakSet[_Use] = WeakSet()
-        self._caller = lru_cache(None)(lambda stack: caller_of(trace.stack(stack)))
+        self._caller = lru_cache(None)(lambda stack: site_key(trace.stack(stack)))
 
     def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
         if actor:

@@ -188,9 +188,13 @@ class Event(NamedTuple):
     """The rows that a graph's indices pick, as rows.py reads them."""
 
 
+PYTHON_MODULE = "<python>"
+
+
 class Frame(NamedTuple):
     module: str
     offset: int
+    """In a Python frame, the number of lines from the start of its function."""
     function: str | None = None
     exported: bool = False
     file: str | None = None
@@ -199,6 +203,10 @@ class Frame(NamedTuple):
     @property
     def label(self) -> str:
         return self.function or f"{self.module}+{self.offset:#x}"
+
+    @property
+    def is_python(self) -> bool:
+        return self.module == PYTHON_MODULE
 
 
 Stack = tuple[Frame, ...]

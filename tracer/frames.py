@@ -10,8 +10,8 @@ from .events import Frame
 from .manifest import write_privately
 from .progress import Progress
 from .schema import DEEPEST_STACK, LONGEST_NAME
-from .spool import Address, DamagedSegmentError
-from .symbols import Module, module_name, open_module
+from .spool import Address, DamagedSegmentError, PythonLine, SpooledFrame
+from .symbols import Module, module_name, open_module, python_frame
 
 _PATHS_FILE = "modules.json"
 _C_LIBRARY = ("libc.so", "libc-2", "libpthread", "ld-linux")
@@ -46,8 +46,8 @@ class StackWriter:
         self._paths = paths
         self._root = root
         self._modules: dict[str, Module | None] = {}
-        self._frames: dict[Address, int] = {}
-        self._stacks: dict[tuple[Address, ...], int] = {}
+        self._frames: dict[SpooledFrame, int] = {}
+        self._stacks: dict[tuple[SpooledFrame, ...], int] = {}
         self._last_stack: int = connection.execute(
             "SELECT coalesce(max(stack_id), 0) FROM stacks"
         ).fetchone()[0]
@@ -56,10 +56,10 @@ class StackWriter:
     def unreadable(self) -> list[str]:
         return [module_name(path) for path, module in self._modules.items() if path and not module]
 
-    def stack_id(self, addresses: tuple[Address, ...]) -> int:
+    def stack_id(self, addresses: tuple[SpooledFrame, ...]) -> int:
         """0 for an empty stack."""
         if addresses and addresses not in self._stacks:
-            if len(addresses) > DEEPEST_STACK or any(one.offset >> 63 for one in addresses):
+            if len(addresses) > DEEPEST_STACK:
                 raise DamagedSegmentError
             stack = self._stacks[addresses] = self._last_stack = self._last_stack + 1
             rows = [(stack, depth, self._frame_id(one)) for depth, one in enumerate(addresses)]
@@ -89,16 +89,21 @@ class StackWriter:
                 ],
             )
 
-    def _frame_id(self, address: Address) -> int:
-        if address not in self._frames:
-            module, offset, function, exported, _, _ = self._frame(address)
-            row = module[:LONGEST_NAME], offset, function and function[:LONGEST_NAME], exported
-            execute = self._connection.execute
-            frame = execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, NULL, NULL)", row)
-            self._frames[address] = frame.lastrowid or 0
-            origin = frame.lastrowid, self._paths.number(address.module)
-            execute("INSERT INTO working_frames VALUES (?, ?)", origin)
-        return self._frames[address]
+    def _frame_id(self, spooled: SpooledFrame) -> int:
+        if spooled not in self._frames:
+            if isinstance(spooled, PythonLine):
+                self._frames[spooled] = self._insert(python_frame(spooled))
+            else:
+                self._frames[spooled] = self._insert(self._frame(spooled))
+                origin = self._frames[spooled], self._paths.number(spooled.module)
+                self._connection.execute("INSERT INTO working_frames VALUES (?, ?)", origin)
+        return self._frames[spooled]
+
+    def _insert(self, frame: Frame) -> int:
+        module, offset, function, *rest = frame
+        row = module[:LONGEST_NAME], offset, function and function[:LONGEST_NAME], *rest
+        sql = "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        return self._connection.execute(sql, row).lastrowid or 0
 
     def _frame(self, address: Address) -> Frame:
         if module := self._module(address.module):

@@ -12,8 +12,8 @@ from pathlib import Path
 from .errors import LaunchError
 from .events import Frame, Gap, GapKind, Operation
 from .setting import Setting
-from .spool import Address, read_stack
-from .symbols import module_name, open_module
+from .spool import PythonLine, SpooledFrame, read_stack
+from .symbols import module_name, open_module, python_frame
 
 Selector = Callable[[Operation, Iterator[Frame]], str | None]
 """Names the call site if the wait belongs after it. The frames come innermost first."""
@@ -79,7 +79,9 @@ class _Desk:
 
 
 @cache
-def _frame_at(address: Address) -> Frame:
+def _frame_at(address: SpooledFrame) -> Frame:
+    if isinstance(address, PythonLine):
+        return python_frame(address)
     try:
         return open_module(address.module).frame(address.offset)
     except Exception:  # As in a trace, a module that cannot be read has frames without names.

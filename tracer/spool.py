@@ -34,6 +34,8 @@ _ACCESS = struct.Struct("<IQQB?bQQHH")  # It ends with the length of the tensor'
 _ROW_GROUPS = struct.Struct("<QQQQQ")
 _ID = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
+_PYTHON_FRAME = 1 << 63
+"""In a frame's offset. The rest of it is then two lines, and a file and a function follow."""
 _TEXT_LENGTH = struct.Struct("<H")
 
 
@@ -83,9 +85,21 @@ class Address(NamedTuple):
     offset: int
 
 
+class PythonLine(NamedTuple):
+    file: str
+    function: str
+    first_line: int
+    """That of the function."""
+    line: int
+    """0 if it has none."""
+
+
+SpooledFrame = Address | PythonLine
+
+
 class SpooledStack(NamedTuple):
     id: int
-    frames: tuple[Address, ...]
+    frames: tuple[SpooledFrame, ...]
 
 
 class SpooledAccess(NamedTuple):
@@ -193,12 +207,18 @@ def _read_buffer(fields: _Fields) -> SpooledBuffer:
     return SpooledBuffer(number, allocation, offset, size, *nature, *names)
 
 
+def _read_frame(fields: _Fields) -> SpooledFrame:
+    (offset,) = fields.numbers(_OFFSET)
+    if offset < _PYTHON_FRAME:
+        return Address(fields.path(), offset)
+    return PythonLine(fields.path(), fields.text(), *divmod(offset - _PYTHON_FRAME, 1 << 32))
+
+
 def _read_stack(fields: _Fields) -> SpooledStack:
     (number,) = fields.numbers(_ID)
     frames = []
     while fields.remain():
-        (offset,) = fields.numbers(_OFFSET)
-        frames.append(Address(fields.path(), offset))
+        frames.append(_read_frame(fields))
     return SpooledStack(number, tuple(frames))
 
 

@@ -15,10 +15,12 @@ from elftools.elf.elffile import ELFFile
 
 from .demangle import function_name
 from .errors import HazardTraceError
-from .events import Frame
+from .events import PYTHON_MODULE, Frame
 from .libraries import native_library
 from .privacy import home_directory, scrub
+from .schema import LONGEST_NAME
 from .source_lines import SourceLine, find_source_lines
+from .spool import PythonLine
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION_TYPE = 2
@@ -96,6 +98,13 @@ class Module:
         with open(self._debug_path, "rb") as file:
             lines = find_source_lines(ELFFile(file), sorted({offset - 1 for offset in offsets}))
         return {call + 1: SourceLine(scrub(one.file), one.line) for call, one in lines.items()}
+
+
+def python_frame(place: PythonLine) -> Frame:
+    file = scrub(os.path.normpath(place.file))[:LONGEST_NAME] if place.file else None
+    function = scrub(place.function)[:LONGEST_NAME] or "?"
+    offset = max(place.line - place.first_line, 0)
+    return Frame(PYTHON_MODULE, offset, function, True, file, place.line or None)
 
 
 def _stamp(path: str | Path) -> tuple[int, int]:

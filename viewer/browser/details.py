@@ -8,7 +8,8 @@ from textual.content import Content
 
 from ...sanitizer.advice import advice, summary
 from ...sanitizer.analysis import Analysis, Side
-from ...sanitizer.findings import Finding, is_program_code
+from ...sanitizer.callers import is_program_code, own_frames
+from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Result, Verdict
 from ...tracer.events import Access, Event, EventId, Frame, Mode, Stack
 from ..narrator import call_behind, duration
@@ -83,15 +84,17 @@ def _side(title: str, side: Side, mode: Mode, style: str, width: int) -> Iterato
 
 def _stack(stack: Stack) -> Iterator[Content]:
     """The innermost frame of the program's own code gets more of its source."""
-    innermost = next((frame for frame in stack if is_program_code(frame)), None)
-    for frame in stack[:_MOST_FRAMES]:
+    innermost = next(iter(own_frames(stack)), None)
+    # A library can put dozens of frames between a script and its call.
+    shown = max(_MOST_FRAMES, stack.index(innermost) + 1 if innermost else 0)
+    for frame in stack[:shown]:
         own = is_program_code(frame)
-        place = f"  {basename(frame.file)}:{frame.line}" if frame.file else ""
+        place = f"  {basename(frame.file)}:{frame.line or '?'}" if frame.file else ""
         yield joined(plain(f"  {frame.label}", "" if own else MUTED), plain(place, MUTED))
         if own:
             yield from _source(frame, context=2 if frame is innermost else 0)
-    if len(stack) > _MOST_FRAMES:
-        yield plain(f"  and {counted(len(stack) - _MOST_FRAMES, 'more frame')}", MUTED)
+    if len(stack) > shown:
+        yield plain(f"  and {counted(len(stack) - shown, 'more frame')}", MUTED)
 
 
 def _source(frame: Frame, context: int) -> Iterator[Content]:

@@ -5,7 +5,7 @@ from string import ascii_uppercase
 
 import click
 
-from ...sanitizer.findings import caller_of
+from ...sanitizer.callers import caller_of
 from ...sanitizer.gate import Gate, judge
 from ...sanitizer.index.lookup import Lookup
 from ...sanitizer.touches import Actor, Chain, Ordered, Pair, Toucher, Touches, Unordered

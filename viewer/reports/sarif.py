@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from ...sanitizer.advice import summary
 from ...sanitizer.analysis import Side
-from ...sanitizer.findings import Finding, is_program_code
+from ...sanitizer.callers import own_frames
+from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result
 from ...sanitizer.overlaps import Kind
 from ...tracer.events import Frame
@@ -84,7 +85,7 @@ def _result(finding: Finding, gate: Gate) -> Json:
 
 def _place(side: Side) -> Json:
     """The innermost frame of the program's own code, if possible one in the current folder."""
-    frames = [frame for frame in side.stack if is_program_code(frame)] or list(side.stack)
+    frames = own_frames(side.stack) or list(side.stack)
     frame = next(filter(_relative_path, frames), frames[0] if frames else None)
     return (_location(frame) if frame else {}) | {
         "message": _message(wording.describe_operation(side))

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from ...sanitizer.advice import actors
 from ...sanitizer.analysis import Analysis, Side
-from ...sanitizer.findings import Finding, is_program_code
+from ...sanitizer.callers import brief_name, call_site, own_frames
+from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result, Verdict
 from ...sanitizer.strides import has_gaps
 from ...tracer.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
@@ -58,7 +59,10 @@ def describe_call(event: Event) -> str:
 
 
 def describe_callers(stack: Stack) -> str:
-    return " < ".join([frame.label for frame in stack if is_program_code(frame)][:_BRIEF_FRAMES])
+    """Under Python: the nearest frame of a library, if the call came through one, then its own."""
+    own = own_frames(stack)
+    through = [frame for frame in call_site(stack)[:1] if own[0].is_python and frame != own[0]]
+    return " < ".join(map(brief_name, [*through, *own][:_BRIEF_FRAMES]))
 
 
 def label_queues(analysis: Analysis, others: Iterable[Queue] = ()) -> dict[Queue, str]:
@@ -151,7 +155,8 @@ def describe_order(finding: Finding) -> str:
 
 
 def describe_frame(frame: Frame) -> str:
-    return f"{frame.label} ({frame.file}:{frame.line})" if frame.file else frame.label
+    place = f"{frame.file}:{frame.line}" if frame.line else frame.file
+    return f"{frame.label} ({place})" if frame.file else frame.label
 
 
 def describe_simulation(simulation: Simulation) -> str:

@@ -18,19 +18,24 @@ constexpr bool kHasFrameRules = false;
 #endif
 
 // Further callers of one path are found through the map.
-constexpr std::uint16_t kMaxListedCallers = 8;
+constexpr std::uint8_t kMaxListedCallers = 8;
 
 // Nothing may throw from inside the unwinder, so it fills an array.
 struct Unwound {
-    std::array<Word, kMaxStackDepth> frames;
+    std::array<NativeFrame, kMaxStackDepth> frames;
     std::size_t depth = 0;
 };
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* state) {
     auto& stack = *static_cast<Unwound*>(state);
-    const Word address = _Unwind_GetIP(context);
+    int was_interrupted = 0;
+    const Word address = _Unwind_GetIPInfo(context, &was_interrupted);
+    // The frame before is then the C library's return from a handler. Alone, it is from ours.
+    if (was_interrupted != 0 && stack.depth == 1) {
+        stack.depth = 0;
+    }
     if (address != 0 && !is_own_code(address)) {
-        stack.frames[stack.depth++] = address;
+        stack.frames[stack.depth++] = {address + (was_interrupted != 0), _Unwind_GetCFA(context)};
     }
     return stack.depth == kMaxStackDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
@@ -52,11 +57,12 @@ Frames unwind_stack() {
 [[gnu::noinline]] CallTree::Path& CallTree::extend(Path& path, Word return_address) {
     Path*& caller = callers_[{&path, return_address}];
     if (caller == nullptr) {
-        const auto depth = static_cast<std::uint16_t>(path.depth + !is_own_code(return_address));
+        const auto depth = static_cast<std::uint8_t>(path.depth + !is_own_code(return_address));
         const bool is_last = return_address == 0 || depth == kMaxStackDepth;
         const FrameRule rule =
             is_last ? FrameRule{FrameRule::Kind::Outermost} : frame_rule_at(return_address);
-        caller = &paths_.emplace_back(Path{return_address, rule, nullptr, nullptr, 0, depth});
+        caller =
+            &paths_.emplace_back(Path{return_address, rule, nullptr, nullptr, 0, false, depth});
         if (path.listed_callers < kMaxListedCallers) {
             ++path.listed_callers;
             caller->sibling = std::exchange(path.first_caller, caller);

@@ -15,8 +15,13 @@ namespace hazard {
 
 constexpr std::size_t kMaxStackDepth = 48;
 
-// Return addresses, innermost first, without our own.
-using Frames = std::vector<Word>;
+struct NativeFrame {
+    Word address; // Just past the instruction that it is at, as a return address is.
+    Word stack_pointer;
+};
+
+// Innermost first, without our own.
+using Frames = std::vector<NativeFrame>;
 
 // The general way, which takes microseconds.
 Frames unwind_stack();
@@ -29,9 +34,10 @@ class CallTree {
         FrameRule rule = {};
         Path* first_caller = nullptr; // This and its siblings are the longer paths found first.
         Path* sibling = nullptr;
-        StackId stack = 0; // For the tree's owner to fill in.
-        std::uint16_t depth = 0;
-        std::uint16_t listed_callers = 0;
+        StackId stack = 0; // This and the next are for the tree's owner to fill in.
+        bool may_be_under_python = false;
+        std::uint8_t depth = 0;
+        std::uint8_t listed_callers = 0;
     };
 
     // The whole of this thread's stack. Null if only `unwind_stack` can walk it.

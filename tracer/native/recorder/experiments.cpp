@@ -76,10 +76,10 @@ Experiments::Experiments(Spool& spool, StackTable& stacks)
 }
 
 // Only the launcher can name the functions in a stack. It is asked once about each.
-bool Experiments::ask_launcher(Operation operation, const Frames& stack) {
+bool Experiments::ask_launcher(Operation operation) {
     Fields question;
     question.number(static_cast<StackId>(operation));
-    stacks_.describe(stack, question);
+    stacks_.describe_current(question);
     const std::optional<bool> answer = ask(launcher_, question.bytes());
     if (!answer) {
         spool_.gap("lost", "--wait-after could not reach hazard-trace, and may have missed a wait");
@@ -88,13 +88,11 @@ bool Experiments::ask_launcher(Operation operation, const Frames& stack) {
 }
 
 void Experiments::consider_waiting(Operation operation, const Queue& queue) {
-    const Frames stack = unwind_stack();
-    Fingerprint site;
+    Fingerprint site = stacks_.identify_current();
     site.add(static_cast<std::uint64_t>(operation), 0);
-    site.add_bytes(reinterpret_cast<const char*>(stack.data()), stack.size() * sizeof(Word));
     const auto [answer, is_new] = answers_.try_emplace(site, false);
     if (is_new) {
-        answer->second = ask_launcher(operation, stack);
+        answer->second = ask_launcher(operation);
     }
     if (answer->second && due_count < kMaxDueWaits) {
         const Layer layer = queue.backend == backend_name(Layer::Hip) ? Layer::Hip : Layer::Cuda;

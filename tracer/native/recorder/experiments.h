@@ -37,7 +37,7 @@ class Experiments {
 
   private:
     void consider_waiting(Operation operation, const Queue& queue);
-    bool ask_launcher(Operation operation, const Frames& stack);
+    bool ask_launcher(Operation operation);
 
     Spool& spool_;
     StackTable& stacks_;

@@ -96,6 +96,7 @@ HAZARD_EXPORT int munmap(void* start, std::size_t size) noexcept {
     if (!LooseMemory::is_empty() && to_word(start) % page == 0) {
         record_release(start, (size + page - 1) / page * page);
     }
+    python::WalkInProgress::let_end();
     auto* next = next_munmap.get();
     return next != nullptr ? next(start, size) : -1;
 }

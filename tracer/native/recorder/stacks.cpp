@@ -12,12 +12,22 @@
 namespace hazard {
 namespace {
 
-std::string without_home(const std::string& path) {
-    const char* home = std::getenv("HAZARD_TRACE_HOME");
-    home = home != nullptr ? home : std::getenv("HOME");
+// In a frame's offset. The rest of it is then two lines, and a file and a function follow.
+constexpr std::uint64_t kPythonFrame = std::uint64_t{1} << 63;
+
+// A program that generates Python code can name any number of files.
+constexpr std::size_t kMaxKnownPaths = 4096;
+
+std::string without_folder(const std::string& path, const char* home) {
     const std::string prefix = std::string(home != nullptr ? home : "") + "/";
     const bool inside = prefix.size() > 2 && path.compare(0, prefix.size(), prefix) == 0;
     return inside ? "~/" + path.substr(prefix.size()) : path;
+}
+
+// Whoever reads the spool takes "~" for this folder.
+std::string without_home(const std::string& path) {
+    const char* home = std::getenv("HAZARD_TRACE_HOME");
+    return without_folder(path, home != nullptr ? home : std::getenv("HOME"));
 }
 
 // The loader keeps a path as it was given, which may be relative.
@@ -80,18 +90,51 @@ const std::string& StackTable::path_of(const char* loader_name) {
                : paths_.emplace(loader_name, module_path(loader_name)).first->second;
 }
 
-void StackTable::describe(const Frames& frames, Fields& fields) {
-    for (const Word address : frames) {
-        Location location{address};
-        for_each_module(locate_in_module, &location);
-        fields.number<std::uint64_t>(location.offset)
-            .text(location.module != nullptr ? path_of(location.module) : "");
+void StackTable::describe(const NativeFrame& frame, Fields& fields) {
+    Location location{frame.address};
+    for_each_module(locate_in_module, &location);
+    fields.number<std::uint64_t>(location.offset)
+        .text(location.module != nullptr ? path_of(location.module) : "");
+}
+
+void StackTable::describe(const python::SourcePlace& place, Fields& fields) {
+    // By now the program may be in another folder than the one that a relative name is from.
+    const bool is_absolute = !place.file.empty() && place.file[0] == '/';
+    fields.number(kPythonFrame | std::uint64_t{place.first_line} << 32 | place.line)
+        .text(without_folder(is_absolute ? path_of(place.file.c_str()) : place.file,
+                             std::getenv("HOME")))
+        .text(place.function);
+}
+
+// Python's frames go where the native frame that runs them is, and the interpreter's own are left
+// out. Those whose native frames were not reached come last.
+void StackTable::describe_current(Fields& fields) {
+    const auto python =
+        has_python_frames_ ? python_.describe() : std::vector<python::PlacedFrame>{};
+    auto next = python.begin();
+    Word callee_start = ~Word{0};
+    for (const NativeFrame& frame : native_) {
+        const CodeRange callee{std::exchange(callee_start, frame.stack_pointer),
+                               frame.stack_pointer};
+        for (; next != python.end() && callee.holds(next->anchor); ++next) {
+            describe(next->place, fields);
+        }
+        if (!has_python_frames_ || !python_.is_interpreter(frame.address)) {
+            describe(frame, fields);
+        }
+    }
+    for (; next != python.end(); ++next) {
+        describe(next->place, fields);
     }
 }
 
 void StackTable::forget() {
     tree_.clear();
     known_.clear();
+    known_under_python_.clear();
+    if (paths_.size() > kMaxKnownPaths) {
+        paths_.clear();
+    }
     listed_modules_.clear();
 }
 
@@ -106,6 +149,8 @@ void StackTable::notice_unloads() {
         unloads_ = unloads;
         tree_.clear();
         known_.clear();
+        known_under_python_.clear();
+        python_.forget_interpreter();
         paths_.clear();
     }
 }
@@ -127,21 +172,42 @@ StackId StackTable::current() {
     notice_unloads();
     CallTree::Path* path = tree_.find_current();
     if (path == nullptr) {
-        return intern(unwind_stack());
+        return intern_current();
     }
-    if (path->stack == 0) {
-        path->stack = intern(unwind_stack());
+    if (path->stack != 0) {
+        return path->stack;
     }
-    return path->stack;
+    if (!path->may_be_under_python && !python_.may_be_under(unwind_stack())) {
+        return path->stack = intern_current();
+    }
+    return intern_with_python(*path);
 }
 
-StackId StackTable::intern(const Frames& frames) {
+// One native stack runs any number of Python's.
+[[gnu::noinline]] StackId StackTable::intern_with_python(CallTree::Path& path) {
+    path.may_be_under_python = true;
     Fingerprint print;
-    print.add_bytes(reinterpret_cast<const char*>(frames.data()), frames.size() * sizeof(Word));
-    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
+    print.add(to_word(&path), to_word(&path));
+    python_.read(print);
+    const StackId known = known_under_python_.find(print);
+    return known != 0 ? known : known_under_python_.insert(print, intern_current());
+}
+
+Fingerprint StackTable::identify_current() {
+    native_ = unwind_stack();
+    Fingerprint print;
+    for (const NativeFrame& frame : native_) {
+        print.add(frame.address, frame.address);
+    }
+    has_python_frames_ = python_.may_be_under(native_) && python_.read(print);
+    return print;
+}
+
+[[gnu::noinline]] StackId StackTable::intern_current() {
+    const auto [entry, is_new] = known_.try_emplace(identify_current(), last_id_ + 1);
     if (is_new) {
         Fields fields;
-        describe(frames, fields.number(++last_id_));
+        describe_current(fields.number(++last_id_));
         spool_.append(RecordType::Stack, fields);
     }
     return entry->second;

@@ -1,4 +1,4 @@
-// Call stacks, spooled once each as offsets into their modules.
+// Call stacks, spooled once each: native frames as offsets into their modules, Python's by name.
 #pragma once
 
 #include <set>
@@ -6,6 +6,8 @@
 
 #include "recorder/call_tree.h"
 #include "recorder/fingerprint.h"
+#include "recorder/flat_map.h"
+#include "recorder/python/stack.h"
 #include "recorder/spool.h"
 
 namespace hazard {
@@ -25,19 +27,29 @@ class StackTable {
     StackId current();
     void forget();
 
-    // Appends each frame as an offset and its module's path.
-    void describe(const Frames& frames, Fields& fields);
+    // Tells the calling thread's stack from any other. It takes microseconds.
+    Fingerprint identify_current();
+
+    // Appends the frames of the stack that was last identified.
+    void describe_current(Fields& fields);
 
     // Spools the paths of the loaded modules that it has not yet, for their imports to be checked.
     void list_new_modules();
 
   private:
-    StackId intern(const Frames& frames);
+    StackId intern_current();
+    StackId intern_with_python(CallTree::Path& path);
+    void describe(const NativeFrame& frame, Fields& fields);
+    void describe(const python::SourcePlace& place, Fields& fields);
     void notice_unloads();
     const std::string& path_of(const char* loader_name);
 
     Spool& spool_;
     CallTree tree_;
+    python::StackReader python_{spool_};
+    Frames native_; // With the next, the stack that was last identified.
+    bool has_python_frames_ = false;
+    FlatMap<Fingerprint, StackId, Fingerprint::Hash> known_under_python_; // By path and frames.
     std::unordered_map<Fingerprint, StackId, Fingerprint::Hash> known_;
     std::map<std::string, std::string, std::less<>> paths_; // By the loader's name.
     std::set<std::string> listed_modules_;
