@@ -49,9 +49,7 @@ def last_calls(trace: Trace, summary: Summary) -> list[LastCall]:
 
 
 def cut_processes(trace: Trace) -> list[Process]:
-    """One that calls exec has not been cut: it goes on as the next one with its pid."""
-    last = {process.pid: process for process in trace.processes.values()}
-    return [process for process in last.values() if not process.finished]
+    return [one for one in trace.processes.values() if not one.finished and not one.replaced]
 
 
 def pending_work(trace: Trace, summary: Summary) -> list[Pending]:

@@ -105,6 +105,14 @@ def test_footprints_that_overlap_in_billions_of_ways(originals, tmp_path):
     assert_one_line_error(tool("check", path, timeout=120), "overlap in more ways")
 
 
+@pytest.mark.parametrize("missing", [1, 100, PAGE - 1, PAGE])
+def test_a_trace_that_lacks_its_last_bytes(originals, tmp_path, missing):
+    (tmp_path / "cut.db").write_bytes(originals[0].read_bytes()[:-missing])
+
+    with pytest.raises(TraceError, match="is damaged"):
+        judged(tmp_path / "cut.db")
+
+
 def test_pages_that_lead_to_the_same_rows_twice(originals, tmp_path):
     path = shutil.copy(originals[1], tmp_path / "hostile.db")
     ((root,),) = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'events'")

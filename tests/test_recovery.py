@@ -47,6 +47,7 @@ def test_the_printed_command_recovers_a_killed_run(tmp_path, compiled, build, na
     report = report_of(tmp_path / "my trace.db")
 
     assert (result.returncode, command[0], recovered.returncode) == (-9, "hazard-trace", 0)
+    assert command[-1] == str(tmp_path / "my trace.db"), "it must work from any folder"
     assert not (tmp_path / "my trace.db").is_symlink()
     assert report["coverage"]["graph_launches"] == 1
     assert [one["tensors"] for one in report["findings"]] == ([["input"]] if name == "set" else [])
@@ -219,6 +220,28 @@ def test_the_verdict_on_programs_that_something_else_started(tmp_path, flags, do
     assert result.analysis.run.command.startswith("program1, program2")
 
 
+@pytest.mark.parametrize(("births", "died"), [((1, 1), False), ((1, 3), True), ((0, 0), True)])
+def test_a_restart_with_the_same_pid_is_not_taken_for_exec(tmp_path, births, died):
+    spool = make_spool(tmp_path / "spool", launched=False, pid=None, exit_status=None)
+    Spooler(spool, serving(2, fixed=True), pid=1, birth=births[0]).write(flags=0)
+    Spooler(spool, serving(2, fixed=True), pid=1, birth=births[1], start=5).write()
+    result = judged(collected(spool, tmp_path / "trace.db"))
+
+    assert ("program1 was not seen to exit: it died" in result.doubts) == died
+    assert (bool(result.doubts), len(result.analysis.last_calls)) == (died, died)
+    assert result.analysis.coverage.graph_launches == 8
+
+
+@pytest.mark.parametrize(("name", "status"), [("set", 0), ("die_with_work_pending", 3)])
+def test_a_stop_does_not_excuse_a_child_that_died_before_it(run, compiled, build, name, status):
+    script = '"$@"; sleep 1; kill -TERM $PPID; exec sleep 60'
+    child = [compiled("scenarios.cpp", build), name, "fixed"]
+    recording = run(["sh", "-c", script, "sh", *child], "--simulate", "discrete")
+
+    assert (recording.status, recording.report["coverage"]["graph_launches"]) == (status, 1)
+    assert ("was not seen to exit" in str(recording.report["reasons"])) == bool(status)
+
+
 def test_a_process_that_is_still_running_is_said_to_be(tmp_path):
     spool = make_spool(tmp_path / "spool", launched=False, pid=None, exit_status=None)
     Spooler(spool, serving(2, fixed=True)).write(flags=0)
@@ -257,6 +280,26 @@ def test_a_folder_that_is_no_spool(tmp_path, manifest):
     with pytest.raises(TraceError, match="is not a spool"):
         collect(spool, tmp_path / "trace.db", SILENT)
     assert os.listdir(tmp_path) == ["spool"]
+
+
+@pytest.mark.parametrize("output", ["link", "spool/run.json", "spool/live.db", "spool/100-0-0.segment"])
+def test_collect_replaces_neither_a_link_nor_its_own_spool(tmp_path, output):
+    spool = make_spool(tmp_path / "spool")
+    Spooler(spool, serving(2)).write()
+    (tmp_path / "link").symlink_to("elsewhere.db")
+
+    with pytest.raises(TraceError, match="-o"):
+        collect(spool, tmp_path / output)
+    assert (tmp_path / "link").is_symlink()
+    assert judged(collected(spool, spool / "trace.db")).findings
+
+
+def test_a_spool_that_is_deleted_during_the_run(tmp_path):
+    script = 'until [ -L trace.db ]; do sleep 0.05; done; rm -r "$HAZARD_TRACE_SPOOL"'
+    result = tool("run", "-o", "trace.db", "sh", "-c", script, cwd=tmp_path)
+
+    assert (result.returncode, os.listdir(tmp_path)) == (2, [])
+    assert "was deleted during the run" in result.stderr.splitlines()[-1]
 
 
 def limited_to(size):

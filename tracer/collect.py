@@ -31,6 +31,8 @@ TRACE_FULL = Gap(
 def check_destination(output: Path) -> None:
     if output.exists() and not output.is_file():
         raise TraceError(f"{output} is not a regular file; give -o the name of the trace to write")
+    if output.is_symlink() and output.readlink().name != LIVE_TRACE:
+        raise TraceError(f"{output} is a link, and would be replaced; give -o the file's own name")
     if not output.parent.is_dir():
         raise TraceError(f"there is no folder {output.parent}; create it, or choose another -o")
 
@@ -47,8 +49,8 @@ def collect(
     """`output` is replaced only by a complete trace. To trim, it needs an analyst."""
     manifest = Manifest.load(spool)
     check_destination(output)
-    if Path(os.path.realpath(output.parent), output.name) == spool.resolve() / LIVE_TRACE:
-        raise TraceError(f"{output} is a part of the spool; choose another -o")
+    if output.parent.resolve().is_relative_to(spool.resolve()) and not _may_lie_in_spool(output):
+        raise TraceError(f"{output} could replace a part of the spool; choose another -o")
     contents = list_segments(spool)
     running = {
         segments[-1].process for segments in contents.processes if is_held(segments[-1].path)
@@ -81,6 +83,10 @@ def collect(
         raise TraceError(
             f"{spool / LIVE_TRACE} is damaged ({error}); move it away to collect the rest"
         ) from error
+
+
+def _may_lie_in_spool(output: Path) -> bool:
+    return output.suffix == ".db" and output.name != LIVE_TRACE
 
 
 def reason_of(error: Exception) -> str:

@@ -71,8 +71,8 @@ class Collector:
         self._headers: dict[ProcessKey, Segment] = {}
 
     def _stored_places(self) -> Iterator[Place]:
-        for number, pid, start, wall, *rest in self.trace.query("SELECT * FROM working_processes"):
-            yield Place(number, ProcessKey(wall, start, pid), *rest)
+        for number, *fields in self.trace.query("SELECT * FROM working_processes"):
+            yield Place(number, ProcessKey(*fields[:4]), *fields[4:])
 
     def note_losses(self, contents: SpoolContents) -> None:
         if contents.damaged:
@@ -91,12 +91,8 @@ class Collector:
         elif not size:
             return 0
         self.trace.query(
-            "INSERT OR REPLACE INTO working_processes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                place.id,
-                *reversed(place.key),
-                *(place.flags, place.sequence, place.position, place.number),
-            ),
+            "INSERT OR REPLACE INTO working_processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (place.id, *place.key, place.flags, place.sequence, place.position, place.number),
         )
         self.keep_size()
         return size
@@ -118,8 +114,11 @@ class Collector:
 
     def _place_of(self, key: ProcessKey) -> Place:
         if key not in self.places:
+            for earlier in filter(key.continues, self.places):
+                replaced = (self.places[earlier].id,)
+                self.trace.query("UPDATE processes SET replaced = 1 WHERE id = ?", replaced)
             place = self.places[key] = Place(self.trace.next_id("process"), key)
-            self.trace.insert("processes", [(place.id, key.pid, "?", False, 0)])
+            self.trace.insert("processes", [(place.id, key.pid, "?", False, 0, False)])
         return self.places[key]
 
     def _time_origin(self, key: ProcessKey) -> int:

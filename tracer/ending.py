@@ -16,16 +16,18 @@ def describe_ending(
 ) -> tuple[Run, list[Gap]]:
     places = list(collector.places.values())
     programs = dict(collector.trace.query("SELECT id, program FROM processes"))
+    replaced = {row[0] for row in collector.trace.query("SELECT id FROM processes WHERE replaced")}
+    places = [place for place in places if place.id not in replaced]
     run, gaps = manifest.run, list(manifest.gaps)
     if not manifest.launched:
         run = _run_of_others(run, places, programs)
-    # A process that calls exec is not seen to exit. The launcher knows its own child's status.
-    for place in {place.key.pid: place for place in places}.values():
+    for place in places:
+        was_told = run.told_to_stop and place.key.start_time not in manifest.ended_untold
         program, status = programs[place.id], exit_status(place.flags)
         if place.key in running and manifest.run.exit_status is None:
             gaps.append(Gap(GapKind.DIED, f"{program} was still running when it was collected"))
-        elif place.key.pid == manifest.pid or run.told_to_stop:
-            continue
+        elif place.key.pid == manifest.pid or was_told:
+            continue  # The launcher knows its own child's status.
         elif not place.flags & PROCESS_EXITED:
             cause = "it died, or outlived the program" if manifest.launched else "it died"
             gaps.append(Gap(GapKind.DIED, f"{program} was not seen to exit: {cause}"))
@@ -49,8 +51,7 @@ def _run_of_others(run: Run, places: list[Place], programs: dict[int, str]) -> R
     """No launcher saw these programs, so their own processes have to tell."""
     if not places:
         return run
-    last = {place.key.pid: place for place in places}.values()
-    statuses = [exit_status(place.flags) for place in last]
+    statuses = [exit_status(place.flags) for place in places]
     started = datetime.fromtimestamp(places[0].key.wall_time / 1e9, UTC)
     return replace(
         run,

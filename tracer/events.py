@@ -236,6 +236,8 @@ class Process(NamedTuple):
     """Whether the recorder saw it exit, and so looked for direct stores up to its end."""
     seen_ns: int = 0
     """When it was last known to be alive, on the clock of the events."""
+    replaced: bool = False
+    """It called exec, and goes on as a later process with the same pid."""
 
 
 class Moment(NamedTuple):

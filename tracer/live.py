@@ -10,9 +10,10 @@ import shlex
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from .collect import TRACE_FULL, copy_trace, drafting, reason_of
 from .collector import Collector
@@ -21,14 +22,17 @@ from .errors import TraceError
 from .events import Gap, GapKind
 from .frames import ModulePaths
 from .manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
+from .process_tree import is_alive
 from .progress import Progress
 from .reader import DAMAGE, Trace
-from .segments import LIVE_TRACE, list_segments
+from .segments import LIVE_TRACE, ProcessKey, SpoolContents, is_held, list_segments
 from .summary import Analyst
 from .writer import TraceWriter
 
 _POLL_SECONDS = 0.2
 _FIRST_RETRY_SECONDS = 30
+_SIGNAL_SECONDS = 0.25
+"""Ctrl-C reaches all processes at once, and one may end before the launcher has noticed."""
 _CAUTIOUS_BATCH = 64 << 10
 """On a disk that is nearly full, small batches still get the first findings into the trace."""
 _LARGEST_LOG = 8 << 20
@@ -65,12 +69,13 @@ class LiveTrace:
     ) -> None:
         size = [] if max_size in (None, DEFAULT_MAX_SIZE) else ["--max-size", max_size]
         self.recovery = shlex.join(
-            map(str, ["hazard-trace", "collect", spool, "-o", output, *size])
+            map(str, ["hazard-trace", "collect", spool, "-o", output.absolute(), *size])
         )
         self.longest_wait = 0.0
         self._spool, self._output, self._manifest = spool, output, manifest
         self._max_size, self._watcher = max_size, watcher
         self._is_linked = self._has_failed = False
+        self._ended_at: dict[ProcessKey, float] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._lock = os.open(spool, os.O_RDONLY | os.O_DIRECTORY)
@@ -83,6 +88,11 @@ class LiveTrace:
         self._manifest.pid = pid
         self.tell(f"if this run is killed, recover its trace with: {self.recovery}")
         self._thread.start()
+
+    def ended_before(self, moment: float) -> list[int]:
+        """The start times of those processes."""
+        ends = self._ended_at.copy().items()
+        return [key.start_time for key, end in ends if end < moment - _SIGNAL_SECONDS]
 
     def close(self) -> None:
         self._stop_following()
@@ -162,6 +172,7 @@ class LiveTrace:
         """Takes one batch of each process. Returns how many bytes of the spool that was."""
         collector, contents = self._collector, list_segments(self._spool)
         collector.note_losses(contents)
+        self._note_ends(contents)
         size = sum(collector.add_batch(segments) for segments in contents.processes)
         if size and collector.analyst:
             collector.analyst.catch_up()
@@ -175,6 +186,11 @@ class LiveTrace:
         if not self._is_linked and (size or not self._output.exists()):
             self._link()
         return size
+
+    def _note_ends(self, contents: SpoolContents) -> None:
+        for *_, newest in contents.processes:
+            if not is_alive(newest.process.pid) and not is_held(newest.path):
+                self._ended_at.setdefault(newest.process, time.monotonic())
 
     def _link(self) -> None:
         self._is_linked = True
@@ -211,6 +227,8 @@ class LiveTrace:
 
     def _give_up(self, error: Exception) -> None:
         """Leaves the trace where it is, with the spool that holds the rest."""
+        if not (self._spool / LIVE_TRACE).exists():
+            self._abandon()
         problem = f"cannot write {self._output}: {reason_of(error)}"
         remedy = f"the recording is kept; make room, or choose another -o, and run: {self.recovery}"
         try:
@@ -227,6 +245,14 @@ class LiveTrace:
             raise TraceError(f"{problem}; {remedy}") from error
         self.tell(f"{problem}; {remedy}")
 
+    def _abandon(self) -> NoReturn:
+        if self._is_linked and self._output.is_symlink() and not self._output.exists():
+            self._output.unlink()
+        raise TraceError(
+            f"{self._spool} was deleted during the run, and the recording with it; run again, "
+            "with an -o in a folder that nothing cleans"
+        )
+
     def _publish(self) -> None:
         """Makes the trace one ordinary file."""
         try:
@@ -241,6 +267,8 @@ class LiveTrace:
                 os.replace(self._spool / LIVE_TRACE, self._output)
                 sync_folder(self._output.parent)
         except _WRITE_ERRORS as error:
+            if not (self._spool / LIVE_TRACE).exists():
+                self._abandon()
             raise TraceError(
                 f"cannot write {self._output}: {reason_of(error)}; the recording is kept, "
                 f"finish with: {self.recovery}"

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from .errors import TraceError
 from .events import Gap, Run, Simulation
@@ -33,6 +33,8 @@ class Manifest:
     gaps: list[Gap] = field(default_factory=list)
     launched: bool = True
     """False if something else starts the programs."""
+    ended_untold: list[int] = field(default_factory=list)
+    """The start times of the processes that had ended before the run was told to stop."""
 
     def save(self, spool: Path) -> None:
         write_privately(spool / _FILE_NAME, json.dumps(asdict(self)))
@@ -72,7 +74,7 @@ def _checked(value: Any) -> Any:
     """Raises unless each field has its declared type, and can be stored."""
     for name, kind in get_type_hints(type(value)).items():
         held = getattr(value, name)
-        if not isinstance(held, list if name == "gaps" else kind):
+        if not isinstance(held, list if get_origin(kind) is list else kind):
             raise TypeError(name)
         if isinstance(held, int) and held.bit_length() > 63:
             raise ValueError(name)

@@ -50,6 +50,10 @@ def descendants(root: int) -> list[int]:
     return tree
 
 
+def is_alive(pid: int) -> bool:
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[:1] not in ([], ["Z"])
+
+
 def still_recording(spool: Path) -> list[int]:
     """The live processes that write to a spool. A segment's name begins with its process id."""
     pids = {int(path.name.partition("-")[0]) for path in spool.glob("*.segment")}

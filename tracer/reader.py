@@ -126,7 +126,7 @@ class Trace:
 
     @cached_property
     def processes(self) -> dict[int, Process]:
-        rows = self._query("SELECT id, pid, program, finished, seen_ns FROM processes ORDER BY id")
+        rows = self._query("SELECT * FROM processes ORDER BY id")
         return {row[0]: Process(*row) for row in rows}
 
     @cached_property
@@ -409,6 +409,10 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
             f"{path} has trace format {version} and this release reads format {FORMAT_VERSION}; "
             "upgrade hazard-trace"
         )
+    # SQLite takes the missing end of a last page for zeros.
+    (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+    if _spool_of(path) is None and path.stat().st_size % page_size:
+        raise ValueError("its end is missing")
 
 
 def _not_a_trace(path: Path) -> str:

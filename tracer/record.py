@@ -67,6 +67,7 @@ def record(
             shutil.rmtree(spool)
             raise
         manifest.gaps = [*outcome.gaps, *setting.gaps]
+        manifest.ended_untold = live.ended_before(outcome.told_at)
         manifest.run = replace(
             manifest.run,
             exit_status=outcome.exit_status,

@@ -29,7 +29,7 @@ TABLES: dict[str, dict[str, type]] = {
     },
     "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
     "gaps": {"id": int, "kind": str, "detail": str},
-    "processes": {"id": int, "pid": int, "program": str, "finished": int, "seen_ns": int},
+    "processes": {"id": int, "pid": int, "program": str, "finished": int, "seen_ns": int, "replaced": int,},
     "queues": {
         "id": int,
         "process_id": int,
@@ -186,8 +186,8 @@ VIEWS = {
 # What a collector needs to go on from where another stopped. A finished trace has none of it.
 # `number` is what the recorder calls a thing, and `id` what the trace does.
 WORKING_TABLES = {
-    "working_processes": """(id INTEGER PRIMARY KEY, pid INT, start_time INT, wall_time INT,
-        flags INT, sequence INT, position INT, number INT)""",
+    "working_processes": """(id INTEGER PRIMARY KEY, wall_time INT, start_time INT, pid INT,
+        birth INT, flags INT, sequence INT, position INT, number INT)""",
     "working_stretches": """(process_id INT, number INT, id INT, size INT,
         PRIMARY KEY (process_id, number)) WITHOUT ROWID""",
     "working_queues": """(process_id INT, number INT, id INT,

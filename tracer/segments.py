@@ -13,7 +13,7 @@ from .spool import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
 MAGIC = b"HZSPOOL\0"
 VERSION = 1
-HEADER = struct.Struct("<8sIIIIQQQQ")
+HEADER = struct.Struct("<8sIIIIQQQQQ")
 EVENTS_LOST = 1
 PROCESS_EXITED = 2
 HAS_EXIT_STATUS = 4
@@ -30,6 +30,11 @@ class ProcessKey(NamedTuple):
     """The date at `start_time`, whose own clock restarts with the machine."""
     start_time: int
     pid: int
+    birth: int
+    """The same after exec, and another where a pid is reused. 0 if it is not known."""
+
+    def continues(self, earlier: "ProcessKey") -> bool:
+        return self.birth != 0 and (self.pid, self.birth) == (earlier.pid, earlier.birth)
 
 
 class Segment(NamedTuple):
@@ -45,11 +50,12 @@ class Segment(NamedTuple):
         header = _read(path, 0, HEADER.size)
         if len(header) < HEADER.size:
             raise DamagedSegmentError
-        magic, version, flags, pid, sequence, start, used, wall, alive_at = HEADER.unpack(header)
+        magic, version, flags, pid, sequence, start, used, *rest = HEADER.unpack(header)
+        wall, alive_at, birth = rest
         is_ours = magic == MAGIC and version == VERSION and HEADER.size <= used <= _LARGEST_SEGMENT
-        if not is_ours or max(start, wall, alive_at) >= _LATEST_TIME:
+        if not is_ours or max(start, wall, alive_at, birth) >= _LATEST_TIME:
             raise DamagedSegmentError
-        return cls(ProcessKey(wall, start, pid), sequence, flags, used, alive_at, path)
+        return cls(ProcessKey(wall, start, pid, birth), sequence, flags, used, alive_at, path)
 
     def batch(self, start: int, size: int) -> Batch:
         """About `size` bytes of records, and at least one."""

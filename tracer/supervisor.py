@@ -36,6 +36,8 @@ class Outcome:
     told_to_stop: bool
     workload_failure: str | None
     gaps: list[Gap]
+    told_at: float
+    """When it was first told to stop, on the monotonic clock."""
 
 
 class Lookout(Protocol):
@@ -96,7 +98,7 @@ class _Supervisor:
         self._lookout = lookout
         self._timeout = getattr(workload, "timeout", math.inf)
         self._hang: str | None = None
-        self._stop_time = math.inf
+        self._stop_time = self._told_at = math.inf
         self._server = server
         self._witness = witness
         self._caught = caught
@@ -132,7 +134,7 @@ class _Supervisor:
         # Whatever it was told, a program that crashes has failed.
         stopped = self._told_to_stop and status not in _CRASH_STATUSES
         failure = self._hang or self._failure
-        return Outcome(self._server.pid, status, stopped, failure, self._server.gaps)
+        return Outcome(self._server.pid, status, stopped, failure, self._server.gaps, self._told_at)
 
     def _stop_stragglers(self) -> None:
         """A wrapper script dies of a signal without passing it on, or without waiting."""
@@ -167,6 +169,7 @@ class _Supervisor:
             self._told_to_stop = True
             if not self._has_waited_since_told():
                 self._stop_time = time.monotonic()
+            self._told_at = min(self._told_at, self._stop_time)
             self._server.interrupted.set()
         delivered = self._witness.group_signals()
         self._group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
@@ -215,7 +218,8 @@ class _Supervisor:
     def _ask_to_stop(self) -> None:
         if self._told_to_stop:
             return
-        self._told_to_stop, self._stop_time = True, time.monotonic()
+        self._told_to_stop = True
+        self._stop_time = self._told_at = time.monotonic()
         self._server.progress.say("stopping the server")
         # A shell does not pass a signal on, so it goes to the process that serves.
         listeners = find_listeners(self._server.pid)

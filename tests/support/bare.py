@@ -13,7 +13,7 @@ from hazard_trace.tracer.libraries import native_library
 
 LOST, EXITED, HAS_STATUS = 1, 2, 4
 EVENT, PROCESS, QUEUE = 1, 2, 3
-HEADER = struct.Struct("<8sIIIIQQQQ")
+HEADER = struct.Struct("<8sIIIIQQQQQ")
 RECORD = struct.Struct("<III")
 
 
@@ -54,7 +54,7 @@ class RawSegment:
         self.path = Path(path)
         self.data = self.path.read_bytes()
         fields = HEADER.unpack_from(self.data)
-        self.flags, self.pid, self.sequence, _, self.used, self.wall_time, self.alive = fields[2:]
+        self.flags, self.pid, self.sequence, _, self.used, self.wall_time, self.alive = fields[2:9]
 
     def records(self):
         """Each as its type, start and end."""

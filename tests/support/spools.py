@@ -39,7 +39,8 @@ def make_spool(folder, launched=True, pid=100, **outcome):
 class Spooler:
     """One process. Its stacks have no names, since their modules do not exist."""
 
-    def __init__(self, folder, story, pid=100, events_per_segment=10**9):
+    def __init__(self, folder, story, pid=100, events_per_segment=10**9, start=0, birth=1):
+        self._start, self._birth = start, birth
         self._folder, self._story, self._pid = folder, story, pid
         self._events_per_segment = events_per_segment
         self._written = 0
@@ -66,10 +67,9 @@ class Spooler:
     def _save(self, flags, alive_for):
         alive_at = self._written * EVENT_SPACING_NS + int(alive_for * 1e9)
         used = HEADER.size + len(self._data)
-        header = HEADER.pack(
-            MAGIC, 1, flags, self._pid, self._sequence, 0, used, self._pid, alive_at
-        )
-        path = self._folder / f"{self._pid}-0-{self._sequence}.segment"
+        rest = self._start, used, self._pid + self._start, alive_at, self._birth
+        header = HEADER.pack(MAGIC, 1, flags, self._pid, self._sequence, *rest)
+        path = self._folder / f"{self._pid}-{self._start}-{self._sequence}.segment"
         path.with_suffix(".new").write_bytes(header + self._data)
         os.replace(path.with_suffix(".new"), path)
 

@@ -35,6 +35,7 @@ struct SegmentHeader {
     std::uint64_t used;      // Bytes that hold whole records, this header included.
     std::uint64_t wall_time; // The date at `start_time`, whose own clock restarts with the machine.
     std::uint64_t alive_at;  // When the process was last seen, with events coming or a wait open.
+    std::uint64_t birth;     // The same after exec, and another where a pid is reused. 0 if unknown.
 };
 
 enum class RecordType : std::uint32_t {
@@ -121,7 +122,7 @@ struct EventRecord {
     std::uint32_t unused = 0;
 };
 
-static_assert(sizeof(SegmentHeader) == 56 && sizeof(EventRecord) == 64);
+static_assert(sizeof(SegmentHeader) == 64 && sizeof(EventRecord) == 64);
 
 // Packs the fields of a record whose size varies. Text is a 16-bit length and its bytes.
 class Fields {
