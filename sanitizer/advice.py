@@ -1,5 +1,7 @@
 """Says what a finding means and how to fix it."""
 
+import re
+
 from ..tracer.events import Mode, Operation
 from .analysis import Site
 from .callers import caller_of, is_ggml
@@ -65,9 +67,8 @@ def _remedies(site: Site) -> tuple[str, ...]:
     call = site.earlier.event.call
     if call is None or any(map(is_ggml, site.earlier.stack)):
         return "ggml_backend_synchronize", "ggml_backend_event_record", "ggml_backend_event_wait"
-    return tuple(
-        call.layer + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent")
-    )
+    prefix = "cu" if re.match("cu[A-Z]", call.name) else call.layer
+    return tuple(prefix + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))
 
 
 def _overwrites_inputs(finding: Finding) -> bool:

@@ -282,7 +282,9 @@ def test_a_folder_that_is_no_spool(tmp_path, manifest):
     assert os.listdir(tmp_path) == ["spool"]
 
 
-@pytest.mark.parametrize("output", ["link", "spool/run.json", "spool/live.db", "spool/100-0-0.segment"])
+@pytest.mark.parametrize(
+    "output", ["link", "spool/run.json", "spool/live.db", "spool/100-0-0.segment"]
+)
 def test_collect_replaces_neither_a_link_nor_its_own_spool(tmp_path, output):
     spool = make_spool(tmp_path / "spool")
     Spooler(spool, serving(2)).write()

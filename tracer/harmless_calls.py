@@ -11,7 +11,7 @@ from functools import cache
 _RUNTIME = {
     "Start the runtime, or choose how the host waits": """
         Init InitDevice SetDeviceFlags ProfilerStart ProfilerStop
-        DevicePrimaryCtxRetain DevicePrimaryCtxSetFlags
+        DevicePrimaryCtxRetain DevicePrimaryCtxRelease DevicePrimaryCtxSetFlags GetExportTable
     """,
     "Ask about errors and versions": """
         GetLastError PeekAtLastError ExtGetLastError GetErrorName GetErrorString
@@ -24,16 +24,18 @@ _RUNTIME = {
     "Ask about a pointer, a stream or a kernel, but never whether work is complete": """
         PointerGetAttribute* MemGetAddressRange MemRangeGetAttribute* MemPtrGetInfo HostGetFlags
         GetSymbolAddress GetSymbolSize StreamGet* StreamIsCapturing
-        FuncGet* KernelGet* GetFuncBySymbol Occupancy* ModuleOccupancy*
+        FuncGet* FuncIsLoaded KernelGet* GetFuncBySymbol Occupancy* ModuleOccupancy*
     """,
     "Tune how work runs, not its order": """
         FuncSet* KernelSet* DeviceSetCacheConfig DeviceSetSharedMemConfig DeviceSetLimit
+        CtxSetCacheConfig CtxSetSharedMemConfig CtxSetLimit TensorMapEncode*
         StreamSetAttribute StreamCopyAttributes ThreadExchangeStreamCaptureMode MemAdvise
     """,
     "Load and find kernels; the compiler emits most of these calls": """
         RegisterFatBinary RegisterFatBinaryEnd UnregisterFatBinary RegisterFunction RegisterVar
         RegisterManagedVar RegisterHostVar RegisterSurface RegisterTexture InitModule GetKernel
         ModuleLoad* ModuleGet* ModuleUnload LibraryLoad* LibraryGet* LibraryUnload
+        FuncLoad ModuleEnumerate* LibraryEnumerate* Link* KernelNameRef*
     """,
     "Hold a launch's shape until the launch, which is hooked": """
         PushCallConfiguration PopCallConfiguration
@@ -50,8 +52,8 @@ _RUNTIME = {
     "Inspect a graph": """
         GraphGet* Graph*NodeGet* GraphExecGetFlags GraphNodeFindInClone GraphDebugDotPrint
     """,
-    "Change a kernel node's arguments, which leaves its place in the graph as it is": """
-        GraphKernelNodeSetParams GraphKernelNodeSetAttribute GraphExecKernelNodeSetParams
+    "Tune a kernel node, which leaves its arguments and its place as they are": """
+        GraphKernelNodeSetAttribute
     """,
 }
 

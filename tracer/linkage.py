@@ -19,7 +19,8 @@ def explain_silence(program: str) -> str:
         return f"{name} is set-user-ID or set-group-ID, so the loader ignores the recorder"
     return (
         f"{name} made no call into a shared ggml, CUDA or HIP library; "
-        f"if it has ggml linked in statically, {_REBUILD}; if cudart, with -cudart shared"
+        f"if it has ggml linked in statically, {_REBUILD}; "
+        "a static cudart is seen only on a real driver, and otherwise needs -cudart shared"
     )
 
 

@@ -254,6 +254,8 @@ class ProcessWriter:
                 self._trace.query(
                     "UPDATE processes SET program = ? WHERE id = ?", (program, self._id)
                 )
+            case Gap(kind="unhooked"):
+                self._trace.note_unhooked_call(record.detail)
             case Gap():
                 self._trace.add_gap(record)
 

@@ -29,7 +29,14 @@ TABLES: dict[str, dict[str, type]] = {
     },
     "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
     "gaps": {"id": int, "kind": str, "detail": str},
-    "processes": {"id": int, "pid": int, "program": str, "finished": int, "seen_ns": int, "replaced": int,},
+    "processes": {
+        "id": int,
+        "pid": int,
+        "program": str,
+        "finished": int,
+        "seen_ns": int,
+        "replaced": int,
+    },
     "queues": {
         "id": int,
         "process_id": int,

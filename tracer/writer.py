@@ -13,7 +13,7 @@ from .events import Access, Gap, Operation, Run
 from .frames import ModulePaths, StackWriter
 from .privacy import public_name, scrub
 from .progress import Progress
-from .runtime_imports import unmodelled_imports
+from .runtime_imports import unmodelled, unmodelled_imports
 from .schema import LONGEST_NAME, MOST_GAPS, TABLES, WORKING_TABLES, create_schema
 from .spool import SpooledAccess, SpooledCall
 from .symbols import module_file, module_name
@@ -141,6 +141,10 @@ class TraceWriter:
         if os.path.isfile(path) and (names := unmodelled_imports(path)):
             detail = f"{module_name(module)} can call functions that are not recorded: "
             self.add_gap(Gap("interface", detail + ", ".join(names)))
+
+    def note_unhooked_call(self, function: str) -> None:
+        if unmodelled([function]):
+            self.add_gap(Gap("interface", f"{function} was called, and is not recorded"))
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")

@@ -30,6 +30,28 @@ SAME_PLACE(LaunchConfiguration, stream, cudaLaunchConfig_t, stream);
 static_assert(kExternalFlag == cudaEventRecordExternal && kExternalFlag == cudaEventWaitExternal);
 static_assert(kSyncMemopsFlag == cudaDeviceSyncMemops);
 static_assert(kWriteCombinedFlag == cudaHostAllocWriteCombined);
+
+#include <cuda.h>
+SAME_PLACE(LaunchConfiguration, stream, CUlaunchConfig, hStream);
+SAME_PLACE(DriverRowsCopy, source.type, CUDA_MEMCPY2D, srcMemoryType);
+SAME_PLACE(DriverRowsCopy, destination.device, CUDA_MEMCPY2D, dstDevice);
+SAME_PLACE(DriverRowsCopy, destination.pitch, CUDA_MEMCPY2D, dstPitch);
+SAME_PLACE(DriverRowsCopy, rows, CUDA_MEMCPY2D, Height);
+SAME_PLACE(DriverVolumeCopy, source.host, CUDA_MEMCPY3D, srcHost);
+SAME_PLACE(DriverVolumeCopy, destination.rows, CUDA_MEMCPY3D, dstHeight);
+SAME_PLACE(DriverVolumeCopy, extent, CUDA_MEMCPY3D, WidthInBytes);
+SAME_PLACE(DriverVolumeCopy, destination.pitch, CUDA_MEMCPY3D_PEER, dstPitch);
+SAME_PLACE(DriverVolumeCopy, extent, CUDA_MEMCPY3D_PEER, WidthInBytes);
+static_assert(int(DriverMemory::Host) == CU_MEMORYTYPE_HOST);
+static_assert(int(DriverMemory::Unified) == CU_MEMORYTYPE_UNIFIED);
+static_assert(kNonBlockingFlag == CU_STREAM_NON_BLOCKING && kSyncMemopsFlag == CU_CTX_SYNC_MEMOPS);
+static_assert(kWriteCombinedFlag == CU_MEMHOSTALLOC_WRITECOMBINED);
+static_assert(kExternalFlag == CU_EVENT_RECORD_EXTERNAL && kExternalFlag == CU_EVENT_WAIT_EXTERNAL);
+static_assert(kExtraBuffer == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+static_assert(kExtraBufferSize == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
+static_assert(kLookUpLegacy == CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+static_assert(kLookUpPerThread == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+static_assert(kLookUpPerThread == cudaEnablePerThreadDefaultStream);
 #else
 static_assert(kWriteCombinedFlag == hipHostMallocWriteCombined);
 #endif

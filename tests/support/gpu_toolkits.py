@@ -90,6 +90,19 @@ def nvcc(source: str | Path, output: Path, *flags: str) -> Path:
     return toolkit("cuda13").nvcc(source, output, *flags)
 
 
+def hipcc(source: str | Path, output: Path, *flags: str) -> Path:
+    """Compiles HIP kernels with clang, without ROCm's device libraries. It fetches 200 MB."""
+    prefix = cache_directory() / "toolkit-clang"
+    with filled_once(prefix) as is_new:
+        if is_new:
+            install_packages([], prefix, ["clang-20", "clang-tools 20.*", "lld 20.*"])
+    target = ["-x", "hip", "--offload-arch=gfx1100", "-nogpulib", "-nogpuinc", "-O1", "-c"]
+    path = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
+    command = [prefix / "bin/clang-20", *target, PROGRAMS / source, "-o", output, *flags]
+    subprocess.run(command, check=True, env=os.environ | path)
+    return output
+
+
 def hip_backend(build: Build, folder: Path) -> Path:
     """Builds hip_backend.cpp for the newest llama.cpp. Load it with `with_library`."""
     headers = [f"-I{one}" for one in build.headers]

@@ -76,6 +76,8 @@ bool are_in_other_versions(const void* first, const void* second) {
            one.substr(0, stem + 4) == other.substr(0, stem + 4);
 }
 
+} // namespace
+
 void* find_among_dependencies(const char* name, const void* caller) {
     void* library = library_at(caller);
     void* symbol = foreign_symbol(library, name);
@@ -84,8 +86,6 @@ void* find_among_dependencies(const char* name, const void* caller) {
     }
     return symbol;
 }
-
-} // namespace
 
 std::vector<std::string> loaded_libraries() {
     std::vector<std::string> paths;

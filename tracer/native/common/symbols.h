@@ -12,6 +12,9 @@ namespace hazard {
 // What `name` would mean to the code at `caller` without this library; null if nothing defines it.
 void* find_definition(const char* name, const void* caller);
 
+// The same, but only in the library at `caller` and those that it depends on.
+void* find_among_dependencies(const char* name, const void* caller);
+
 // As the loader names them. The program itself is the empty string.
 std::vector<std::string> loaded_libraries();
 

@@ -5,7 +5,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <optional>
 
@@ -51,14 +50,16 @@ std::optional<bool> ask(const std::string& path, const std::string& question) {
 }
 
 // It goes through the hooks, so it is recorded like any other wait.
-void make_wait(const DueWait& wait) {
+void make_wait(const DueWait& wait, bool through_driver) {
     if (wait.kind == QueueKind::Backend) {
         ggml_api().layout.call(reinterpret_cast<void*>(wait.handle), ggml::Slot::Synchronize,
                                {{wait.handle}});
         return;
     }
-    const char* scope = wait.kind == QueueKind::Branch ? "Device" : "Stream";
-    const std::string name = std::string(backend_name(wait.layer)) + scope + "Synchronize";
+    const char* device = through_driver ? "Ctx" : "Device";
+    const char* scope = wait.kind == QueueKind::Branch ? device : "Stream";
+    const std::string prefix = through_driver ? "cu" : backend_name(wait.layer);
+    const std::string name = prefix + scope + "Synchronize";
     if (void* synchronize = dlsym(RTLD_DEFAULT, name.c_str())) {
         Arguments{{wait.handle}}.forward(reinterpret_cast<AnyFunction>(synchronize));
     }
@@ -100,13 +101,15 @@ void Experiments::consider_waiting(Operation operation, const Queue& queue) {
     }
 }
 
-void insert_due_waits() {
+void insert_due_waits(bool through_driver) {
     if (due_count == 0 || CallScope::is_open()) {
         return;
     }
     const std::vector<DueWait> waits(due_waits, due_waits + due_count);
     due_count = 0;
-    std::for_each(waits.begin(), waits.end(), make_wait);
+    for (const DueWait& wait : waits) {
+        make_wait(wait, through_driver);
+    }
 }
 
 } // namespace hazard

@@ -48,6 +48,6 @@ class Experiments {
 
 // Makes the waits that this thread's last call has earned. Call it without the recorder's lock,
 // when that call has returned.
-void insert_due_waits();
+void insert_due_waits(bool through_driver = false);
 
 } // namespace hazard

@@ -4,6 +4,7 @@
 #include "common/operators.h"
 #include "recorder/buffers.h"
 #include "recorder/experiments.h"
+#include "recorder/kernels/table.h"
 #include "recorder/known_graphs.h"
 #include "recorder/loose_memory.h"
 #include "recorder/queues.h"
@@ -123,6 +124,7 @@ class Recorder {
     QueueTable queues{api, spool};
     StreamTable streams{queues};
     GraphTable graphs;
+    kernels::KernelTable kernels;
     HostWatch watch{spool};
     IndexTable indices{watch};
     LooseMemory loose_memory{spool};

@@ -35,7 +35,7 @@ struct SegmentHeader {
     std::uint64_t used;      // Bytes that hold whole records, this header included.
     std::uint64_t wall_time; // The date at `start_time`, whose own clock restarts with the machine.
     std::uint64_t alive_at;  // When the process was last seen, with events coming or a wait open.
-    std::uint64_t birth;     // The same after exec, and another where a pid is reused. 0 if unknown.
+    std::uint64_t birth; // The same after exec, and another where a pid is reused. 0 if unknown.
 };
 
 enum class RecordType : std::uint32_t {

@@ -87,7 +87,7 @@ bool Spool::start_segment() {
         const std::uint64_t now = monotonic_time();
         const auto process = static_cast<std::uint32_t>(getpid());
         next_header_ = {"HZSPOOL", kSpoolVersion,         0,           process, 0,
-                        now,       sizeof(SegmentHeader), wall_time(), now, process_birth()};
+                        now,       sizeof(SegmentHeader), wall_time(), now,     process_birth()};
     }
     flush_if_durable();
     delete_oldest_segments();

@@ -1,9 +1,8 @@
 #include "recorder/watch.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "recorder/safe_copy.h"
 
 namespace hazard {
 namespace {
@@ -13,13 +12,6 @@ constexpr std::size_t kChunkSize = 256 * Fingerprint::kBlockSize;
 
 template <class Item, class Predicate> void erase_if(std::vector<Item>& items, Predicate doomed) {
     items.erase(std::remove_if(items.begin(), items.end(), doomed), items.end());
-}
-
-// The kernel copies the bytes, so memory that was unmapped is an error and not a crash.
-bool copy_safely(char* to, const char* from, std::size_t size) {
-    const iovec target{to, size};
-    const iovec source{const_cast<char*>(from), size};
-    return process_vm_readv(getpid(), &target, 1, &source, 1, 0) == static_cast<ssize_t>(size);
 }
 
 // A watch can go from one way of reading to the other, so both take the same chunks.

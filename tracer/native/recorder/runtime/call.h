@@ -20,7 +20,7 @@ constexpr std::size_t kRuntimeWords = 24;
 
 class RuntimeCall {
   public:
-    using Target = int (*)(HAZARD_RUNTIME_PARAMETERS);
+    using Target = Word (*)(HAZARD_RUNTIME_PARAMETERS);
 
     using Words = std::array<Word, kRuntimeWords>;
 
@@ -29,8 +29,8 @@ class RuntimeCall {
 
     // Makes the call. Returns whether it succeeded: one that failed orders nothing.
     bool forward() {
-        status_ = invoke(std::make_index_sequence<kRuntimeWords>());
-        return status_ == 0;
+        returned_ = invoke(std::make_index_sequence<kRuntimeWords>());
+        return static_cast<int>(returned_) == 0;
     }
 
     // Makes the call, and if it succeeded, runs `action` with the recorder.
@@ -40,7 +40,9 @@ class RuntimeCall {
         }
     }
 
-    int status() const { return status_; }
+    Word returned() const { return returned_; }
+
+    const void* callee() const { return reinterpret_cast<const void*>(target_); }
 
     // Only the low half of an int's word is defined.
     int integer(std::size_t index) const { return static_cast<int>(words[index]); }
@@ -68,12 +70,12 @@ class RuntimeCall {
     Words& words;
 
   private:
-    template <std::size_t... Indices> int invoke(std::index_sequence<Indices...>) const {
+    template <std::size_t... Indices> Word invoke(std::index_sequence<Indices...>) const {
         return target_(words[Indices]...);
     }
 
     Target target_;
-    int status_ = 0;
+    Word returned_ = 0;
 };
 
 } // namespace hazard

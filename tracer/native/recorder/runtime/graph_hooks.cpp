@@ -6,6 +6,10 @@
 namespace hazard::runtime {
 namespace {
 
+bool is_outdated(const Recorder& recorder, const GraphNode& node) {
+    return node.operation == Operation::KernelLaunch && recorder.graphs.kernels_were_edited();
+}
+
 // Writes the events of one launch.
 class Replay {
   public:
@@ -62,6 +66,9 @@ class Replay {
             recorder_.record_gpu_event(&queue, event_of(node), origin_);
         } else if (node.operation == Operation::EventWait) {
             recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
+        } else if (is_outdated(recorder_, node)) {
+            recorder_.spool.gap("interface", "the program edits kernel nodes, so the arguments of "
+                                             "its captured kernels are not checked");
         } else {
             Work work{node.operation, &queue, resolve_spans(recorder_, node.spans)};
             // A callback among the nodes may fill what the others read.
@@ -124,6 +131,10 @@ void instantiate_graph(RuntimeCall& call) {
 void update_executable(RuntimeCall& call) {
     call.forward_then(
         [&](Recorder& recorder) { recorder.graphs.load(call.words[0], call.words[1]); });
+}
+
+void edit_kernel_node(RuntimeCall& call) {
+    call.forward_then([](Recorder& recorder) { recorder.graphs.distrust_kernels(); });
 }
 
 void launch_graph(RuntimeCall& call) {

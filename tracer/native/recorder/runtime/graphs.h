@@ -20,6 +20,7 @@ struct Span {
     Mode mode;
     Side side;
     bool exact = true;
+    std::string_view name = "";
 };
 
 using Spans = SmallVector<Span, 2>;
@@ -39,7 +40,7 @@ struct CapturedGraph {
     bool has_kernels = false;
     bool has_callbacks = false;
 
-    // Whether a launch has anything to replay. Kernels, whose accesses are unknown, are not kept.
+    // Whether a launch has anything to replay. Kernels with no known access are not kept.
     bool has_effects() const;
 };
 
@@ -68,6 +69,11 @@ class GraphTable {
             captured_events_.erase(event);
         }
     }
+
+    // Nodes are not told apart, so after an edit of one no kernel's captured arguments hold.
+    void distrust_kernels() { kernels_were_edited_ = true; }
+    bool kernels_were_edited() const { return kernels_were_edited_; }
+
     void remove_graph(Word graph) { graphs_.erase(graph); }
 
     // Gives an executable, new or not, the graph's nodes as they are now.
@@ -93,6 +99,7 @@ class GraphTable {
     std::unordered_map<const void*, CapturedEvent> captured_events_;
     std::unordered_map<Word, std::shared_ptr<const CapturedGraph>> graphs_;
     std::unordered_map<Word, Executable> executables_;
+    bool kernels_were_edited_ = false;
 };
 
 } // namespace hazard

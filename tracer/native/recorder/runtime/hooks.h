@@ -1,4 +1,4 @@
-// The hooks that exports.cpp binds to CUDA's and HIP's functions. Each makes its call once.
+// The hooks that functions.def binds to CUDA's and HIP's functions. Each makes its call once.
 #pragma once
 
 #include "recorder/runtime/call.h"
@@ -23,6 +23,27 @@ void wait_for_event(RuntimeCall& call);
 void synchronize_event(RuntimeCall& call);
 void query_event(RuntimeCall& call);
 void time_events(RuntimeCall& call);
+
+// context_hooks.cpp
+void create_context(RuntimeCall& call);
+void switch_context(RuntimeCall& call);
+void destroy_context(RuntimeCall& call);
+void reset_primary_context(RuntimeCall& call);
+void synchronize_context(RuntimeCall& call);
+
+// lookup_hooks.cpp
+enum class LookupForm { WithVersion, WithoutVersion };
+void look_up(RuntimeCall& call, LookupForm form);
+
+// module_hooks.cpp
+void register_image(RuntimeCall& call);
+void register_kernel(RuntimeCall& call);
+void load_image(RuntimeCall& call);
+void load_image_file(RuntimeCall& call);
+void alias_image(RuntimeCall& call);
+void unload_image(RuntimeCall& call);
+void find_kernel(RuntimeCall& call);
+void alias_kernel(RuntimeCall& call);
 
 // callback_hooks.cpp
 void launch_host_function(RuntimeCall& call);
@@ -53,16 +74,25 @@ enum class Shape {
     HostToDevice,
     DeviceToHost,
     DeviceToDevice,
-    Fill,
+    Unified,
+    DriverRows,
+    DriverVolume,
+    DriverPeerVolume,
+    Fill, // The memsets come last.
+    Fill16,
+    Fill32,
     FillRows,
+    FillRows16,
+    FillRows32,
     FillVolume,
 };
 enum class Timing { Blocking, BlockingOnStream, Async };
 void transfer(RuntimeCall& call, Shape shape, Timing timing);
 
-// launch_hooks.cpp
+// launch_hooks.cpp. The form says where a kernel's launch has its arguments.
+enum class LaunchForm { Runtime, RuntimeConfigured, Module, ModuleCooperative, ModuleConfigured };
+void launch_kernel(RuntimeCall& call, LaunchForm form);
 void launch(RuntimeCall& call, std::size_t stream_argument);
-void launch_with_configuration(RuntimeCall& call);
 void create_blas(RuntimeCall& call);
 void destroy_blas(RuntimeCall& call);
 void set_blas_stream(RuntimeCall& call);
@@ -76,6 +106,7 @@ void begin_capture(RuntimeCall& call);
 void end_capture(RuntimeCall& call);
 void instantiate_graph(RuntimeCall& call);
 void update_executable(RuntimeCall& call);
+void edit_kernel_node(RuntimeCall& call);
 void launch_graph(RuntimeCall& call);
 void destroy_graph(RuntimeCall& call);
 void destroy_executable(RuntimeCall& call);

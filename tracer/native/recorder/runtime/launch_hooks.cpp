@@ -1,4 +1,6 @@
 // Kernels, BLAS and NCCL.
+#include "recorder/kernels/arguments.h"
+#include "recorder/kernels/describe.h"
 #include "recorder/meaning.h"
 #include "recorder/runtime/hooks.h"
 #include "recorder/runtime/structs.h"
@@ -21,7 +23,7 @@ template <class FindStream> void launch_on(RuntimeCall& call, Word handle, FindS
     const Recorder& known = unlocked_recorder();
     if (meaning == nullptr &&
         (known.buffers.may_have_mapped_memory() || known.spool.is_durable())) {
-        with_recorder(expect_unknown_writes);
+        with_recorder([](Recorder& recorder) { expect_unknown_writes(recorder); });
     }
     call.forward_then([&](Recorder& recorder) {
         note_kernel(recorder, call, find_stream(recorder));
@@ -36,6 +38,60 @@ void launch_on_stream(RuntimeCall& call, Word stream) {
               [&](Recorder& recorder) -> Queue& { return call.stream(recorder, stream); });
 }
 
+kernels::Launch read_launch(const RuntimeCall& call, LaunchForm form) {
+    const auto values = [&](std::size_t index) { return call.pointer<const char* const>(index); };
+    const auto& words = call.words;
+    if (form == LaunchForm::Runtime) {
+        return {words[0], words[7], values(5), nullptr}; // Each of two dim3 takes two words.
+    }
+    if (form == LaunchForm::Module || form == LaunchForm::ModuleCooperative) {
+        const Word* extra = form == LaunchForm::Module ? call.pointer<Word>(10) : nullptr;
+        return {words[0], words[8], values(9), extra};
+    }
+    const auto* configuration = call.pointer<const LaunchConfiguration>(0);
+    return {words[1], configuration != nullptr ? to_word(configuration->stream) : 0, values(2),
+            form == LaunchForm::ModuleConfigured ? call.pointer<Word>(3) : nullptr};
+}
+
+Spans accesses_of(const RuntimeCall& call, const kernels::Launch& launch) {
+    Spans spans;
+    bool is_done = false;
+    const auto read = [&](Recorder& recorder, const kernels::Description& kernel) {
+        spans = kernels::pointed_to(launch, kernel.layout, recorder.buffers);
+        is_done = true;
+    };
+    if (kernels::handles_are_followed(call.function)) {
+        with_recorder([&](Recorder& recorder) {
+            if (const auto& kernel = recorder.kernels.kernels[launch.kernel].description) {
+                read(recorder, *kernel);
+            }
+        });
+    }
+    if (!is_done) {
+        if (const auto kernel = kernels::describe(call.function, launch.kernel, call.callee())) {
+            with_recorder([&](Recorder& recorder) { read(recorder, *kernel); });
+        }
+    }
+    return spans;
+}
+
+[[gnu::noinline]] void launch_outside_ggml(RuntimeCall& call, const kernels::Launch& launch) {
+    StreamWork work{Operation::KernelLaunch, launch.stream};
+    work.spans = accesses_of(call, launch);
+    if (work.spans.empty()) {
+        launch_on_stream(call, launch.stream);
+        return;
+    }
+    with_recorder([&](Recorder& recorder) { expect_unknown_writes(recorder, work.spans); });
+    const EventNumber number = submit(call, call.function, work);
+    if (number != 0 && unlocked_recorder().buffers.may_have_mapped_memory()) {
+        with_recorder([&](Recorder& recorder) {
+            const Queue& stream = call.stream(recorder, launch.stream);
+            allow_unknown_writes(recorder, {stream.id, number}, work.spans);
+        });
+    }
+}
+
 std::size_t element_size(int nccl_type) {
     constexpr std::size_t kSizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
     const auto index = static_cast<std::size_t>(nccl_type);
@@ -48,9 +104,13 @@ void launch(RuntimeCall& call, std::size_t stream_argument) {
     launch_on_stream(call, call.words[stream_argument]);
 }
 
-void launch_with_configuration(RuntimeCall& call) {
-    const auto* configuration = call.pointer<const LaunchConfiguration>(0);
-    launch_on_stream(call, configuration != nullptr ? to_word(configuration->stream) : 0);
+void launch_kernel(RuntimeCall& call, LaunchForm form) {
+    const kernels::Launch kernel = read_launch(call, form);
+    if (CallScope::is_open() || Meaning::current() != nullptr) {
+        launch_on_stream(call, kernel.stream);
+    } else {
+        launch_outside_ggml(call, kernel);
+    }
 }
 
 void create_blas(RuntimeCall& call) {

@@ -1,5 +1,6 @@
 #include "recorder/runtime/streams.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "recorder/thread_ids.h"
@@ -108,6 +109,23 @@ Queue& StreamTable::add_branch(const Queue& origin) {
     const std::string name = origin.device + ":branch";
     return queues_.add(Queue{0, name + std::to_string(++counts_[name]), origin.backend,
                              origin.device, QueueKind::Branch});
+}
+
+bool StreamTable::has_context(int device) const {
+    return std::any_of(contexts_.begin(), contexts_.end(),
+                       [&](const auto& context) { return context.second == device; });
+}
+
+bool StreamTable::add_context(Word context, int device) {
+    const bool is_only = !has_context(device);
+    contexts_[context] = device;
+    return is_only;
+}
+
+std::optional<int> StreamTable::remove_context(Word context) {
+    const auto removed = contexts_.extract(context);
+    return removed && !has_context(removed.mapped()) ? std::optional(removed.mapped())
+                                                     : std::nullopt;
 }
 
 Queue& StreamTable::of_blas(const RuntimeFunction& function, Word handle) {

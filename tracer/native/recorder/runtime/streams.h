@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
@@ -38,6 +39,11 @@ class StreamTable {
     void unbind_blas(Word handle) { blas_streams_.erase(handle); }
     Queue& of_blas(const RuntimeFunction& function, Word handle);
 
+    // For the contexts that the program creates. The first returns whether it is its device's only
+    // one, and the second returns the device if it was.
+    bool add_context(Word context, int device);
+    std::optional<int> remove_context(Word context);
+
     // A device can be told to finish even the blocking transfers that it would leave pending.
     void set_transfers_synchronize(const std::string& device, bool on) {
         synchronizing_[device] = on;
@@ -57,6 +63,7 @@ class StreamTable {
     };
 
     Queue& make(Layer layer, int device, QueueKind kind, const std::string& label);
+    bool has_context(int device) const;
     Queue& default_stream(const DefaultKey& key, QueueKind kind, const char* label);
 
     QueueTable& queues_;
@@ -64,6 +71,7 @@ class StreamTable {
     Queue* last_found_ = nullptr; // Among those.
     std::map<DefaultKey, DefaultStream> defaults_;
     std::unordered_map<Word, QueueId> blas_streams_;
+    std::map<Word, int> contexts_;
     std::map<std::string, int> counts_;
     std::map<std::string, bool> synchronizing_;
     Layer layer_in_use_ = Layer::Cuda;

@@ -47,6 +47,46 @@ struct PeerVolumeCopy {
     Extent extent;
 };
 
+enum class DriverMemory : int { Host = 1, Device, Array, Unified };
+
+struct DriverRowsSide {
+    std::size_t byte, row;
+    DriverMemory type;
+    const char *host, *device;
+    const void* array;
+    std::size_t pitch;
+};
+
+struct DriverRowsCopy {
+    DriverRowsSide source;
+    DriverRowsSide destination;
+    std::size_t width, rows;
+};
+
+struct DriverVolumeSide {
+    Extent position;
+    std::size_t level;
+    DriverMemory type;
+    const char *host, *device;
+    const void *array, *context;
+    std::size_t pitch, rows;
+};
+
+// The one for a copy between peers is laid out alike.
+struct DriverVolumeCopy {
+    DriverVolumeSide source;
+    DriverVolumeSide destination;
+    Extent extent;
+};
+
+// The keys of a launch's `extra` list.
+constexpr std::size_t kExtraBuffer = 1;
+constexpr std::size_t kExtraBufferSize = 2;
+
+constexpr std::size_t kLookUpLegacy = 1;
+constexpr std::size_t kLookUpPerThread = 2;
+
+// The driver's has its stream in the same place.
 struct LaunchConfiguration {
     unsigned grid[3];
     unsigned block[3];

@@ -30,18 +30,72 @@ Block block_of(const PitchedPointer& memory, const Extent& position) {
             memory.pitch, slice};
 }
 
+Transfer unchecked_array_copy() {
+    with_recorder([](Recorder& recorder) {
+        recorder.spool.gap("interface", "copies to and from arrays are not checked");
+    });
+    return {{}, {}, {}, CopyKind::Inferred, 1};
+}
+
 template <class Volume> Transfer read_volume(const Volume* volume, CopyKind kind) {
     if (volume == nullptr) {
         return {{}, {}, {}, kind, 1};
     }
     if (volume->source.array != nullptr || volume->destination.array != nullptr) {
-        with_recorder([](Recorder& recorder) {
-            recorder.spool.gap("interface", "copies to and from arrays are not checked");
-        });
-        return {{}, {}, {}, kind, 1};
+        return unchecked_array_copy();
     }
     return {block_of(volume->destination.memory, volume->destination.position),
             block_of(volume->source.memory, volume->source.position), volume->extent, kind, 1};
+}
+
+Block block_of(const DriverVolumeSide& side) {
+    const char* start = side.type == DriverMemory::Host ? side.host : side.device;
+    return block_of({start, side.pitch, 0, side.rows}, side.position);
+}
+
+CopyKind kind_of(DriverMemory source, DriverMemory destination) {
+    if (source == DriverMemory::Unified || destination == DriverMemory::Unified) {
+        return CopyKind::Inferred;
+    }
+    const bool to_host = destination == DriverMemory::Host;
+    if (source == DriverMemory::Host) {
+        return to_host ? CopyKind::HostToHost : CopyKind::HostToDevice;
+    }
+    return to_host ? CopyKind::DeviceToHost : CopyKind::DeviceToDevice;
+}
+
+Transfer read_driver_volume(const DriverVolumeCopy* copy) {
+    if (copy == nullptr) {
+        return {{}, {}, {}, CopyKind::Inferred, 1};
+    }
+    const auto& [source, destination, extent] = *copy;
+    if (source.type == DriverMemory::Array || destination.type == DriverMemory::Array) {
+        return unchecked_array_copy();
+    }
+    const CopyKind kind = kind_of(source.type, destination.type);
+    return {block_of(destination), block_of(source), extent, kind, 1};
+}
+
+DriverVolumeSide as_volume(const DriverRowsSide& side) {
+    const Extent position{side.byte, side.row, 0};
+    return {position, 0, side.type, side.host, side.device, side.array, nullptr, side.pitch, 0};
+}
+
+Transfer read_driver_rows(const DriverRowsCopy* copy) {
+    if (copy == nullptr) {
+        return read_driver_volume(nullptr);
+    }
+    const DriverVolumeCopy volume{
+        as_volume(copy->source), as_volume(copy->destination), {copy->width, copy->rows, 1}};
+    return read_driver_volume(&volume);
+}
+
+// In bytes: these count their length in elements.
+std::size_t element_of(Shape shape) {
+    if (shape == Shape::Fill32 || shape == Shape::FillRows32) {
+        return 4;
+    }
+    return shape == Shape::Fill16 || shape == Shape::FillRows16 ? 2 : 1;
 }
 
 // The pointer and the extent are large structs passed by value.
@@ -71,6 +125,7 @@ Transfer read_arguments(const RuntimeCall& call, Shape shape) {
     };
     const auto& words = call.words;
     const auto* volume = call.pointer<const VolumeCopy>(0);
+    const std::size_t element = element_of(shape);
     switch (shape) {
     case Shape::Linear:
         return {{at(0)}, {at(1)}, {words[2], 1, 1}, kind_at(3), 4};
@@ -88,10 +143,22 @@ Transfer read_arguments(const RuntimeCall& call, Shape shape) {
         return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::DeviceToHost, 3};
     case Shape::DeviceToDevice:
         return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::DeviceToDevice, 3};
+    case Shape::Unified:
+        return {{at(0)}, {at(1)}, {words[2], 1, 1}, CopyKind::Inferred, 3};
+    case Shape::DriverRows:
+        return read_driver_rows(call.pointer<const DriverRowsCopy>(0));
+    case Shape::DriverVolume:
+    case Shape::DriverPeerVolume:
+        return read_driver_volume(call.pointer<const DriverVolumeCopy>(0));
     case Shape::Fill:
-        return {{at(0)}, {}, {words[2], 1, 1}, CopyKind::DeviceToDevice, 3};
+    case Shape::Fill16:
+    case Shape::Fill32:
+        return {{at(0)}, {}, {words[2] * element, 1, 1}, CopyKind::DeviceToDevice, 3};
     case Shape::FillRows:
-        return {{at(0), words[1]}, {}, {words[3], words[4], 1}, CopyKind::DeviceToDevice, 5};
+    case Shape::FillRows16:
+    case Shape::FillRows32:
+        return {
+            {at(0), words[1]}, {}, {words[3] * element, words[4], 1}, CopyKind::DeviceToDevice, 5};
     case Shape::FillVolume:
         break;
     }
@@ -128,10 +195,10 @@ void add_spans(Spans& spans, const Block& block, const Transfer& transfer, Mode 
 }
 
 Operation operation_of(Shape shape, bool is_async) {
-    if (shape == Shape::Fill || shape == Shape::FillRows || shape == Shape::FillVolume) {
+    if (shape >= Shape::Fill) {
         return is_async ? Operation::MemsetAsync : Operation::Memset;
     }
-    if (shape == Shape::Peer || shape == Shape::PeerVolume) {
+    if (shape == Shape::Peer || shape == Shape::PeerVolume || shape == Shape::DriverPeerVolume) {
         return is_async ? Operation::MemcpyPeerAsync : Operation::MemcpyPeer;
     }
     return is_async ? Operation::MemcpyAsync : Operation::Memcpy;

@@ -43,9 +43,22 @@ void add_accesses(Recorder& recorder, const Spans& spans, Accesses& accesses) {
         if (span.length > 0) {
             accesses.push_back(
                 {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
-                 span.exact});
+                 span.exact, span.name});
         }
     }
+}
+
+Accesses mapped_memory_besides(Recorder& recorder, const Spans& arguments) {
+    const Accesses named = resolve_spans(recorder, arguments);
+    Accesses others;
+    for (const Access& mapped : recorder.buffers.mapped_memory()) {
+        if (std::none_of(named.begin(), named.end(), [&](const Access& access) {
+                return access.place.range.overlaps(mapped.place.range);
+            })) {
+            others.push_back(mapped);
+        }
+    }
+    return others;
 }
 
 bool is_step_of_ggml_call() {
@@ -84,17 +97,17 @@ void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
     }
 }
 
-void expect_unknown_writes(Recorder& recorder) {
-    const Accesses mapped = recorder.buffers.mapped_memory();
-    if (!mapped.empty()) {
-        recorder.prepare({Operation::KernelLaunch, nullptr, mapped});
+void expect_unknown_writes(Recorder& recorder, const Spans& arguments) {
+    if (recorder.buffers.may_have_mapped_memory()) {
+        recorder.prepare(
+            {Operation::KernelLaunch, nullptr, mapped_memory_besides(recorder, arguments)});
     }
     recorder.spool.flush_if_durable();
 }
 
-void allow_unknown_writes(Recorder& recorder, Submission kernels) {
+void allow_unknown_writes(Recorder& recorder, Submission kernels, const Spans& arguments) {
     if (recorder.buffers.may_have_mapped_memory()) {
-        recorder.watch.begin(kernels, recorder.buffers.mapped_memory());
+        recorder.watch.begin(kernels, mapped_memory_besides(recorder, arguments));
     }
 }
 

@@ -19,13 +19,13 @@ struct StreamWork {
 EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
                    EventNumber first_part = 0);
 
-// Records a kernel, whose accesses are known only if a ggml call has lent it a meaning.
+// Records a launch with no accesses of its own. A ggml call may have lent it a meaning.
 void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream);
 
-// Kernels whose accesses are unknown may write to mapped host memory, and that is no store by the
-// host. Call the first ahead of their launch, and the second once it is recorded.
-void expect_unknown_writes(Recorder& recorder);
-void allow_unknown_writes(Recorder& recorder, Submission kernels);
+// Kernels may write to mapped host memory that their arguments do not name, and that is no store by
+// the host. Call the first ahead of their launch, and the second once it is recorded.
+void expect_unknown_writes(Recorder& recorder, const Spans& arguments = {});
+void allow_unknown_writes(Recorder& recorder, Submission kernels, const Spans& arguments = {});
 
 Accesses resolve_spans(Recorder& recorder, const Spans& spans);
 

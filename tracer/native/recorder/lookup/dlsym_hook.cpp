@@ -1,0 +1,114 @@
+// dlsym. A look-up on a library's own handle skips preloaded libraries, so for the names of GPU
+// functions it gets a trampoline. Any other goes on to the real one, as if it had not come here.
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "common/symbols.h"
+#include "recorder/lookup/bindings.h"
+#include "recorder/lookup/trampolines.h"
+#include "recorder/runtime/dispatch.h"
+
+// A sanitizer's runtime calls dlsym before it can check anything.
+#define HAZARD_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+namespace hazard::runtime {
+namespace {
+
+using LookUp = void* (*)(void*, const char*);
+
+#if defined(__x86_64__)
+constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
+#else
+constexpr const char* kFirstGlibc = "GLIBC_2.17";
+#endif
+
+constexpr std::string_view kRuntimeFiles[] = {"libcuda.", "libcudart.", "libcudart-", "libamdhip64",
+                                              "libhazard_standin"};
+
+LookUp next_dlsym = nullptr;
+
+// glibc's own is asked for the next one, which may be another preloaded library's.
+HAZARD_UNCHECKED LookUp real_dlsym() {
+    LookUp next = __atomic_load_n(&next_dlsym, __ATOMIC_ACQUIRE);
+    if (next == nullptr) {
+        const auto glibcs = reinterpret_cast<LookUp>(dlvsym(RTLD_NEXT, "dlsym", kFirstGlibc));
+        next = reinterpret_cast<LookUp>(glibcs(RTLD_NEXT, "dlsym"));
+        __atomic_store_n(&next_dlsym, next, __ATOMIC_RELEASE);
+    }
+    return next;
+}
+
+HAZARD_UNCHECKED bool has_prefix(const char* name, const char* prefix) {
+    while (*prefix != '\0' && *name == *prefix) {
+        ++name;
+        ++prefix;
+    }
+    return *prefix == '\0' && *name >= 'A' && *name <= 'Z';
+}
+
+HAZARD_UNCHECKED bool is_gpu_name(const char* name) {
+    return has_prefix(name, "cu") || has_prefix(name, "cuda") || has_prefix(name, "cublas") ||
+           has_prefix(name, "hip") || has_prefix(name, "hipblas") || has_prefix(name, "nccl") ||
+           has_prefix(name, "__cuda") || has_prefix(name, "__hip");
+}
+
+// A program may have symbols of its own with such names, and variables among them.
+bool is_runtimes_function(void* symbol) {
+    Dl_info place{};
+    void* entry = nullptr;
+    if (dladdr1(symbol, &place, &entry, RTLD_DL_SYMENT) == 0 || entry == nullptr ||
+        ELF64_ST_TYPE(static_cast<const Elf64_Sym*>(entry)->st_info) != STT_FUNC) {
+        return false;
+    }
+    const std::string_view path = place.dli_fname;
+    const std::string_view file = path.substr(path.rfind('/') + 1);
+    return std::any_of(std::begin(kRuntimeFiles), std::end(kRuntimeFiles),
+                       [&](std::string_view start) { return file.rfind(start, 0) == 0; });
+}
+
+// What the look-up would find without the exported hooks.
+void* find_unhooked(void* handle, const char* name, const void* caller) {
+    void* symbol = real_dlsym()(handle, name);
+    if (is_own_code(to_word(symbol))) {
+        symbol = real_dlsym()(RTLD_NEXT, name);
+    }
+    return symbol == nullptr && handle == RTLD_DEFAULT ? find_among_dependencies(name, caller)
+                                                       : symbol;
+}
+
+void* look_up_gpu_name(void* handle, const char* name) {
+    const int saved_errno = errno;
+    void* symbol = find_unhooked(handle, name, __builtin_return_address(0));
+    if (symbol == nullptr) {
+        // It is repeated for its error message.
+        void* repeated = real_dlsym()(handle, name);
+        symbol = repeated != nullptr ? real_dlsym()(RTLD_NEXT, name) : nullptr;
+    } else if (find_hook(name) != nullptr || is_runtimes_function(symbol)) {
+        symbol = reinterpret_cast<void*>(bind(name, to_word(symbol)));
+        dlerror();
+    }
+    errno = saved_errno;
+    return symbol;
+}
+
+// RTLD_NEXT comes from other interposers. It finds the exported hook, if that is still ahead.
+HAZARD_UNCHECKED Word route_dlsym(Word handle, const char* name, Word caller) {
+    const bool is_ours = reinterpret_cast<void*>(handle) != RTLD_NEXT && name != nullptr &&
+                         is_gpu_name(name) && !is_own_code(caller);
+    return reinterpret_cast<Word>(is_ours ? look_up_gpu_name : real_dlsym());
+}
+
+} // namespace
+} // namespace hazard::runtime
+
+HAZARD_UNCHECKED __attribute__((used)) hazard::Word
+hazard_route(std::size_t index, const hazard::Word* arguments, hazard::Word caller) {
+    if (index < HAZARD_TRAMPOLINES) {
+        return hazard::runtime::route_bound(index);
+    }
+    const auto* name = reinterpret_cast<const char*>(arguments[1]);
+    return hazard::runtime::route_dlsym(arguments[0], name, caller);
+}

@@ -1,0 +1,77 @@
+// cuGetProcAddress and its kin. They take a function's plain name, and choose among its versions.
+#include <dlfcn.h>
+
+#include "recorder/lookup/bindings.h"
+#include "recorder/runtime/dispatch.h"
+#include "recorder/runtime/hooks.h"
+#include "recorder/runtime/structs.h"
+
+namespace hazard::runtime {
+namespace {
+
+constexpr int kFirstVersionWithLongSizes = 3020;
+constexpr int kCuda13 = 13000;
+constexpr int kCuda14 = 14000;
+
+struct Request {
+    std::string name;
+    int version;
+    bool is_per_thread;
+};
+
+// Empty unless an exported version or variant of that function starts at this address.
+std::string exported_name(const std::string& plain, Word function) {
+    Dl_info place{};
+    if (dladdr(reinterpret_cast<void*>(function), &place) == 0 || place.dli_sname == nullptr ||
+        to_word(place.dli_saddr) != function) {
+        return "";
+    }
+    const std::string name = place.dli_sname;
+    return name.rfind(plain, 0) == 0 ? name : "";
+}
+
+// For a driver that hands out other addresses than it exports. In the releases that are known, a
+// hook reads every version of its function alike, but for cuCtxSynchronize. Later ones get none.
+std::string likely_name(const Request& request, Layer layer) {
+    const bool is_known =
+        request.version >= kFirstVersionWithLongSizes && request.version < kCuda14;
+    if (layer == Layer::Cuda && !is_known) {
+        return request.name + "_v" + std::to_string(request.version);
+    }
+    const bool takes_no_context = request.name == "cuCtxSynchronize" && request.version < kCuda13;
+    const bool has_v2 = !takes_no_context && find_hook(request.name + "_v2") != nullptr;
+    const std::string name = has_v2 ? request.name + "_v2" : request.name;
+    for (const char* variant : {"_ptsz", "_ptds", "_spt"}) {
+        if (request.is_per_thread && find_hook(name + variant) != nullptr) {
+            return name + variant;
+        }
+    }
+    return name;
+}
+
+Request read_request(const RuntimeCall& call, LookupForm form) {
+    const bool has_version = form == LookupForm::WithVersion;
+    const Word flags = call.words[has_version ? 3 : 2];
+    const bool follows_caller = flags != kLookUpLegacy && call.function.defaults_to_per_thread;
+    // The call without a version went with CUDA 13.
+    return {call.pointer<const char>(0), has_version ? call.integer(2) : kCuda13 - 1,
+            flags == kLookUpPerThread || follows_caller};
+}
+
+} // namespace
+
+void look_up(RuntimeCall& call, LookupForm form) {
+    if (!call.forward() || call.words[0] == 0 || call.words[1] == 0) {
+        return;
+    }
+    Word& function = *call.pointer<Word>(1);
+    try {
+        const Request request = read_request(call, form);
+        const std::string name = exported_name(request.name, function);
+        function = bind(name.empty() ? likely_name(request, call.function.layer) : name, function);
+    } catch (const std::bad_alloc&) {
+        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
+    }
+}
+
+} // namespace hazard::runtime
