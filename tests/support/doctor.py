@@ -8,6 +8,7 @@ from llama_builds import cache_directory, filled_once
 from support.tool import tool
 
 BINDINGS = ["cuda-bindings==13.5.1", "hip-python==10.0.0.0.1.2"]
+OLDEST_BINDINGS = ["cuda-bindings==12.9.4", "hip-python==6.4.4.555.40"]
 
 
 def run_doctor(*arguments, **settings):
@@ -26,11 +27,11 @@ def doctor(*arguments, **settings):
     return rows
 
 
-def fetch_bindings():
+def fetch_bindings(releases=BINDINGS):
     """A folder for PYTHONPATH with the real cuda-python and hip-python."""
-    folder = cache_directory() / "-".join([*BINDINGS, sys.implementation.cache_tag])
+    folder = cache_directory() / "-".join([*releases, sys.implementation.cache_tag])
     with filled_once(folder) as is_new:
         if is_new:
             install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
-            subprocess.run([*install, *BINDINGS], check=True)
+            subprocess.run([*install, *releases], check=True)
     return folder

@@ -3,7 +3,8 @@ set(EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 file(GLOB CORE CONFIGURE_DEPENDS core/*.cpp)
 file(GLOB API CONFIGURE_DEPENDS api/*.cpp)
 
-add_library(standin_base OBJECT loader/dynamic_section.cpp ${NATIVE}/simulator/notes.cpp)
+add_library(standin_base OBJECT
+  loader/dynamic_section.cpp loader/stubs.cpp ${NATIVE}/simulator/notes.cpp)
 add_library(standin_core OBJECT
   ${CORE} ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
   ${NATIVE}/simulator/scheduler.cpp)

@@ -32,7 +32,7 @@ Handles<Blas>& handles() {
 
 template <class Body> BlasStatus enter_blas(Body body) {
     const Status last_error = this_thread.last_error;
-    const Status status = enter(PerThread::Explicit, [&](Runtime& runtime) {
+    const Status status = enter(Layer::Runtime, PerThread::Explicit, [&](Runtime& runtime) {
         body(runtime);
         return Status::Success;
     });

@@ -36,6 +36,10 @@ struct Fact {
 
 constexpr int kSharedMemory = 48 << 10;
 constexpr int kMaxGrid = 65535;
+constexpr int kMajor = kIsHip ? 11 : 8;
+constexpr int kMinor = kIsHip ? 5 : 6;
+
+using Uuid = std::array<char, 16>;
 
 // The attribute numbers are the driver's too. A size_t field takes the value in its low half.
 std::vector<Fact> facts_of(const Runtime& runtime, int device) {
@@ -50,8 +54,8 @@ std::vector<Fact> facts_of(const Runtime& runtime, int device) {
         {5, 29, {336, 336, 296}, 0x7fffffff}, // maxGridSize, three values
         {6, 30, {340, 340, 300}, kMaxGrid},
         {7, 31, {344, 344, 304}, kMaxGrid},
-        {75, 23, {360, 360, 328}, kIsHip ? 11 : 8},     // major
-        {76, 61, {364, 364, 332}, kIsHip ? 5 : 6},      // minor
+        {75, 23, {360, 360, 328}, kMajor},              // major
+        {76, 61, {364, 364, 332}, kMinor},              // minor
         {16, 63, {388, 384, 336}, 32},                  // multiProcessorCount
         {18, 16, {396, 388, 652}, runtime.integrated},  // integrated
         {19, 3, {400, 392, 388}, 1},                    // canMapHostMemory
@@ -108,6 +112,12 @@ void write_name(const Runtime& runtime, char* name, int size, int device) {
     std::snprintf(&at(name), static_cast<std::size_t>(size), "%s", device_name(runtime));
 }
 
+void measure_memory(const Runtime& runtime, std::size_t* free_bytes, std::size_t* total_bytes) {
+    const std::size_t used = runtime.memory.bytes_on(current_context().device);
+    at(free_bytes) = kDeviceMemory - std::min(used, kDeviceMemory);
+    at(total_bytes) = kDeviceMemory;
+}
+
 int checked_device(const Runtime& runtime, int device) {
     runtime.check_device(device);
     return device;
@@ -115,46 +125,62 @@ int checked_device(const Runtime& runtime, int device) {
 
 } // namespace
 
-CALL(GetDeviceCount, (int* count), { at(count) = runtime.devices; })
-CALL(GetDevice, (int* device), { at(device) = this_thread.device; })
-CALL(SetDevice, (int device), { this_thread.device = checked_device(runtime, device); })
-CALL(SetDeviceFlags, (unsigned), {})
-CALL(GetDeviceFlags, (unsigned* flags), { at(flags) = 0; })
+QUERY_CALL(GetDeviceCount, (int* count), { at(count) = runtime.devices; })
+QUERY_CALL(GetDevice, (int* device), { at(device) = this_thread.device; })
+QUERY_CALL(SetDevice, (int device),
+           { adopt_context(runtime.contexts.primary(checked_device(runtime, device))); })
+CALL(SetDeviceFlags, (unsigned flags), { current_context().flags = flags; })
+CALL(GetDeviceFlags, (unsigned* flags), { at(flags) = current_context().flags; })
 
-CALL(DeviceSynchronize, (), {
-    runtime.streams.synchronize_device(this_thread.device);
-    runtime.memory.release_pool(this_thread.device);
-})
-
+CALL(DeviceSynchronize, (), { runtime.synchronize(this_thread.device); })
 CALL(DeviceReset, (), { runtime.streams.synchronize_device(this_thread.device); })
 
-CALL(DeviceGetAttribute, (int* value, int attribute, int device),
-     { at(value) = attribute_of(runtime, attribute, device); })
+COMMON_CALL(DeviceGetAttribute, (int* value, int attribute, int device),
+            { at(value) = attribute_of(runtime, attribute, device); })
 
-CALL(DeviceGetPCIBusId, (char* text, int size, int device), {
+COMMON_CALL(DeviceGetPCIBusId, (char* text, int size, int device), {
     runtime.check_device(device);
     require(size > 0);
     std::snprintf(&at(text), static_cast<std::size_t>(size), "0000:%02x:00.0", device + 1);
 })
 
-CALL(MemGetInfo, (std::size_t* free_bytes, std::size_t* total_bytes), {
-    const std::size_t used = runtime.memory.bytes_on(this_thread.device);
-    at(free_bytes) = kDeviceMemory - std::min(used, kDeviceMemory);
-    at(total_bytes) = kDeviceMemory;
+CALL(MemGetInfo, (std::size_t* free_bytes, std::size_t* total_bytes),
+     { measure_memory(runtime, free_bytes, total_bytes); })
+CU_CALL(MemGetInfo_v2, (std::size_t* free_bytes, std::size_t* total_bytes),
+        { measure_memory(runtime, free_bytes, total_bytes); })
+
+COMMON_CALL(DeviceCanAccessPeer, (int* can, int device, int peer),
+            { at(can) = checked_device(runtime, device) != checked_device(runtime, peer); })
+
+CALL(DeviceEnablePeerAccess, (int peer, unsigned), { runtime.enable_peer(peer); })
+CALL(DeviceDisablePeerAccess, (int peer), { runtime.disable_peer(peer); })
+
+EARLY_CU_CALL(Init, (unsigned flags), {
+    require(flags == 0);
+    runtime.started = true;
 })
 
-CALL(DeviceCanAccessPeer, (int* can, int device, int peer),
-     { at(can) = checked_device(runtime, device) != checked_device(runtime, peer); })
+CU_CALL(DeviceGetCount, (int* count), { at(count) = runtime.devices; })
+DRIVER_CALL(DeviceGet, , (int* device, int index), { at(device) = checked_device(runtime, index); })
+DRIVER_CALL(DeviceGetName, , (char* name, int size, int device),
+            { write_name(runtime, name, size, device); })
 
-CALL(DeviceEnablePeerAccess, (int peer, unsigned), {
-    require(checked_device(runtime, peer) != this_thread.device, Status::InvalidDevice);
-    const bool is_new = runtime.peers.emplace(this_thread.device, peer).second;
-    require(is_new, Status::PeerAccessAlreadyEnabled);
+DRIVER_CALL(DeviceTotalMem, _v2, (std::size_t* size, int device), {
+    runtime.check_device(device);
+    at(size) = kDeviceMemory;
 })
 
-CALL(DeviceDisablePeerAccess, (int peer), {
-    require(runtime.peers.erase({this_thread.device, peer}) == 1, Status::PeerAccessNotEnabled);
+REVISED_DRIVER_CALL(DeviceGetUuid, (Uuid * uuid, int device),
+                    { at(uuid) = {static_cast<char>(checked_device(runtime, device) + 1)}; })
+
+DRIVER_CALL(DeviceComputeCapability, , (int* major, int* minor, int device), {
+    runtime.check_device(device);
+    at(major) = kMajor;
+    at(minor) = kMinor;
 })
+
+COMMON_CALL(ProfilerStart, (), {})
+COMMON_CALL(ProfilerStop, (), {})
 
 #ifdef HAZARD_HIP
 DEFINE(hipGetDevicePropertiesR0600, (char* properties, int device),
@@ -162,21 +188,11 @@ DEFINE(hipGetDevicePropertiesR0600, (char* properties, int device),
 DEFINE(hipGetDeviceProperties, (char* properties, int device),
        { write_properties(runtime, properties, device, kHip5); })
 DEFINE(hipInit, (unsigned), {})
-DEFINE(hipDeviceGet, (int* device, int index), { at(device) = checked_device(runtime, index); })
-DEFINE(hipDeviceGetName, (char* name, int size, int device),
-       { write_name(runtime, name, size, device); })
 #else
 DEFINE(cudaGetDeviceProperties_v2, (char* properties, int device),
        { write_properties(runtime, properties, device, kCuda12); })
 DEFINE(cudaGetDeviceProperties, (char* properties, int device),
        { write_properties(runtime, properties, device, kCuda13); })
-DEFINE(cuInit, (unsigned), {})
-DEFINE(cuDeviceGetCount, (int* count), { at(count) = runtime.devices; })
-DEFINE(cuDeviceGet, (int* device, int index), { at(device) = checked_device(runtime, index); })
-DEFINE(cuDeviceGetName, (char* name, int size, int device),
-       { write_name(runtime, name, size, device); })
-DEFINE(cuDeviceGetAttribute, (int* value, int attribute, int device),
-       { at(value) = attribute_of(runtime, attribute, device); })
 #endif
 
 } // namespace hazard::standin

@@ -1,4 +1,7 @@
 // The last error, and the names of errors.
+#include <cctype>
+#include <string>
+
 #include "standin/api/api.h"
 
 namespace hazard::standin {
@@ -40,9 +43,31 @@ HAZARD_EXPORT const char* NAME(GetErrorString)(Status status) {
     return describe(status).text;
 }
 
-#ifndef HAZARD_HIP
-DEFINE(cuGetErrorName, (Status status, const char** name), { at(name) = describe(status).name; })
-DEFINE(cuGetErrorString, (Status status, const char** text), { at(text) = describe(status).text; })
+#ifdef HAZARD_HIP
+CALL(DrvGetErrorName, (Status status, const char** name), { at(name) = describe(status).name; })
+CALL(DrvGetErrorString, (Status status, const char** text), { at(text) = describe(status).text; })
+#else
+namespace {
+
+// cudaErrorInvalidValue is the driver's CUDA_ERROR_INVALID_VALUE. The caller holds the lock.
+const char* driver_name(Status status) {
+    if (status == Status::InvalidResourceHandle) {
+        return "CUDA_ERROR_INVALID_HANDLE";
+    }
+    std::string name;
+    for (const char letter : std::string_view(describe(status).name)) {
+        name += std::isupper(letter) ? "_" : "";
+        name += static_cast<char>(std::toupper(letter));
+    }
+    static auto* const names = new std::set<std::string>;
+    return names->insert(name).first->c_str();
+}
+
+} // namespace
+
+EARLY_CU_CALL(GetErrorName, (Status status, const char** name), { at(name) = driver_name(status); })
+EARLY_CU_CALL(GetErrorString, (Status status, const char** text),
+              { at(text) = describe(status).text; })
 #endif
 
 } // namespace hazard::standin

@@ -23,6 +23,8 @@ struct InstantiateParameters {
     int result;
 };
 
+thread_local int capture_mode = 0;
+
 void describe_capture(const Stream& stream, CaptureStatus* status, unsigned long long* id) {
     at(status) = CaptureStatus::None;
     if (stream.captured.active()) {
@@ -32,6 +34,12 @@ void describe_capture(const Stream& stream, CaptureStatus* status, unsigned long
             *id = capture.id;
         }
     }
+}
+
+void capture_on(Runtime& runtime, Handle handle) {
+    Stream& stream = runtime.stream(handle);
+    require(!runtime.streams.is_legacy(stream), Status::StreamCaptureUnsupported);
+    begin_capture(stream);
 }
 
 void instantiate(Runtime& runtime, Handle* executable, Handle graph) {
@@ -48,51 +56,46 @@ void update(Executable& executable, const Graph& graph, UpdateResult& result) {
 
 } // namespace
 
-STREAM_CALL(StreamBeginCapture, (Handle handle, int), {
-    Stream& stream = runtime.stream(handle);
-    require(!runtime.streams.is_legacy(stream), Status::StreamCaptureUnsupported);
-    begin_capture(stream);
-})
+COMMON_STREAM_CALL(StreamBeginCapture, (Handle stream), { capture_on(runtime, stream); })
+CU_STREAM_CALL(StreamBeginCapture_v2, (Handle stream), { capture_on(runtime, stream); })
 
-STREAM_CALL(StreamEndCapture, (Handle stream, Handle* graph), {
+COMMON_STREAM_CALL(StreamEndCapture, (Handle stream, Handle* graph), {
     at(graph) = nullptr;
     *graph = runtime.graphs.add(end_capture(runtime.stream(stream)));
 })
 
-STREAM_CALL(StreamIsCapturing, (Handle stream, CaptureStatus* status),
-            { describe_capture(runtime.stream(stream), status, nullptr); })
+COMMON_STREAM_CALL(StreamIsCapturing, (Handle stream, CaptureStatus* status),
+                   { describe_capture(runtime.stream(stream), status, nullptr); })
 
 // The longer form can also ask for the graph so far, in order to edit it.
-#define CAPTURE_INFO_WITH_GRAPH(name)                                                              \
-    STREAM_CALL(name,                                                                              \
-                (Handle stream, CaptureStatus * status, unsigned long long* id, Handle* graph,     \
-                 Handle** nodes),                                                                  \
-                {                                                                                  \
-                    describe_capture(runtime.stream(stream), status, id);                          \
-                    require(*status == CaptureStatus::None ||                                      \
-                                (graph == nullptr && nodes == nullptr),                            \
-                            Status::NotSupported);                                                 \
-                })
+#define CAPTURE_INFO_WITH_GRAPH(DEFINER, name)                                                     \
+    DEFINER(name,                                                                                  \
+            (Handle stream, CaptureStatus * status, unsigned long long* id, Handle* graph,         \
+             Handle** nodes),                                                                      \
+            {                                                                                      \
+                describe_capture(runtime.stream(stream), status, id);                              \
+                require(*status == CaptureStatus::None || (graph == nullptr && nodes == nullptr),  \
+                        Status::NotSupported);                                                     \
+            })
 
-CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo_v2)
+CAPTURE_INFO_WITH_GRAPH(COMMON_STREAM_CALL, StreamGetCaptureInfo_v2)
 #ifdef HAZARD_HIP
 STREAM_CALL(StreamGetCaptureInfo, (Handle stream, CaptureStatus* status, unsigned long long* id),
             { describe_capture(runtime.stream(stream), status, id); })
 #else
-CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo)
-CAPTURE_INFO_WITH_GRAPH(StreamGetCaptureInfo_v3)
+CU_STREAM_CALL(StreamGetCaptureInfo, (Handle stream, CaptureStatus* status, unsigned long long* id),
+               { describe_capture(runtime.stream(stream), status, id); })
+CAPTURE_INFO_WITH_GRAPH(STREAM_CALL, StreamGetCaptureInfo)
+CAPTURE_INFO_WITH_GRAPH(COMMON_STREAM_CALL, StreamGetCaptureInfo_v3)
 #endif
 
-CALL(ThreadExchangeStreamCaptureMode, (int* mode), {
-    static thread_local int current = 0;
-    std::swap(at(mode), current);
-})
+COMMON_CALL(ThreadExchangeStreamCaptureMode, (int* mode), { std::swap(at(mode), capture_mode); })
 
-CALL(GraphDestroy, (Handle graph), { runtime.graphs.remove(graph); })
-CALL(GraphClone, (Handle * clone, Handle graph),
-     { at(clone) = runtime.graphs.add(runtime.graphs[graph]); })
+COMMON_CALL(GraphDestroy, (Handle graph), { runtime.graphs.remove(graph); })
+COMMON_CALL(GraphClone, (Handle * clone, Handle graph),
+            { at(clone) = runtime.graphs.add(runtime.graphs[graph]); })
 
-CALL(GraphGetNodes, (Handle graph, const Node** nodes, std::size_t* count), {
+COMMON_CALL(GraphGetNodes, (Handle graph, const Node** nodes, std::size_t* count), {
     const std::vector<Node>& all = runtime.graphs[graph].nodes;
     at(count) = nodes != nullptr ? std::min(at(count), all.size()) : all.size();
     for (std::size_t index = 0; nodes != nullptr && index < *count; ++index) {
@@ -100,42 +103,48 @@ CALL(GraphGetNodes, (Handle graph, const Node** nodes, std::size_t* count), {
     }
 })
 
-CALL(GraphNodeGetType, (const Node* node, WorkKind* kind), { at(kind) = at(node).work.kind; })
+COMMON_CALL(GraphNodeGetType, (const Node* node, WorkKind* kind),
+            { at(kind) = at(node).work.kind; })
 
-CALL(GraphKernelNodeGetAttribute, (const Node* node, int, LaunchAttribute* value), {
+COMMON_CALL(GraphKernelNodeGetAttribute, (const Node* node, int, LaunchAttribute* value), {
     require(at(node).work.kind == WorkKind::Kernel);
     at(value) = {};
 })
 
-CALL(GraphInstantiate, (Handle * executable, Handle graph),
-     { instantiate(runtime, executable, graph); })
-CALL(GraphInstantiateWithFlags, (Handle * executable, Handle graph),
-     { instantiate(runtime, executable, graph); })
+COMMON_CALL(GraphInstantiate, (Handle * executable, Handle graph),
+            { instantiate(runtime, executable, graph); })
+COMMON_CALL(GraphInstantiateWithFlags, (Handle * executable, Handle graph),
+            { instantiate(runtime, executable, graph); })
 
-#ifdef HAZARD_HIP
-CALL(GraphExecUpdate, (Handle executable, Handle graph, Handle*, UpdateResult* result),
-     { update(runtime.executables[executable], runtime.graphs[graph], at(result)); })
-#else
-STREAM_CALL(GraphInstantiateWithParams,
-            (Handle * executable, Handle graph, InstantiateParameters* parameters), {
-                at(parameters).result = 0;
-                instantiate(runtime, executable, graph);
-            })
+CU_CALL(GraphInstantiate_v2, (Handle * executable, Handle graph),
+        { instantiate(runtime, executable, graph); })
 
-CALL(GraphExecUpdate, (Handle executable, Handle graph, UpdateReport* report), {
-    at(report) = {};
-    update(runtime.executables[executable], runtime.graphs[graph], report->result);
+DRIVER_CALL(GraphExecUpdate, , (Handle executable, Handle graph, Handle*, UpdateResult* result),
+            { update(runtime.executables[executable], runtime.graphs[graph], at(result)); })
+
+#ifndef HAZARD_HIP
+COMMON_STREAM_CALL(GraphInstantiateWithParams,
+                   (Handle * executable, Handle graph, InstantiateParameters* parameters), {
+                       at(parameters).result = 0;
+                       instantiate(runtime, executable, graph);
+                   })
+
+CALL(GraphExecUpdate, (Handle executable, Handle graph, UpdateReport* report),
+     { update(runtime.executables[executable], runtime.graphs[graph], (at(report) = {}).result); })
+CU_CALL(GraphExecUpdate_v2, (Handle executable, Handle graph, UpdateReport* report), {
+    update(runtime.executables[executable], runtime.graphs[graph], (at(report) = {}).result);
 })
 #endif
 
-CALL(GraphExecDestroy, (Handle executable), { runtime.executables.remove(executable); })
+COMMON_CALL(GraphExecDestroy, (Handle executable), { runtime.executables.remove(executable); })
 
-STREAM_CALL(GraphUpload, (Handle executable, Handle stream), {
+COMMON_STREAM_CALL(GraphUpload, (Handle executable, Handle stream), {
     runtime.executables.share(executable);
     runtime.stream(stream);
 })
 
-STREAM_CALL(GraphLaunch, (Handle executable, Handle stream),
-            { runtime.streams.launch(runtime.stream(stream), runtime.executables[executable]); })
+COMMON_STREAM_CALL(GraphLaunch, (Handle executable, Handle stream), {
+    runtime.streams.launch(runtime.stream(stream), runtime.executables[executable]);
+})
 
 } // namespace hazard::standin

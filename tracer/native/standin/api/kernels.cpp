@@ -20,6 +20,13 @@ struct Configuration {
     Handle stream;
 };
 
+// CUlaunchConfig starts like this.
+struct DriverConfiguration {
+    Dim3 grid, block;
+    unsigned shared_memory;
+    Handle stream;
+};
+
 // The arguments of a `<<<>>>` launch may themselves launch kernels, so this is a stack.
 constexpr size_t kMaxNesting = 16;
 thread_local Configuration configurations[kMaxNesting];
@@ -62,7 +69,25 @@ STREAM_CALL(LaunchKernelExC, (const Configuration* how, const void* kernel), {
     launch_kernel(runtime, kernel, how->grid, how->block, how->stream);
 })
 
+#define DRIVER_LAUNCH(name)                                                                        \
+    DRIVER_STREAM_CALL(name, ,                                                                     \
+                       (const void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned,            \
+                        Handle stream),                                                            \
+                       {                                                                           \
+                           launch_kernel(runtime, kernel, {grid_x, grid_y, grid_z},                \
+                                         {block_x, block_y, block_z}, stream);                     \
+                       })
+#define CONFIGURED_DRIVER_LAUNCH(name)                                                             \
+    DRIVER_STREAM_CALL(name, , (const DriverConfiguration* how, const void* kernel), {             \
+        launch_kernel(runtime, kernel, at(how).grid, at(how).block, at(how).stream);               \
+    })
+
 #ifdef HAZARD_HIP
+DRIVER_LAUNCH(ModuleLaunchKernel)
+DRIVER_LAUNCH(ModuleLaunchCooperativeKernel)
+CONFIGURED_DRIVER_LAUNCH(DrvLaunchKernelEx)
+
 DEFINE(hipExtLaunchKernel,
        (const void* kernel, Dim3 grid, Dim3 block, void**, size_t, Handle stream, Handle start,
         Handle stop),
@@ -76,6 +101,10 @@ DEFINE(hipExtLaunchKernel,
            }
        })
 #else
+DRIVER_LAUNCH(LaunchKernel)
+DRIVER_LAUNCH(LaunchCooperativeKernel)
+CONFIGURED_DRIVER_LAUNCH(LaunchKernelEx)
+
 DEFINE(__cudaLaunchKernel, LAUNCH_PARAMETERS,
        { launch_kernel(runtime, kernel, grid, block, stream); })
 DEFINE_AS(__cudaLaunchKernel_ptsz, Null, LAUNCH_PARAMETERS,
@@ -119,8 +148,16 @@ HAZARD_EXPORT void INTERNAL_NAME(RegisterFatBinaryEnd)() {}
 HAZARD_EXPORT void INTERNAL_NAME(RegisterFunction)() {}
 HAZARD_EXPORT void INTERNAL_NAME(RegisterVar)() {}
 
-CALL(FuncSetAttribute, (), {})
-CALL(FuncSetCacheConfig, (), {})
+COMMON_CALL(FuncSetAttribute, (), {})
+COMMON_CALL(FuncSetCacheConfig, (), {})
+
+DRIVER_CALL(KernelSetAttribute, , (), {})
+
+// The first attribute is the largest block. A kernel that is skipped uses none of anything else.
+DRIVER_CALL(FuncGetAttribute, , (unsigned* value, int attribute),
+            { at(value) = attribute == 0 ? kMaxThreadsPerBlock : 0; })
+DRIVER_CALL(KernelGetAttribute, , (unsigned* value, int attribute),
+            { at(value) = attribute == 0 ? kMaxThreadsPerBlock : 0; })
 
 CALL(FuncGetAttributes, (FunctionAttributes * attributes), {
     at(attributes) = {};
@@ -128,10 +165,10 @@ CALL(FuncGetAttributes, (FunctionAttributes * attributes), {
     attributes->ptx_version = attributes->binary_version = 86;
 })
 
-CALL(OccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks), { at(blocks) = 1; })
-CALL(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* blocks), { at(blocks) = 1; })
+COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks), { at(blocks) = 1; })
+COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* blocks), { at(blocks) = 1; })
 
-CALL(OccupancyMaxPotentialBlockSize, (int* grid, int* block), {
+COMMON_CALL(OccupancyMaxPotentialBlockSize, (int* grid, int* block), {
     at(grid) = 1;
     at(block) = kMaxThreadsPerBlock;
 })

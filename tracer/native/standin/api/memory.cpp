@@ -18,8 +18,9 @@ struct PointerAttributes {
 
 void allocate(Runtime& runtime, void** pointer, MemoryKind kind, std::size_t size) {
     require(pointer != nullptr);
+    const int device = current_context().device;
     *pointer = kind == MemoryKind::Device ? runtime.allocate_on_device(kind, size)
-                                          : runtime.memory.allocate(kind, this_thread.device, size);
+                                          : runtime.memory.allocate(kind, device, size);
 }
 
 std::size_t allocate_rows(Runtime& runtime, void** pointer, std::size_t width, std::size_t rows) {
@@ -53,6 +54,23 @@ void free_host(Runtime& runtime, void* base) {
 
 Allocation whole_on_device(const Runtime& runtime, const void* base) {
     return whole(runtime, base, {MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pool});
+}
+
+void free_on_device(Runtime& runtime, void* base) {
+    if (base != nullptr) {
+        release(runtime, whole_on_device(runtime, base));
+    }
+}
+
+void register_host(Runtime& runtime, void* base, std::size_t size) {
+    require(base != nullptr && size > 0);
+    require(!runtime.memory.overlaps(base, size), Status::HostMemoryAlreadyRegistered);
+    runtime.memory.adopt(MemoryKind::Registered, current_context().device, base, size);
+}
+
+void unregister_host(Runtime& runtime, void* base) {
+    release(runtime,
+            whole(runtime, base, {MemoryKind::Registered}, Status::HostMemoryNotRegistered));
 }
 
 void allocate_async(Runtime& runtime, void** pointer, std::size_t size, Handle handle) {
@@ -91,6 +109,17 @@ PointerAttributes attributes_of(const Runtime& runtime, const void* pointer) {
     return {MemoryType::Device, allocation->device, pointer, nullptr};
 }
 
+void* seen_by_device(const Runtime& runtime, void* host_pointer) {
+    require(attributes_of(runtime, host_pointer).type == MemoryType::Host);
+    return host_pointer;
+}
+
+// A pool has no state: every allocation takes its device from its stream.
+Handle pool_of(Runtime& runtime, int device) {
+    runtime.check_device(device);
+    return &runtime.streams.legacy(device).device;
+}
+
 // HIP 5 has no number for pageable memory: it counts from Host, and calls managed memory Device.
 MemoryType as_hip5_type(MemoryType type) {
     require(type != MemoryType::Unregistered);
@@ -116,12 +145,7 @@ CALL(Malloc3D, (PitchedPointer * result, Extent extent), {
     result->pitch = allocate_rows(runtime, &result->base, extent.width, rows);
 })
 
-CALL(Free, (void* base), {
-    if (base != nullptr) {
-        release(runtime, whole_on_device(runtime, base));
-    }
-})
-
+CALL(Free, (void* base), { free_on_device(runtime, base); })
 CALL(FreeHost, (void* base), { free_host(runtime, base); })
 
 #ifdef HAZARD_HIP
@@ -132,21 +156,10 @@ DEFINE(hipExtMallocWithFlags, (void** pointer, std::size_t size, unsigned),
        { allocate(runtime, pointer, MemoryKind::Device, size); })
 #endif
 
-CALL(HostRegister, (void* base, std::size_t size, unsigned), {
-    require(base != nullptr && size > 0);
-    require(!runtime.memory.overlaps(base, size), Status::HostMemoryAlreadyRegistered);
-    runtime.memory.adopt(MemoryKind::Registered, this_thread.device, base, size);
-})
-
-CALL(HostUnregister, (void* base), {
-    release(runtime,
-            whole(runtime, base, {MemoryKind::Registered}, Status::HostMemoryNotRegistered));
-})
-
-CALL(HostGetDevicePointer, (void** device_pointer, void* host_pointer, unsigned), {
-    require(attributes_of(runtime, host_pointer).type == MemoryType::Host);
-    at(device_pointer) = host_pointer;
-})
+CALL(HostRegister, (void* base, std::size_t size), { register_host(runtime, base, size); })
+CALL(HostUnregister, (void* base), { unregister_host(runtime, base); })
+CALL(HostGetDevicePointer, (void** device_pointer, void* host_pointer),
+     { at(device_pointer) = seen_by_device(runtime, host_pointer); })
 
 CALL(PointerGetAttributes, (PointerAttributes * attributes, const void* pointer), {
     at(attributes) = attributes_of(runtime, pointer);
@@ -161,18 +174,52 @@ STREAM_CALL(MallocFromPoolAsync, (void** pointer, std::size_t size, Handle, Hand
             { allocate_async(runtime, pointer, size, stream); })
 STREAM_CALL(FreeAsync, (void* base, Handle stream), { free_async(runtime, base, stream); })
 
-CALL(DeviceGetDefaultMemPool, (Handle * pool, int device), {
-    runtime.check_device(device);
-    at(pool) = &runtime.streams.legacy(device).device;
+COMMON_CALL(DeviceGetDefaultMemPool, (Handle * pool, int device),
+            { at(pool) = pool_of(runtime, device); })
+COMMON_CALL(DeviceGetMemPool, (Handle * pool, int device), { at(pool) = pool_of(runtime, device); })
+COMMON_CALL(MemPoolCreate, (Handle * pool), { at(pool) = pool_of(runtime, this_thread.device); })
+COMMON_CALL(MemPoolDestroy, (Handle pool), { require(pool != nullptr); })
+
+// Unlike the runtime API, the driver refuses to allocate nothing.
+CU_CALL(MemAlloc_v2, (void** pointer, std::size_t size), {
+    require(size > 0);
+    allocate(runtime, pointer, MemoryKind::Device, size);
 })
 
+CU_CALL(MemAllocManaged, (void** pointer, std::size_t size), {
+    require(size > 0);
+    allocate(runtime, pointer, MemoryKind::Managed, size);
+})
+
+DRIVER_CALL(MemAllocPitch, _v2,
+            (void** pointer, std::size_t* pitch, std::size_t width, std::size_t height),
+            { at(pitch) = allocate_rows(runtime, pointer, width, height); })
+DRIVER_CALL(MemAllocHost, _v2, (void** pointer, std::size_t size),
+            { allocate(runtime, pointer, MemoryKind::Pinned, size); })
+CU_CALL(MemHostAlloc, (void** pointer, std::size_t size),
+        { allocate(runtime, pointer, MemoryKind::Pinned, size); })
+CU_CALL(MemFree_v2, (void* base), { free_on_device(runtime, base); })
+CU_CALL(MemFreeHost, (void* base), { free_host(runtime, base); })
+CU_CALL(MemHostRegister, (void* base, std::size_t size), { register_host(runtime, base, size); })
+CU_CALL(MemHostRegister_v2, (void* base, std::size_t size), { register_host(runtime, base, size); })
+CU_CALL(MemHostUnregister, (void* base), { unregister_host(runtime, base); })
+CU_CALL(MemHostGetDevicePointer_v2, (void** device_pointer, void* host_pointer),
+        { at(device_pointer) = seen_by_device(runtime, host_pointer); })
+
+CU_STREAM_CALL(MemAllocAsync, (void** pointer, std::size_t size, Handle stream),
+               { allocate_async(runtime, pointer, size, stream); })
+CU_STREAM_CALL(MemAllocFromPoolAsync, (void** pointer, std::size_t size, Handle, Handle stream),
+               { allocate_async(runtime, pointer, size, stream); })
+CU_STREAM_CALL(MemFreeAsync, (void* base, Handle stream), { free_async(runtime, base, stream); })
+
 // Hints about where pages should live. All are in host memory already.
-CALL(MemPoolSetAttribute, (), {})
-CALL(MemPoolTrimTo, (), {})
-CALL(MemAdvise, (), {})
-CALL(MemAdvise_v2, (), {})
-STREAM_CALL(MemPrefetchAsync, (), {})
-STREAM_CALL(MemPrefetchAsync_v2, (), {})
-STREAM_CALL(StreamAttachMemAsync, (Handle stream), { runtime.stream(stream); })
+COMMON_CALL(MemPoolSetAttribute, (), {})
+COMMON_CALL(MemPoolSetAccess, (), {})
+COMMON_CALL(MemPoolTrimTo, (), {})
+COMMON_CALL(MemAdvise, (), {})
+COMMON_CALL(MemAdvise_v2, (), {})
+COMMON_STREAM_CALL(MemPrefetchAsync, (), {})
+COMMON_STREAM_CALL(MemPrefetchAsync_v2, (), {})
+COMMON_STREAM_CALL(StreamAttachMemAsync, (Handle stream), { runtime.stream(stream); })
 
 } // namespace hazard::standin

@@ -56,13 +56,6 @@ Copy copy_of(const Runtime& runtime, const PeerCopy3D& what) {
                    what.extent);
 }
 
-// A peer copy without a stream is ordered against all work on the devices that it involves.
-void copy_in_isolation(Runtime& runtime, const Copy& what) {
-    runtime.streams.finish_everything();
-    copy(runtime, what);
-    runtime.streams.finish_everything();
-}
-
 } // namespace
 
 DEFAULT_STREAM_CALL(Memcpy, (void* to, const void* from, size_t size, Direction direction),
@@ -108,17 +101,13 @@ DEFAULT_STREAM_CALL(Memcpy3DPeer, (const PeerCopy3D* what),
 STREAM_CALL(Memcpy3DPeerAsync, (const PeerCopy3D* what, Handle stream),
             { copy_async(runtime, copy_of(runtime, at(what)), stream); })
 
-// CUDA 12 has one more parameter before the stream. Each source is read as by a single copy.
+// CUDA 12 has one more parameter before the stream.
 STREAM_CALL(MemcpyBatchAsync,
             (void** to, void** from, const size_t* sizes, size_t count, void*, size_t*, size_t,
              Handle stream, Handle cuda12_stream),
             {
-                require(to != nullptr && from != nullptr && sizes != nullptr);
                 const Handle chosen = !kIsHip && linked_version() >= 13 ? stream : cuda12_stream;
-                for (size_t index = 0; index < count; ++index) {
-                    const Copy what{to[index], from[index], {sizes[index]}, Direction::Inferred};
-                    copy_async(runtime, what, chosen);
-                }
+                copy_batch(runtime, to, from, sizes, count, chosen);
             })
 
 DEFAULT_STREAM_CALL(Memset, (void* to, int value, size_t size),
@@ -138,16 +127,6 @@ STREAM_CALL(Memset3DAsync, (PitchedPointer to, int value, Extent extent, Handle 
             { fill_async(runtime, {rows_of(to), value, extent}, stream); })
 
 #ifdef HAZARD_HIP
-#define DIRECTED_COPY(name, direction)                                                             \
-    CALL(name, (void* to, const void* from, size_t size),                                          \
-         { copy(runtime, {to, from, {size}, Direction::direction}); })                             \
-    CALL(name##Async, (void* to, const void* from, size_t size, Handle stream),                    \
-         { copy_async(runtime, {to, from, {size}, Direction::direction}, stream); })
-
-DIRECTED_COPY(MemcpyHtoD, HostToDevice)
-DIRECTED_COPY(MemcpyDtoH, DeviceToHost)
-DIRECTED_COPY(MemcpyDtoD, DeviceToDevice)
-
 CALL(MemcpyWithStream,
      (void* to, const void* from, size_t size, Direction direction, Handle stream), {
          copy_async(runtime, {to, from, {size}, direction}, stream);

@@ -37,7 +37,8 @@ int linked_version() {
     return version != 0 ? version : kDefaultVersion;
 }
 
-CALL(RuntimeGetVersion, (int* version), { at(version) = linked_version() * kScale; })
-CALL(DriverGetVersion, (int* version), { at(version) = linked_version() * kScale; })
+QUERY_CALL(RuntimeGetVersion, (int* version), { at(version) = linked_version() * kScale; })
+QUERY_CALL(DriverGetVersion, (int* version), { at(version) = linked_version() * kScale; })
+EARLY_CU_CALL(DriverGetVersion, (int* version), { at(version) = linked_version() * kScale; })
 
 } // namespace hazard::standin

@@ -4,12 +4,6 @@
 
 #include "standin/api/api.h"
 
-#ifdef HAZARD_HIP
-#define DRIVER_CALL(name, ...) DEFINE(hip##name, __VA_ARGS__)
-#else
-#define DRIVER_CALL(name, ...) DEFINE(cu##name, __VA_ARGS__)
-#endif
-
 namespace hazard::standin {
 namespace {
 
@@ -31,32 +25,32 @@ Handles<PhysicalMemory>& physical_memory() {
 
 } // namespace
 
-DRIVER_CALL(MemGetAllocationGranularity, (std::size_t* size), { at(size) = kGranularity; })
+DRIVER_CALL(MemGetAllocationGranularity, , (std::size_t* size), { at(size) = kGranularity; })
 
-DRIVER_CALL(MemAddressReserve, (void** base, std::size_t size),
+DRIVER_CALL(MemAddressReserve, , (void** base, std::size_t size),
             { at(base) = map_pages(size, PROT_NONE); })
-DRIVER_CALL(MemAddressFree, (void* base, std::size_t size), { require(munmap(base, size) == 0); })
+DRIVER_CALL(MemAddressFree, , (void* base, std::size_t size), { require(munmap(base, size) == 0); })
 
-DRIVER_CALL(MemCreate, (Handle * memory, std::size_t size, const AllocationProperties* properties),
-            {
+DRIVER_CALL(MemCreate, ,
+            (Handle * memory, std::size_t size, const AllocationProperties* properties), {
                 require(size > 0 && size % kGranularity == 0);
                 runtime.check_device(at(properties).device);
                 at(memory) = physical_memory().add({properties->device});
             })
 
-DRIVER_CALL(MemRelease, (Handle memory), { physical_memory().remove(memory); })
+DRIVER_CALL(MemRelease, , (Handle memory), { physical_memory().remove(memory); })
 
-DRIVER_CALL(MemMap, (void* base, std::size_t size, std::size_t, Handle memory), {
+DRIVER_CALL(MemMap, , (void* base, std::size_t size, std::size_t, Handle memory), {
     const int device = physical_memory()[memory].device;
     require(!runtime.memory.overlaps(base, size));
     require(mprotect(base, size, PROT_READ | PROT_WRITE) == 0);
     runtime.memory.adopt(MemoryKind::Virtual, device, base, size);
 })
 
-DRIVER_CALL(MemSetAccess, (void* base, std::size_t size),
+DRIVER_CALL(MemSetAccess, , (void* base, std::size_t size),
             { require(runtime.memory.holds(base, size)); })
 
-DRIVER_CALL(MemUnmap, (void* base, std::size_t size), {
+DRIVER_CALL(MemUnmap, , (void* base, std::size_t size), {
     require(runtime.memory.holds(base, size));
     require(runtime.memory.find(base)->kind == MemoryKind::Virtual);
     runtime.streams.finish_everything();

@@ -18,6 +18,8 @@ struct Allocation {
     int device;
     std::byte* base;
     std::size_t size;
+    // Whether the calls without "Async" wait for their transfers of it.
+    bool synchronous = false;
 
     bool is_host() const { return kind == MemoryKind::Pinned || kind == MemoryKind::Registered; }
 };

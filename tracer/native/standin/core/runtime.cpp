@@ -39,6 +39,7 @@ thread_local ThreadState this_thread{};
 Runtime::Runtime()
     : devices(std::clamp(std::atoi(variable("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
       integrated(variable("HAZARD_TRACE_SIMULATE") == "hip-apu"),
+      hip(variable("HAZARD_TRACE_SIMULATE").substr(0, 3) == "hip"), contexts(devices),
       streams(devices, read_schedule(),
               std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
     simulator::note("installed");
@@ -49,12 +50,13 @@ Stream& Runtime::stream(Handle handle) {
     if (number > kPerThreadHandle) {
         return streams.named(handle);
     }
+    const int device = current_context().device;
     if (!means_per_thread(number)) {
-        return streams.legacy(this_thread.device);
+        return streams.legacy(device);
     }
-    Stream*& own = this_thread.streams[this_thread.device];
+    Stream*& own = this_thread.streams[device];
     if (own == nullptr) {
-        own = &streams.open(this_thread.device, true);
+        own = &streams.open(device, true);
     }
     return *own;
 }
@@ -67,6 +69,50 @@ void* Runtime::allocate_on_device(MemoryKind kind, std::size_t size) {
     const std::size_t used = std::min(memory.bytes_on(this_thread.device), kDeviceMemory);
     require(size <= kDeviceMemory - used, Status::OutOfMemory);
     return memory.allocate(kind, this_thread.device, size);
+}
+
+void Runtime::synchronize(int device) {
+    streams.synchronize_device(device);
+    memory.release_pool(device);
+}
+
+void Runtime::enable_peer(int peer) {
+    check_device(peer);
+    require(peer != current_context().device, Status::InvalidDevice);
+    require(peers.emplace(this_thread.device, peer).second, Status::PeerAccessAlreadyEnabled);
+}
+
+void Runtime::disable_peer(int peer) {
+    require(peers.erase({current_context().device, peer}) == 1, Status::PeerAccessNotEnabled);
+}
+
+void Runtime::prepare(Layer layer) {
+    started |= layer == Layer::Runtime || layer == Layer::RuntimeQuery;
+    require(started || layer == Layer::EarlyDriver, Status::NotInitialized);
+    if (layer == Layer::Runtime) {
+        if (Context* context = top_context()) {
+            context->held_by_runtime |= context->primary;
+        } else {
+            adopt_context(contexts.primary(this_thread.device));
+        }
+    }
+}
+
+// The driver has no numbers for some of the runtime's errors.
+Status report(Layer layer, Status failure) {
+    if (layer == Layer::Runtime || layer == Layer::RuntimeQuery) {
+        return this_thread.last_error = failure;
+    }
+    switch (failure) {
+    case Status::InvalidConfiguration:
+    case Status::InvalidPitchValue:
+    case Status::InvalidMemcpyDirection:
+        return Status::InvalidValue;
+    case Status::InvalidDeviceFunction:
+        return Status::InvalidResourceHandle;
+    default:
+        return failure;
+    }
 }
 
 Runtime& the_runtime() {

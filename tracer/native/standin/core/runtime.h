@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "standin/core/contexts.h"
 #include "standin/core/memory.h"
 #include "standin/core/streams.h"
 
@@ -19,7 +20,16 @@ enum class PerThread {
     NullAndLegacy, // HIP's _spt: hipStreamLegacy as well.
 };
 
+// What a function does before its body.
+enum class Layer {
+    Runtime,      // Starts the driver, and gives the thread a context if it has none.
+    RuntimeQuery, // Only starts the driver.
+    Driver,       // Fails unless the driver has been started.
+    EarlyDriver,  // Nothing.
+};
+
 struct ThreadState {
+    // That of the current context, or of the last one.
     int device;
     Status last_error;
     PerThread per_thread;
@@ -34,10 +44,18 @@ struct Runtime {
     Stream& stream(Handle handle);
     void check_device(int device) const;
     void* allocate_on_device(MemoryKind kind, std::size_t size);
+    void synchronize(int device);
+    void enable_peer(int peer);
+    void disable_peer(int peer);
+
+    void prepare(Layer layer);
 
     const int devices;
     const bool integrated;
+    const bool hip;
+    bool started = false;
     std::recursive_mutex mutex;
+    Contexts contexts;
     Memory memory;
     Streams streams;
     Handles<Event> events{Status::InvalidResourceHandle};
@@ -49,15 +67,19 @@ struct Runtime {
 // Never destroyed: programs free their memory from static destructors.
 Runtime& the_runtime();
 
+// What a call of that layer returns. Only the runtime API remembers its last error.
+Status report(Layer layer, Status failure);
+
 // Runs the body of an exported function. One lock covers every call, and the work that it runs.
-template <class Body> Status enter(PerThread per_thread, Body body) {
+template <class Body> Status enter(Layer layer, PerThread per_thread, Body body) {
     Runtime& runtime = the_runtime();
     const std::lock_guard lock(runtime.mutex);
     this_thread.per_thread = per_thread;
     try {
+        runtime.prepare(layer);
         return body(runtime);
     } catch (const Failure& failure) {
-        return this_thread.last_error = failure.status;
+        return report(layer, failure.status);
     }
 }
 

@@ -6,16 +6,21 @@ namespace hazard::standin {
 #define HAZARD_STATUSES(X)                                                                         \
     X(InvalidValue, 1, "invalid argument")                                                         \
     X(OutOfMemory, 2, "out of memory")                                                             \
+    X(NotInitialized, 3, "the driver is not initialized")                                          \
     X(InvalidConfiguration, 9, "invalid configuration argument")                                   \
     X(InvalidPitchValue, 12, "invalid pitch argument")                                             \
     X(InvalidMemcpyDirection, 21, "invalid copy direction")                                        \
     X(InvalidDeviceFunction, 98, "invalid device function")                                        \
     X(InvalidDevice, 101, "invalid device ordinal")                                                \
+    X(InvalidContext, 201, "invalid device context")                                               \
+    X(FileNotFound, 301, "file not found")                                                         \
     X(InvalidResourceHandle, 400, "invalid resource handle")                                       \
     X(IllegalState, 401, "the operation cannot be performed in the present state")                 \
+    X(NotFound, 500, "named symbol not found")                                                     \
     X(NotReady, 600, "device not ready")                                                           \
     X(PeerAccessAlreadyEnabled, 704, "peer access is already enabled")                             \
     X(PeerAccessNotEnabled, 705, "peer access has not been enabled")                               \
+    X(ContextIsDestroyed, 709, "the context is destroyed")                                         \
     X(HostMemoryAlreadyRegistered, 712, "part of the range is already registered")                 \
     X(HostMemoryNotRegistered, 713, "the pointer is not a registered range")                       \
     X(NotSupported, 801, "operation not supported")                                                \
@@ -51,6 +56,13 @@ inline void require(bool condition, Status otherwise = Status::InvalidValue) {
 template <class Value> Value& at(Value* pointer) {
     require(pointer != nullptr);
     return *pointer;
+}
+
+// For a result that the caller may leave out.
+template <class Result, class Value> void put_if_wanted(Result* result, const Value& value) {
+    if (result != nullptr) {
+        *result = value;
+    }
 }
 
 } // namespace hazard::standin

@@ -88,6 +88,7 @@ void Streams::launch(Stream& stream, Executable& executable) {
 
 void Streams::synchronize(Stream& stream) {
     scheduler_.wait(end_for_host(stream));
+    stream.refused_query = false;
 }
 
 void Streams::synchronize(Event& event) {

@@ -37,7 +37,14 @@ void perform(const Copy& what) {
 
 void perform(const Fill& what) {
     for_each_row(what.extent, [&](std::size_t y, std::size_t z) {
-        std::memset(row(what.to, y, z), what.value, what.extent.width);
+        std::byte* start = row(what.to, y, z);
+        if (what.unit == 1) {
+            std::memset(start, what.value, what.extent.width);
+            return;
+        }
+        for (std::size_t x = 0; x < what.extent.width; x += what.unit) {
+            std::memcpy(start + x, &what.value, what.unit);
+        }
     });
 }
 
@@ -88,6 +95,12 @@ Stream& default_stream(Runtime& runtime) {
     return stream;
 }
 
+// Whether a call without "Async" may return while its transfer of this memory is pending.
+bool may_stay_pending(const Owner& owner) {
+    constexpr unsigned kSyncMemops = 0x80;
+    return on_device(owner) && !owner->synchronous && (current_context().flags & kSyncMemops) == 0;
+}
+
 } // namespace
 
 void copy(Runtime& runtime, const Copy& what) {
@@ -97,8 +110,23 @@ void copy(Runtime& runtime, const Copy& what) {
     Stream& stream = default_stream(runtime);
     const Owners owners = owners_of(runtime.memory, what);
     runtime.streams.submit(stream, direct(what, owners));
-    if (!on_device(owners.to) || !on_device(owners.from)) {
+    if (!may_stay_pending(owners.to) || !may_stay_pending(owners.from) ||
+        (runtime.hip && owners.to->device != owners.from->device)) {
         runtime.streams.synchronize(stream);
+    }
+}
+
+void copy_in_isolation(Runtime& runtime, const Copy& what) {
+    runtime.streams.finish_everything();
+    copy(runtime, what);
+    runtime.streams.finish_everything();
+}
+
+void copy_batch(Runtime& runtime, void** to, void** from, const std::size_t* sizes,
+                std::size_t count, Handle stream) {
+    require(to != nullptr && from != nullptr && sizes != nullptr);
+    for (std::size_t index = 0; index < count; ++index) {
+        copy_async(runtime, {to[index], from[index], {sizes[index]}, Direction::Inferred}, stream);
     }
 }
 
@@ -121,7 +149,8 @@ void copy_async(Runtime& runtime, const Copy& what, Handle handle) {
 void fill(Runtime& runtime, const Fill& what) {
     Stream& stream = default_stream(runtime);
     fill_async(runtime, what, &stream);
-    if (!on_device(runtime.memory.find(what.to.base))) {
+    const Owner owner = runtime.memory.find(what.to.base);
+    if (!may_stay_pending(owner) || (runtime.hip && owner->base != what.to.base)) {
         runtime.streams.synchronize(stream);
     }
 }

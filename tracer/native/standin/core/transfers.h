@@ -47,11 +47,20 @@ struct Fill {
     Rows to;
     int value;
     Extent extent;
+    // How many of the value's bytes are repeated.
+    std::size_t unit = 1;
 };
 
 // The calls without "Async", which use the default stream.
 void copy(Runtime& runtime, const Copy& what);
 void fill(Runtime& runtime, const Fill& what);
+
+// A peer copy without a stream is ordered against all work on the devices that it involves.
+void copy_in_isolation(Runtime& runtime, const Copy& what);
+
+// Each source is read as by a single copy.
+void copy_batch(Runtime& runtime, void** to, void** from, const std::size_t* sizes,
+                std::size_t count, Handle stream);
 
 void copy_async(Runtime& runtime, const Copy& what, Handle stream);
 void fill_async(Runtime& runtime, const Fill& what, Handle stream);

@@ -10,6 +10,7 @@
 
 namespace hazard::standin {
 
+struct Context;
 struct Event;
 
 // The numbers are those of cudaGraphNodeType and hipGraphNodeType.
@@ -67,6 +68,8 @@ struct Stream {
     std::shared_ptr<simulator::Stream> tasks;
     CapturePoint captured = {};
     bool refused_query = false;
+    // Null for a default stream, which is in every context of its device.
+    Context* context = nullptr;
 };
 
 struct Event {

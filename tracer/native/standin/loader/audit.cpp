@@ -3,21 +3,17 @@
 // Otherwise an object linked with BIND_NOW would not even load, and no list of stubs covers the
 // thousands of names in every release of every library. This is an LD_AUDIT module: the loader
 // shows it each object after mapping and before relocation. It gives each such import a local
-// definition.
+// definition. It also answers a dlopen of a replaced library, under any path, with its placeholder.
 #include <sys/mman.h>
-#include <sysexits.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cinttypes>
 #include <cstdio>
-#include <string>
-#include <utility>
 
 #include "common/arguments.h"
-#include "simulator/notes.h"
 #include "standin/loader/dynamic_section.h"
+#include "standin/loader/stubs.h"
 
 namespace hazard::standin {
 namespace {
@@ -39,41 +35,13 @@ constexpr Family kHipFamilies[] = {
 
 struct Standin {
     std::vector<Family> families;
-    std::set<std::string_view> exports;
+    Exports exports;
 };
 
-constexpr std::size_t kStubCount = 1024;
-
-// The loader's lock guards these. They are never freed, because a stub may run during exit.
+// The loader's lock guards these. They are never freed, because libraries are loaded during exit.
 const Standin* standin = nullptr;
 auto& early_objects = *new std::vector<const link_map*>;
-auto& stub_names = *new std::vector<std::string>;
-
-[[noreturn, gnu::noinline]] void stop(std::size_t stub) {
-    const std::string name = stub < stub_names.size() ? stub_names[stub] : "a function";
-    std::fprintf(stderr, "hazard-trace: the stand-in runtime does not support %s\n", name.c_str());
-    simulator::note("unsupported", name);
-    _exit(EX_SOFTWARE);
-}
-
-template <std::size_t Index> void stub() {
-    stop(Index);
-}
-
-template <std::size_t... Indices> constexpr auto make_stubs(std::index_sequence<Indices...>) {
-    return std::array<void (*)(), sizeof...(Indices)>{&stub<Indices>...};
-}
-
-// The last stub has no name, and serves once the others are taken.
-ElfW(Addr) stub_for(std::string_view name) {
-    static constexpr auto kStubs = make_stubs(std::make_index_sequence<kStubCount + 1>());
-    const auto found = std::find(stub_names.begin(), stub_names.end(), name);
-    const auto index = static_cast<std::size_t>(found - stub_names.begin());
-    if (found == stub_names.end() && index < kStubCount) {
-        stub_names.emplace_back(name);
-    }
-    return reinterpret_cast<ElfW(Addr)>(kStubs[index]);
-}
+auto& placeholder_paths = *new std::map<std::string_view, char*>;
 
 // The symbol table may share its pages with code or with data.
 int protection_at(std::uintptr_t address) {
@@ -113,12 +81,7 @@ bool belongs_to(const Import& import, const Family& family, bool family_has_vers
     if (family_has_versions) {
         return starts_with(import.library, family.library);
     }
-    if (!import.library.empty() || !starts_with(import.name, family.symbols)) {
-        return false;
-    }
-    // "cu" alone would also take curl_ and cufft.
-    const std::string_view rest = import.name.substr(family.symbols.size());
-    return family.symbols.back() == '_' || (!rest.empty() && 'A' <= rest[0] && rest[0] <= 'Z');
+    return import.library.empty() && is_named_with(import.name, family.symbols);
 }
 
 void redirect_imports(const link_map& object, const Family& family) {
@@ -129,7 +92,7 @@ void redirect_imports(const link_map& object, const Family& family) {
     for (const Import& import : imports) {
         if (ELF64_ST_BIND(import.symbol->st_info) == STB_GLOBAL &&
             belongs_to(import, family, has_versions) && standin->exports.count(import.name) == 0) {
-            define_locally(*import.symbol, stub_for(import.name) - object.l_addr);
+            define_locally(*import.symbol, to_word(stub_for(import.name)) - object.l_addr);
         }
     }
 }
@@ -144,9 +107,35 @@ void redirect_imports(const link_map& object) {
     }
 }
 
+std::string_view file_name(std::string_view path) {
+    return path.substr(path.rfind('/') + 1);
+}
+
+// libcuda.so and libcuda.so.1.2 both mean libcuda.so.1. The newest release that fits wins.
+char* placeholder_for(std::string_view name) {
+    const auto extends = [](std::string_view longer, std::string_view shorter) {
+        return starts_with(longer, shorter) &&
+               (longer.size() == shorter.size() || longer[shorter.size()] == '.');
+    };
+    char* found = nullptr;
+    for (const auto& [soname, path] : placeholder_paths) {
+        if (name.find(".so") != name.npos && (extends(soname, name) || extends(name, soname))) {
+            found = path;
+        }
+    }
+    return found;
+}
+
+void note_placeholder(const link_map& object) {
+    const std::string_view name = file_name(object.l_name);
+    if (starts_with(name, "libhazard_standin_cuda_") ||
+        starts_with(name, "libhazard_standin_hip_")) {
+        placeholder_paths[DynamicSection(object.l_addr, object.l_ld).soname()] = object.l_name;
+    }
+}
+
 const Standin* as_standin(const link_map& object) {
-    const std::string_view path = object.l_name;
-    const std::string_view name = path.substr(path.rfind('/') + 1);
+    const std::string_view name = file_name(object.l_name);
     const DynamicSection section(object.l_addr, object.l_ld);
     if (name == "libhazard_standin_cuda.so") {
         return new Standin{{std::begin(kCudaFamilies), std::end(kCudaFamilies)}, section.exports()};
@@ -163,11 +152,17 @@ HAZARD_EXPORT unsigned la_version(unsigned version) {
     return std::min<unsigned>(version, LAV_CURRENT);
 }
 
+HAZARD_EXPORT char* la_objsearch(const char* name, std::uintptr_t*, unsigned stage) {
+    char* placeholder = stage == LA_SER_ORIG ? placeholder_for(file_name(name)) : nullptr;
+    return placeholder != nullptr ? placeholder : const_cast<char*>(name);
+}
+
 // The program itself is opened before the stand-in is, and relocated after.
 HAZARD_EXPORT unsigned la_objopen(link_map* object, Lmid_t space, std::uintptr_t*) {
     if (space != LM_ID_BASE || object->l_ld == nullptr) {
         return 0;
     }
+    note_placeholder(*object);
     if (standin != nullptr) {
         redirect_imports(*object);
     } else if ((standin = as_standin(*object)) != nullptr) {

@@ -27,6 +27,10 @@ template <class Entry> Entry* DynamicSection::table(ElfW(Sxword) tag) const {
     return reinterpret_cast<Entry*>(address != 0 && address < base_ ? base_ + address : address);
 }
 
+std::string_view DynamicSection::soname() const {
+    return table<char>(DT_STRTAB) + value(DT_SONAME);
+}
+
 std::vector<std::string_view> DynamicSection::needed() const {
     std::vector<std::string_view> names;
     for (const ElfW(Dyn)* entry = entries_; entry->d_tag != DT_NULL; ++entry) {
@@ -51,13 +55,13 @@ std::vector<Import> DynamicSection::imports() const {
     return found;
 }
 
-std::set<std::string_view> DynamicSection::exports() const {
+Exports DynamicSection::exports() const {
     const std::size_t count = table<Elf_Symndx>(DT_HASH)[1];
-    std::set<std::string_view> names;
+    Exports names;
     for (std::size_t index = 0; index < count; ++index) {
         const Symbol& symbol = table<Symbol>(DT_SYMTAB)[index];
         if (symbol.st_shndx != SHN_UNDEF) {
-            names.emplace(table<char>(DT_STRTAB) + symbol.st_name);
+            names.emplace(table<char>(DT_STRTAB) + symbol.st_name, base_ + symbol.st_value);
         }
     }
     return names;

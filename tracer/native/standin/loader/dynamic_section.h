@@ -18,14 +18,17 @@ struct Import {
     std::string_view library; // Known only if the reference has a version.
 };
 
+using Exports = std::map<std::string_view, ElfW(Addr)>;
+
 class DynamicSection {
   public:
     DynamicSection(ElfW(Addr) base, const ElfW(Dyn) * entries) : base_(base), entries_(entries) {}
 
+    std::string_view soname() const;
     std::vector<std::string_view> needed() const;
     std::vector<Import> imports() const;
     // Only for an object that has DT_HASH: nothing else gives the number of symbols.
-    std::set<std::string_view> exports() const;
+    Exports exports() const;
 
   private:
     ElfW(Xword) value(ElfW(Sxword) tag) const;
@@ -39,6 +42,12 @@ class DynamicSection {
 
 inline bool starts_with(std::string_view text, std::string_view prefix) {
     return text.substr(0, prefix.size()) == prefix;
+}
+
+// "cu" alone would also take curl_ and cufft.
+inline bool is_named_with(std::string_view symbol, std::string_view prefix) {
+    const char next = symbol.size() > prefix.size() ? symbol[prefix.size()] : '\0';
+    return starts_with(symbol, prefix) && (prefix.back() == '_' || ('A' <= next && next <= 'Z'));
 }
 
 } // namespace hazard::standin
