@@ -50,10 +50,14 @@ def _build(source: Path, *flags: str | Path) -> Path:
     return output
 
 
+def empty_runtime() -> Path:
+    """A CUDA runtime that does nothing."""
+    return _build(TEST_PROGRAMS / "empty_runtime.cpp", "-shared", "-fPIC")
+
+
 def on_empty_runtime(name: str) -> Path:
-    """Builds native/NAME.cpp on a CUDA runtime that does nothing."""
-    runtime = _build(TEST_PROGRAMS / "empty_runtime.cpp", "-shared", "-fPIC")
-    return _build(SOURCES / f"{name}.cpp", runtime)
+    """Builds native/NAME.cpp on that runtime."""
+    return _build(SOURCES / f"{name}.cpp", empty_runtime())
 
 
 def on_ggml(name: str) -> Path:

@@ -195,7 +195,7 @@ def test_neither_spool_nor_trace_names_the_home_folder(python, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.11", "3.13"], indirect=True)
+@pytest.mark.parametrize("python", ["3.10"], indirect=True)
 def test_an_embedded_interpreter_that_is_loaded_late_and_started_twice(run, compiled, python):
     host = compiled("python_hosts.cpp", None, "-rdynamic", "-ldl", *on_standin())
     library = python.parents[1] / "lib" / f"lib{python.name}.so.1.0"

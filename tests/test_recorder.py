@@ -178,5 +178,8 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
         "munmap",
         "sigaction",
         "signal",
+        "__sysv_signal",
+        "pthread_sigmask",
+        "sigprocmask",
         *OWN_SYMBOLS,
     }

@@ -15,7 +15,8 @@ Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
             usage == ggml::BufferUsage::Weights,
             memory == Memory::Pinned,
             is_write_combined,
-            is_from_runtime ? is_registered : is_borrowed && allocation == id};
+            is_from_runtime ? is_registered : is_borrowed && allocation == id,
+            memory == Memory::Managed ? base + offset : nullptr};
 }
 
 Place TrackedBuffer::place_at(const char* address, std::uint64_t length) const {

@@ -33,8 +33,9 @@ struct Place {
     bool may_vanish = true;             // It can be unmapped without a call that is recorded.
     bool is_weights = false;
     bool is_pinned = false;
-    bool is_write_combined = false; // Reading it is too slow to watch it.
-    bool can_be_freed = true;       // It may have come from malloc() or mmap().
+    bool is_write_combined = false;        // Reading it is too slow to watch it.
+    bool can_be_freed = true;              // It may have come from malloc() or mmap().
+    const char* managed_address = nullptr; // The host can reach it, but only guards watch it.
 };
 
 struct Access {

@@ -48,6 +48,15 @@ Queue* QueueTable::find(ggml::Backend* backend) {
     return entry != backends_.end() ? find(entry->second) : nullptr;
 }
 
+Clock QueueTable::clock_of_legacy_stream(const Queue& member) const {
+    for (const auto& [id, queue] : queues_) {
+        if (queue.kind == QueueKind::Legacy && queue.device == member.device) {
+            return queue.clock;
+        }
+    }
+    return {};
+}
+
 Clock QueueTable::clock_of_device(const Queue& member, bool blocking_only) const {
     Clock clock;
     for (const auto& [id, queue] : queues_) {

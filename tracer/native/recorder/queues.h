@@ -46,6 +46,7 @@ class QueueTable {
 
     // All that a device's streams have been given, or only its legacy and blocking ones.
     Clock clock_of_device(const Queue& member, bool blocking_only) const;
+    Clock clock_of_legacy_stream(const Queue& member) const;
 
     // By ggml's or the runtime's handle.
     GpuEvent& gpu_event(const void* handle);

@@ -108,6 +108,9 @@ EventNumber Recorder::note(EventRecord event, const Origin& origin) {
 
 void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin) {
     event.clock = queue != nullptr ? queue->clock : Clock{};
+    if (guards::enabled && queue != nullptr) {
+        event.clock.join(guards::implicit_order(*queue, queues));
+    }
     note(ordering_event(Operation::EventRecord, queue, &event), origin);
 }
 
@@ -195,17 +198,21 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     }
     experiments_.after_submission(work.operation, *work.queue);
     Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
+    if (guards::enabled) {
+        runner.clock.join(guards::implicit_order(runner, queues));
+    }
     runner.clock.advance({runner.id, number});
     if (&runner != work.queue) {
         work.queue->clock.join(runner.clock);
+    }
+    if (guards::enabled && work.progress != Progress::Done) {
+        guards::place({runner.id, number}, work.accesses, work.progress != Progress::Pending,
+                      buffers, spool);
     }
     if (work.progress == Progress::Pending && touches_host_memory(work)) {
         watch.begin({runner.id, number}, work.accesses);
         if (work.operation != Operation::GraphLaunch) {
             loose_memory.add({runner.id, number}, work.accesses);
-        }
-        if (guards::enabled) {
-            guards::place({runner.id, number}, work.accesses, buffers, spool);
         }
     } else if (work.progress == Progress::Done) {
         retire(runner.clock);

@@ -1,5 +1,6 @@
 #include "recorder/guards/placing.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,50 +8,82 @@
 namespace hazard::guards {
 namespace {
 
+constexpr int kPopulateForWriting = 23; // MADV_POPULATE_WRITE, of Linux 5.14.
+
+const char* address_of(const Place& place) {
+    return place.host_address != nullptr ? place.host_address : place.managed_address;
+}
+
+bool is_of_a_backend(const Place& place) {
+    return (place.is_pinned && !place.can_be_freed) || place.managed_address != nullptr;
+}
+
 // A system call on a protected page fails, so none may hold anything but buffers: no lock, no stack
-// and no part of the heap. Pinned memory that starts a page has all of its last one, too.
-Pages pages_for(const Place& place, const TrackedBuffer& buffer) {
+// and no part of the heap. A runtime's allocations share pages only with each other, and a
+// backend's that starts a page has all of its last one, too.
+Bytes pages_for(const Place& place, Bytes bytes, const TrackedBuffer& buffer) {
     const auto size = static_cast<Word>(getpagesize());
     const auto down = [size](Word address) { return address / size * size; };
     const auto up = [&](Word address) { return down(address + size - 1); };
-    const Word start = to_word(place.host_address);
-    const Pages around{down(start), up(start + place.range.length)};
-    if (place.is_pinned && !place.can_be_freed && to_word(buffer.base) % size == 0) {
-        return around;
-    }
-    return {std::max(around.start, up(to_word(buffer.base))),
-            std::min(around.end, down(to_word(buffer.base) + buffer.size))};
+    const Word base = to_word(buffer.base);
+    const bool has_whole_pages =
+        is_of_a_backend(place) && (buffer.is_from_runtime || base % size == 0);
+    const Bytes limits = has_whole_pages ? Bytes{down(base), up(base + buffer.size)}
+                                         : Bytes{up(base), down(base + buffer.size)};
+    return {std::max(down(bytes.start), limits.start), std::min(up(bytes.end), limits.end)};
+}
+
+// Lifting a guard makes its pages writable, and the program's own may have been mapped read-only.
+bool is_writable(const Access& access, Bytes pages) {
+    return (access.mode == Mode::Write && access.exact) || is_of_a_backend(access.place) ||
+           madvise(reinterpret_cast<void*>(pages.start), pages.end - pages.start,
+                   kPopulateForWriting) == 0;
 }
 
 // Returns whether all of it is guarded.
 bool guard(Submission work, const Access& access, const BufferTable& buffers) {
     const Place& place = access.place;
-    const TrackedBuffer* buffer = buffers.holder_of(place.host_address);
-    if (buffer == nullptr || (place.can_be_freed && !place.is_pinned) || !access.exact ||
-        access.stride != 0) {
+    const TrackedBuffer* buffer = buffers.holder_of(address_of(place));
+    if (buffer == nullptr || (place.can_be_freed && !place.is_pinned) || access.row_list != 0) {
         return false;
     }
-    const Pages pages = pages_for(place, *buffer);
-    const Word start = to_word(place.host_address);
-    return pages.start < pages.end && add({place, pages, work, access.mode == Mode::Write}) &&
-           pages.holds(start) && pages.holds(start + place.range.length - 1);
+    const Bytes bytes{to_word(address_of(place)), to_word(address_of(place)) + place.range.length};
+    const Bytes pages = pages_for(place, bytes, *buffer);
+    const bool writes = access.mode == Mode::Write;
+    return pages.start < pages.end && is_writable(access, pages) &&
+           add({place, bytes, pages, work, writes, access.width, access.stride}) &&
+           pages.holds(bytes.start) && pages.holds(bytes.end - 1);
+}
+
+bool is_worth_guarding(const Access& access, bool host_side_is_done) {
+    const Place& place = access.place;
+    if (place.is_weights || access.mode == Mode::Free) {
+        return false;
+    }
+    const bool is_in_use = place.host_address != nullptr && !host_side_is_done;
+    return place.managed_address != nullptr ||
+           (is_in_use && (access.mode == Mode::Write || place.is_pinned));
 }
 
 } // namespace
 
-void place(Submission work, const Accesses& accesses, const BufferTable& buffers, Spool& spool) {
+void place(Submission work, const Accesses& accesses, bool host_side_is_done,
+           const BufferTable& buffers, Spool& spool) {
     for (const Access& access : accesses) {
-        if (access.place.host_address == nullptr || access.place.is_weights) {
-            continue;
-        }
-        // Memory that is only read may have been mapped read-only, unless a backend allocated it.
-        if (access.mode == Mode::Read && access.place.is_pinned && !access.place.can_be_freed) {
-            guard(work, access, buffers);
-        } else if (access.mode == Mode::Write && !guard(work, access, buffers)) {
+        if (is_worth_guarding(access, host_side_is_done) && !guard(work, access, buffers)) {
             spool.gap("unwatched", "--watch-reads does not guard all the host memory that queued "
-                                   "work writes, only exact ranges in whole pages of a buffer");
+                                   "work uses, only up to 256 ranges in whole pages of a buffer");
         }
     }
+}
+
+Clock implicit_order(const Queue& queue, const QueueTable& queues) {
+    if (queue.kind == QueueKind::Legacy) {
+        return queues.clock_of_device(queue, true);
+    }
+    const bool is_blocking =
+        queue.kind == QueueKind::Blocking || queue.kind == QueueKind::PerThread;
+    return is_blocking ? queues.clock_of_legacy_stream(queue) : Clock{};
 }
 
 void lift_from_freed(const Accesses& accesses) {

@@ -19,6 +19,7 @@ void finish(Callback* callback) {
 
 // The program's own data goes back in at `data_argument`.
 template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
+    const guards::Pause pause; // What it touches, it touches in its stream's order.
     Arguments arguments = HAZARD_ANY_ARGUMENTS;
     auto* callback = arguments.pointer<Callback>(data_argument);
     with_recorder([&](Recorder& recorder) {

@@ -41,9 +41,9 @@ void allocate(RuntimeCall& call, Memory memory, bool is_write_combined = false) 
         TrackedBuffer allocation = describe(call, call.result<char*>(0), call.words[1], memory);
         allocation.is_write_combined = is_write_combined;
         add(recorder, call, allocation);
-        if (memory == Memory::Managed) {
-            recorder.spool.gap("unwatched",
-                               "the host's direct accesses to managed memory are not watched");
+        if (memory == Memory::Managed && !guards::enabled) {
+            recorder.spool.gap("unwatched", "the host's direct accesses to managed memory are not "
+                                            "watched; --watch-reads watches them");
         }
     });
 }

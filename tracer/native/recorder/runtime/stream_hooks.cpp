@@ -38,10 +38,15 @@ Wait enter_device_wait(Recorder& recorder, const RuntimeCall& call) {
                                call.origin(Operation::DeviceSynchronize));
 }
 
+bool forward_while_guarding(RuntimeCall& call) {
+    const guards::Resumption resumption;
+    return call.forward();
+}
+
 template <class Enter> void record_wait(RuntimeCall& call, Enter enter) {
     Wait wait;
     with_recorder([&](Recorder& recorder) { wait = enter(recorder); });
-    const bool succeeded = call.forward();
+    const bool succeeded = forward_while_guarding(call);
     with_recorder([&](Recorder& recorder) { recorder.leave_wait(wait, succeeded); });
 }
 

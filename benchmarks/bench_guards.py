@@ -1,0 +1,41 @@
+"""A recorded program with --watch-reads, against the same without."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from harness import Pairs, Result, paired
+from llama_builds import DEMO_BUILD, fetch_build
+from programs import deep_model, on_empty_runtime, output_of
+
+WATCH = {"HAZARD_TRACE_WATCH_READS": "1"}
+ROUNDS = 7
+CASES = [
+    "a launch while nothing is guarded",
+    "a small download and its wait",
+    "a launch while one page is guarded",
+    "a load from a neighbour on a guarded page",
+    "a launch while 16 pages are guarded apart",
+    "a launch while 4 MiB are guarded",
+]
+
+
+def seconds_of_a_token(folder: Path, variables: dict[str, str]) -> float:
+    program = fetch_build(DEMO_BUILD) / "bin/llama-bench"
+    shape = ["-ngl", "99", "-t", "1", "-p", "0", "-n", "64", "-r", "2", "-o", "json"]
+    output = output_of([program, "-m", deep_model(), *shape], "integrated", folder, True, variables)
+    return 1 / float(json.loads(output)[0]["avg_ts"])
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    times = partial(output_of, [on_empty_runtime("guard_cost")], None, folder, True)
+    rounds = [(times().split(), times(WATCH).split()) for _ in range(ROUNDS)]
+    for column, what in enumerate(CASES):
+        pairs = Pairs([(float(plain[column]), float(watched[column])) for plain, watched in rounds])
+        note = f"{pairs.measured:,.0f} ns against {pairs.baseline:,.0f} ns"
+        yield Result(f"--watch-reads: {what}", pairs.ratios, note=note)
+    token = partial(seconds_of_a_token, folder)
+    pairs = paired(partial(token, {}), partial(token, WATCH), rounds=5)
+    note = f"{pairs.measured * 1000:.2f} ms against {pairs.baseline * 1000:.2f} ms"
+    yield Result("--watch-reads: a token of llama-bench, simulated GPU", pairs.ratios, note=note)
