@@ -21,6 +21,7 @@ MAX_DEVICES = 15  # ggml's scheduler takes 16 backends, and one is the CPU.
 _NOTES_FILE = "simulator.notes"
 _STANDIN_RUNTIMES = {"cuda": "CUDA", "hip": "HIP", "hip-apu": "HIP"}
 
+STANDINS = list(_STANDIN_RUNTIMES)
 COMPUTING_DEVICES = [device for device in ASSUMPTIONS if device not in _STANDIN_RUNTIMES]
 """Those that give real results."""
 

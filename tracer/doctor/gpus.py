@@ -9,15 +9,29 @@ _NO_DEVICE = 100  # The same status in CUDA and in HIP.
 _MISSING_DEPENDENCY = re.compile(r"\b(lib(?!cuda\.|amdhip64\.)[\w.+-]+): cannot open")
 
 
+class Binding(NamedTuple):
+    package: str
+    module: str
+    distribution: str
+    no_library: str
+    """What is wrong if its first call cannot be made."""
+
+
+BINDINGS = {
+    # The driver's bindings need no toolkit; the runtime's do.
+    "cuda": Binding("cuda.bindings", "driver", "cuda-python", "no NVIDIA driver could be loaded"),
+    "hip": Binding("hip", "hip", "hip-python", "ROCm's libamdhip64.so could not be loaded"),
+}
+
+
 class Gpu(NamedTuple):
     name: str
     shares_host_memory: bool
 
 
 def list_cuda_gpus() -> list[Gpu]:
-    # The driver's bindings need no toolkit; the runtime's do.
-    cuda = _bindings("cuda.bindings", "driver", "cuda-python")
-    started = _first_call(cuda.cuInit, 0, absent="no NVIDIA driver could be loaded")
+    cuda = import_bindings("cuda")
+    started = _first_call(cuda.cuInit, 0, absent=BINDINGS["cuda"].no_library)
     if started[0] == _NO_DEVICE:
         return []
     _value(started)
@@ -30,8 +44,8 @@ def list_cuda_gpus() -> list[Gpu]:
 
 
 def list_hip_gpus() -> list[Gpu]:
-    hip = _bindings("hip", "hip", "hip-python")
-    count = _first_call(hip.hipGetDeviceCount, absent="ROCm's libamdhip64.so could not be loaded")
+    hip = import_bindings("hip")
+    count = _first_call(hip.hipGetDeviceCount, absent=BINDINGS["hip"].no_library)
     if count[0] == _NO_DEVICE:
         return []
     integrated = hip.hipDeviceAttribute_t.hipDeviceAttributeIntegrated
@@ -41,7 +55,8 @@ def list_hip_gpus() -> list[Gpu]:
     ]
 
 
-def _bindings(package: str, module: str, distribution: str) -> Any:
+def import_bindings(runtime: str) -> Any:
+    package, module, distribution, _ = BINDINGS[runtime]
     try:
         parent = importlib.import_module(package)
         return getattr(parent, module, None) or importlib.import_module(f"{package}.{module}")

@@ -15,7 +15,7 @@ _SUMMARIES = {
     "prove": "Make each finding happen, and show what it changes.",
     "env": "Print the variables that record a service or a container.",
     "collect": "Make a trace from what `env` or an interrupted run left.",
-    "doctor": "Say what can be recorded of a program, and which GPUs are here.",
+    "doctor": "Say what can be recorded of a program; test the rules on a GPU.",
     "completion": "Print the script that sets up shell completion.",
 }
 """A command is the function of that name in the module of that name."""

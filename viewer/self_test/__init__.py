@@ -1,0 +1,1 @@
+"""`doctor --self-test`: racy and fixed programs that check the ordering rules on a driver."""

@@ -1,0 +1,96 @@
+"""What the self-test found, and what that amounts to."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .pair import Pair
+from .rig import Seen
+
+
+class Verdict(NamedTuple):
+    name: str
+    reasons: list[str]
+
+
+class Driver(Enum):
+    """What the driver did while the earlier access was held back."""
+
+    RACED = auto()
+    """The racy program got wrong bytes, and the fixed one right bytes."""
+    HOST_WAITED = auto()
+    KEPT_ORDER = auto()
+    """In these two it ordered more than the rule says. A driver may."""
+    CONTRADICTS = auto()
+    """The fixed program got wrong bytes: the rule counts on an order that is not there."""
+    UNOBSERVED = auto()
+
+    @staticmethod
+    def from_runs(racy: Seen, fixed: Seen) -> "Driver":
+        if not fixed.in_order:
+            return Driver.CONTRADICTS
+        if not racy.in_order:
+            return Driver.RACED
+        return Driver.HOST_WAITED if racy.host_waited else Driver.KEPT_ORDER
+
+
+class Outcome(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    UNFINISHED = auto()
+    SKIPPED = auto()
+
+
+@dataclass(frozen=True)
+class Result:
+    pair: Pair
+    racy: Verdict | None = None
+    fixed: Verdict | None = None
+    driver: Driver = Driver.UNOBSERVED
+    failure: str = ""
+    """Why there are no verdicts. If it is empty too, the pair needs more GPUs."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.racy is None or self.fixed is None:
+            return Outcome.UNFINISHED if self.failure else Outcome.SKIPPED
+        is_wrong = self.racy.name == "clean" or self.fixed.name == "hazards"
+        if is_wrong or self.driver is Driver.CONTRADICTS:
+            return Outcome.FAILED
+        is_right = (self.racy.name, self.fixed.name) == ("hazards", "clean")
+        return Outcome.PASSED if is_right else Outcome.UNFINISHED
+
+
+class Target(NamedTuple):
+    runtime: str
+    standin: str | None = None
+
+
+@dataclass
+class Section:
+    """The self-test of one runtime."""
+
+    target: Target
+    binding: str
+    driver_version: str = ""
+    devices: list[str] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    failure: str = ""
+    """Why no pair was run."""
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    sections: list[Section]
+    absent: dict[str, str]
+    """For each runtime whose GPUs were looked for in vain, the reason."""
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(one.outcome is outcome for section in self.sections for one in section.results)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.count(Outcome.FAILED):
+            return Outcome.FAILED
+        stopped = self.count(Outcome.UNFINISHED) or any(one.failure for one in self.sections)
+        return Outcome.UNFINISHED if stopped or not self.count(Outcome.PASSED) else Outcome.PASSED
