@@ -10,6 +10,9 @@ from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
+_LARGEST_TABLE = 4 << 20
+"""Only generated code has more in one unit. hip-python 6 has, and decoding it takes a minute."""
+
 
 class SourceLine(NamedTuple):
     file: str
@@ -69,7 +72,7 @@ def _lines_in(
     dwarf: DWARFInfo, unit: CompileUnit, addresses: list[int]
 ) -> Iterator[tuple[int, SourceLine]]:
     program = dwarf.line_program_for_CU(unit)
-    if program is None:
+    if program is None or program.header["unit_length"] > _LARGEST_TABLE:
         return
     rows = (entry.state for entry in program.get_entries() if entry.state is not None)
     for row, following in pairwise(rows):
