@@ -141,9 +141,9 @@ def test_a_pair_that_cannot_finish_does_not_stop_the_next(faulty, fault, reason)
 def test_it_gives_up_on_a_driver_that_hangs(faulty):
     rules = ["event-record", "never-recorded", "event-synchronize"]
 
-    result = self_test("--timeout", 5, rules=rules, **faulty("hang"))
+    result = self_test("--timeout", 8, rules=rules, **faulty("hang"))
 
-    assert f"{', '.join(rules)}: `the program did not end in 5 s" in result.stdout
+    assert f"{', '.join(rules)}: `the program did not end in 8 s" in result.stdout
     assert "not started, after 3 pairs did not end" in result.stdout
     assert result.returncode == 3
 

@@ -44,7 +44,7 @@ def doctor(
     hip-python, and exits 0 if all is as the rules say, 1 if not, and 3 if it could not tell.
 
     \b
-    Examples:
+    Example:
       hazard-trace doctor build/bin/llama-server
       hazard-trace doctor --self-test
     """
