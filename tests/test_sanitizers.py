@@ -14,8 +14,12 @@ NATIVE = REPOSITORY / "tracer/native"
 RUNTIMES = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
 OPTIONS = {
     "address,undefined": {"ASAN_OPTIONS": "detect_stack_use_after_return=1"},
-    # The child of a fork starts threads of its own.
-    "thread": {"TSAN_OPTIONS": "halt_on_error=1 die_after_fork=0"},
+    # The child of a fork starts threads of its own. To set handlers, the sanitizer would call the
+    # recorder's sigaction, which is instrumented, before it is ready for that.
+    "thread": {
+        "TSAN_OPTIONS": "halt_on_error=1 die_after_fork=0 "
+        "handle_segv=0 handle_sigbus=0 handle_sigfpe=0"
+    },
 }
 
 
