@@ -98,7 +98,9 @@ def test_a_terminal_sees_progress(build, model, tmp_path):
     assert terminal.exitstatus == 0
     assert "hazard-trace: waiting until the server" in screen
     assert "hazard-trace: round 4 of 4" in screen
-    assert "Analysing" in screen
+    assert "Finding source lines" in screen
+    with on_terminal("check", tmp_path / "trace.db") as terminal:
+        assert "Analysing" in terminal.read()
 
 
 def test_ctrl_c_during_a_workload_is_inconclusive(build, model, tmp_path):

@@ -36,7 +36,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(400, {})
         else:
             os.write(1, (json.dumps(body) + "\n").encode())
-            self.reply(200, {"content": "an answer"})
+            answer, prompt = {"content": "an answer"}, body["prompt"]
+            self.reply(200, [answer] * len(prompt) if isinstance(prompt[0], list) else answer)
 
     def reply(self, status, body):
         self.send_response(status)
