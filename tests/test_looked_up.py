@@ -1,10 +1,12 @@
 """The driver API, and functions that are looked up at run time, over someone else's driver."""
 
+import re
 import subprocess
 
 import pytest
 
 from support.builds import PROGRAMS, compile_program
+from support.gpu_toolkits import toolkit
 
 CALLS = "SELECT call, queue FROM event_log WHERE call NOT NULL"
 STRICT = ("--fail-on", "possible")
@@ -115,3 +117,22 @@ def test_look_ups_answer_as_without_the_recorder_and_only_a_call_is_a_gap(run, b
         "cuFunctionOfTheFuture was called, and is not recorded",
         "cuMemAlloc was called, and is not recorded",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["cuda12", "cuda13"])
+@pytest.mark.parametrize("linked", ["static", "shared"])
+def test_the_real_cudart_gets_all_the_drivers_functions_from_the_hook(run, tmp_path, runtime, linked):
+    """It goes no further than that without a real driver."""
+    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-ldl"
+    compile_program("refusing_driver.cpp", tmp_path / "libcuda.so.1", *flags)
+    program = toolkit(runtime).nvcc("no_device.cpp", tmp_path / "program", "-cudart", linked)
+    variables = {"LD_LIBRARY_PATH": f"{tmp_path}:{toolkit(runtime).libraries}"}
+    asker = re.compile(r" from (\S+)")
+
+    recorded = run([program], env=variables).stdout
+    plain = subprocess.check_output(program, env=variables, text=True)
+
+    assert "cuMemcpyHtoDAsync from" in recorded
+    assert set(asker.findall(recorded)) == {"libhazard_recorder.so"}
+    assert asker.sub("", recorded) == asker.sub("", plain)
