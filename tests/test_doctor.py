@@ -140,13 +140,18 @@ def test_plugins_are_found_in_a_folder_that_was_compiled_in(tmp_path):
         ("cuda", [], ".nvFatBinSegment", "-cudart shared"),
     ],
 )
-def test_a_static_copy_is_not_seen_even_when_stripped(tmp_path, layer, texts, section, fix):
+def test_a_static_copy_is_recognised_even_when_stripped(tmp_path, layer, texts, section, fix):
     copy = constant(tmp_path, *texts, section=section)
     rows = doctor(link(tmp_path / "program", "-s", copy, shared=False))
 
-    assert rows[f"{layer} layer"].startswith("not seen in program, which links it statically")
+    seen, verdict = {
+        "ggml": ("not seen in program", "cannot be recorded"),
+        "cuda": ("recorded as driver calls in program", "can be recorded (cuda)"),
+    }[layer]
+
+    assert rows[f"{layer} layer"].startswith(seen)
     assert fix in rows[f"{layer} layer"]
-    assert rows["Verdict"] == "program cannot be recorded."
+    assert rows["Verdict"] == f"program {verdict}."
 
 
 def test_programs_that_the_recorder_cannot_enter(compiled, tmp_path):

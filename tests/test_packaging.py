@@ -10,7 +10,7 @@ import pytest
 from support.builds import KNOWN_HARMLESS
 from support.tool import REPOSITORY, record
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture

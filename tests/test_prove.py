@@ -12,7 +12,7 @@ import pytest
 from support import ask
 from support.builds import KNOWN_HARMLESS, on_builds
 from support.gpu_toolkits import cuda_build, toolkit
-from support.tool import REPOSITORY, TOOL, free_port, report_of, tool
+from support.tool import REPOSITORY, TOOL, free_port, report_of, restore_interrupt, tool
 
 NOT_SHOWN = "not shown to change the result"
 TWO = ("--devices", 2)
@@ -97,7 +97,11 @@ def test_ctrl_c_ends_it_and_leaves_nothing(build, model, tmp_path, workload):
     server = map(str, build.server(model, *SHAPE, "-np", 4))
     arguments = ["prove", "--simulate", "integrated", *workload, "--", *server]
     terminal = pexpect.spawn(
-        str(TOOL), arguments, env=os.environ | {"TMPDIR": str(tmp_path)}, timeout=60
+        str(TOOL),
+        arguments,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        timeout=60,
+        preexec_fn=restore_interrupt,
     )
 
     terminal.expect("holding the earlier" if workload else "the program is a server")

@@ -11,7 +11,7 @@ import pytest
 
 from support.ask import ask
 from support.builds import NEWEST
-from support.tool import TOOL, free_port, report_of, tool
+from support.tool import TOOL, free_port, report_of, restore_interrupt, tool
 
 # The wake-up pipe gets one byte for each delivery, however close together they come.
 COUNTER = """
@@ -50,11 +50,6 @@ def test_each_signal_arrives_once(tmp_path, send, number):
 
         assert launcher.stdout.read() == "received 1\n"
     assert launcher.returncode == 0
-
-
-def restore_interrupt():
-    """A shell's background job, which the test run may be, starts with SIGINT ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def on_terminal(*arguments):

@@ -21,6 +21,7 @@ from .signals import STOP_SIGNALS, Witness, catching_signals
 from .workload import INTERRUPTED, OVERDUE, Server, Workload
 
 _POLL_SECONDS = 0.02
+_NOTICE_SECONDS = 0.25
 _STOP_GRACE_SECONDS = 30.0
 _HUNG_GRACE_SECONDS = 5.0
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
@@ -159,7 +160,8 @@ class _Supervisor:
             workload.run(self._server)
             self._failure = None
         except WorkloadError as error:
-            interrupted = self._server.interrupted.is_set()
+            # Ctrl-C also reaches the workload's own processes, which may end before we notice it.
+            interrupted = self._server.interrupted.wait(_NOTICE_SECONDS)
             self._failure = INTERRUPTED if interrupted else str(error)
 
     def _relay_signals(self, to: list[int]) -> None:

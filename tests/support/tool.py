@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -23,6 +24,11 @@ def tool(*arguments, env=None, executable=TOOL, **options):
         env={**os.environ, "COLUMNS": "110", **(env or {})},
         **options,
     )
+
+
+def restore_interrupt():
+    """A shell's background job, which the test run may be, starts with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def free_port():

@@ -19,9 +19,10 @@ _MAX_WIDTH = 110
 _MIN_WIDTH = 60
 _LABEL_WIDTH = 12
 _BRIEF_FILES = 4
-_SHARED_BUILD = {
-    "ggml": "build with -DBUILD_SHARED_LIBS=ON",
-    "cuda": "build with -DGGML_STATIC=OFF, or with nvcc -cudart shared",
+_STATIC_COPY = {
+    "ggml": "not seen in {}, which links it statically; build with -DBUILD_SHARED_LIBS=ON",
+    "cuda": "recorded as driver calls in {}, which links cudart statically; for --simulate cuda, "
+    "build with -DGGML_STATIC=OFF, or with nvcc -cudart shared",
 }
 _DEBUG_BUILD = "build with -DCMAKE_BUILD_TYPE=RelWithDebInfo, or with -g, and do not strip"
 _LOADED_LATER = "; if it loads one as it runs, name that library"
@@ -91,8 +92,7 @@ def _missing(program: Program) -> Iterator[_Row]:
 def _layer(layer: Layer, is_complete: bool) -> str:
     parts = [f"recorded in {_files(layer.seen_in)}"] if layer.seen_in else []
     if layer.static_in:
-        fix = _SHARED_BUILD[layer.name]
-        parts.append(f"not seen in {_files(layer.static_in)}, which links it statically; {fix}")
+        parts.append(_STATIC_COPY[layer.name].format(_files(layer.static_in)))
     return "; ".join(parts) or ("not used" if is_complete else "not used by the files found")
 
 
@@ -150,10 +150,14 @@ def _race(devices: list[GgmlDevice]) -> str:
     return "not here: no GPU reads a graph's inputs straight from pinned host memory"
 
 
+def _has_static_cudart(layer: Layer) -> bool:
+    return layer.name == "cuda" and bool(layer.static_in)
+
+
 def _verdict(program: Program) -> str:
     name = printable(os.path.basename(program.path))
-    seen = [layer.name for layer in program.layers if layer.seen_in]
-    has_static_copy = any(layer.static_in for layer in program.layers)
+    seen = [one.name for one in program.layers if one.seen_in or _has_static_cudart(one)]
+    has_static_copy = any(one.static_in and not _has_static_cudart(one) for one in program.layers)
     if program.obstacle or (has_static_copy and not seen):
         colour, verdict, detail = "red", "cannot be recorded", ""
     elif program.missing:
