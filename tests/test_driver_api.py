@@ -5,7 +5,8 @@ import pytest
 from support.gpu_toolkits import toolkit
 
 WRITES = """SELECT call, group_concat(offset || '+' || length, ' ') FROM access_log a
-    JOIN event_log USING (event) WHERE mode = 'write' AND a.queue = 'CUDA1:stream1' GROUP BY event"""
+    JOIN event_log USING (event) WHERE mode = 'write' AND a.queue = 'CUDA1:stream1'
+    GROUP BY event"""
 EXPECTED = [
     ("cuMemcpyHtoDAsync_v2", "1+10"),
     ("cuMemcpyDtoHAsync_v2", "2+20"),

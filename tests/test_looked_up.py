@@ -122,9 +122,7 @@ def test_look_ups_answer_as_without_the_recorder_and_only_a_call_is_a_gap(run, b
 @pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["cuda12", "cuda13"])
 @pytest.mark.parametrize("linked", ["static", "shared"])
-def test_the_real_cudart_gets_all_the_drivers_functions_from_the_hook(
-    run, tmp_path, runtime, linked
-):
+def test_the_real_cudart_gets_its_functions_from_the_hook(run, tmp_path, runtime, linked):
     """It goes no further than that without a real driver."""
     flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-ldl"
     compile_program("refusing_driver.cpp", tmp_path / "libcuda.so.1", *flags)

@@ -2,12 +2,15 @@
 
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from hazard_trace.tracer.doctor.binary import read_binary
 from hazard_trace.tracer.harmless_calls import is_harmless
 from hazard_trace.tracer.runtime_imports import hooked, unmodelled, unmodelled_imports
+from hazard_trace.tracer.writer import TraceWriter
 from llama_builds import fetch_cuda_build
 from support import upstream
 from support.importer import link
@@ -59,6 +62,14 @@ def program(tmp_path_factory):
 
 def test_only_imports_that_could_order_work_or_touch_memory_are_listed(program):
     assert unmodelled_imports(str(program)) == UNMODELLED
+
+
+def test_a_gap_names_the_first_few_and_counts_the_rest(program):
+    with closing(sqlite3.connect(":memory:")) as trace:
+        TraceWriter(trace).check_imports(str(program))
+        ((gap,),) = trace.execute("SELECT detail FROM gaps")
+
+    assert gap.endswith(f"{UNMODELLED[7]}, and {len(UNMODELLED) - 8} more, which `doctor` lists")
 
 
 def test_what_the_recorder_hooks_is_not_listed(tmp_path):

@@ -12,6 +12,7 @@ from support.tool import REPOSITORY
 EXAMPLES = REPOSITORY / "examples/runtime"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "source", "shape", "remedy"),
     [

@@ -61,7 +61,7 @@ def test_its_exception_reaches_the_program_and_recording_goes_on(on_plugin):
 
 
 def test_a_ggml_that_binds_its_own_calls(exercise, tmp_path):
-    library = tmp_path / "libggml-base.so.0"
+    library = tmp_path / (upstream.BUILD / "bin/libggml-base.so").readlink().name
     objects = (upstream.BUILD / "ggml/src/CMakeFiles/ggml-base.dir").rglob("*.o")
     link = ["c++", "-shared", "-fopenmp", "-Wl,-Bsymbolic-functions", f"-Wl,-soname,{library.name}"]
     subprocess.run([*link, *objects, "-o", library], check=True)

@@ -15,7 +15,7 @@ _RUNTIME = {
     """,
     "Ask about errors and versions": """
         GetLastError PeekAtLastError ExtGetLastError GetErrorName GetErrorString
-        DrvGetErrorName DrvGetErrorString DriverGetVersion RuntimeGetVersion
+        DrvGetErrorName DrvGetErrorString DriverGetVersion RuntimeGetVersion Logs*
     """,
     "Ask about a device or a context": """
         GetDevice GetDeviceCount GetDeviceFlags GetDeviceProperties ChooseDevice DeviceGet*

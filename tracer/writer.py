@@ -35,6 +35,9 @@ def stored_name(name: str) -> str:
     return public_name(name)[:LONGEST_NAME]
 
 
+_NAMED_IMPORTS = 8
+
+
 class TraceWriter:
     """Begins a trace in an empty database, or goes on with an unfinished one."""
 
@@ -140,6 +143,8 @@ class TraceWriter:
         path = module_file(module, self._root)
         if os.path.isfile(path) and (names := unmodelled_imports(path)):
             detail = f"{module_name(module)} can call functions that are not recorded: "
+            if unnamed := len(names[_NAMED_IMPORTS:]):
+                names[_NAMED_IMPORTS:] = [f"and {unnamed} more, which `doctor` lists"]
             self.add_gap(Gap("interface", detail + ", ".join(names)))
 
     def note_unhooked_call(self, function: str) -> None:

@@ -10,6 +10,6 @@ extern "C" void record_for_ever() {
     const Event event = new_event();
     while (true) {
         cudaEventRecord(event, stream);
-        usleep(10);
+        usleep(200);
     }
 }

@@ -68,6 +68,11 @@ const char* driver_name(Status status) {
 EARLY_CU_CALL(GetErrorName, (Status status, const char** name), { at(name) = driver_name(status); })
 EARLY_CU_CALL(GetErrorString, (Status status, const char** text),
               { at(text) = describe(status).text; })
+
+// It logs nothing, so the callback is never called.
+EARLY_CU_CALL(LogsRegisterCallback, (void* callback, void*, void** handle),
+              { put_if_wanted(handle, callback); })
+EARLY_CU_CALL(LogsUnregisterCallback, (), {})
 #endif
 
 } // namespace hazard::standin
