@@ -10,10 +10,11 @@ import pytest
 
 from hazard_trace.tracer.libraries import native_library
 from support.ask import ask
-from support.builds import LAYOUTS, NEWEST
+from support.builds import LAYOUTS, NEWEST, on_builds
 from support.tool import free_port
 
 every_layout = pytest.mark.parametrize("build", LAYOUTS, indirect=True)
+every_layout_one_quickly = on_builds(9222, 5649, 6441, 7880, "newest")
 recent_builds = pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
 
 WRITERS = {"tensor_set", "host_store", "host_graph"}
@@ -46,7 +47,7 @@ def test_every_overwritten_input_is_named(drive, build):
     assert len(recording.tensors) == (3 if build.name == 5649 else 5)
 
 
-@every_layout
+@every_layout_one_quickly
 def test_ids_are_the_same_in_every_run_and_schedule(exercise):
     first = exercise("integrated")
 
@@ -58,7 +59,7 @@ def test_ids_are_the_same_in_every_run_and_schedule(exercise):
         assert exercise("integrated", "--schedule", schedule).ids == first.ids
 
 
-@pytest.mark.parametrize("build", [6441, 6999, 7327, 8224, 8646, 9222, NEWEST], indirect=True)
+@on_builds(6441, 9222, 6999, 7327, 8224, 8646, "newest", quick=2)
 def test_ids_are_the_same_across_builds(exercise):
     assert exercise("integrated").ids == {"9b51322c", "2b12322c", "489f322c"}
 
@@ -79,7 +80,7 @@ def test_one_request_that_fits_one_ubatch_is_clean(drive):
     assert recording.report["coverage"]["graph_launches"] >= 8
 
 
-@every_layout
+@every_layout_one_quickly
 def test_the_added_wait_cures_it(exercise, compiled):
     shim = compiled("wait_shim.cpp", None, "-shared", "-fPIC")
     recording = exercise("integrated", env={"LD_PRELOAD": str(shim)})
@@ -93,7 +94,7 @@ def test_the_default_ubatch_shows_it_too(exercise):
     assert exercise("integrated", server=("-np", 4)).status == 1
 
 
-@every_layout
+@every_layout_one_quickly
 def test_a_slow_gpu_changes_the_answers_only_if_it_is_integrated(drive):
     def answers(device, schedule):
         recording = drive(device, FOUR_PROMPTS, "--schedule", schedule, server=("-np", 4))
@@ -107,7 +108,7 @@ def test_a_slow_gpu_changes_the_answers_only_if_it_is_integrated(drive):
     assert answers("integrated", "late") != right
 
 
-@every_layout
+@every_layout_one_quickly
 def test_the_recorder_changes_no_answer(drive, build, model):
     port = free_port()
     command = build.server(model, "-ngl", 99, "-c", 1024, "-ub", 16, "-np", 4, port=port)

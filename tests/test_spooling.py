@@ -5,6 +5,7 @@ import shlex
 import stat
 import subprocess
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -98,9 +99,14 @@ def test_durable_flushes_before_each_launch_and_wait(hosts, spool, durable):
 
     (segment,) = segments_in(spool)
     ends = {one.end for one in segment.events if one.operation in ("kernel_launch", "synchronize")}
-    before_launches = {one.end for one in segment.events if one.operation == "memset_async"}
+    flushed = set(flushes(result.stdout))
+    before_launches = [
+        any(one.end <= place <= launch.start for place in flushed)
+        for one, launch in pairwise(segment.events)
+        if launch.operation == "kernel_launch"
+    ]
     assert len(ends) == 16
-    assert (ends | before_launches <= set(flushes(result.stdout))) == bool(durable)
+    assert (ends <= flushed and all(before_launches)) == bool(durable)
 
 
 @pytest.mark.parametrize(("how", "status"), [("return", 5), ("_exit", 6)])
