@@ -49,6 +49,7 @@ def pair(run, built):
         ("entry_point", {}, "", "CUDA0:legacy"),
         ("per_thread", {}, "_ptsz", "CUDA0:per-thread"),
         ("per_thread", {"UNEXPORTED": "1"}, "_ptsz", "CUDA0:per-thread"),
+        ("first_version", {"UNEXPORTED": "1"}, "", "CUDA0:legacy"),
     ],
 )
 def test_each_way_to_a_function_is_recorded_once(pair, name, variables, variant, queue):
@@ -62,6 +63,14 @@ def test_each_way_to_a_function_is_recorded_once(pair, name, variables, variant,
         (f"cuMemcpyHtoDAsync_v2{variant}", queue),
         (f"cuStreamSynchronize{variant}", queue),
     ]
+
+
+def test_an_unexported_function_with_short_sizes_is_a_gap(run, built):
+    programs, variables = built
+
+    recording = run([programs["static"], "short_sizes"], env=variables | {"UNEXPORTED": "1"})
+
+    assert "cuMemFree_v2000 was called, and is not recorded" in recording.report["coverage"]["gaps"]
 
 
 @pytest.mark.parametrize(

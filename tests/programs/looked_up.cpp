@@ -47,6 +47,14 @@ void by_entry_point(unsigned long flags) {
                      nullptr);
 }
 
+// As cudart and cuda-python ask.
+void by_first_version() {
+    const auto find = [](const std::string& name) {
+        return entry_point(name.c_str(), 0, name == "cuStreamSynchronize" ? 2000 : 3020);
+    };
+    upload_and_store(find, "", nullptr);
+}
+
 void through_the_runtime() {
     void *device = nullptr, *stream = nullptr;
     char* pinned = nullptr;
@@ -137,6 +145,8 @@ int main(int count, char** arguments) {
         {"global", in_the_global_scope},
         {"entry_point", [] { by_entry_point(0); }},
         {"per_thread", [] { by_entry_point(2); }},
+        {"first_version", by_first_version},
+        {"short_sizes", [] { entry_point("cuMemFree", 0, 2000)(nullptr); }},
         {"runtime", through_the_runtime},
         {"function", [] { reused_handle(true); }},
         {"kernel", [] { reused_handle(false); }},

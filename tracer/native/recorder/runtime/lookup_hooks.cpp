@@ -30,12 +30,17 @@ std::string exported_name(const std::string& plain, Word function) {
     return name.rfind(plain, 0) == 0 ? name : "";
 }
 
+// cudart and cuda-python ask for each function at the version that brought it, which is 2000 for
+// cuStreamSynchronize. Such an early one has a hook under its plain name, unless its sizes are short.
+bool is_known(const Request& request) {
+    return request.version < kFirstVersionWithLongSizes ? find_hook(request.name) != nullptr
+                                                        : request.version < kCuda14;
+}
+
 // For a driver that hands out other addresses than it exports. In the releases that are known, a
 // hook reads every version of its function alike, but for cuCtxSynchronize. Later ones get none.
 std::string likely_name(const Request& request, Layer layer) {
-    const bool is_known =
-        request.version >= kFirstVersionWithLongSizes && request.version < kCuda14;
-    if (layer == Layer::Cuda && !is_known) {
+    if (layer == Layer::Cuda && !is_known(request)) {
         return request.name + "_v" + std::to_string(request.version);
     }
     const bool takes_no_context = request.name == "cuCtxSynchronize" && request.version < kCuda13;
