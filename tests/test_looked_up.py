@@ -104,6 +104,15 @@ def test_the_driver_is_asked_for_a_kernels_parameters(pair, name, runtime, argum
     assert [finding["certainty"] for finding in racy.findings] == ["possible"]
 
 
+def test_a_driver_that_refuses_to_give_the_parameters_is_a_gap(run, built):
+    programs, variables = built
+
+    recording = run([programs["static"], "function"], env=variables | {"NO_PARAMETERS": "1"})
+
+    (gap,) = recording.report["coverage"]["gaps"]
+    assert "the parameters of some kernels are not known" in gap
+
+
 def test_wait_after_waits_through_the_driver(run, built, pair):
     programs, variables = built
     (identity,) = pair("entry_point").ids

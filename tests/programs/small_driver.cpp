@@ -1,5 +1,6 @@
 // A libcuda.so.1 that is not hazard-trace's. It does no work, and answers the questions that the
 // stand-in does not. With UNEXPORTED set, cuGetProcAddress gives addresses that have no name.
+// With NO_PARAMETERS set, it names a kernel but will not say where its parameters are.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -13,6 +14,7 @@ namespace {
 constexpr int kInvalidValue = 1;
 constexpr int kInvalidHandle = 400;
 constexpr int kNotFound = 500;
+constexpr int kNotSupported = 801;
 
 thread_local long current_context = 0;
 
@@ -35,6 +37,9 @@ int name_of(const char** name, const SmallKernel* kernel, bool is_function) {
 }
 
 int parameter_of(size_t index, size_t* offset, size_t* size) {
+    if (std::getenv("NO_PARAMETERS") != nullptr) {
+        return kNotSupported;
+    }
     *offset = 8 * index;
     *size = 8;
     return index < 2 ? 0 : kInvalidValue;

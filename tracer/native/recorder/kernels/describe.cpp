@@ -12,6 +12,8 @@ namespace {
 
 using runtime::DriverFunction;
 
+constexpr int kInvalidValue = 1;
+
 // A launch takes a function or a kernel, and the driver has a set of questions for each.
 struct Questions {
     DriverFunction name;
@@ -36,21 +38,24 @@ Answer ask_for_symbol(Word handle) {
     return {};
 }
 
-// The driver does not say how many there are, but for refusing the next.
+// The driver does not say how many there are, but for calling the next index invalid.
 Description ask_driver(Word handle) {
     const Answer answer = ask_for_symbol(handle);
     if (answer.symbol == nullptr) {
         return {};
     }
-    Description description{answer.symbol, true};
-    Layout& layout = description.layout;
-    Parameter next;
-    while (layout.size() < kMostParameters &&
-           answer.questions->parameter(handle, layout.size(), to_word(&next.offset),
-                                       to_word(&next.size))) {
-        layout.push_back(next);
+    Layout layout;
+    for (Parameter next; layout.size() < kMostParameters; layout.push_back(next)) {
+        const int status = answer.questions->parameter.status_of(
+            handle, layout.size(), to_word(&next.offset), to_word(&next.size));
+        if (status == kInvalidValue) {
+            return {answer.symbol, true, layout};
+        }
+        if (status != 0) {
+            break;
+        }
     }
-    return description;
+    return {answer.symbol};
 }
 
 // The runtime's own form of the questions would leave the refusal as its last error. This call
@@ -129,7 +134,7 @@ std::shared_ptr<const Description> examine(const RuntimeFunction& launcher, Word
     if (driver_knows_layouts(launcher.layer)) {
         *description = ask_driver(drivers_handle(launcher, handle, kernel, runtime));
     }
-    if (!description->is_known) {
+    if (!description->is_known && (kernel.image != nullptr || description->symbol.empty())) {
         *description = read_from_image(kernel);
     }
     with_recorder([&](Recorder& recorder) {

@@ -16,10 +16,13 @@ class DriverFunction {
 
     bool exists();
 
-    // Returns whether the call succeeded.
-    template <class... Words> bool operator()(Words... words) {
-        return exists() && static_cast<int>(Arguments{{words...}}.forward(function_)) == 0;
+    // The driver's status, or -1 if it lacks the function.
+    template <class... Words> int status_of(Words... words) {
+        return exists() ? static_cast<int>(Arguments{{words...}}.forward(function_)) : -1;
     }
+
+    // Returns whether the call succeeded.
+    template <class... Words> bool operator()(Words... words) { return status_of(words...) == 0; }
 
   private:
     const char* name_;
