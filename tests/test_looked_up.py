@@ -137,6 +137,15 @@ def test_look_ups_answer_as_without_the_recorder_and_only_a_call_is_a_gap(run, b
     ]
 
 
+def test_a_looked_up_collective_that_has_no_hook_is_a_gap(run, built, tmp_path):
+    programs, _ = built
+    compile_program("small_runtime.cpp", tmp_path / "libnccl.so.2", "-shared", "-fPIC")
+
+    recording = run([programs["static"], "collective"], env={"LD_LIBRARY_PATH": str(tmp_path)})
+
+    assert "ncclSend was called, and is not recorded" in recording.report["coverage"]["gaps"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["cuda12", "cuda13"])
 @pytest.mark.parametrize("linked", ["static", "shared"])

@@ -131,6 +131,13 @@ void unchanged() {
     entry_point("cuStreamWaitValue32");
 }
 
+void send_in_a_group() {
+    void* library = dlopen("libnccl.so.2", RTLD_NOW);
+    for (const char* name : {"ncclGroupStart", "ncclSend", "ncclGroupEnd"}) {
+        reinterpret_cast<Function>(dlsym(library, name))();
+    }
+}
+
 void in_the_global_scope() {
     dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
     by_dlsym(RTLD_DEFAULT);
@@ -152,6 +159,7 @@ int main(int count, char** arguments) {
         {"kernel", [] { reused_handle(false); }},
         {"registered", registered_kernel},
         {"unchanged", unchanged},
+        {"collective", send_in_a_group},
     };
     programs.at(arguments[1])();
 }

@@ -54,6 +54,7 @@ SUCCEEDS(cudaMemcpyToSymbol)
 SUCCEEDS(cuMemMap)
 SUCCEEDS(ncclGroupStart)
 SUCCEEDS(ncclGroupEnd)
+SUCCEEDS(ncclSend)
 
 int cudaEventQuery() {
     return VERSION;

@@ -11,7 +11,7 @@ namespace {
 // Programs ask the loader which file holds one of these, to find the library.
 constexpr std::string_view kNeverBound[] = {
     "cuInit",  "cuDriverGetVersion",  "cudaDriverGetVersion", "cudaRuntimeGetVersion",
-    "hipInit", "hipDriverGetVersion", "hipRuntimeGetVersion", "cuGetExportTable",
+    "hipInit", "hipDriverGetVersion", "hipRuntimeGetVersion", "cuGetExportTable", "ncclGetVersion",
 };
 
 // Bound for good, so a call through one needs no lock.
