@@ -10,8 +10,9 @@ namespace {
 
 // Programs ask the loader which file holds one of these, to find the library.
 constexpr std::string_view kNeverBound[] = {
-    "cuInit",  "cuDriverGetVersion",  "cudaDriverGetVersion", "cudaRuntimeGetVersion",
-    "hipInit", "hipDriverGetVersion", "hipRuntimeGetVersion", "cuGetExportTable", "ncclGetVersion",
+    "cuInit",         "cuDriverGetVersion",  "cudaDriverGetVersion", "cudaRuntimeGetVersion",
+    "hipInit",        "hipDriverGetVersion", "hipRuntimeGetVersion", "cuGetExportTable",
+    "ncclGetVersion",
 };
 
 // Bound for good, so a call through one needs no lock.

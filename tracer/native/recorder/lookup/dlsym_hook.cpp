@@ -26,8 +26,9 @@ constexpr const char* kFirstGlibc = "GLIBC_2.17";
 #endif
 
 // NCCL launches a group's work inside ncclGroupEnd, where the calls below it are not recorded.
-constexpr std::string_view kRuntimeFiles[] = {"libcuda.", "libcudart.", "libcudart-", "libamdhip64",
-                                              "libnccl.", "librccl.", "libhazard_standin"};
+constexpr std::string_view kRuntimeFiles[] = {"libcuda.",         "libcudart.", "libcudart-",
+                                              "libamdhip64",      "libnccl.",   "librccl.",
+                                              "libhazard_standin"};
 
 LookUp next_dlsym = nullptr;
 

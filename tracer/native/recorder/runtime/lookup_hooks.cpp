@@ -31,7 +31,8 @@ std::string exported_name(const std::string& plain, Word function) {
 }
 
 // cudart and cuda-python ask for each function at the version that brought it, which is 2000 for
-// cuStreamSynchronize. Such an early one has a hook under its plain name, unless its sizes are short.
+// cuStreamSynchronize. Such an early one has a hook under its plain name, unless its sizes are
+// short.
 bool is_known(const Request& request) {
     return request.version < kFirstVersionWithLongSizes ? find_hook(request.name) != nullptr
                                                         : request.version < kCuda14;
