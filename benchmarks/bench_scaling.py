@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import Result, paired
 from hazard_trace.tracer.events import Access, Buffer, Memory, Mode, Operation, Run
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.rows import RowGroups, encode_rows
 from hazard_trace.tracer.schema import TABLES
 from hazard_trace.tracer.writer import TraceWriter
 
@@ -42,7 +43,7 @@ class Program:
             for slot in slots
         )
 
-    def add(self, operation: Operation, **columns: int) -> int:
+    def add(self, operation: Operation, **columns: int | str) -> int:
         number = self.writer.next_id("event")
         row = {"id": number, "process_id": 1, "thread": 1, "time_ns": number, **columns}
         row["operation_id"] = self._operations[operation]
@@ -103,12 +104,25 @@ def never_waiting(program: Program, size: int) -> int:
     return size * (size + 1) // 2
 
 
+def picking_rows(program: Program, size: int) -> int:
+    """Each graph writes another row of one table, and the host writes the rows in between."""
+    table = Access(BUFFER, 0, 128 * size, Mode.WRITE, False, "x", width=64, stride=64, row_list=1)
+    graph = program.writer.add_footprint([(1, table)])
+    for row in range(0, 2 * size, 2):
+        rows = encode_rows([RowGroups(1, row, 1)])
+        program.add(Operation.GRAPH_LAUNCH, queue_id=1, footprint_id=graph, rows=rows)
+        program.write(program.footprint(Mode.WRITE, range(row + 1, row + 2)))
+    program.write(program.footprint(Mode.WRITE, range(1)))
+    return 1
+
+
 Maker = Callable[[Program, int], int]
 CASES: dict[str, tuple[Maker, int]] = {
     "events": (many_events, 50_000),
     "tensors": (many_tensors, 10_000),
     "pending operations, all different": (many_pending, 10_000),
     "launches of a program that never waits": (never_waiting, 10_000),
+    "pending graphs that pick rows by index": (picking_rows, 10_000),
 }
 
 

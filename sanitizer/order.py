@@ -9,8 +9,10 @@ from ..tracer.events import Event, EventId, Footprint, Queue
 from .clocks import Clock, Edge, Mark, join
 from .overlaps import Overlap, find_overlaps, narrow_to_rows
 from .pending import PendingWork, Suspects, representatives
-from .repeats import Pattern
+from .repeats import Pattern, Repeats
 
+COMPARED_SINGLY = 16
+"""Up to so many repeats have their rows compared one by one. More get an index."""
 _SWEEP_INTERVAL = 16
 _new = tuple.__new__  # Several times faster than a named tuple's own constructor.
 
@@ -146,23 +148,31 @@ class Order:
                     found = Conflicts(
                         pattern, events, positions, event, actor, footprint, overlaps, newest
                     )
-                    for conflicts in _by_picked_rows(found):
+                    for conflicts in _by_picked_rows(found, repeats):
                         self._observer.conflicts(conflicts)
 
 
-def _by_picked_rows(found: Conflicts) -> Iterator[Conflicts]:
+def _by_picked_rows(found: Conflicts, repeats: Repeats) -> Iterator[Conflicts]:
     """Repeats of one footprint can each pick other rows of its tables."""
-    if not any(overlap.depends_on_rows for overlap in found.overlaps):
+    picks_rows = found.pattern.footprint.picks_rows or found.later_footprint.picks_rows
+    if not (picks_rows and any(overlap.depends_on_rows for overlap in found.overlaps)):
         yield found
         return
-    for rows, alike in groupby(found.positions, lambda position: found.repeats[position].rows):
+    for alike in _stretches(found, repeats):
+        rows = found.repeats[alike.start].rows
         if overlaps := narrow_to_rows(found.overlaps, rows, found.later.rows):
-            positions = list(alike)
             yield found._replace(
-                positions=range(positions[0], positions[-1] + 1),
+                positions=alike,
                 overlaps=overlaps,
                 variant=frozenset(
                     (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain)
                     for one in overlaps
                 ),
             )
+
+
+def _stretches(found: Conflicts, repeats: Repeats) -> list[range]:
+    if len(found.positions) > COMPARED_SINGLY:
+        return repeats.picks.divide(found.positions, found.overlaps, found.later)
+    runs = groupby(found.positions, lambda position: found.repeats[position].rows)
+    return [range(run[0], run[-1] + 1) for run in (list(alike) for _, alike in runs)]

@@ -89,14 +89,14 @@ def narrow_to_rows(
     narrowed: list[Overlap] = []
     for overlap in overlaps:
         if overlap.depends_on_rows:
-            firsts = _rows_of(overlap.earlier, earlier_rows)
-            narrowed += _overlaps(firsts, _rows_of(overlap.later, later_rows))
+            firsts = rows_of(overlap.earlier, earlier_rows)
+            narrowed += _overlaps(firsts, rows_of(overlap.later, later_rows))
         else:
             narrowed.append(overlap)
     return tuple(narrowed)
 
 
-def _rows_of(access: Access, rows: str | None) -> list[Access]:
+def rows_of(access: Access, rows: str | None) -> list[Access]:
     known = decode_rows(rows).get(access.row_list) if access.stride > 0 else None
     if known is None:
         return [access]

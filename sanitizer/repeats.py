@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..tracer.events import Buffer, Event, EventId, Footprint, Mode, Operation, Queue, StackId
+from .picks import PickIndex
 
 EVENT_ID = attrgetter("id")
 _READ = Mode.READ
@@ -28,12 +29,18 @@ class Repeats:
     They are compared once and counted, so a program that never waits stays cheap to analyse.
     """
 
-    __slots__ = ("_retired", "events", "pattern")
+    __slots__ = ("_picks", "_retired", "events", "pattern")
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
         self.events: list[Event] = []
         self._retired = 0
+        self._picks: PickIndex | None = None
+
+    @property
+    def picks(self) -> PickIndex:
+        self._picks = self._picks or PickIndex(self.events)
+        return self._picks
 
     def first_after(self, newest_ordered: EventId) -> int:
         return bisect_right(self.events, newest_ordered, self._retired, key=EVENT_ID)
@@ -43,7 +50,7 @@ class Repeats:
         self._retired += 1
         if 2 * self._retired >= len(self.events):
             self.events = self.events[self._retired :]
-            self._retired = 0
+            self._retired, self._picks = 0, None
         return not self.events
 
 

@@ -167,6 +167,10 @@ class Footprint:
         """One of its accesses for each buffer and mode."""
         return tuple({(access.buffer, access.mode): access for access in self.accesses}.values())
 
+    @cached_property
+    def picks_rows(self) -> bool:
+        return any(access.row_list for access in self.accesses)
+
 
 NO_ACCESSES = Footprint(())
 
