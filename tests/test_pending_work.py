@@ -1,6 +1,7 @@
 """The detector's shortcuts cost no conflict, and what it forgets was of no more use."""
 
 import random
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -10,9 +11,11 @@ from test_streams_against_brute_force import random_program
 from hazard_trace.sanitizer import pending, repeats
 from hazard_trace.sanitizer.detector import Detector
 from hazard_trace.sanitizer.order import Observer
+from hazard_trace.tracer import reader
 from hazard_trace.tracer.events import Call, Layer, Operation, Queue, QueueKind
 from support.brute_force import brute_force_conflicts, detected_conflicts
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, write
+from support.written import save
 
 
 def random_programs(count):
@@ -87,6 +90,28 @@ def test_a_program_that_never_waits_costs_a_few_comparisons_for_each_operation(m
 
     assert [finding.count for finding in story.judge().findings] == [1]
     assert len(compared) < 2 * len(story.log)
+
+
+def test_the_reader_keeps_a_pending_footprint_as_one_object_and_drops_the_rest(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr(reader, "_CACHED_ACCESSES", 10)
+    story = Story()
+    for slot in range(50):
+        story.launch(GPU, read(DEVICE))
+        story.host("tensor_set", write(PINNED, slot, slot + 1))
+    graphs, writes = [], []
+
+    with reader.open_trace(save(story, tmp_path / "trace.db")) as trace:
+        for _, event in trace.events():
+            if event.queue:
+                graphs.append(event.footprint)
+            else:
+                writes.append(weakref.ref(event.footprint))
+
+        assert trace.generation > 10
+        assert (len(graphs), len(set(graphs))) == (50, 1)
+        assert sum(one() is not None for one in writes) < 5
 
 
 def test_destroyed_streams_are_forgotten_once_their_work_is_done():

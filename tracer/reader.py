@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -46,6 +47,7 @@ DAMAGE = (sqlite3.Error, LookupError, ValueError, TypeError, OverflowError)
 
 _CACHED_ACCESSES = 150_000
 _COST_OF_A_FOOTPRINT = 3
+_FOLLOWED_FOOTPRINTS = 1024
 """In accesses."""
 _LAST_ID = 2**63 - 1
 _MODES = {str(mode): mode for mode in Mode}
@@ -70,6 +72,7 @@ class Trace:
         self._cached_accesses = 0
         self._last_change = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
+        self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
         self._operations = LazyMap[int, Operation](self._load_operation, {})
         self._calls = LazyMap[Any, Any](self._load_call, {None: None})
         self._queues = LazyMap[Any, Any](self._load_queue, {None: None})
@@ -289,10 +292,17 @@ class Trace:
         if (current.memory, current.backend) != (known.memory, known.backend):
             self.reinterpreted = True
             self._let_go()
+            self._living_footprints.clear()
         for field in fields(Buffer):
             object.__setattr__(known, field.name, getattr(current, field.name))
 
     def _let_go(self) -> None:
+        """A footprint that is still pending stays one object, so that its repeats are known.
+
+        Those that repeat often are among the first to have been loaded.
+        """
+        first = islice(self._footprints.items(), _FOLLOWED_FOOTPRINTS)
+        self._living_footprints.update(item for item in first if item[1])
         for cache in (self._footprints, self._buffers, self._tensors):
             cache.reset()
         self._cached_accesses = 0
@@ -301,9 +311,14 @@ class Trace:
     def _load_tensor(self, number: int) -> str:
         return sys.intern(self._row("name", "tensors", number)[0])
 
-    def _load_footprint(self, footprint: int) -> Footprint:
+    def _load_footprint(self, number: int) -> Footprint:
         if self._cached_accesses > _CACHED_ACCESSES:
             self._let_go()
+        footprint = self._living_footprints.get(number) or self._read_footprint(number)
+        self._cached_accesses += len(footprint.accesses) + _COST_OF_A_FOOTPRINT
+        return footprint
+
+    def _read_footprint(self, footprint: int) -> Footprint:
         rows = self._query(_ACCESSES, (footprint,))
         buffers, tensors, new = self._buffers, self._tensors, tuple.__new__
         accesses = tuple(
@@ -323,7 +338,6 @@ class Trace:
         )  # fmt: skip
         if len(accesses) > LARGEST_FOOTPRINT:
             raise ValueError("an event has too many accesses")
-        self._cached_accesses += len(accesses) + _COST_OF_A_FOOTPRINT
         return Footprint(accesses)
 
     def _load_frame(self, number: int) -> Frame:
