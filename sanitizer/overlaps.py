@@ -96,11 +96,15 @@ def narrow_to_rows(
     return tuple(narrowed)
 
 
+def is_table(access: Access) -> bool:
+    return access.row_list != 0 and access.stride > 0 and access.width > 0
+
+
 def rows_of(access: Access, rows: str | None) -> list[Access]:
-    known = decode_rows(rows).get(access.row_list) if access.stride > 0 else None
+    known = decode_rows(rows).get(access.row_list) if is_table(access) else None
     if known is None:
         return [access]
-    return [piece for groups in known for piece in picked(access, groups)]
+    return [piece for groups in known if groups.size for piece in picked(access, groups)]
 
 
 def _overlaps(firsts: list[Access], seconds: list[Access]) -> Iterator[Overlap]:

@@ -1,6 +1,6 @@
 """Finds, among many pending repeats of one graph, those that pick the rows under some bytes."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..tracer.events import Access, Event
 from ..tracer.rows import RowGroups, decode_rows
-from .overlaps import Overlap, rows_of
+from .overlaps import Overlap, is_table, rows_of
 from .strides import has_gaps
 
 Run = int
@@ -23,25 +23,31 @@ class _Rows(NamedTuple):
     end: int
 
 
+_Cell = dict[_Rows, list[Run]]
+
+
+def _since(runs: list[Run], oldest: Run) -> list[Run]:
+    return runs[bisect_left(runs, oldest) :]
+
+
 class _Shelf:
     """Ranges of rows, in a grid for each size. A cell is as wide as its longest range can be."""
 
     def __init__(self) -> None:
-        self._grids: dict[int, dict[int, list[tuple[Run, int, int]]]] = defaultdict(dict)
+        self._grids: dict[int, dict[int, _Cell]] = defaultdict(dict)
 
     def add(self, run: Run, start: int, size: int) -> None:
         scale = size.bit_length()
-        self._grids[scale].setdefault(start >> scale, []).append((run, start, start + size))
+        cell = self._grids[scale].setdefault(start >> scale, {})
+        cell.setdefault(_Rows(start, start + size), []).append(run)
 
     def near(self, rows: _Rows, oldest: Run) -> Iterator[Run]:
         for cell in self._cells(rows):
-            for run, start, end in reversed(cell):
-                if run < oldest:
-                    break
+            for (start, end), runs in cell.items():
                 if start < rows.end and rows.start < end:
-                    yield run
+                    yield from _since(runs, oldest)
 
-    def _cells(self, rows: _Rows) -> Iterator[list[tuple[Run, int, int]]]:
+    def _cells(self, rows: _Rows) -> Iterator[_Cell]:
         for scale, grid in self._grids.items():
             first, last = (rows.start >> scale) - 1, rows.end >> scale
             places = range(first, last + 1) if last - first < len(grid) else grid
@@ -68,7 +74,7 @@ class _RowList:
         self.runs += 1
 
     def near(self, table: Access, other: Iterable[Access], oldest: Run) -> Iterator[Run]:
-        yield from self._unknown[bisect_right(self._unknown, oldest - 1) :]
+        yield from _since(self._unknown, oldest)
         for access in other:
             for step, shelf in self._shelves.items():
                 for rows in _rows_under(table, access, step):
@@ -125,7 +131,7 @@ class PickIndex:
         cuts: set[int] = set()
         for overlap in overlaps:
             table = overlap.earlier
-            if overlap.depends_on_rows and table.row_list and table.stride > 0:
+            if overlap.depends_on_rows and is_table(table):
                 other = rows_of(overlap.later, later.rows)
                 for run in self._row_list(table.row_list).near(table, other, oldest):
                     cuts.update(starts[run : run + 2])

@@ -68,6 +68,20 @@ def test_the_index_finds_what_comparing_each_finds(monkeypatch, allowance):
         assert detected_conflicts(log) == expected, seed
 
 
+@pytest.mark.parametrize(("width", "size", "count"), [(8, 0, 1), (0, 1, 21)])
+@pytest.mark.parametrize("place", [0, 5])
+def test_empty_rows_do_not_decide_for_their_neighbours(width, size, count, place):
+    """A group of no rows touches nothing. A table whose rows have no width may all be touched."""
+    picked = [RowGroups(1, 50 + row, 1) for row in range(19)] + [RowGroups(1, 5, 1)]
+    picked.insert(place, RowGroups(1, 0, size, 10, 2))
+    story = Story()
+    for groups in picked:
+        story.launch(GPU, table(write, 100, width=width), rows=encode_rows([groups]))
+    story.host("tensor_get", read(DEVICE, 40, 48))
+
+    assert [finding.count for finding in story.judge().findings] == [count]
+
+
 def count_calls(monkeypatch, owner, name):
     calls, real = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *given: calls.append(1) or real(*given))

@@ -47,8 +47,8 @@ DAMAGE = (sqlite3.Error, LookupError, ValueError, TypeError, OverflowError)
 
 _CACHED_ACCESSES = 150_000
 _COST_OF_A_FOOTPRINT = 3
-_FOLLOWED_FOOTPRINTS = 1024
 """In accesses."""
+_FOLLOWED_FOOTPRINTS = 1024
 _LAST_ID = 2**63 - 1
 _MODES = {str(mode): mode for mode in Mode}
 _SNAPSHOT_FACTS = (
@@ -297,9 +297,9 @@ class Trace:
             object.__setattr__(known, field.name, getattr(current, field.name))
 
     def _let_go(self) -> None:
-        """A footprint that is still pending stays one object, so that its repeats are known.
+        """Footprints that repeat often are among the first to have been loaded.
 
-        Those that repeat often are among the first to have been loaded.
+        Each of those stays one object while it is pending, so that its repeats are known.
         """
         first = islice(self._footprints.items(), _FOLLOWED_FOOTPRINTS)
         self._living_footprints.update(item for item in first if item[1])
