@@ -1,7 +1,9 @@
 """The built-in workload, against a mock that logs what it gets and against real servers."""
 
 import json
+import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hazard_trace.tracer.llama_client import ServerOptions
 from hazard_trace.tracer.prompts import Limits, new_tokens, plan_rounds
 from support.builds import KNOWN_HARMLESS, NEWEST
 from tiny_model import write_model
@@ -130,3 +133,13 @@ def test_a_context_too_small_for_two_ubatches_is_a_stated_gap(exercise):
     recording = exercise("discrete", server=["-c", 256, "-np", 1])
 
     assert any("span two ubatches" in gap for gap in recording.report["coverage"]["gaps"])
+
+
+def test_a_server_that_has_just_ended_has_no_options():
+    with subprocess.Popen(
+        ["sh", "-c", "read line", "--api-key", "k"], stdin=subprocess.PIPE
+    ) as one:
+        one.stdin.close()
+        os.waitid(os.P_PID, one.pid, os.WEXITED | os.WNOWAIT)
+
+        assert ServerOptions(one.pid).keys() == []

@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class ServerOptions:
 
     def get(self, variable: str, *flags: str) -> str | None:
         value = self._environment.get(variable)
-        for word, following in zip(self._arguments, [*self._arguments[1:], ""], strict=True):
+        for word, following in pairwise([*self._arguments, ""]):
             flag, equals, attached = word.partition("=")
             if flag.replace("_", "-") in flags:
                 value = attached if equals else following
