@@ -1,7 +1,10 @@
 """The recorder under the compiler's sanitizers, and in programs that are built with one."""
 
 import os
+import re
+import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -21,6 +24,8 @@ OPTIONS = {
         "handle_segv=0 handle_sigbus=0 handle_sigfpe=0"
     },
 }
+# The leak checker in a forked child still lists the recorder's threads of the parent.
+PARENTS_THREAD = re.compile(r"==\d+==Running thread \d+ was not suspended\. False leaks .*\n")
 
 
 def sanitized_recorder(folder, sanitizers):
@@ -37,12 +42,20 @@ def runtime_of(sanitizers):
     return subprocess.check_output(command, text=True).strip()
 
 
+def with_a_safe_name(library, folder):
+    """ThreadSanitizer cannot see the loader's lock, so it excuses reads of a library's name. It
+    forgets the terminator, which then counts as a race if it begins a word of its own."""
+    padding = -len(os.fsencode(folder / "lib")) % 8 + 1
+    return shutil.copy(library, folder / ("lib" + "x" * padding))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("sanitizers", RUNTIMES)
 def test_sixteen_threads_with_fork_dlclose_and_signals(compiled, build, tmp_path, sanitizers):
     runtime = compiled("empty_runtime.cpp", None, "-shared", "-fPIC")
     library = compiled("callers.cpp", None, "-O2", "-shared", "-fPIC", "-DFRAME=1000")
     program = compiled("crowd.cpp", build, str(runtime), "-ldl")
+    library = with_a_safe_name(library, tmp_path)
     recorder = sanitized_recorder(tmp_path, sanitizers)
     preload = f"{runtime_of(sanitizers)}:{recorder}:{native_library('simulator')}"
     settings = {"HAZARD_TRACE_SIMULATE": "integrated", "HAZARD_TRACE_MAX_SIZE": 1 << 20}
@@ -89,8 +102,22 @@ def test_an_address_sanitizer_build_under_run(run, asan_hosts):
 def test_an_address_sanitizer_build_under_plain_variables(asan_hosts, tmp_path):
     result = run_recorded([asan_hosts, "has_children", "fixed"], tmp_path)
 
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, PARENTS_THREAD.sub("", result.stderr)) == (0, "")
     assert [segment.flags for segment in segments_in(tmp_path)] == [EXITED | HAS_STATUS] * 3
+
+
+@pytest.mark.slow
+def test_a_fork_just_after_the_first_call_leaves_the_sanitizers_allocator_free(
+    asan_hosts, tmp_path
+):
+    """Many at once, so that the recorder's thread is often held up while it starts."""
+
+    def status(number):
+        (spool := tmp_path / str(number)).mkdir()
+        return run_recorded([asan_hosts, "has_children", "fixed"], spool).returncode
+
+    with ThreadPoolExecutor(5) as pool:
+        assert list(pool.map(status, range(60))) == [0] * 60
 
 
 def test_address_sanitizer_still_finds_the_programs_own_bugs(asan_hosts, tmp_path):

@@ -28,6 +28,29 @@ std::atomic<int> children{0};
 std::atomic<int> unloads{0};
 std::atomic<int> signals{0};
 
+// GCC 12's AddressSanitizer does not lock its allocator around a fork, so a child hangs if another
+// thread was allocating. Under it, the workers and the loader rest while a fork happens.
+const bool forks_need_quiet = dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
+std::atomic<bool> quiet_wanted{false};
+std::atomic<int> resting{0};
+
+void rest_if_wanted() {
+    if (quiet_wanted) {
+        ++resting;
+        while (quiet_wanted) {
+            usleep(200);
+        }
+        --resting;
+    }
+}
+
+void set_quiet(bool wanted) {
+    quiet_wanted = wanted && forks_need_quiet;
+    while (resting != (quiet_wanted ? kWorkers + 1 : 0)) {
+        usleep(200);
+    }
+}
+
 void replay_a_capture(Stream stream, char* device) {
     const Stream branch = new_stream();
     const Event event = new_event();
@@ -82,6 +105,7 @@ void work() {
     ggml_cgraph* graph =
         bench.graph_of(bench.place(ggml_scale(bench.context, input, 2), bench.on_device, "output"));
     for (int round = 0;; ++round) {
+        rest_if_wanted();
         use_cuda();
         use_ggml(bench, input, graph);
         workers_done += round == kRounds ? 1 : 0;
@@ -111,6 +135,7 @@ void avoid_inherited_stacks() {
 
 void fork_children() {
     for (; children < kChildren; ++children) {
+        set_quiet(true);
         const pid_t child = fork();
         if (child == 0) {
             alarm(kPatience);
@@ -118,6 +143,7 @@ void fork_children() {
             fill_and_wait();
             _exit(0);
         }
+        set_quiet(false);
         int status = 1;
         while (waitpid(child, &status, 0) < 0) {
         }
@@ -130,6 +156,11 @@ void load_and_unload(const char* path) {
         void* library = dlopen(path, RTLD_NOW);
         reinterpret_cast<void (*)(void (*)())>(dlsym(library, "pass_through"))(use_cuda);
         dlclose(library);
+        rest_if_wanted();
+    }
+    while (children < kChildren) {
+        rest_if_wanted();
+        usleep(200);
     }
 }
 

@@ -3,22 +3,47 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
+#include <new>
 #include <thread>
 
 namespace hazard {
 
+// How many of our threads have been created and have not reached their own code.
+inline std::atomic<int> starting_threads{0};
+
+struct ThreadStart {
+    void* (*body)(void*);
+    void* argument;
+
+    static void* run(void* given) {
+        const ThreadStart start = *static_cast<ThreadStart*>(given);
+        delete static_cast<ThreadStart*>(given);
+        --starting_threads;
+        return start.body(start.argument);
+    }
+};
+
 // It is detached, and takes none of the host's signals. Returns whether it started.
 inline bool start_quiet_thread(void* (*body)(void*), void* argument) {
+    auto* start = new (std::nothrow) ThreadStart{body, argument};
+    if (start == nullptr) {
+        return false;
+    }
+    ++starting_threads;
     sigset_t all, own;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &own);
     pthread_t thread;
-    const bool started = pthread_create(&thread, nullptr, body, argument) == 0;
+    const bool started = pthread_create(&thread, nullptr, ThreadStart::run, start) == 0;
     pthread_sigmask(SIG_SETMASK, &own, nullptr);
     if (started) {
         pthread_detach(thread);
+    } else {
+        --starting_threads;
+        delete start;
     }
     return started;
 }
@@ -33,6 +58,12 @@ template <class Condition> bool wait_until(std::chrono::milliseconds limit, Cond
         std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
     return true;
+}
+
+// Call it before a fork. A thread allocates as it starts, and some allocators, such as that of GCC
+// 12's AddressSanitizer, would stay locked in the child.
+inline void await_starting_threads() {
+    wait_until(std::chrono::seconds(1), [] { return starting_threads <= 0; });
 }
 
 } // namespace hazard

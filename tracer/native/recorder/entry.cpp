@@ -40,6 +40,7 @@ void before_fork() {
     if (locked_for_fork) {
         holds_recorder = true;
         recorder_mutex.lock();
+        await_starting_threads();
         recording.load()->recorder.spool.before_fork();
     }
 }
@@ -53,6 +54,7 @@ void after_fork() {
 }
 
 void after_fork_in_child() {
+    starting_threads = 0;
     if (locked_for_fork) {
         recording.load()->recorder.restart_in_child();
     }
