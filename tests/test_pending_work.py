@@ -14,6 +14,7 @@ from hazard_trace.sanitizer.order import Observer
 from hazard_trace.tracer import reader
 from hazard_trace.tracer.events import Call, Layer, Operation, Queue, QueueKind
 from support.brute_force import brute_force_conflicts, detected_conflicts
+from support.counting import count_calls
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, write
 from support.written import save
 
@@ -77,11 +78,7 @@ def test_the_later_parts_of_an_all_reduce_meet_though_the_first_is_lost():
 
 
 def test_a_program_that_never_waits_costs_a_few_comparisons_for_each_operation(monkeypatch):
-    compared = []
-    first_after = repeats.Repeats.first_after
-    monkeypatch.setattr(
-        repeats.Repeats, "first_after", lambda *both: compared.append(1) or first_after(*both)
-    )
+    compared = count_calls(monkeypatch, repeats.Repeats, "first_after")
     story = Story()
     for slot in range(0, 4000, 2):
         story.launch(GPU, read(PINNED, slot, slot + 1))

@@ -7,12 +7,8 @@ import pytest
 from hazard_trace.sanitizer import order, pending, picks
 from hazard_trace.tracer.rows import RowGroups, encode_rows
 from support.brute_force import detected_conflicts
-from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, write
-
-
-def table(mode, rows, stride=8, width=8, start=0, row_list=1):
-    whole = mode(DEVICE, start, start + rows * stride, exact=False)
-    return whole._replace(width=width, stride=stride, row_list=row_list)
+from support.counting import count_calls
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, table, write
 
 
 def random_rows(chance):
@@ -80,12 +76,6 @@ def test_empty_rows_do_not_decide_for_their_neighbours(width, size, count, place
     story.host("tensor_get", read(DEVICE, 40, 48))
 
     assert [finding.count for finding in story.judge().findings] == [count]
-
-
-def count_calls(monkeypatch, owner, name):
-    calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given: calls.append(1) or real(*given))
-    return calls
 
 
 @pytest.mark.parametrize("columns", [1, 64], ids=["plain", "transposed"])

@@ -7,7 +7,7 @@ import pytest
 
 from hazard_trace.sanitizer.strides import share_bytes
 from hazard_trace.tracer.rows import RowGroups, decode_rows, encode_rows
-from support.story import DEVICE, GPU, OTHER_GPU, Story, read, write
+from support.story import DEVICE, GPU, OTHER_GPU, Story, read, table, write
 
 
 def spelled_out(access, rows=None):
@@ -68,10 +68,9 @@ def test_a_conflict_is_a_shared_byte():
 
 
 def test_each_repeat_of_a_graph_has_its_own_rows():
-    table = write(DEVICE, 0, 64, exact=False)._replace(width=8, stride=8, row_list=1)
     story = Story()
     for row in (1, 2, 2, 3, 2):
-        story.launch(GPU, table, rows=encode_rows([RowGroups(1, row, 1)]))
+        story.launch(GPU, table(write, 8), rows=encode_rows([RowGroups(1, row, 1)]))
     story.host("tensor_get", read(DEVICE, 16, 24))
 
     (finding,) = story.judge().findings

@@ -40,6 +40,11 @@ def frames(*functions, module="libprogram.so"):
     return tuple(Frame(module, 0, function, exported=True) for function in functions)
 
 
+def table(mode, rows, stride=8, width=8, start=0, row_list=1):
+    whole = mode(DEVICE, start, start + rows * stride, exact=False)
+    return whole._replace(width=width, stride=stride, row_list=row_list)
+
+
 class Story:
     """Has the parts of a Trace that the analysis reads."""
 
