@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..tracer.events import Event, EventId, Gap, Queue, QueueKind, Run, Stack
+from ..tracer.events import Event, EventId, Gap, GapKind, Queue, QueueKind, Run, Stack
 from ..tracer.progress import SILENT, Progress
 from ..tracer.reader import Trace
 from ..tracer.summary import KeptConflicts, Summary
@@ -63,6 +63,11 @@ class Coverage:
     """Those that were given work."""
     gaps: list[Gap] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
+
+    @property
+    def blind(self) -> list[str]:
+        """The kinds of its blind gaps, whether or not a gate allows them."""
+        return sorted({str(gap.kind) for gap in self.gaps if gap.is_blind})
 
 
 @dataclass
@@ -175,11 +180,11 @@ def _missing_ends(trace: Trace, running: bool) -> list[Gap]:
             f"--max-size dropped {trace.dropped:,} events before #{trace.first_kept} after they "
             "had been analysed; the findings and counts include them"
         )
-        gaps.append(Gap("trimmed", detail))
+        gaps.append(Gap(GapKind.TRIMMED, detail))
     cut = dict.fromkeys(process.program for process in cut_processes(trace) if not running)
     return gaps + [
-        Gap("cut", f"the recording of {program} is cut: its last event may not be its last call")
-        for program in cut
+        Gap(GapKind.CUT, f"the recording of {name} is cut: its last event may not be its last call")
+        for name in cut
     ]
 
 
@@ -187,7 +192,7 @@ def _unverified_backends(queues: set[Queue]) -> list[Gap]:
     backends = {queue.backend for queue in queues if queue.kind is QueueKind.BACKEND}
     return [
         Gap(
-            "rules",
+            GapKind.RULES,
             f"the ordering rules of the {backend or 'unnamed'} backend are not verified, so "
             "findings that involve its transfers or frees are only possible",
         )

@@ -49,6 +49,7 @@ class Report:
     events: int
     graph_launches: int
     gaps: tuple[str, ...]
+    blind: tuple[str, ...] = ()
 
 
 def check(
@@ -57,10 +58,11 @@ def check(
     fail_on: str | Iterable[str] = (),
     suppressions: StrPath | Iterable[StrPath] = (),
     baseline: StrPath | None = None,
+    allow_gap: str | Iterable[str] = (),
 ) -> Report:
     """Does what `hazard-trace check` does. Raises HazardTraceError for input that it cannot use."""
     report = None if baseline is None else os.fspath(baseline)
-    gate = load_gate(_names(fail_on), _names(suppressions), report)
+    gate = load_gate(_names(fail_on), _names(suppressions), report, _names(allow_gap))
     with open_trace(Path(trace)) as opened:
         result = judge(analysis.analyse(opened), gate)
     coverage = result.analysis.coverage
@@ -72,6 +74,7 @@ def check(
         events=coverage.events,
         graph_launches=coverage.graph_launches,
         gaps=tuple(gap.detail for gap in coverage.gaps),
+        blind=tuple(coverage.blind),
     )
 
 

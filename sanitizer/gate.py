@@ -31,6 +31,8 @@ class Gate:
     """Kinds narrow what fails, and "possible" widens it."""
     suppressions: tuple[Suppression, ...] = ()
     baseline: Baseline | None = None
+    allowed_gaps: tuple[str, ...] = ()
+    """The kinds of blind gap that do not rule out a clean verdict."""
 
     def is_known(self, finding: Finding) -> bool:
         return self.baseline is not None and self.baseline.holds(finding)
@@ -41,15 +43,24 @@ class Gate:
         return sure_enough and (not kinds or finding.kind in kinds) and not self.is_known(finding)
 
 
-def load_gate(fail_on: Sequence[str], suppressions: Iterable[str], baseline: str | None) -> Gate:
+def load_gate(
+    fail_on: Sequence[str] = (),
+    suppressions: Iterable[str] = (),
+    baseline: str | None = None,
+    allow_gap: Sequence[str] = (),
+) -> Gate:
     choices = [*Kind, POSSIBLE]
     for word in fail_on:
         if word not in choices:
             raise HazardTraceError(f"cannot fail on {word!r}; {suggest(word, choices)}")
+    for word in allow_gap:
+        if word not in list(GapKind):
+            raise HazardTraceError(f"no kind of gap is {word!r}; {suggest(word, list(GapKind))}")
     return Gate(
         tuple(fail_on),
         tuple(entry for name in dict.fromkeys(suppressions) for entry in load_suppressions(name)),
         None if baseline is None else load_baseline(baseline),
+        tuple(allow_gap),
     )
 
 
@@ -88,7 +99,7 @@ def judge(analysis: Analysis, gate: Gate) -> Result:
         counts = {finding.id: finding.count for finding in fewer}
         if matched := sum(counts.get(finding.id) != finding.count for finding in findings):
             matching_sets[name] = matched
-    doubts = _doubts(analysis)
+    doubts = _doubts(analysis, gate)
     fixed = _fixed(analysis, gate.baseline) if gate.baseline and not doubts else []
     return Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, fixed)
 
@@ -133,11 +144,12 @@ def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:
     return kinds
 
 
-def _doubts(analysis: Analysis) -> list[str]:
+def _doubts(analysis: Analysis, gate: Gate) -> list[str]:
     coverage = analysis.coverage
-    decisive = set(GapKind)
     doubts = ["the program is still running"] if analysis.running else _failures(analysis.run)
-    doubts += [gap.detail for gap in coverage.gaps if gap.kind in decisive]
+    doubts += [
+        gap.detail for gap in coverage.gaps if gap.is_blind and gap.kind not in gate.allowed_gaps
+    ]
     if not coverage.queued_operations:
         hint = "; on a machine with no GPU, add --simulate integrated"
         ran_on_host = coverage.events and not analysis.run.simulation

@@ -197,9 +197,9 @@ def _rule_of_event(event: Event) -> str | None:
 
 
 def rule_is_settled(event: Event) -> bool:
-    """Which of its arguments a kernel reads or writes, and how far, is a guess."""
+    """What a kernel does with its arguments is a guess. A library's call has exact operands."""
     if event.operation is Operation.KERNEL_LAUNCH:
-        return False
+        return any(access.exact for access in (event.footprint or NO_ACCESSES).accesses)
     rule = _rule_of_event(event)
     return not (rule and event.call) or RULES[rule].of(event.call.layer).settled
 

@@ -2,7 +2,7 @@
 
 import signal
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -216,20 +216,65 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]
 
 
-class GapKind(StrEnum):
-    """The gaps that bear on the verdict. A trace may hold others."""
+class Effect(Enum):
+    """What a gap does to the verdict."""
 
-    LOST = "lost"
-    DIED = "died"
-    LAYOUT = "layout"
-    UNOBSERVED = "unobserved"
-    SIMULATION = "simulation"
-    EXPERIMENT = "experiment"
+    BLIND = auto()
+    """Something ran that could touch watched memory or order work, and is not accounted for."""
+    NOTE = auto()
+
+
+class GapKind(StrEnum):
+    """Every kind of gap, with its effect. docs/limits.md says what each means."""
+
+    effect: Effect
+
+    def __new__(cls, name: str, effect: Effect = Effect.BLIND) -> "GapKind":
+        kind = str.__new__(cls, name)
+        kind._value_, kind.effect = name, effect
+        return kind
+
+    LOST = "lost", Effect.BLIND
+    DIED = "died", Effect.BLIND
+    LAYOUT = "layout", Effect.BLIND
+    UNOBSERVED = "unobserved", Effect.BLIND
+    SIMULATION = "simulation", Effect.BLIND
+    EXPERIMENT = "experiment", Effect.BLIND
+    UNRECORDED = "unrecorded", Effect.BLIND
+    GRAPHS = "graphs", Effect.BLIND
+    KERNELS = "kernels", Effect.BLIND
+    BLAS = "blas", Effect.BLIND
+    CALLBACK = "callback", Effect.BLIND
+    CONTEXTS = "contexts", Effect.BLIND
+    MEMORY = "memory", Effect.BLIND
+    FREES = "frees", Effect.BLIND
+    STORES = "stores", Effect.BLIND
+    UNGUARDED = "unguarded", Effect.BLIND
+
+    INTERFACE = "interface", Effect.NOTE
+    UNWATCHED = "unwatched", Effect.NOTE
+    RULES = "rules", Effect.NOTE
+    WORKLOAD = "workload", Effect.NOTE
+    INSERTED = "inserted", Effect.NOTE
+    TRIMMED = "trimmed", Effect.NOTE
+    CUT = "cut", Effect.NOTE
+    FLUSH = "flush", Effect.NOTE
+    PYTHON = "python", Effect.NOTE
+    SYMBOLS = "symbols", Effect.NOTE
+
+
+_NOTES = frozenset(kind for kind in GapKind if kind.effect is Effect.NOTE)
 
 
 class Gap(NamedTuple):
     kind: str
+    """A `GapKind`, unless a later release wrote the trace."""
     detail: str
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it rules out a clean verdict. A kind that is not known here does."""
+        return self.kind not in _NOTES
 
 
 class Process(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from .errors import WorkloadError
-from .events import Gap
+from .events import Gap, GapKind
 from .llama_client import LlamaClient
 from .process_tree import find_listeners
 from .prompts import Limits, new_tokens, plan_rounds, prompt_text
@@ -61,7 +61,7 @@ class Exercise:
         sender = self._choose_sender(client, limits)
         if max(map(max, rounds)) <= limits.ubatch:
             detail = "no prompt could span two ubatches; raise the server's -c or lower its -ub"
-            server.gaps.append(Gap("workload", detail))
+            server.gaps.append(Gap(GapKind.WORKLOAD, detail))
         for number, lengths in enumerate(rounds, start=1):
             if server.interrupted.is_set():
                 raise WorkloadError(INTERRUPTED)

@@ -74,7 +74,7 @@ class _Desk:
                 f"--wait-after {self._finding} changed the program: it waited after each {site}"
             )
             self._gaps[:] = [gap for gap in self._gaps if gap != self._unmatched]
-            self._gaps.append(Gap("inserted", detail))
+            self._gaps.append(Gap(GapKind.INSERTED, detail))
         return site is not None
 
 

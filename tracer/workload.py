@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from .errors import WorkloadError
-from .events import Gap, describe_exit
+from .events import Gap, GapKind, describe_exit
 from .process_tree import descendants, find_listeners, send_signal
 from .progress import Progress
 from .segments import list_segments
@@ -87,7 +87,8 @@ class Drive:
         self._run_command(server)
         self._check_port(server)
         if recorded and _bytes_recorded(server) == recorded:
-            server.gaps.append(Gap("workload", "the --drive command gave the program no work"))
+            detail = "the --drive command gave the program no work"
+            server.gaps.append(Gap(GapKind.WORKLOAD, detail))
 
     def _check_port(self, server: Server) -> None:
         """With a stale server on that port, this one would look clean for having done nothing."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from .events import Access, Gap, Operation, Run
+from .events import Access, Gap, GapKind, Operation, Run
 from .frames import ModulePaths, StackWriter
 from .privacy import public_name, scrub
 from .progress import Progress
@@ -145,11 +145,11 @@ class TraceWriter:
             detail = f"{module_name(module)} can call functions that are not recorded: "
             if unnamed := len(names[_NAMED_IMPORTS:]):
                 names[_NAMED_IMPORTS:] = [f"and {unnamed} more, which `doctor` lists"]
-            self.add_gap(Gap("interface", detail + ", ".join(names)))
+            self.add_gap(Gap(GapKind.INTERFACE, detail + ", ".join(names)))
 
     def note_unhooked_call(self, function: str) -> None:
         if unmodelled([function]):
-            self.add_gap(Gap("interface", f"{function} was called, and is not recorded"))
+            self.add_gap(Gap(GapKind.UNRECORDED, f"{function} was called, and is not recorded"))
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")
@@ -160,7 +160,8 @@ class TraceWriter:
     def commit(self) -> None:
         self.write_accesses()
         for name in self.stacks.unreadable:
-            self.add_gap(Gap("symbols", f"{name} could not be read, so its frames have no names"))
+            detail = f"{name} could not be read, so its frames have no names"
+            self.add_gap(Gap(GapKind.SYMBOLS, detail))
         self._paths.save()
         self.connection.commit()
 

@@ -41,7 +41,7 @@ class Model:
     def accept(self, finding: Finding, reason: str, file: str) -> None:
         accept(file, finding, self.result.sites[finding.id], reason)
         names = [*(name for name in self.suppressions if name != file), file]
-        gate = replace(self.result.gate, suppressions=load_gate((), names, None).suppressions)
+        gate = replace(self.result.gate, suppressions=load_gate(suppressions=names).suppressions)
         self.suppressions, self.result = names, judge(self.index.analysis, gate)
 
     def queues_of(self, finding: Finding) -> list[str]:

@@ -1,18 +1,17 @@
 from pathlib import Path
+from typing import Unpack
 
 import click
 
 from ..exit_codes import FOR_VERDICT
 from ..terminal import show, terminal_progress
-from .gate import gate_options, judge_trace, make_gate, trace_argument
+from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
 
 
 @click.command()
 @trace_argument
 @gate_options
-def check(
-    trace: Path, fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
-) -> int:
+def check(trace: Path, **gating: Unpack[GateOptions]) -> int:
     """Print the findings in TRACE, and exit with the verdict.
 
     Exits 0 if clean, 1 on hazards, 2 on bad usage or unreadable input, 3 if inconclusive.
@@ -25,6 +24,6 @@ def check(
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
-        result = judge_trace(trace, make_gate(fail_on, suppressions, baseline), progress)
+        result = judge_trace(trace, make_gate(gating), progress)
     show(render_text(result))
     return FOR_VERDICT[result.verdict]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
 
 from ...sanitizer.overlaps import Kind
+from ...tracer.events import GapKind
 from ...tracer.progress import Progress
 
 if TYPE_CHECKING:
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., object])
 
 trace_argument = click.argument("trace", type=click.Path(path_type=Path, readable=False))
+
+
+class GateOptions(TypedDict):
+    """What `gate_options` passes to a command."""
+
+    fail_on: tuple[str, ...]
+    suppressions: tuple[str, ...]
+    baseline: str | None
+    allow_gap: tuple[str, ...]
 
 
 def _complete_suppressions(
@@ -28,6 +38,13 @@ def _complete_suppressions(
 
 
 def gate_options(command: Command) -> Command:
+    command = click.option(
+        "--allow-gap",
+        type=click.Choice([*map(str, GapKind)]),
+        metavar="KIND",
+        multiple=True,
+        help="Let the verdict be clean in spite of this kind of gap in coverage. Repeatable.",
+    )(command)
     command = click.option(
         "--suppressions",
         metavar="FILE_OR_SET",
@@ -51,12 +68,10 @@ def gate_options(command: Command) -> Command:
     )(command)
 
 
-def make_gate(
-    fail_on: tuple[str, ...], suppressions: tuple[str, ...], baseline: str | None
-) -> "Gate":
+def make_gate(options: GateOptions) -> "Gate":
     from ...sanitizer.gate import load_gate
 
-    return load_gate(fail_on, suppressions, baseline)
+    return load_gate(**options)
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":

@@ -3,6 +3,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Unpack
 
 import click
 
@@ -10,7 +11,7 @@ from ...tracer.simulation import COMPUTING_DEVICES
 from ..exit_codes import CLEAN, FOR_VERDICT, HAZARDS, INCONCLUSIVE
 from ..plain import printable
 from ..terminal import show, terminal_progress
-from .gate import gate_options, make_gate
+from .gate import GateOptions, gate_options, make_gate
 from .launch import (
     make_simulation,
     make_workload,
@@ -42,9 +43,6 @@ def prove(
     *,
     command: tuple[str, ...],
     output: Path | None,
-    fail_on: tuple[str, ...],
-    suppressions: tuple[str, ...],
-    baseline: str | None,
     simulate: str | None,
     devices: int | None,
     schedule: str | None,
@@ -53,6 +51,7 @@ def prove(
     ready: str | None,
     drive: str | None,
     timeout: int,
+    **gating: Unpack[GateOptions],
 ) -> int:
     """Run PROGRAM on a simulated GPU, then again with each finding made to happen.
 
@@ -73,7 +72,7 @@ def prove(
     from ..proof.runs import Runner
     from ..reports.proof import render_summary, render_trial
 
-    gate = make_gate(fail_on, suppressions, baseline)
+    gate = make_gate(gating)
     asked = make_simulation(simulate, devices, schedule, seed)
     workload = make_workload(exercise, ready, drive, timeout)
     if asked is None or asked.device not in COMPUTING_DEVICES:

@@ -1,9 +1,10 @@
 from pathlib import Path
+from typing import Unpack
 
 import click
 
 from ..terminal import show, terminal_progress
-from .gate import gate_options, judge_trace, make_gate, trace_argument
+from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
 
 
 @click.command()
@@ -17,13 +18,7 @@ from .gate import gate_options, judge_trace, make_gate, trace_argument
     help="The report's format.",
 )
 @gate_options
-def report(
-    trace: Path,
-    output_format: str,
-    fail_on: tuple[str, ...],
-    suppressions: tuple[str, ...],
-    baseline: str | None,
-) -> None:
+def report(trace: Path, output_format: str, **gating: Unpack[GateOptions]) -> None:
     """Print the findings in TRACE. Exits 0 whatever the verdict.
 
     Text and JSON hold the full stacks. Markdown is short enough to paste in a bug report.
@@ -40,7 +35,7 @@ def report(
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
-        result = judge_trace(trace, make_gate(fail_on, suppressions, baseline), progress)
+        result = judge_trace(trace, make_gate(gating), progress)
     renderers = {
         "json": render_json,
         "markdown": render_markdown,

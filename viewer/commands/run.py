@@ -2,7 +2,7 @@ import re
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -10,7 +10,7 @@ from ...tracer.events import Run
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
 from ..plain import printable
 from ..terminal import show, terminal_progress
-from .gate import gate_options, judge_trace, make_gate
+from .gate import GateOptions, gate_options, judge_trace, make_gate
 from .launch import (
     make_simulation,
     make_workload,
@@ -54,9 +54,6 @@ def run(
     command: tuple[str, ...],
     output: Path | None,
     check: bool,
-    fail_on: tuple[str, ...],
-    suppressions: tuple[str, ...],
-    baseline: str | None,
     simulate: str | None,
     devices: int | None,
     schedule: str | None,
@@ -69,6 +66,7 @@ def run(
     durable: bool,
     watch_reads: bool,
     wait_after: str | None,
+    **gating: Unpack[GateOptions],
 ) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
 
@@ -87,11 +85,11 @@ def run(
     from ..live_report import LiveReport
     from ..reports.text import render_text
 
-    if fail_on and not check:
+    if gating["fail_on"] and not check:
         raise click.UsageError("--fail-on needs --check.")
-    if baseline is not None and not check:
+    if gating["baseline"] is not None and not check:
         raise click.UsageError("--baseline needs --check.")
-    gate = make_gate(fail_on, suppressions, baseline)
+    gate = make_gate(gating)
     simulation = make_simulation(simulate, devices, schedule, seed)
     workload = make_workload(exercise, ready, drive, timeout)
     setting, live = Setting(), LiveReport(gate)

@@ -1,12 +1,13 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Unpack
 
 import click
 
 from ...tracer.errors import HazardTraceError
 from ..terminal import terminal_progress
-from .gate import gate_options, make_gate, trace_argument
+from .gate import GateOptions, gate_options, make_gate, trace_argument
 
 
 @click.command()
@@ -21,13 +22,7 @@ from .gate import gate_options, make_gate, trace_argument
     show_envvar=True,
     help="The colours to start with.",
 )
-def view(
-    trace: Path,
-    fail_on: tuple[str, ...],
-    suppressions: tuple[str, ...],
-    baseline: str | None,
-    theme: str,
-) -> int:
+def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
     """Browse the findings and the timeline of TRACE in the terminal. Press ? for the keys.
 
     A large trace is analysed once, and opens at once from then on. One that `run` is still writing
@@ -41,7 +36,7 @@ def view(
     from ...sanitizer.index.follow import follow
     from ...tracer.reader import open_trace
 
-    gate = make_gate(fail_on, suppressions, baseline)
+    gate = make_gate(gating)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         with open_trace(trace):
             raise HazardTraceError(
@@ -57,4 +52,4 @@ def view(
         from ..browser.app import browse
         from ..browser.model import Model
 
-        return browse(Model(trace.name, source, gate, list(suppressions)), theme)
+        return browse(Model(trace.name, source, gate, list(gating["suppressions"])), theme)

@@ -69,7 +69,21 @@ def recording_facts(result: Result) -> Iterator[Fact]:
     if run.invalid_indices:
         yield "", f"out-of-range indices that it skipped: {run.invalid_indices:,}"
     yield "Observed", describe_coverage(coverage)
-    yield from (("Gap", gap.detail) for gap in coverage.gaps if gap.detail not in result.doubts)
+    yield from _gaps(result)
+
+
+def _gaps(result: Result) -> Iterator[Fact]:
+    """The blind gaps that the gate does not allow are told with the verdict."""
+    coverage, allowed = result.analysis.coverage, result.gate.allowed_gaps
+    for gap in coverage.gaps:
+        if not gap.is_blind:
+            yield "Gap", gap.detail
+        elif gap.kind in allowed:
+            yield "Gap", f"{gap.detail} (allowed by --allow-gap {gap.kind})"
+    kinds = [kind for kind in coverage.blind if kind not in allowed]
+    if kinds and coverage.queued_operations:
+        options = " ".join(f"--allow-gap {kind}" for kind in kinds)
+        yield "Blind", f"a race could be hidden, as the verdict says; {options} accepts that risk"
 
 
 def gate_facts(result: Result) -> Iterator[Fact]:

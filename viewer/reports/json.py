@@ -117,6 +117,7 @@ def _coverage(analysis: Analysis) -> dict[str, Any]:
         "queues": len(coverage.queues),
         "layers": coverage.layers,
         "gaps": [gap.detail for gap in coverage.gaps],
+        "blind": coverage.blind,
     }
 
 

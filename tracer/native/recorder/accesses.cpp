@@ -80,7 +80,8 @@ Access* AccessBuilder::add_span(const Tensor& tensor, Mode mode, std::size_t off
     const TrackedBuffer* buffer = buffer_of(tensor);
     if (buffer == nullptr || to_word(address) - to_word(buffer->base) >= buffer->size) {
         recorder_.spool.gap(
-            "memory", "some tensors lie outside the buffer that they name, and are not checked");
+            gaps::kMemory,
+            "some tensors lie outside the buffer that they name, and are not checked");
         return nullptr;
     }
     if (mode == Mode::Read && is_part_of_weights(tensor)) {

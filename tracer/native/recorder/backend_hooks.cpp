@@ -51,7 +51,7 @@ Word on_graph(const Arguments& arguments, AnyFunction original) {
 
 Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
     with_recorder([](Recorder& recorder) {
-        recorder.spool.gap("interface",
+        recorder.spool.gap(gaps::kGraphs,
                            "the program ran a graph plan, whose accesses are not recorded");
     });
     return arguments.forward(original);
@@ -213,7 +213,7 @@ void state_unknown_slots(Recorder& recorder, ggml::Backend* backend, const Queue
                            position == layout.index(Slot::PlanCompute) - 1 ||
                            position == layout.index(Slot::EventWait) + 1;
         if (!known && ggml::Layout::field(backend, position) != 0) {
-            recorder.spool.gap("interface",
+            recorder.spool.gap(gaps::kUnrecorded,
                                queue.name + " has an interface function that the recorder does not "
                                             "know; calls to it are not recorded");
         }

@@ -122,9 +122,10 @@ void state_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const Tracked
     for (int position = 0; position < layout.buffer_type; ++position) {
         if (!layout.names(ggml::kBufferSlots, position) &&
             ggml::Layout::field(buffer, position) != 0) {
-            recorder.spool.gap(
-                "interface", tracked.name + " buffers have an interface function that the recorder "
-                                            "does not know; calls to it are not recorded");
+            recorder.spool.gap(gaps::kUnrecorded,
+                               tracked.name +
+                                   " buffers have an interface function that the recorder "
+                                   "does not know; calls to it are not recorded");
         }
     }
 }

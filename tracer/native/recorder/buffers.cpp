@@ -127,8 +127,9 @@ void BufferTable::map_host_memory(TrackedBuffer& tracked) {
         return;
     }
     if (evict(tracked.base, end)) {
-        spool_.gap("memory", "two host buffers overlap and the newer is not inside the older; "
-                             "accesses through one are not compared with those through the other");
+        spool_.gap(gaps::kMemory,
+                   "two host buffers overlap and the newer is not inside the older; "
+                   "accesses through one are not compared with those through the other");
     }
     by_address_[tracked.base] = &tracked;
 }

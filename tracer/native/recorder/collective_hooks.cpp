@@ -28,7 +28,7 @@ Word on_new_communicator(const Arguments& arguments, AnyFunction original) {
 std::vector<Work> describe_parts(Recorder& recorder, const Arguments& arguments) {
     const std::vector<ggml::Backend*>& backends = communicators()[arguments.words[0]];
     if (backends.empty()) {
-        recorder.spool.gap("interface", "an all-reduce between processes is not recorded");
+        recorder.spool.gap(gaps::kUnrecorded, "an all-reduce between processes is not recorded");
     }
     std::vector<Work> parts;
     for (std::size_t index = 0; index < backends.size(); ++index) {

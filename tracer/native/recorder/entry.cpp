@@ -87,13 +87,14 @@ void bind_ggml(Recording& started, const void* caller) {
             return;
         }
         if (!problem.empty()) {
-            recorder.spool.gap("layout", problem);
+            recorder.spool.gap(gaps::kLayout, problem);
             return;
         }
         if (!frees_are_seen) {
             recorder.watch.distrust_buffers();
-            recorder.spool.gap("frees", "ggml binds its own calls at link time (-Bsymbolic), so "
-                                        "the buffers that its allocator frees are not seen");
+            recorder.spool.gap(gaps::kFrees,
+                               "ggml binds its own calls at link time (-Bsymbolic), so "
+                               "the buffers that its allocator frees are not seen");
         }
         started.api = api;
         started.binding = Binding::Bound;
@@ -121,7 +122,8 @@ bool belongs_to_probed_library(const Recording& started, AnyFunction function) {
     if (own_anchor != nullptr && to_word(own_anchor) != to_word(started.api.byte_count)) {
         with_recorder([](Recorder& recorder) {
             recorder.spool.gap(
-                "lost", "the process loaded a second copy of ggml, whose calls are not recorded");
+                gaps::kLost,
+                "the process loaded a second copy of ggml, whose calls are not recorded");
         });
         return false;
     }

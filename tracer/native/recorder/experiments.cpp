@@ -83,7 +83,8 @@ bool Experiments::ask_launcher(Operation operation) {
     stacks_.describe_current(question);
     const std::optional<bool> answer = ask(launcher_, question.bytes());
     if (!answer) {
-        spool_.gap("lost", "--wait-after could not reach hazard-trace, and may have missed a wait");
+        spool_.gap(gaps::kLost,
+                   "--wait-after could not reach hazard-trace, and may have missed a wait");
     }
     return answer.value_or(false);
 }

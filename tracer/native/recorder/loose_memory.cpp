@@ -64,8 +64,9 @@ void LooseMemory::add(Submission transfer, const Accesses& accesses) {
     }
     publish(before);
     if (!sees_all_frees()) {
-        spool_.gap("frees", "the program has an allocator of its own, so a free of memory under a "
-                            "pending transfer may not be seen");
+        spool_.gap(gaps::kFrees,
+                   "the program has an allocator of its own, so a free of memory under a "
+                   "pending transfer may not be seen");
     }
 }
 
@@ -79,8 +80,9 @@ void LooseMemory::add(const Use& use) {
     if (uses_.size() < kMaxUses) {
         uses_.push_back(use);
     } else {
-        spool_.gap("frees", "pending transfers used too many ranges of host memory to notice a "
-                            "free of each");
+        spool_.gap(gaps::kFrees,
+                   "pending transfers used too many ranges of host memory to notice a "
+                   "free of each");
     }
 }
 

@@ -19,7 +19,7 @@ Queue* working_queue(Recorder& recorder, Queue& backend) {
     }
     Queue* stream = recorder.queues.find(backend.stream);
     if (stream == nullptr) {
-        recorder.spool.gap("lost",
+        recorder.spool.gap(gaps::kLost,
                            backend.name + " was given work that reached no recorded stream");
     }
     return stream;

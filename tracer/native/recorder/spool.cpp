@@ -141,8 +141,8 @@ void Spool::delete_oldest_segments() {
     if (!segment_->append(type, payload, size)) {
         abandon();
     } else if (!flusher_.wake()) {
-        gap("interface", "no thread could be started to flush the recording, so a power cut can "
-                         "lose more than its last second");
+        gap(gaps::kFlush, "no thread could be started to flush the recording, so a power cut can "
+                          "lose more than its last second");
     }
 }
 
@@ -165,10 +165,10 @@ void Spool::append(RecordType type, const Fields& fields) {
     append(type, fields.bytes().data(), fields.bytes().size());
 }
 
-void Spool::gap(std::string_view kind, std::string_view detail) {
+void Spool::gap(GapKind kind, std::string_view detail) {
     if (gap_kinds_.find(detail) == gap_kinds_.end()) {
-        gap_kinds_.emplace(detail, kind);
-        append(RecordType::Gap, Fields().text(kind).text(detail));
+        gap_kinds_.emplace(detail, kind.name);
+        append(RecordType::Gap, Fields().text(kind.name).text(detail));
     }
 }
 

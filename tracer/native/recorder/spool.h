@@ -8,6 +8,7 @@
 #include <string>
 
 #include "recorder/flusher.h"
+#include "recorder/gap_kinds.h"
 #include "recorder/timestamps.h"
 
 namespace hazard {
@@ -36,7 +37,7 @@ class Spool {
     void append(RecordType type, const Fields& fields);
 
     // States a gap in coverage, once in each segment.
-    void gap(std::string_view kind, std::string_view detail);
+    void gap(GapKind kind, std::string_view detail);
 
     // In a durable recording, puts all that is recorded on the disk. Launches and waits do this as
     // they are appended; call it ahead of one that is recorded only after it has been made.

@@ -165,8 +165,9 @@ void StackTable::list_new_modules() {
 
 StackId StackTable::current() {
     if (!can_list_modules()) {
-        spool_.gap("symbols", "a process was forked while another thread held the loader's lock, "
-                              "so its events have no stacks");
+        spool_.gap(gaps::kSymbols,
+                   "a process was forked while another thread held the loader's lock, "
+                   "so its events have no stacks");
         return 0;
     }
     notice_unloads();

@@ -46,7 +46,8 @@ AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook) {
         }
     }
     if (bound == kThunkCount) {
-        recorder.spool.gap("lost", "the program has too many backend functions to record them all");
+        recorder.spool.gap(gaps::kLost,
+                           "the program has too many backend functions to record them all");
         return nullptr;
     }
     bindings[bound] = {original, hook};

@@ -60,8 +60,9 @@ std::optional<Fingerprint> HostWatch::read(const Watch& watch) {
     const std::optional<Fingerprint> print =
         fingerprint_of(watch.address, watch.range.length, is_safe_to_read(watch));
     if (!print) {
-        spool_.gap("unwatched", "host memory that pending work reads was unmapped or could not be "
-                                "read, so it was not watched for direct stores");
+        spool_.gap(gaps::kStores,
+                   "host memory that pending work reads was unmapped or could not be "
+                   "read, so it was not watched for direct stores");
     }
     return print;
 }
@@ -97,7 +98,7 @@ void HostWatch::note_write(Submission writer, const Range& range) {
 
 void HostWatch::watch_read(Submission reader, const Place& place) {
     if (const char* reason = why_unwatched(place, callbacks_due_ > 0)) {
-        spool_.gap("unwatched", reason);
+        spool_.gap(gaps::kUnwatched, reason);
         return;
     }
     Watches pieces{{place.range,
@@ -111,8 +112,9 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
             pieces = without(pieces, write.range);
-            spool_.gap("unwatched", "host memory that queued work has written is not watched for "
-                                    "direct stores until the host explicitly waits for that work");
+            spool_.gap(gaps::kUnwatched,
+                       "host memory that queued work has written is not watched for "
+                       "direct stores until the host explicitly waits for that work");
         }
     }
     for (const Watch& piece : pieces) {
@@ -129,7 +131,7 @@ void HostWatch::add(Watch watch) {
         }
     }
     if (watches_.size() >= kMaxTrackedRanges) {
-        spool_.gap("unwatched",
+        spool_.gap(gaps::kStores,
                    "pending work read too many ranges of host memory to watch them all");
     } else if (const std::optional<Fingerprint> print = read(watch)) {
         watch.print = *print;

@@ -71,8 +71,9 @@ void place(Submission work, const Accesses& accesses, bool host_side_is_done,
            const BufferTable& buffers, Spool& spool) {
     for (const Access& access : accesses) {
         if (is_worth_guarding(access, host_side_is_done) && !guard(work, access, buffers)) {
-            spool.gap("unwatched", "--watch-reads does not guard all the host memory that queued "
-                                   "work uses, only up to 256 ranges in whole pages of a buffer");
+            spool.gap(gaps::kUnwatched,
+                      "--watch-reads does not guard all the host memory that queued "
+                      "work uses, only up to 256 ranges in whole pages of a buffer");
         }
     }
 }

@@ -139,8 +139,9 @@ std::shared_ptr<const Description> examine(const RuntimeFunction& launcher, Word
     }
     with_recorder([&](Recorder& recorder) {
         if (!description->is_known) {
-            recorder.spool.gap("kernels", "the parameters of some kernels are not known, so what "
-                                          "those read and write is not checked");
+            recorder.spool.gap(gaps::kKernels,
+                               "the parameters of some kernels are not known, so what "
+                               "those read and write is not checked");
         }
         name_parameters(*description, recorder.kernels.names);
         recorder.kernels.kernels[handle].description = description;

@@ -36,7 +36,7 @@ Word enter_hook(HAZARD_RUNTIME_PARAMETERS) {
     return dispatch(*being_entered->hook, original, HAZARD_RUNTIME_ARGUMENTS);
 }
 
-void state_gap(std::string_view kind, std::string_view detail) {
+void state_gap(GapKind kind, std::string_view detail) {
     if (is_recording()) {
         with_recorder([&](Recorder& recorder) { recorder.spool.gap(kind, detail); });
     }
@@ -58,7 +58,7 @@ Word bind(std::string_view name, Word original) {
     }
     const std::size_t index = looked_up_count++;
     if (index >= std::size(looked_up)) {
-        state_gap("lost", "the program looked up too many GPU functions to record them all");
+        state_gap(gaps::kLost, "the program looked up too many GPU functions to record them all");
         return original;
     }
     name.copy(looked_up[index].name, name.size());
@@ -76,7 +76,7 @@ Word route_bound(std::size_t index) {
         return to_word(enter_hook);
     }
     if (!function.is_stated && !is_inside_runtime() && !function.is_stated.exchange(true)) {
-        state_gap("unhooked", function.name);
+        state_gap(gaps::kUnhookedCall, function.name);
     }
     return function.original;
 }

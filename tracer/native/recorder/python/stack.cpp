@@ -50,10 +50,10 @@ bool StackReader::may_be_under(const Frames& native) {
         return interpreter_->module.holds(frame.address);
     });
     if (is_seen && interpreter_->layout == nullptr) {
-        spool_.gap("python", "stacks have no Python frames: the program runs " +
-                                 release_of(*interpreter_) +
-                                 ", and only those of CPython 3.10 "
-                                 "to 3.14 can be read");
+        spool_.gap(gaps::kPython, "stacks have no Python frames: the program runs " +
+                                      release_of(*interpreter_) +
+                                      ", and only those of CPython 3.10 "
+                                      "to 3.14 can be read");
     }
     // It need not be seen: a stack can end at the limit, or in code that has no unwind tables.
     return interpreter_->layout != nullptr;
@@ -89,7 +89,7 @@ bool StackReader::read(Fingerprint& print) {
     const char* reason = interpreter_->is_finalizing() != 0
                              ? " had dropped those of a thread that outlived it"
                              : " keeps them in an unexpected way, or process_vm_readv is refused";
-    spool_.gap("python",
+    spool_.gap(gaps::kPython,
                "some stacks have no Python frames: " + release_of(*interpreter_) + reason);
     return false;
 }

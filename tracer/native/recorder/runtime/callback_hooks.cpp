@@ -39,15 +39,16 @@ template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
 Callback* announce(Recorder& recorder, const RuntimeCall& call) {
     Queue& stream = call.stream(recorder, call.words[0]);
     if (recorder.graphs.capture_work(stream, Operation::HostFunction, {})) {
-        recorder.spool.gap("interface", "a captured graph has a host callback, so what it reads is "
-                                        "not watched for direct stores");
+        recorder.spool.gap(gaps::kCallback,
+                           "a captured graph has a host callback, so what it reads is "
+                           "not watched for direct stores");
         return nullptr;
     }
     Work work{Operation::HostFunction, Form::Single, &stream};
     work.gpu_event = recorder.queues.new_gpu_event_id();
     recorder.commit(work, call.origin(Operation::HostFunction));
     recorder.watch.expect_callback();
-    recorder.spool.gap("callback",
+    recorder.spool.gap(gaps::kCallback,
                        "a host callback counts as a wait once it has started, so an early one can "
                        "hide a finding; in a simulation, try --schedule late");
     return new Callback{reinterpret_cast<AnyFunction>(call.words[1]),

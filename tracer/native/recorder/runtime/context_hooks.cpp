@@ -31,8 +31,8 @@ void create_context(RuntimeCall& call) {
     }
     with_recorder([&](Recorder& recorder) {
         if (!recorder.streams.add_context(call.result(0), current_device(Layer::Cuda))) {
-            recorder.spool.gap("interface", "several contexts on one device are taken for one, "
-                                            "so a wait in one can hide a finding in another");
+            recorder.spool.gap(gaps::kContexts, "several contexts on one device are taken for one, "
+                                                "so a wait in one can hide a finding in another");
         }
     });
 }

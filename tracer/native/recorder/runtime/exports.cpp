@@ -1,15 +1,11 @@
 // Exports a hook for each function of functions.def, and finds one by its name.
 //
 // These symbols are unversioned, so they win over every version of the real ones.
+#include "recorder/blas/hooks.h"
 #include "recorder/runtime/dispatch.h"
 #include "recorder/runtime/hooks.h"
 
 namespace hazard::runtime {
-namespace {
-
-constexpr std::size_t kMatmulStream = 15;
-
-} // namespace
 
 #define HOOK(symbol, layer, per_thread, api, action)                                               \
     constexpr Hook hook_##symbol{{#symbol, Layer::layer, per_thread, Api::api},                    \

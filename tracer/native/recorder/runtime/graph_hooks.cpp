@@ -25,8 +25,8 @@ class Replay {
             allow_unknown_writes(recorder_, {stream_.id, start});
         }
         if (executable_.graph == nullptr) {
-            recorder_.spool.gap("interface", "a graph that was not made by stream capture was "
-                                             "launched; its accesses are not checked");
+            recorder_.spool.gap(gaps::kGraphs, "a graph that was not made by stream capture was "
+                                               "launched; its accesses are not checked");
         } else if (executable_.graph->has_effects()) {
             for (const GraphNode& node : executable_.graph->nodes) {
                 replay(node);
@@ -67,8 +67,9 @@ class Replay {
         } else if (node.operation == Operation::EventWait) {
             recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
         } else if (is_outdated(recorder_, node)) {
-            recorder_.spool.gap("interface", "the program edits kernel nodes, so the arguments of "
-                                             "its captured kernels are not checked");
+            recorder_.spool.gap(gaps::kGraphs,
+                                "the program edits kernel nodes, so the arguments of "
+                                "its captured kernels are not checked");
         } else {
             Work work{node.operation, &queue, resolve_spans(recorder_, node.spans)};
             // A callback among the nodes may fill what the others read.
@@ -149,7 +150,7 @@ void launch_graph(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         Queue& stream = call.stream(recorder, call.words[1]);
         if (recorder.graphs.is_capturing(stream)) {
-            recorder.spool.gap("interface",
+            recorder.spool.gap(gaps::kGraphs,
                                "a graph that is launched inside a capture is not checked");
             return;
         }

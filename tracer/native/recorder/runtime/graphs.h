@@ -21,6 +21,9 @@ struct Span {
     Side side;
     bool exact = true;
     std::string_view name = "";
+    // With a stride, it is only the first `width` bytes of each stride of its length.
+    std::uint64_t width = 0;
+    std::uint64_t stride = 0;
 };
 
 using Spans = SmallVector<Span, 2>;

@@ -1,8 +1,9 @@
-// Kernels, BLAS and NCCL.
+// Kernels and NCCL.
 #include "recorder/kernels/arguments.h"
 #include "recorder/kernels/describe.h"
 #include "recorder/meaning.h"
 #include "recorder/runtime/hooks.h"
+#include "recorder/runtime/launches.h"
 #include "recorder/runtime/structs.h"
 #include "recorder/runtime/work.h"
 
@@ -12,26 +13,6 @@ namespace {
 // The all-reduces between a group's start and end are the parts of one.
 thread_local int group_depth = 0;
 thread_local EventNumber group_first_part = 0;
-
-// `handle` is the stream or BLAS handle that `find_stream` starts from.
-template <class FindStream> void launch_on(RuntimeCall& call, Word handle, FindStream find_stream) {
-    Meaning* meaning = Meaning::current();
-    if (is_recorded_by_ggml() || (meaning != nullptr && meaning->has_seen(handle))) {
-        call.forward();
-        return;
-    }
-    const Recorder& known = unlocked_recorder();
-    if (meaning == nullptr &&
-        (known.buffers.may_have_mapped_memory() || known.spool.is_durable())) {
-        with_recorder([](Recorder& recorder) { expect_unknown_writes(recorder); });
-    }
-    call.forward_then([&](Recorder& recorder) {
-        note_kernel(recorder, call, find_stream(recorder));
-        if (meaning != nullptr) {
-            meaning->note_seen(handle);
-        }
-    });
-}
 
 void launch_on_stream(RuntimeCall& call, Word stream) {
     launch_on(call, stream,
@@ -111,30 +92,6 @@ void launch_kernel(RuntimeCall& call, LaunchForm form) {
     } else {
         launch_outside_ggml(call, kernel);
     }
-}
-
-void create_blas(RuntimeCall& call) {
-    call.forward_then([&](Recorder& recorder) {
-        recorder.streams.bind_blas(call.result(0), call.legacy_stream(recorder));
-    });
-}
-
-void destroy_blas(RuntimeCall& call) {
-    with_recorder([&](Recorder& recorder) { recorder.streams.unbind_blas(call.words[0]); });
-    call.forward();
-}
-
-void set_blas_stream(RuntimeCall& call) {
-    call.forward_then([&](Recorder& recorder) {
-        recorder.streams.bind_blas(call.words[0], call.stream(recorder, call.words[1]));
-    });
-    forget_handles();
-}
-
-void launch_blas(RuntimeCall& call) {
-    launch_on(call, call.words[0], [&](Recorder& recorder) -> Queue& {
-        return recorder.streams.of_blas(call.function, call.words[0]);
-    });
 }
 
 void begin_group(RuntimeCall& call) {

@@ -42,8 +42,9 @@ void allocate(RuntimeCall& call, Memory memory, bool is_write_combined = false) 
         allocation.is_write_combined = is_write_combined;
         add(recorder, call, allocation);
         if (memory == Memory::Managed && !guards::enabled) {
-            recorder.spool.gap("unwatched", "the host's direct accesses to managed memory are not "
-                                            "watched; --watch-reads watches them");
+            recorder.spool.gap(gaps::kUnwatched,
+                               "the host's direct accesses to managed memory are not "
+                               "watched; --watch-reads watches them");
         }
     });
 }
@@ -52,7 +53,7 @@ void allocate(RuntimeCall& call, Memory memory, bool is_write_combined = false) 
 void submit_whole(Recorder& recorder, const RuntimeCall& call, Operation operation, Queue& stream,
                   const TrackedBuffer& allocation, Mode mode) {
     if (recorder.graphs.is_capturing(stream)) {
-        recorder.spool.gap("interface",
+        recorder.spool.gap(gaps::kGraphs,
                            "the allocations and frees inside a captured graph are not checked");
         return;
     }

@@ -32,7 +32,7 @@ Block block_of(const PitchedPointer& memory, const Extent& position) {
 
 Transfer unchecked_array_copy() {
     with_recorder([](Recorder& recorder) {
-        recorder.spool.gap("interface", "copies to and from arrays are not checked");
+        recorder.spool.gap(gaps::kUnrecorded, "copies to and from arrays are not checked");
     });
     return {{}, {}, {}, CopyKind::Inferred, 1};
 }

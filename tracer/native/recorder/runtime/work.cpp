@@ -43,7 +43,7 @@ void add_accesses(Recorder& recorder, const Spans& spans, Accesses& accesses) {
         if (span.length > 0) {
             accesses.push_back(
                 {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
-                 span.exact, span.name});
+                 span.exact, span.name, nullptr, -1, span.width, span.stride});
         }
     }
 }
