@@ -114,7 +114,8 @@ void allow_unknown_writes(Recorder& recorder, Submission kernels, const Spans& a
 EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
                    EventNumber first_part) {
     const auto stream_of = [&](Recorder& recorder) -> Queue& {
-        return recorder.streams.resolve(function, work.stream);
+        return work.queue != nullptr ? *work.queue
+                                     : recorder.streams.resolve(function, work.stream);
     };
     if (is_recorded_by_ggml()) {
         call.forward();

@@ -11,6 +11,7 @@ struct StreamWork {
 
     Operation operation;
     Word stream;
+    Queue* queue = nullptr; // In place of `stream`, for work whose call names none.
     Spans spans;
     Form form = Form::Single;
 };
