@@ -1,8 +1,7 @@
-"""`doctor --self-test`, with the real bindings: on the stand-ins, and on drivers made from one."""
+"""`doctor --self-test` on the stand-ins, and on drivers made from one."""
 
 import ctypes.util
 import shutil
-from importlib.util import find_spec
 
 import pytest
 
@@ -19,7 +18,7 @@ from hazard_trace.viewer.self_test.results import (
     Verdict,
 )
 from support.builds import compile_program
-from support.doctor import BINDINGS, OLDEST_BINDINGS, fetch_bindings, run_doctor
+from support.doctor import run_doctor
 from support.tool import assert_one_line_error
 
 slow = pytest.mark.slow
@@ -29,9 +28,8 @@ no_driver = pytest.mark.skipif(
 RACED = ["hazards", "clean", "raced", "ok"]
 
 
-def self_test(*options, rules=(), releases=BINDINGS, **variables):
+def self_test(*options, rules=(), **variables):
     chosen = [word for rule in rules for word in ("--rule", rule)]
-    variables["PYTHONPATH"] = str(fetch_bindings(releases))
     result = run_doctor("--self-test", *options, *chosen, env=variables)
     assert result.stderr == ""
     return result
@@ -76,23 +74,22 @@ def test_every_pair_passes_on_a_stand_in(runtime, stricter):
 def test_without_a_gpu_it_says_so_and_uses_the_stand_ins():
     rules = ["default-handle", "graph-update"]
 
-    result = self_test(rules=rules, releases=OLDEST_BINDINGS)
+    result = self_test(rules=rules)
 
     assert (result.returncode, rows_of(result)) == (0, [(rule, RACED) for rule in rules] * 2)
     assert "No CUDA GPU was tested: no NVIDIA driver could be loaded" in result.stdout
     assert "HIP on the stand-in `hip`" in result.stdout
-    assert "cuda-bindings 12.9.4" in result.stdout
     assert result.stdout.endswith("says nothing of any driver.\n")
 
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    """The variables under which hip-python finds one GPU, whose driver has that fault."""
+    """The variables under which the self-test finds one GPU, whose driver has that fault."""
     folder = tmp_path_factory.mktemp("faulty")
     standin = native_library("standin_hip")
     link = ["-Wl,--no-as-needed", standin, f"-Wl,-rpath,{standin.parent}", "-ldl"]
     compile_program("faulty_hip.cpp", folder / "libamdhip64.so", "-shared", "-fPIC", *link)
-    found = {"LD_LIBRARY_PATH": str(folder), "ROCM_PATH": str(folder)}
+    found = {"LD_LIBRARY_PATH": str(folder)}
     return lambda fault: {**found, "HAZARD_TRACE_SCHEDULE": "late", "FAULT": fault}
 
 
@@ -170,7 +167,7 @@ def test_a_driver_that_does_not_start_is_not_replaced_by_a_stand_in(compiled, tm
 )
 def test_a_wrong_verdict_is_reported_in_plain_text(racy, fixed, outcome):
     result = Result(pairs_for("cuda")[0], Verdict(racy, []), Verdict(fixed, []))
-    test = SelfTest([Section(Target("cuda"), "binding", "13.0", ["`GPU\x1b[31m"], [result])], {})
+    test = SelfTest([Section(Target("cuda"), "13.0", ["`GPU\x1b[31m"], [result])], {})
 
     text = render_self_test(test)
 
@@ -179,19 +176,10 @@ def test_a_wrong_verdict_is_reported_in_plain_text(racy, fixed, outcome):
     assert r"Device 0: ` GPU\x1b[31m`" in text
 
 
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        ((), ["pip install cuda-python, or pip install hip-python"]),
-        (("--simulate", "hip-apu"), ["pip install hip-python"]),
-        (("--rule", "legacy"), ["no rule legacy", "legacy-stream"]),
-    ],
-)
-@pytest.mark.skipif(any(map(find_spec, ["cuda", "hip"])), reason="a binding is installed")
-def test_what_it_lacks_is_one_line(options, words):
-    result = run_doctor("--self-test", *options)
+def test_an_unknown_rule_is_one_line():
+    result = run_doctor("--self-test", "--rule", "legacy")
 
-    assert_one_line_error(result, *words)
+    assert_one_line_error(result, "no rule legacy", "legacy-stream")
 
 
 def test_its_options_need_it():

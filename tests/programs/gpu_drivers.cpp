@@ -30,6 +30,11 @@ int name(char* text, int size, int device) {
     return 0;
 }
 
+int error_name(int, const char** text) {
+    *text = "CUDA_ERROR_NOT_INITIALIZED";
+    return 0;
+}
+
 template <int integrated> int attribute(int* value, int which, int device) {
     *value = which == integrated && device == 1;
     return 0;
@@ -42,6 +47,7 @@ extern "C" {
 int cuGetProcAddress_v2(const char* symbol, void** function, int, unsigned long, int*) {
     static std::map<std::string, void*> functions = {
         {"cuInit", reinterpret_cast<void*>(status)},
+        {"cuGetErrorName", reinterpret_cast<void*>(error_name)},
         {"cuDeviceGetCount", reinterpret_cast<void*>(count)},
         {"cuDeviceGet", reinterpret_cast<void*>(get)},
         {"cuDeviceGetName", reinterpret_cast<void*>(name)},

@@ -40,8 +40,8 @@ def doctor(
     child process, to ask whether a GPU computes straight from pinned host memory.
 
     --self-test records a racy and a fixed program for each ordering rule of CUDA and HIP, watches
-    what the driver does, and prints a table to paste into a report. It needs cuda-python or
-    hip-python, and exits 0 if all is as the rules say, 1 if not, and 3 if it could not tell.
+    what the driver does, and prints a table to paste into a report. It exits 0 if all is as the
+    rules say, 1 if not, and 3 if it could not tell.
 
     \b
     Example:

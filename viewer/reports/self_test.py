@@ -67,10 +67,9 @@ def _section(section: Section) -> Iterator[str]:
 
 def _facts(section: Section) -> Iterator[str]:
     if section.failure:
-        yield printable(section.binding)
         yield f"No pair could run: {_quoted(section.failure)}"
         return
-    yield f"{printable(section.binding)}, {section.target.runtime.upper()} {section.driver_version}"
+    yield f"{section.target.runtime.upper()} {section.driver_version}"
     for index, name in enumerate(section.devices[:2]):
         yield f"Device {index}: {_quoted(name)}"
 

@@ -1,21 +1,23 @@
-"""One spelling for cuda-python and hip-python. Every address is an integer."""
+"""One spelling for CUDA's driver and HIP, through ctypes. Handles and addresses are integers."""
 
 import ctypes
 import os
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any, ClassVar
 
-from ...tracer.doctor.gpus import import_bindings
-
 Address = int
-Stream = Any
-Event = Any
-Graph = Any
-Executable = Any
+Stream = int
+Event = int
+Graph = int
+Executable = int
+Argument = int | bytes | ctypes.Array[Any]
 
 LEGACY: Stream = 0
 PER_THREAD: Stream = 2
 
+# CUDA and HIP agree on these.
+_NO_DEVICE = 100
 _NOT_READY = 600
 _DISABLE_TIMING = 2
 _MAPPED = 2
@@ -28,32 +30,60 @@ class CallError(Exception):
     """The driver turned a call down."""
 
 
+class NoGpuError(Exception):
+    """There is no driver, or it has no device."""
+
+
+def _words(*values: int, count: int = 0) -> ctypes.Array[ctypes.c_size_t]:
+    """Room for a call's outputs, or for an array or struct that it reads."""
+    return (ctypes.c_size_t * (count or len(values)))(*values)
+
+
+def _invoke(function: Address, *arguments: Argument) -> int:
+    """Returns the status. Each parameter of these APIs is an integer or a pointer."""
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(arguments))
+    return int(signature(function)(*arguments))
+
+
+def _open_first(names: list[str], absence: str) -> ctypes.CDLL:
+    for name in names:
+        with suppress(OSError):
+            return ctypes.CDLL(name)
+    raise NoGpuError(absence)
+
+
+def _exported(library: ctypes.CDLL, name: str) -> Address:
+    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+
+
 class Gpu(ABC):
-    """What the two bindings have in common, apart from their prefix."""
+    """What the two APIs have in common, apart from their prefix."""
 
     _prefix: ClassVar[str]
-    _api: Any
 
-    def call(self, name: str, *arguments: Any) -> Any:
-        """Both bindings return a status, and then the call's outputs."""
-        status, *outputs = getattr(self._api, self._prefix + name)(*arguments)
-        if status != 0:
-            raise CallError(f"{self._prefix}{name} answered {status.name}")
-        return outputs[0] if outputs else None
+    def call(self, name: str, *arguments: Argument) -> None:
+        self._check(name, self._status(name, *arguments))
+
+    def make(self, name: str, *arguments: Argument) -> int:
+        """Returns what the call writes through its first parameter."""
+        output = _words(0)
+        self.call(name, output, *arguments)
+        return int(output[0])
 
     def device_name(self, device: int) -> str:
-        name = bytes(self.call("DeviceGetName", _NAME_SIZE, device))
-        return name.partition(b"\0")[0].decode(errors="replace")
+        name = ctypes.create_string_buffer(_NAME_SIZE)
+        self.call("DeviceGetName", name, _NAME_SIZE, device)
+        return name.value.decode(errors="replace")
 
     def is_done(self, kind: str, handle: Stream | Event) -> bool:
         """`kind` is Stream or Event."""
-        (status,) = getattr(self._api, f"{self._prefix}{kind}Query")(handle)
-        if status not in (0, _NOT_READY):
-            raise CallError(f"{self._prefix}{kind}Query answered {status.name}")
-        return bool(status == 0)
+        status = self._status(f"{kind}Query", handle)
+        if status != _NOT_READY:
+            self._check(f"{kind}Query", status)
+        return status == 0
 
     def new_stream(self, blocking: bool) -> Stream:
-        return self.call("StreamCreateWithPriority", int(not blocking), 0)
+        return self.make("StreamCreateWithPriority", int(not blocking), 0)
 
     def wait(self, stream: Stream) -> None:
         self.call("StreamSynchronize", stream)
@@ -64,6 +94,21 @@ class Gpu(ABC):
     def follow(self, stream: Stream, event: Event, external: bool = False) -> None:
         self.call("StreamWaitEvent", stream, event, int(external))
 
+    def call_back(self, stream: Stream, function: Address, argument: int) -> None:
+        """Queues a C function. One in Python would need the interpreter's lock."""
+        self.call("LaunchHostFunc", stream, function, argument)
+
+    def begin_capture(self, stream: Stream) -> None:
+        self.call("StreamBeginCapture", stream, _RELAXED_CAPTURE)
+
+    def end_capture(self, stream: Stream) -> Graph:
+        graph = _words(0)
+        self.call("StreamEndCapture", stream, graph)
+        return int(graph[0])
+
+    def instantiate(self, graph: Graph) -> Executable:
+        return self.make("GraphInstantiateWithFlags", graph, 0)
+
     def launch(self, executable: Executable, stream: Stream) -> None:
         self.call("GraphLaunch", executable, stream)
 
@@ -72,20 +117,17 @@ class Gpu(ABC):
     @abstractmethod
     def driver_version(self) -> str: ...
     @abstractmethod
+    def is_shared(self) -> bool:
+        """Whether several processes may use the GPUs at a time."""
+
+    @abstractmethod
     def use_device(self, device: int) -> None: ...
     @abstractmethod
     def wait_for_device(self) -> None: ...
     @abstractmethod
     def new_event(self) -> Event: ...
     @abstractmethod
-    def begin_capture(self, stream: Stream) -> None: ...
-    @abstractmethod
-    def instantiate(self, graph: Graph) -> Executable: ...
-    @abstractmethod
     def update(self, executable: Executable, graph: Graph) -> None: ...
-    @abstractmethod
-    def call_back(self, stream: Stream, function: Address, argument: int) -> None:
-        """Queues a C function. One in Python would need the interpreter's lock."""
 
     @abstractmethod
     def allocate(self, size: int, stream: Stream | None = None) -> Address: ...
@@ -114,26 +156,64 @@ class Gpu(ABC):
     def fill_per_thread(self, to: Address, value: int, size: int) -> None:
         """The per-thread variant of the asynchronous memset, on stream 0."""
 
-    def _either(self, name: str, *arguments: Any, stream: Stream | None) -> Any:
+    @abstractmethod
+    def _find(self, name: str) -> Address:
+        """The function of that name, without its prefix, or 0."""
+
+    @abstractmethod
+    def _error_name(self, status: int) -> bytes | None: ...
+
+    def _status(self, name: str, *arguments: Argument) -> int:
+        if not (function := self._find(name)):
+            raise CallError(f"this driver has no {self._prefix}{name}")
+        return _invoke(function, *arguments)
+
+    def _check(self, name: str, status: int) -> None:
+        if status == _NO_DEVICE:
+            raise NoGpuError("the driver finds none")
+        if status != 0:
+            error = (self._error_name(status) or b"").decode(errors="replace")
+            raise CallError(f"{self._prefix}{name} answered {error or status}")
+
+    def _either(self, name: str, *arguments: Argument, stream: Stream | None) -> None:
         if stream is None:
-            return self.call(name, *arguments)
-        return self.call(f"{name}Async", *arguments, stream)
+            self.call(name, *arguments)
+        else:
+            self.call(f"{name}Async", *arguments, stream)
+
+    def _allocate(self, name: str, size: int, stream: Stream | None) -> Address:
+        return self.make(name, size) if stream is None else self.make(f"{name}Async", size, stream)
 
 
 class Cuda(Gpu):
     _prefix = "cu"
+    _VERSION = 12000
+    """Each function is asked for as it was in this release."""
+    _LEGACY_VARIANT, _PER_THREAD_VARIANT = 1, 2
+    _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
 
     def __init__(self) -> None:
-        os.environ.pop("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", None)
-        self._api = import_bindings("cuda")
+        driver = _open_first(["libcuda.so.1"], "no NVIDIA driver could be loaded")
+        self._look_up = _exported(driver, "cuGetProcAddress_v2")
+        if not self._look_up:
+            raise CallError("this driver is older than CUDA 12")
         self.call("Init", 0)
 
     def device_count(self) -> int:
-        return int(self.call("DeviceGetCount"))
+        return self.make("DeviceGetCount")
 
     def driver_version(self) -> str:
-        major, rest = divmod(self.call("DriverGetVersion"), 1000)
+        major, rest = divmod(self.make("DriverGetVersion"), 1000)
         return f"{major}.{rest // 10}"
+
+    def is_shared(self) -> bool:
+        devices = range(self.device_count())
+        return not any(self.make("DeviceGetAttribute", self._COMPUTE_MODE, one) for one in devices)
+
+    def compute_capability(self, device: int) -> int:
+        """Such as 90 for 9.0."""
+        major = self.make("DeviceGetAttribute", self._MAJOR, device)
+        return 10 * major + self.make("DeviceGetAttribute", self._MINOR, device)
 
     def use_device(self, device: int) -> None:
         self.call("CtxSetCurrent", self._context(device))
@@ -142,32 +222,23 @@ class Cuda(Gpu):
         self.call("CtxSynchronize")
 
     def new_event(self) -> Event:
-        return self.call("EventCreate", _DISABLE_TIMING)
-
-    def begin_capture(self, stream: Stream) -> None:
-        self.call("StreamBeginCapture", stream, self._api.CUstreamCaptureMode(_RELAXED_CAPTURE))
-
-    def instantiate(self, graph: Graph) -> Executable:
-        return self.call("GraphInstantiate", graph, 0)
+        return self.make("EventCreate", _DISABLE_TIMING)
 
     def update(self, executable: Executable, graph: Graph) -> None:
-        self.call("GraphExecUpdate", executable, graph)
-
-    def call_back(self, stream: Stream, function: Address, argument: int) -> None:
-        # cuda-python would take the interpreter's lock around the function.
-        self._call_directly("cuLaunchHostFunc", int(stream), function, argument)
+        result = _words(count=3)
+        self.call("GraphExecUpdate", executable, graph, result)
 
     def allocate(self, size: int, stream: Stream | None = None) -> Address:
-        return int(self._either("MemAlloc", size, stream=stream))
+        return self._allocate("MemAlloc", size, stream)
 
     def allocate_pinned(self, size: int) -> Address:
-        return int(self.call("MemHostAlloc", size, _MAPPED))
+        return self.make("MemHostAlloc", size, _MAPPED)
 
     def allocate_managed(self, size: int) -> Address:
-        return int(self.call("MemAllocManaged", size, _ATTACH_GLOBAL))
+        return self.make("MemAllocManaged", size, _ATTACH_GLOBAL)
 
     def device_pointer(self, pinned: Address) -> Address:
-        return int(self.call("MemHostGetDevicePointer", pinned, 0))
+        return self.make("MemHostGetDevicePointer", pinned, 0)
 
     def free(self, memory: Address, stream: Stream | None = None) -> None:
         self._either("MemFree", memory, stream=stream)
@@ -186,36 +257,41 @@ class Cuda(Gpu):
         self._either("MemsetD8", to, value, size, stream=stream)
 
     def fill_per_thread(self, to: Address, value: int, size: int) -> None:
-        self._call_directly("cuMemsetD8Async", to, value, size, 0, per_thread=True)
+        function = self._find("MemsetD8Async", self._PER_THREAD_VARIANT)
+        self._check("MemsetD8Async", _invoke(function, to, value, size, 0))
 
-    def _context(self, device: int) -> Any:
-        return self.call("DevicePrimaryCtxRetain", device)
+    def _context(self, device: int) -> int:
+        return self.make("DevicePrimaryCtxRetain", device)
 
-    def _call_directly(self, name: str, *words: int, per_thread: bool = False) -> None:
-        flags = self._api.CUdriverProcAddress_flags
-        flag = (
-            flags.CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
-            if per_thread
-            else flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
-        )
-        address = int(self.call("GetProcAddress", name.encode(), 12000, int(flag)))
-        signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * len(words))
-        if status := signature(address)(*words):
-            raise CallError(f"{name} answered {self._api.CUresult(status).name}")
+    def _find(self, name: str, variant: int = _LEGACY_VARIANT) -> Address:
+        function, outcome = _words(0), _words(0)
+        _invoke(self._look_up, f"cu{name}".encode(), function, self._VERSION, variant, outcome)
+        return int(function[0])
+
+    def _error_name(self, status: int) -> bytes | None:
+        name = _words(0)
+        self._status("GetErrorName", status, name)
+        return ctypes.c_char_p(name[0]).value
 
 
 class Hip(Gpu):
     _prefix = "hip"
+    _INFERRED_DIRECTION = 4
 
     def __init__(self) -> None:
-        self._api = import_bindings("hip")
+        names = [f"libamdhip64.so{version}" for version in (".7", ".6", ".5", "")]
+        names.append(f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/libamdhip64.so")
+        self._library = _open_first(names, "ROCm's libamdhip64.so could not be loaded")
 
     def device_count(self) -> int:
-        return int(self.call("GetDeviceCount"))
+        return self.make("GetDeviceCount")
 
     def driver_version(self) -> str:
-        major, rest = divmod(self.call("RuntimeGetVersion"), 10_000_000)
+        major, rest = divmod(self.make("RuntimeGetVersion"), 10_000_000)
         return "{}.{}.{}".format(major, *divmod(rest, 100_000))
+
+    def is_shared(self) -> bool:
+        return True
 
     def use_device(self, device: int) -> None:
         self.call("SetDevice", device)
@@ -224,35 +300,23 @@ class Hip(Gpu):
         self.call("DeviceSynchronize")
 
     def new_event(self) -> Event:
-        return self.call("EventCreateWithFlags", _DISABLE_TIMING)
-
-    def begin_capture(self, stream: Stream) -> None:
-        self.call("StreamBeginCapture", stream, self._api.hipStreamCaptureMode(_RELAXED_CAPTURE))
-
-    def instantiate(self, graph: Graph) -> Executable:
-        return self.call("GraphInstantiateWithFlags", graph, 0)
+        return self.make("EventCreateWithFlags", _DISABLE_TIMING)
 
     def update(self, executable: Executable, graph: Graph) -> None:
-        culprit = ctypes.c_void_p()
-        try:
-            self.call("GraphExecUpdate", executable, graph, ctypes.addressof(culprit))
-        except TypeError:  # Older releases return the node instead.
-            self.call("GraphExecUpdate", executable, graph)
-
-    def call_back(self, stream: Stream, function: Address, argument: int) -> None:
-        self.call("LaunchHostFunc", stream, function, argument)
+        culprit, result = _words(0), _words(0)
+        self.call("GraphExecUpdate", executable, graph, culprit, result)
 
     def allocate(self, size: int, stream: Stream | None = None) -> Address:
-        return int(self._either("Malloc", size, stream=stream))
+        return self._allocate("Malloc", size, stream)
 
     def allocate_pinned(self, size: int) -> Address:
-        return int(self.call("HostMalloc", size, _MAPPED))
+        return self.make("HostMalloc", size, _MAPPED)
 
     def allocate_managed(self, size: int) -> Address:
-        return int(self.call("MallocManaged", size, _ATTACH_GLOBAL))
+        return self.make("MallocManaged", size, _ATTACH_GLOBAL)
 
     def device_pointer(self, pinned: Address) -> Address:
-        return int(self.call("HostGetDevicePointer", pinned, 0))
+        return self.make("HostGetDevicePointer", pinned, 0)
 
     def free(self, memory: Address, stream: Stream | None = None) -> None:
         self._either("Free", memory, stream=stream)
@@ -261,8 +325,7 @@ class Hip(Gpu):
         self.call("HostFree", memory)
 
     def copy(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        inferred = self._api.hipMemcpyKind.hipMemcpyDefault
-        self._either("Memcpy", to, source, size, inferred, stream=stream)
+        self._either("Memcpy", to, source, size, self._INFERRED_DIRECTION, stream=stream)
 
     def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
         self._either("MemcpyPeer", to, 1, source, 0, size, stream=stream)
@@ -273,5 +336,20 @@ class Hip(Gpu):
     def fill_per_thread(self, to: Address, value: int, size: int) -> None:
         self.call("MemsetAsync_spt", to, value, size, 0)
 
+    def _find(self, name: str) -> Address:
+        return _exported(self._library, f"hip{name}")
+
+    def _error_name(self, status: int) -> bytes | None:
+        name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(self._find("GetErrorName"))
+        return bytes(name_of(status))
+
 
 GPUS: dict[str, type[Gpu]] = {"cuda": Cuda, "hip": Hip}
+
+
+def absence_of(runtime: str) -> str | None:
+    """Why there is no GPU of that runtime, if there is none. Call it in a child."""
+    try:
+        return None if GPUS[runtime]().device_count() else "the driver finds none"
+    except NoGpuError as error:
+        return str(error)

@@ -1,6 +1,6 @@
 """The program that the self-test records. It prints its answer, or its failure, as JSON.
 
-Usage: python -m ...program RUNTIME describe, or RUNTIME racy|fixed|observe NUMBER_OF_THE_PAIR
+Usage: python -m ...program RUNTIME describe, or RUNTIME racy|fixed|observe NUMBER_OF_A_PAIR...
 """
 
 import json
@@ -39,12 +39,15 @@ def _observe(gpu: Gpu, pair: Pair) -> list[Seen | None] | None:
     return [_run(gpu, pair, fixed, _HOLD_SECONDS) for fixed in (False, True)]
 
 
-def _answer(runtime: str, task: str, number: str = "0") -> Any:
+def _answer(runtime: str, task: str, *numbers: str) -> Any:
     gpu = GPUS[runtime]()
     if task == "describe":
-        return gpu.driver_version(), [gpu.device_name(one) for one in range(gpu.device_count())]
-    pair = pairs_for(runtime)[int(number)]
-    return _observe(gpu, pair) if task == "observe" else _run(gpu, pair, task == "fixed")
+        names = [gpu.device_name(one) for one in range(gpu.device_count())]
+        return gpu.driver_version(), names, gpu.is_shared()
+    pairs = [pairs_for(runtime)[int(number)] for number in numbers]
+    if task == "observe":
+        return [_observe(gpu, pair) for pair in pairs]
+    return [_run(gpu, pair, task == "fixed") for pair in pairs]
 
 
 def main() -> int:

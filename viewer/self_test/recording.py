@@ -32,7 +32,8 @@ def run_program(standin: str | None, timeout: float, arguments: list[str]) -> An
         path = record(command, folder / "trace.db", simulation, setting=setting)
         with open_trace(path) as trace:
             answer = _answer_of(trace.run, streams, timeout)
-        report = check(path, fail_on="possible")
+        # A driver may start a pair's callback before the host has begun to wait for it.
+        report = check(path, fail_on="possible", allow_gap="callback")
     return answer, [report.verdict, list(dict.fromkeys([*report.reasons, *report.gaps]))]
 
 

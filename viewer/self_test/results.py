@@ -71,7 +71,6 @@ class Section:
     """The self-test of one runtime."""
 
     target: Target
-    binding: str
     driver_version: str = ""
     devices: list[str] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)

@@ -103,14 +103,14 @@ class Rig:
         self.gpu.follow(second, self.event)
 
     def destroy(self, stream: Stream) -> None:
-        self._streams = [one for one in self._streams if one is not stream]
+        self._streams = [one for one in self._streams if one != stream]
         self.gpu.call("StreamDestroy", stream)
 
     def capture(self, calls: Callable[[], object]) -> Graph:
         """Of the calls on stream `one`."""
         self.gpu.begin_capture(self.one)
         calls()
-        return self.gpu.call("StreamEndCapture", self.one)
+        return self.gpu.end_capture(self.one)
 
     def executable(self, calls: Callable[[], object]) -> Executable:
         return self.gpu.instantiate(self.capture(calls))
@@ -125,7 +125,7 @@ class Rig:
         host_waited = self._held is not None and self.gpu.is_done("Event", self._hold_end)
         # A stand-in runs work when it is waited for, so the held stream comes last.
         for stream in [*self._streams, PER_THREAD]:
-            if stream is not self._held:
+            if stream != self._held:
                 self.gpu.wait(stream)
         for device in range(self._devices):
             with self.on_device(device):

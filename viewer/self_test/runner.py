@@ -4,25 +4,23 @@ import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from importlib.metadata import PackageNotFoundError, version
 from queue import LifoQueue
 from typing import Any
 
 from ...sanitizer.runtime_rules import RULES
-from ...tracer.doctor.child import NoAnswer, ask
-from ...tracer.doctor.gpus import BINDINGS, list_cuda_gpus, list_hip_gpus
+from ...tracer.doctor.child import ask
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import Progress
-from .pair import Pair
+from .bindings import GPUS, absence_of
 from .program import pairs_for
 from .results import Driver, Result, Section, SelfTest, Target, Verdict
 from .rig import Seen
 from .worker import RunError, Worker
 
-_GPU_LISTS = {"cuda": list_cuda_gpus, "hip": list_hip_gpus}
-_RELEASES = {"cuda": "cuda-bindings", "hip": "hip-python"}
 _MAX_HANGS = 3
 _MAX_WORKERS = 8
+_GROUP_SIZE = 7
+"""So many pairs share a process where they can, since a driver may take seconds to start."""
 
 
 def run_self_test(
@@ -34,88 +32,97 @@ def run_self_test(
             raise HazardTraceError(f"there is no rule {rule}; choose from {', '.join(RULES)}")
     absent: dict[str, str] = {}
     if standin:
-        runtime = standin.partition("-")[0]
-        _require_a_binding([runtime])
-        targets = [Target(runtime, standin)]
+        targets = [Target(standin.partition("-")[0], standin)]
     else:
-        installed = _require_a_binding(BINDINGS)
-        absent = {one: why for one in BINDINGS if (why := _absence(one, installed, timeout))}
-        targets = [Target(one) for one in installed if one not in absent]
-        targets = targets or [Target(one, standin=one) for one in installed]
+        # A driver that gives no answer is not absent. Its section says how it fails.
+        answers = {one: ask(absence_of, one, timeout=timeout) for one in GPUS}
+        absent = {one: why for one, why in answers.items() if isinstance(why, str)}
+        targets = [Target(one) for one in GPUS if one not in absent]
+        targets = targets or [Target(one, standin=one) for one in GPUS]
     return SelfTest([_Runner(one, timeout).run(rules, progress) for one in targets], absent)
 
 
-def _release(runtime: str) -> str | None:
-    with suppress(PackageNotFoundError):
-        return f"{_RELEASES[runtime]} {version(_RELEASES[runtime])}"
-    return None
-
-
-def _require_a_binding(runtimes: Collection[str]) -> list[str]:
-    if installed := list(filter(_release, runtimes)):
-        return installed
-    hints = ", or ".join(f"pip install {BINDINGS[one].distribution}" for one in runtimes)
-    raise HazardTraceError(f"the self-test needs a Python binding beside hazard-trace: {hints}")
-
-
-def _absence(runtime: str, installed: list[str], timeout: float) -> str | None:
-    """Why there is no GPU to test. A driver that fails is not absent, and is reported later."""
-    if runtime not in installed:
-        return f"to test them, pip install {BINDINGS[runtime].distribution}"
-    gpus = ask(_GPU_LISTS[runtime], timeout=timeout)
-    if isinstance(gpus, NoAnswer):
-        return gpus.reason if gpus.reason.startswith(BINDINGS[runtime].no_library) else None
-    return None if gpus else "the driver finds none"
-
-
 class _Runner:
+    """Pairs go by their number in `pairs_for`."""
+
     def __init__(self, target: Target, timeout: float) -> None:
         self._target = target
-        self._section = Section(target, _release(target.runtime) or "")
-        # A real GPU may admit one process at a time.
-        count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if target.standin else 1
+        self._pairs = pairs_for(target.runtime)
+        self._section = Section(target)
+        count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
         self._workers = [Worker(timeout) for _ in range(count)]
         self._idle: LifoQueue[Worker] = LifoQueue()
-        self._hangs: list[Pair] = []
+        self._failures: dict[int, RunError] = {}
 
     def run(self, rules: Collection[str], progress: Progress) -> Section:
         section, step = self._section, f"testing {self._target.runtime.upper()}"
-        pairs = enumerate(pairs_for(self._target.runtime))
-        chosen = [(number, pair) for number, pair in pairs if not rules or pair.rule in rules]
+        chosen = [at for at, pair in enumerate(self._pairs) if not rules or pair.rule in rules]
+        groups = [chosen[at : at + _GROUP_SIZE] for at in range(0, len(chosen), _GROUP_SIZE)]
         progress.advance(step, 0, len(chosen))
         with ExitStack() as stack:
             for worker in self._workers:
                 self._idle.put(stack.enter_context(closing(worker)))
             try:
-                (section.driver_version, section.devices), _ = self._record("describe")
+                (section.driver_version, section.devices, is_shared), _ = self._record("describe")
             except RunError as error:
                 section.failure = error.reason
                 return section
-            pool = stack.enter_context(ThreadPoolExecutor(len(self._workers)))
-            for result in pool.map(lambda numbered: self._test(*numbered), chosen):
-                section.results.append(result)
+            pool = stack.enter_context(ThreadPoolExecutor(len(self._workers) if is_shared else 1))
+            for results in pool.map(self._test, groups):
+                section.results += results
                 progress.advance(step, len(section.results), len(chosen))
         return section
 
-    def _record(self, *arguments: str) -> Any:
+    def _test(self, group: list[int]) -> list[Result]:
+        devices = len(self._section.devices)
+        racy = self._alone("racy", [at for at in group if self._pairs[at].devices <= devices])
+        fixed = self._together("fixed", list(racy))
+        # This takes a run of its own: the recorder does not watch memory behind a hold.
+        observed = self._together("observe", list(fixed))
+        return [
+            Result(self._pairs[at], racy[at][1], fixed[at][1], _driver(observed[at][0]))
+            if at in observed
+            else Result(self._pairs[at], failure=self._failure(at))
+            for at in group
+        ]
+
+    def _together(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, Verdict]]:
+        """As `_alone`, from one run if that ends and, for fixed programs, is clean."""
+        if len(numbers) > 1 and not self._has_given_up():
+            with suppress(RunError):
+                answers, verdict = self._record(task, *numbers)
+                if task != "fixed" or verdict.name == "clean":
+                    return {at: (one, verdict) for at, one in zip(numbers, answers, strict=True)}
+        return self._alone(task, numbers)
+
+    def _alone(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, Verdict]]:
+        """The answer and the verdict of each pair whose run ends."""
+        ended = {}
+        for number in numbers:
+            try:
+                if self._has_given_up():
+                    raise RunError(f"not started, after {_MAX_HANGS} pairs did not end")
+                (answer,), verdict = self._record(task, number)
+                ended[number] = answer, verdict
+            except RunError as error:
+                self._failures[number] = error
+        return ended
+
+    def _record(self, task: str, *numbers: int) -> tuple[Any, Verdict]:
         worker = self._idle.get()
         try:
-            return worker.run(self._target.standin, self._target.runtime, *arguments)
+            runtime, standin = self._target
+            answer, verdict = worker.run(standin, runtime, task, *map(str, numbers))
+            return answer, Verdict(*verdict)
         finally:
             self._idle.put(worker)
 
-    def _test(self, number: int, pair: Pair) -> Result:
-        if pair.devices > len(self._section.devices):
-            return Result(pair)
-        if len(self._hangs) >= _MAX_HANGS:
-            return Result(pair, failure=f"not started, after {_MAX_HANGS} pairs did not end")
-        try:
-            racy, fixed = (self._record(one, str(number))[1] for one in ("racy", "fixed"))
-            # This takes a run of its own: the recorder does not watch memory behind a hold.
-            seen, _ = self._record("observe", str(number))
-        except RunError as error:
-            if error.hung:
-                self._hangs.append(pair)
-            return Result(pair, failure=error.reason)
-        driver = Driver.from_runs(*(Seen(*one) for one in seen)) if seen else Driver.UNOBSERVED
-        return Result(pair, Verdict(*racy), Verdict(*fixed), driver)
+    def _failure(self, number: int) -> str:
+        return self._failures[number].reason if number in self._failures else ""
+
+    def _has_given_up(self) -> bool:
+        return sum(error.hung for error in list(self._failures.values())) >= _MAX_HANGS
+
+
+def _driver(seen: list[Any] | None) -> Driver:
+    return Driver.from_runs(*(Seen(*one) for one in seen)) if seen else Driver.UNOBSERVED
