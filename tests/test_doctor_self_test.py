@@ -52,7 +52,7 @@ def test_every_rule_has_a_pair(runtime):
 @pytest.mark.parametrize(
     ("runtime", "stricter"),
     [
-        ("cuda", {"stream-destroy": "host waited"}),
+        ("cuda", {}),
         ("hip", {"async-between-pinned": "host waited", "peer-copy": "host waited"}),
     ],
 )

@@ -47,7 +47,7 @@ def unrecorded(tmp_path):
 
 @pytest.mark.parametrize("build", [("cuda12",), ("cuda13",), ("cuda13", PER_THREAD)], ids=" ".join)
 def test_a_correct_driver_program_gets_correct_results(run, driver_program, build):
-    command = [driver_program(*build), *CHECKS, "errors"]
+    command = [driver_program(*build), *CHECKS, "globals", "batches", "errors"]
 
     recording = run(command, "--simulate", "cuda", "--devices", 2, "--schedule", "late")
 
@@ -64,6 +64,7 @@ def test_hip_has_the_driver_style_calls_too(unrecorded, tmp_path):
 
     assert unrecorded("hip", program).split() == [
         "fgno",
+        "fg",
         "hipGetDeviceProperties",
         "hipGetDevicePropertiesR0600",
         "hipMemcpyAsync_spt",

@@ -52,7 +52,7 @@ def simulate(tmp_path):
     ("name", "schedule"), [*((name, "late") for name in TOOLKITS), ("cuda13", "random")]
 )
 def test_a_correct_program_gets_correct_results(simulate, calls, name, schedule):
-    command = [calls(name), "shapes", "memory", "order", "graphs", "errors", "devices"]
+    command = [calls(name), "shapes", "memory", "order", "graphs", "errors", "symbols", "devices"]
 
     result = simulate(device_of(name), command, "--devices", 2, "--schedule", schedule)
 
@@ -61,7 +61,7 @@ def test_a_correct_program_gets_correct_results(simulate, calls, name, schedule)
 
 @pytest.mark.parametrize("name", ["cuda12", "hip"])
 def test_the_default_stream_can_be_per_thread(simulate, calls, name):
-    command = [calls(name, *PER_THREAD), "shapes", "memory", "graphs"]
+    command = [calls(name, *PER_THREAD), "shapes", "memory", "graphs", "symbols"]
 
     simulate(device_of(name), command, "--devices", 2, "--schedule", "late")
 
@@ -78,14 +78,33 @@ def test_the_schedule_decides_what_a_race_computes(simulate, calls, schedule, ou
     assert result.stdout == output
 
 
+@pytest.mark.parametrize(
+    ("name", "schedule", "output"),
+    [
+        ("cuda12", "late", "ABcDfiloFILO\n"),
+        ("cuda13", "late", "ABcDfiloFILO\n"),
+        ("cuda13", "eager", "abcdfilofilo\n"),
+    ],
+)
+def test_a_batch_reads_each_source_when_it_says(simulate, calls, name, schedule, output):
+    assert simulate("cuda", [calls(name), "batches"], "--schedule", schedule).stdout == output
+
+
+@pytest.mark.parametrize(("name", "output"), [("cuda13", "0 0 1\n"), ("hip", "1 1 0\n")])
+def test_cuda_and_hip_differ_in_what_a_call_completes(simulate, calls, name, output):
+    result = simulate(device_of(name), [calls(name), "completion"], "--schedule", "late")
+
+    assert result.stdout == output
+
+
 def test_hip_can_present_an_apu(simulate, calls):
     assert simulate("hip-apu", [calls("hip"), "devices"]).stdout == "1 1\n"
 
 
-def test_a_kernel_is_launched_and_skipped(simulate, tmp_path):
+def test_a_kernel_is_skipped_and_a_variable_has_memory(simulate, tmp_path):
     program = nvcc("standin_launch.cu", tmp_path / "launch")
 
-    assert simulate("cuda", [program]).stdout == "1\n"
+    assert simulate("cuda", [program]).stdout == "1 7\n"
 
 
 @pytest.mark.parametrize("name", ["cuda13", "hip"])

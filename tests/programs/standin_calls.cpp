@@ -14,13 +14,17 @@
 using Properties = hipDeviceProp_t;
 constexpr auto kIntegrated = hipDeviceAttributeIntegrated;
 #define allocate_pinned(pointer, size) hipHostMalloc(pointer, size, 0)
+#define REGISTER_VARIABLE __hipRegisterVar
 #else
 #include <cuda_runtime_api.h>
 #define GPU(name) cuda##name
 using Properties = cudaDeviceProp;
 constexpr auto kIntegrated = cudaDevAttrIntegrated;
 #define allocate_pinned(pointer, size) cudaHostAlloc(pointer, size, 0)
+#define REGISTER_VARIABLE __cudaRegisterVar
 #endif
+
+extern "C" void REGISTER_VARIABLE(void**, void*, const char*, const char*, int, size_t, int, int);
 
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 #define OK(call) EXPECT((call) == GPU(Success))
@@ -137,6 +141,54 @@ void order() {
     EXPECT(*result == 'z');
 }
 
+void symbols() {
+    static char variables[2][8];
+    const void *first = variables[0], *second = variables[1];
+    for (char* variable : variables) {
+        REGISTER_VARIABLE(nullptr, variable, "name", "name", 0, sizeof(variables[0]), 0, 0);
+    }
+    const Stream stream = new_stream();
+    char *result = pinned(0), last = 0;
+    void *address = nullptr, *elsewhere = nullptr;
+    size_t size = 0;
+    OK(GPU(MemcpyToSymbol)(first, "abcdefgh", 8, 0, GPU(MemcpyHostToDevice)));
+    OK(GPU(GetSymbolAddress)(&address, first));
+    OK(GPU(MemcpyToSymbolAsync)(second, address, 2, 6, GPU(MemcpyDeviceToDevice), stream));
+    OK(GPU(MemcpyFromSymbolAsync)(result, second, 2, 6, kAny, stream));
+    OK(GPU(StreamSynchronize)(stream));
+    OK(GPU(MemcpyFromSymbol)(&last, first, 1, 7, GPU(MemcpyDeviceToHost)));
+    OK(GPU(GetSymbolSize)(&size, first));
+    EXPECT(result == std::string("ab") && last == 'h' && size == 8);
+
+    GPU(MemcpyKind) outwards = GPU(MemcpyDeviceToHost);
+    FAILS(GPU(MemcpyToSymbol)(first, result, 1, 0, outwards), ErrorInvalidMemcpyDirection);
+    FAILS(GPU(MemcpyToSymbol)(first, result, 2, 7, kAny), ErrorInvalidValue);
+    FAILS(GPU(GetSymbolSize)(&size, static_cast<const void*>(&size)), ErrorInvalidSymbol);
+    FAILS(GPU(Free)(address), ErrorInvalidValue);
+    OK(GPU(SetDevice)(1));
+    OK(GPU(GetSymbolAddress)(&elsewhere, first));
+    EXPECT(elsewhere != address);
+    OK(GPU(SetDevice)(0));
+}
+
+// Prints whether these are complete: a blocking memset and a blocking copy of managed memory, and
+// the legacy stream's work after a wait for a blocking stream.
+void completion() {
+    const Stream blocking = new_stream(GPU(StreamDefault));
+    char *device = on_device(), *result = pinned(0);
+    void* memory = nullptr;
+    OK(GPU(MallocManaged)(&memory, kSize, GPU(MemAttachGlobal)));
+    const char* managed = static_cast<char*>(memory);
+    OK(GPU(Memset)(memory, 1, kSize));
+    std::printf("%d ", *managed == 1);
+    OK(GPU(Memset)(device, 2, kSize));
+    OK(GPU(Memcpy)(memory, device, kSize, kAny));
+    std::printf("%d ", *managed == 2);
+    OK(GPU(MemcpyAsync)(result, device, kSize, kAny, nullptr));
+    OK(GPU(StreamSynchronize)(blocking));
+    std::printf("%d\n", *result == 2);
+}
+
 Graph capture_round_trip(Stream stream, char* to, const char* from) {
     const Stream side = new_stream();
     char* device = on_device();
@@ -185,6 +237,53 @@ void graphs() {
 }
 
 #ifndef __HIP_PLATFORM_AMD__
+#if CUDART_VERSION >= 13000
+#define FAILED_INDEX
+#else
+size_t failed_index = 0;
+#define FAILED_INDEX &failed_index,
+#endif
+
+// Prints what each copy took from a pageable source that is overwritten after the call.
+void batches() {
+    const Stream stream = new_stream();
+    char* device = on_device();
+    char letters[] = "abcdefghijklmnop";
+    void* to[] = {device, device + 1, device + 2, device + 3};
+    void* from[] = {letters, letters + 1, letters + 2, letters + 3};
+    size_t sizes[] = {1, 1, 1, 1}, starts[] = {0, 2, 3};
+    cudaMemcpyAttributes attributes[3]{};
+    const auto submit = [&](Stream where) {
+        return cudaMemcpyBatchAsync(to, from, sizes, 4, attributes, starts, 3, FAILED_INDEX where);
+    };
+    attributes[0].srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    attributes[1].srcAccessOrder = cudaMemcpySrcAccessOrderDuringApiCall;
+    FAILS(submit(stream), ErrorInvalidValue);
+#if CUDART_VERSION < 13000
+    EXPECT(failed_index == 3);
+#endif
+    OK(cudaStreamQuery(stream));
+    attributes[2].srcAccessOrder = cudaMemcpySrcAccessOrderAny;
+    FAILS(submit(cudaStreamLegacy), ErrorInvalidValue);
+    OK(submit(stream));
+
+    cudaMemcpy3DBatchOp volumes[2]{};
+    for (cudaMemcpy3DBatchOp& volume : volumes) {
+        volume.src.type = volume.dst.type = cudaMemcpyOperandTypePointer;
+        volume.src.op.ptr = {letters + 5, 3, 2, {}};
+        volume.extent = {1, 2, 2};
+    }
+    volumes[0].dst.op.ptr.ptr = device + 4;
+    volumes[0].srcAccessOrder = cudaMemcpySrcAccessOrderDuringApiCall;
+    volumes[1].dst.op.ptr.ptr = device + 8;
+    volumes[1].srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    OK(cudaMemcpy3DBatchAsync(2, volumes, FAILED_INDEX 0, stream));
+
+    std::strcpy(letters, "ABCDEFGHIJKLMNOP");
+    OK(cudaStreamSynchronize(stream));
+    std::puts(fetch(device, 12).c_str());
+}
+
 // A batch feeds a graph, and the graph feeds a copy, each through an external event.
 void external_events() {
     const Stream before = new_stream(), stream = new_stream(), after = new_stream();
@@ -203,12 +302,7 @@ void external_events() {
     cudaMemcpyAttributes attributes{};
     attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
     size_t size = 1, index = 0;
-#if CUDART_VERSION >= 13000
-    OK(cudaMemcpyBatchAsync(&first, &input, &size, 1, &attributes, &index, 1, before));
-#else
-    size_t failed = 0;
-    OK(cudaMemcpyBatchAsync(&first, &input, &size, 1, &attributes, &index, 1, &failed, before));
-#endif
+    OK(cudaMemcpyBatchAsync(&first, &input, &size, 1, &attributes, &index, 1, FAILED_INDEX before));
     OK(cudaEventRecord(filled, before));
     OK(cudaGraphLaunch(executable, stream));
     OK(cudaStreamWaitEvent(after, copied, 0));
@@ -275,16 +369,13 @@ void unsupported() {
 
 int main(int count, char** arguments) {
     const std::map<std::string, void (*)()> checks = {
-        {"shapes", shapes},
-        {"memory", memory},
-        {"order", order},
-        {"graphs", graphs},
-        {"errors", errors},
-        {"lateness", lateness},
-        {"devices", devices},
-        {"unsupported", unsupported},
+        {"shapes", shapes},         {"memory", memory},
+        {"order", order},           {"symbols", symbols},
+        {"completion", completion}, {"graphs", graphs},
+        {"errors", errors},         {"lateness", lateness},
+        {"devices", devices},       {"unsupported", unsupported},
 #ifndef __HIP_PLATFORM_AMD__
-        {"external_events", external_events},
+        {"batches", batches},       {"external_events", external_events},
 #endif
     };
     for (int index = 1; index < count; ++index) {

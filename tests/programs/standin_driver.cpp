@@ -251,6 +251,54 @@ void kernels() {
     expect_launched(stream);
 }
 
+void globals() {
+    use_device(1);
+    CUmodule module = nullptr;
+    CUlibrary library = nullptr;
+    CUdeviceptr table = 0, again = 0, other = 0;
+    size_t size = 0;
+    int type = -1;
+    OK(cuModuleLoadData(&module, "any image"));
+    OK(cuLibraryLoadData(&library, "any image", nullptr, nullptr, 0, nullptr, nullptr, 0));
+    OK(cuModuleGetGlobal(&table, &size, module, "table"));
+    OK(cuModuleGetGlobal(&again, nullptr, module, "table"));
+    OK(cuLibraryGetGlobal(&other, nullptr, library, "table"));
+    EXPECT(again == table && other != table);
+    OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, table + size - 1));
+    EXPECT(type == CU_MEMORYTYPE_DEVICE);
+    OK(cuMemcpyHtoD(other, "ab", 2));
+    EXPECT(fetch(other, 2) == "ab");
+    OK(cuModuleUnload(module));
+    FAILS(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, table), INVALID_VALUE);
+}
+
+#if CUDA_VERSION >= 13000
+#define FAILED_INDEX
+#else
+#define FAILED_INDEX nullptr,
+#endif
+
+void batches() {
+    use_device(0);
+    const CUstream stream = new_stream();
+    CUdeviceptr device = on_device(), letters = reinterpret_cast<CUdeviceptr>("abcdefgh");
+    CUmemcpyAttributes attributes{};
+    attributes.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+    size_t size = 2, first = 0;
+    OK(cuMemcpyBatchAsync(&device, &letters, &size, 1, &attributes, &first, 1,
+                          FAILED_INDEX stream));
+
+    CUDA_MEMCPY3D_BATCH_OP volume{};
+    volume.src.type = volume.dst.type = CU_MEMCPY_OPERAND_TYPE_POINTER;
+    volume.src.op.ptr = {letters + 2, 3, 0, {}};
+    volume.dst.op.ptr.ptr = device + 2;
+    volume.extent = {1, 2, 1};
+    volume.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_ANY;
+    OK(cuMemcpy3DBatchAsync(1, &volume, FAILED_INDEX 0, stream));
+    expect_launched(stream);
+    EXPECT(fetch(device, 5) == "abcf.");
+}
+
 void errors() {
     const char* name = nullptr;
     OK(cuGetErrorName(CUDA_ERROR_INVALID_CONTEXT, &name));
@@ -277,6 +325,8 @@ void entry_points() {
     EXPECT(is_own(look_up("cuMemcpyHtoDAsync", 3020), "cuMemcpyHtoDAsync_v2"));
     EXPECT(is_own(look_up("cuMemcpyHtoDAsync", 7000, kPerThread), "cuMemcpyHtoDAsync_v2_ptsz"));
     EXPECT(is_own(look_up("cuMemsetD8", 13000, kPerThread), "cuMemsetD8_v2_ptds"));
+    EXPECT(is_own(look_up("cuModuleGetGlobal", 12000), "cuModuleGetGlobal_v2"));
+    EXPECT(is_own(look_up("cuMemcpy3DBatchAsync", 13000), "cuMemcpy3DBatchAsync_v2"));
     EXPECT(is_own(look_up("cuInit", 13000, kPerThread), "cuInit"));
     EXPECT(is_own(look_up("cuCtxCreate", 12000), "cuCtxCreate_v3"));
     EXPECT(is_own(look_up("cuCtxSynchronize", 12090), "cuCtxSynchronize"));
@@ -308,6 +358,7 @@ int main(int count, char** arguments) {
                                                    CHECK(memsets),      CHECK(copies),
                                                    CHECK(pointers),     CHECK(graphs),
                                                    CHECK(kernels),      CHECK(errors),
+                                                   CHECK(globals),      CHECK(batches),
                                                    CHECK(entry_points), CHECK(unsupported)};
     for (int index = 1; index < count; ++index) {
         checks.at(arguments[index])();

@@ -16,6 +16,22 @@ void print_symbol(const char* name, int version, std::uint64_t flags) {
     std::puts(dladdr(function, &place) != 0 ? place.dli_sname : "nowhere");
 }
 
+// A batch with no attributes, into a module's global. These headers are older than batches.
+void print_batch(void* from) {
+    using Batch =
+        hipError_t(void**, void**, size_t*, size_t, void*, size_t*, size_t, size_t*, Stream);
+    auto* copy_batch = reinterpret_cast<Batch*>(dlsym(RTLD_DEFAULT, "hipMemcpyBatchAsync"));
+    hipModule_t module = nullptr;
+    void* global = nullptr;
+    size_t size = 2;
+    char result[3] = {};
+    MUST(hipModuleLoadData(&module, "any image"));
+    MUST(hipModuleGetGlobal(&global, nullptr, module, "table"));
+    MUST(copy_batch(&global, &from, &size, 1, nullptr, nullptr, 0, nullptr, kLegacy));
+    MUST(hipMemcpyDtoH(result, global, size));
+    std::puts(result);
+}
+
 } // namespace
 
 int main() {
@@ -29,6 +45,7 @@ int main() {
     MUST(hipDrvMemcpy3D(&block));
     MUST(hipMemcpyDtoH(result, device, 4));
     std::puts(result);
+    print_batch(device);
 
     print_symbol("hipGetDeviceProperties", 500, 0);
     print_symbol("hipGetDeviceProperties", 600, 0);

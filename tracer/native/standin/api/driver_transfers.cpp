@@ -141,15 +141,6 @@ DRIVER_STREAM_CALL(
     MemcpyPeerAsync, ,
     (void* to, Handle target, const void* from, Handle source, size_t size, Handle stream),
     { copy_async(runtime, between_contexts(runtime, to, target, from, source, size), stream); })
-
-CU_STREAM_CALL(MemcpyBatchAsync,
-               (void** to, void** from, const size_t* sizes, size_t count, void*, size_t*, size_t,
-                size_t*, Handle stream),
-               { copy_batch(runtime, to, from, sizes, count, stream); })
-CU_STREAM_CALL(MemcpyBatchAsync_v2,
-               (void** to, void** from, const size_t* sizes, size_t count, void*, size_t*, size_t,
-                Handle stream),
-               { copy_batch(runtime, to, from, sizes, count, stream); })
 #endif
 
 #define MEMSETS(bits, Unit)                                                                        \

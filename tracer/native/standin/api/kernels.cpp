@@ -146,7 +146,6 @@ HAZARD_EXPORT void INTERNAL_NAME(UnregisterFatBinary)(void** handle) {
 
 HAZARD_EXPORT void INTERNAL_NAME(RegisterFatBinaryEnd)() {}
 HAZARD_EXPORT void INTERNAL_NAME(RegisterFunction)() {}
-HAZARD_EXPORT void INTERNAL_NAME(RegisterVar)() {}
 
 COMMON_CALL(FuncSetAttribute, (), {})
 COMMON_CALL(FuncSetCacheConfig, (), {})

@@ -1,5 +1,6 @@
 // Streams, events and host callbacks.
 #include "standin/api/api.h"
+#include "standin/core/wrappers.h"
 
 namespace hazard::standin {
 namespace {
@@ -31,9 +32,22 @@ void record_event(Runtime& runtime, Handle event, Handle handle, unsigned flags)
     runtime.streams.record(stream, runtime.events.share(event), flags == kExternal);
 }
 
+Work callback(std::function<void()> call, Word function, const void* data) {
+    return {WorkKind::Callback, std::move(call), nullptr, unwrapped(function, data)};
+}
+
 void launch_on_host(Runtime& runtime, Handle stream, HostFunction function, void* data) {
     require(function != nullptr);
-    runtime.streams.submit(runtime.stream(stream), {WorkKind::Callback, [=] { function(data); }});
+    const auto call = [=] { function(data); };
+    runtime.streams.submit(runtime.stream(stream), callback(call, to_word(function), data));
+}
+
+void add_callback(Runtime& runtime, Handle handle, StreamCallback function, void* data) {
+    Stream& stream = runtime.stream(handle);
+    require(function != nullptr);
+    require(!stream.captured.active(), Status::StreamCaptureUnsupported);
+    const auto call = [=] { function(handle, Status::Success, data); };
+    runtime.streams.submit(stream, callback(call, to_word(function), data));
 }
 
 [[maybe_unused]] Context* context_of(const Stream& stream) {
@@ -97,11 +111,8 @@ CU_STREAM_CALL(LaunchHostFunc_v2, (Handle stream, HostFunction function, void* d
 
 COMMON_STREAM_CALL(StreamAddCallback,
                    (Handle stream, StreamCallback function, void* data, unsigned flags), {
-                       require(function != nullptr && flags == 0);
-                       require(!runtime.stream(stream).captured.active(),
-                               Status::StreamCaptureUnsupported);
-                       const auto call = [=] { function(stream, Status::Success, data); };
-                       runtime.streams.submit(runtime.stream(stream), {WorkKind::Callback, call});
+                       require(flags == 0);
+                       add_callback(runtime, stream, function, data);
                    })
 
 CALL(EventCreate, (Handle * event), { create_event(runtime, event, 0); })

@@ -101,15 +101,6 @@ DEFAULT_STREAM_CALL(Memcpy3DPeer, (const PeerCopy3D* what),
 STREAM_CALL(Memcpy3DPeerAsync, (const PeerCopy3D* what, Handle stream),
             { copy_async(runtime, copy_of(runtime, at(what)), stream); })
 
-// CUDA 12 has one more parameter before the stream.
-STREAM_CALL(MemcpyBatchAsync,
-            (void** to, void** from, const size_t* sizes, size_t count, void*, size_t*, size_t,
-             Handle stream, Handle cuda12_stream),
-            {
-                const Handle chosen = !kIsHip && linked_version() >= 13 ? stream : cuda12_stream;
-                copy_batch(runtime, to, from, sizes, count, chosen);
-            })
-
 DEFAULT_STREAM_CALL(Memset, (void* to, int value, size_t size),
                     { fill(runtime, {to, value, {size}}); })
 STREAM_CALL(MemsetAsync, (void* to, int value, size_t size, Handle stream),

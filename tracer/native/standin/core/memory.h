@@ -10,7 +10,7 @@
 
 namespace hazard::standin {
 
-enum class MemoryKind { Device, Pool, Managed, Pinned, Registered, Virtual };
+enum class MemoryKind { Device, Pool, Managed, Pinned, Registered, Virtual, Variable };
 
 // Queued copies share it, so that a program's use after free cannot crash the stand-in.
 struct Allocation {

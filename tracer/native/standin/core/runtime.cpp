@@ -1,9 +1,12 @@
 #include "standin/core/runtime.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
+#include "common/threads.h"
 #include "simulator/notes.h"
 
 namespace hazard::standin {
@@ -32,6 +35,22 @@ bool means_per_thread(std::uintptr_t handle) {
     return handle == kPerThreadHandle || this_thread.per_thread != PerThread::Explicit;
 }
 
+// Another thread, such as a helper, may be running work.
+void before_fork() {
+    the_runtime().mutex.lock();
+    await_starting_threads();
+}
+
+void after_fork() {
+    the_runtime().mutex.unlock();
+}
+
+// The lock knows its owner by a thread id, which has changed.
+void after_fork_in_child() {
+    new (&the_runtime().mutex) std::recursive_mutex;
+    the_runtime().streams.restart_in_child();
+}
+
 } // namespace
 
 thread_local ThreadState this_thread{};
@@ -40,9 +59,10 @@ Runtime::Runtime()
     : devices(std::clamp(std::atoi(variable("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
       integrated(variable("HAZARD_TRACE_SIMULATE") == "hip-apu"),
       hip(variable("HAZARD_TRACE_SIMULATE").substr(0, 3) == "hip"), contexts(devices),
-      streams(devices, read_schedule(),
+      streams(devices, hip, mutex, read_schedule(),
               std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
     simulator::note("installed");
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 Stream& Runtime::stream(Handle handle) {

@@ -70,7 +70,8 @@ Runtime& the_runtime();
 // What a call of that layer returns. Only the runtime API remembers its last error.
 Status report(Layer layer, Status failure);
 
-// Runs the body of an exported function. One lock covers every call, and the work that it runs.
+// Runs the body of an exported function. One lock covers every call, and the work that it runs,
+// except for host callbacks. So other calls can take place during one that waits.
 template <class Body> Status enter(Layer layer, PerThread per_thread, Body body) {
     Runtime& runtime = the_runtime();
     const std::lock_guard lock(runtime.mutex);

@@ -9,6 +9,7 @@ namespace hazard::standin {
     X(NotInitialized, 3, "the driver is not initialized")                                          \
     X(InvalidConfiguration, 9, "invalid configuration argument")                                   \
     X(InvalidPitchValue, 12, "invalid pitch argument")                                             \
+    X(InvalidSymbol, 13, "invalid device symbol")                                                  \
     X(InvalidMemcpyDirection, 21, "invalid copy direction")                                        \
     X(InvalidDeviceFunction, 98, "invalid device function")                                        \
     X(InvalidDevice, 101, "invalid device ordinal")                                                \
@@ -23,6 +24,7 @@ namespace hazard::standin {
     X(ContextIsDestroyed, 709, "the context is destroyed")                                         \
     X(HostMemoryAlreadyRegistered, 712, "part of the range is already registered")                 \
     X(HostMemoryNotRegistered, 713, "the pointer is not a registered range")                       \
+    X(NotPermitted, 800, "operation not permitted")                                                \
     X(NotSupported, 801, "operation not supported")                                                \
     X(StreamCaptureUnsupported, 900, "not permitted while the stream is capturing")                \
     X(StreamCaptureInvalidated, 901, "an earlier error invalidated the capture")                   \

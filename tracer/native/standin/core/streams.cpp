@@ -6,16 +6,10 @@
 #include "standin/core/capture.h"
 
 namespace hazard::standin {
-namespace {
 
-bool reached(const simulator::Mark& mark) {
-    return mark.stream == nullptr || mark.stream->finished >= mark.count;
-}
-
-} // namespace
-
-Streams::Streams(int devices, simulator::Schedule schedule, std::uint64_t seed)
-    : scheduler_(schedule, seed) {
+Streams::Streams(int devices, bool hip, std::recursive_mutex& mutex, simulator::Schedule schedule,
+                 std::uint64_t seed)
+    : hip_(hip), scheduler_(schedule, seed), callbacks_(scheduler_, mutex) {
     for (int device = 0; device < devices; ++device) {
         open(device, true);
     }
@@ -26,19 +20,36 @@ Stream& Streams::open(int device, bool blocking, int priority) {
     return *streams_.emplace_back(std::make_unique<Stream>(std::move(stream)));
 }
 
+// HIP waits for the stream. CUDA does not, so there a callback stays held.
 void Streams::close(Stream& stream) {
     if (stream.captured.active() && stream.captured.capture->origin == &stream) {
         stream.captured.capture->ended = true;
     }
-    scheduler_.close_stream(stream.tasks);
-    streams_.erase(std::find_if(streams_.begin(), streams_.end(),
-                                [&](const auto& one) { return one.get() == &stream; }));
+    const simulator::Mark end = scheduler_.end_of(stream.tasks);
+    if (hip_) {
+        callbacks_.wait(end);
+    } else {
+        callbacks_.run_without_callbacks(end);
+    }
+    stream.destroyed = true;
+    stream.captured = {};
+    remove_destroyed();
+}
+
+void Streams::remove_destroyed() {
+    for (std::unique_ptr<Stream>& stream : streams_) {
+        if (stream->destroyed && stream->tasks->tasks.empty()) {
+            scheduler_.close_stream(stream->tasks);
+            stream.reset();
+        }
+    }
+    streams_.erase(std::remove(streams_.begin(), streams_.end(), nullptr), streams_.end());
 }
 
 Stream& Streams::named(Handle handle) const {
     const auto found = std::find_if(streams_.begin(), streams_.end(),
                                     [&](const auto& one) { return one.get() == handle; });
-    require(found != streams_.end(), Status::InvalidResourceHandle);
+    require(found != streams_.end() && !(*found)->destroyed, Status::InvalidResourceHandle);
     return **found;
 }
 
@@ -87,21 +98,38 @@ void Streams::launch(Stream& stream, Executable& executable) {
 }
 
 void Streams::synchronize(Stream& stream) {
-    scheduler_.wait(end_for_host(stream));
     stream.refused_query = false;
+    callbacks_.wait(end_for_host(stream));
 }
 
 void Streams::synchronize(Event& event) {
     refuse_if_capturing(event.captured, Status::CapturedEvent);
-    scheduler_.wait(event.mark);
+    callbacks_.wait(event.mark);
 }
 
 void Streams::synchronize_device(int device) {
+    std::vector<simulator::Mark> ends;
     for (const auto& stream : streams_) {
         if (stream->device == device) {
             refuse_if_capturing(stream->captured, Status::StreamCaptureUnsupported);
-            scheduler_.wait(scheduler_.end_of(stream->tasks));
+            ends.push_back(scheduler_.end_of(stream->tasks));
         }
+    }
+    wait_for_each(ends);
+}
+
+void Streams::finish_everything() {
+    std::vector<simulator::Mark> ends;
+    for (const auto& stream : streams_) {
+        ends.push_back(scheduler_.end_of(stream->tasks));
+    }
+    wait_for_each(ends);
+}
+
+// The marks are gathered first, because other threads can open and close streams during a wait.
+void Streams::wait_for_each(const std::vector<simulator::Mark>& marks) {
+    for (const simulator::Mark& mark : marks) {
+        callbacks_.wait(mark);
     }
 }
 
@@ -143,14 +171,17 @@ void Streams::enqueue(const Stream& stream, const Work& work) {
         follow(stream, work.event->mark);
     } else if (work.kind == WorkKind::EventRecord) {
         *work.event = {work.event->device, work.event->timed, scheduler_.end_of(stream.tasks)};
+    } else if (work.kind == WorkKind::Callback) {
+        callbacks_.submit(stream.tasks, work);
     } else {
         scheduler_.submit(stream.tasks, {{}, work.run});
     }
 }
 
+// In CUDA a wait for a blocking stream covers the legacy stream's earlier work. In HIP it does not.
 simulator::Mark Streams::end_for_host(Stream& stream) {
     refuse_if_capturing(stream.captured, Status::StreamCaptureUnsupported);
-    if (is_legacy(stream)) {
+    if (is_legacy(stream) || !hip_) {
         follow_implicitly(stream);
     }
     return scheduler_.end_of(stream.tasks);
@@ -158,13 +189,9 @@ simulator::Mark Streams::end_for_host(Stream& stream) {
 
 // Nothing runs unless the host makes it, so a polling loop would never end. Pending work answers
 // "not ready" once, and runs at the next query.
-Status Streams::poll(const simulator::Mark& mark, bool& refused) {
+Status Streams::poll(simulator::Mark mark, bool& refused) {
     refused = !refused && !reached(mark);
-    if (refused) {
-        return Status::NotReady;
-    }
-    scheduler_.wait(mark);
-    return Status::Success;
+    return !refused && callbacks_.run_without_blocking(mark) ? Status::Success : Status::NotReady;
 }
 
 } // namespace hazard::standin

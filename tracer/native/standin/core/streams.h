@@ -1,6 +1,7 @@
 // Streams and events, and the order that they put work in.
 #pragma once
 
+#include "standin/core/callbacks.h"
 #include "standin/core/handles.h"
 #include "standin/core/work.h"
 
@@ -8,7 +9,8 @@ namespace hazard::standin {
 
 class Streams {
   public:
-    Streams(int devices, simulator::Schedule schedule, std::uint64_t seed);
+    Streams(int devices, bool hip, std::recursive_mutex& mutex, simulator::Schedule schedule,
+            std::uint64_t seed);
 
     Stream& open(int device, bool blocking, int priority = 0);
     void close(Stream& stream);
@@ -26,18 +28,24 @@ class Streams {
     void synchronize(Stream& stream);
     void synchronize(Event& event);
     void synchronize_device(int device);
-    void finish_everything() { scheduler_.wait_for_all(); }
+    void finish_everything();
     Status query(Stream& stream);
     Status query(Event& event);
 
+    void restart_in_child() { callbacks_.restart_in_child(); }
+
   private:
+    void remove_destroyed();
+    void wait_for_each(const std::vector<simulator::Mark>& marks);
     void follow(const Stream& stream, const simulator::Mark& mark);
     void follow_implicitly(const Stream& stream);
     void enqueue(const Stream& stream, const Work& work);
     simulator::Mark end_for_host(Stream& stream);
-    Status poll(const simulator::Mark& mark, bool& refused);
+    Status poll(simulator::Mark mark, bool& refused);
 
+    const bool hip_;
     simulator::Scheduler scheduler_;
+    Callbacks callbacks_;
     // The legacy streams come first, one for each device.
     std::vector<std::unique_ptr<Stream>> streams_;
     bool used_ = false;

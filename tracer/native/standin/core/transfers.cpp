@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "standin/core/capture.h"
+#include "standin/core/copy_engine.h"
 
 namespace hazard::standin {
 namespace {
@@ -15,6 +16,15 @@ bool is_empty(const Extent& extent) {
 
 bool on_device(const Owner& owner) {
     return owner != nullptr && !owner->is_host();
+}
+
+bool is_managed(const Owner& owner) {
+    return owner != nullptr && owner->kind == MemoryKind::Managed;
+}
+
+// Whether work needs the copy engine to reach this memory from the calling thread.
+bool may_be_protected(const Owner& owner) {
+    return on_helper_thread() && (!on_device(owner) || is_managed(owner));
 }
 
 std::byte* row(const Rows& rows, std::size_t y, std::size_t z) {
@@ -48,6 +58,28 @@ void perform(const Fill& what) {
     });
 }
 
+void perform_by_engine(const Copy& what) {
+    const CopyEngine engine;
+    for_each_row(what.extent, [&](std::size_t y, std::size_t z) {
+        engine.move(row(what.to, y, z), row(what.from, y, z), what.extent.width);
+    });
+}
+
+// Copies one filled row to all the others.
+void perform_by_engine(const Fill& what) {
+    std::vector<std::byte> pattern(what.extent.width);
+    perform(Fill{pattern.data(), what.value, {pattern.size()}, what.unit});
+    perform_by_engine(Copy{what.to, pattern.data(), what.extent, Direction::Inferred});
+}
+
+template <class Transfer> void perform(const Transfer& what, bool by_engine) {
+    if (by_engine) {
+        perform_by_engine(what);
+    } else {
+        perform(what);
+    }
+}
+
 // Checks one side of a transfer, and gives its allocation: null for pageable memory.
 Owner owner_of(const Memory& memory, const Rows& rows, const Extent& extent, bool must_be_known) {
     require(rows.base != nullptr);
@@ -75,18 +107,28 @@ Owners owners_of(const Memory& memory, const Copy& what) {
             owner_of(memory, what.from, what.extent, both || direction == Direction::DeviceToHost)};
 }
 
-Work direct(const Copy& what, const Owners& owners) {
-    return {WorkKind::Copy, [what, owners] { perform(what); }};
+// Nothing keeps pageable memory alive for a copy that outlives its call.
+Work direct(const Copy& what, const Owners& owners, bool outlives_call = false) {
+    const bool may_be_gone = outlives_call && (owners.to == nullptr || owners.from == nullptr);
+    return {WorkKind::Copy, [what, owners, may_be_gone] {
+                perform(what, may_be_gone || may_be_protected(owners.to) ||
+                                  may_be_protected(owners.from));
+            }};
 }
 
-// A pageable source is the program's again when the call returns.
+// The source is the program's again when the call returns.
 Work staged(const Copy& what, const Owners& owners) {
     const auto [width, height, depth] = what.extent;
     const auto stage = std::make_shared<std::vector<std::byte>>(width * height * depth);
     const Rows packed(stage->data(), width, width * height);
     perform(Copy{packed, what.from, what.extent, what.direction});
     const Copy rest{what.to, packed, what.extent, what.direction};
-    return {WorkKind::Copy, [rest, stage, owners] { perform(rest); }};
+    return {WorkKind::Copy, [rest, stage, owners] { perform(rest, may_be_protected(owners.to)); }};
+}
+
+bool reads_during_call(const Copy& what, const Owners& owners) {
+    return what.source_access == SourceAccess::DuringCall ||
+           (what.source_access == SourceAccess::ByMemoryKind && owners.from == nullptr);
 }
 
 Stream& default_stream(Runtime& runtime) {
@@ -96,9 +138,10 @@ Stream& default_stream(Runtime& runtime) {
 }
 
 // Whether a call without "Async" may return while its transfer of this memory is pending.
-bool may_stay_pending(const Owner& owner) {
+bool may_stay_pending(const Runtime& runtime, const Owner& owner) {
     constexpr unsigned kSyncMemops = 0x80;
-    return on_device(owner) && !owner->synchronous && (current_context().flags & kSyncMemops) == 0;
+    return on_device(owner) && !owner->synchronous && !(runtime.hip && is_managed(owner)) &&
+           (current_context().flags & kSyncMemops) == 0;
 }
 
 } // namespace
@@ -110,7 +153,7 @@ void copy(Runtime& runtime, const Copy& what) {
     Stream& stream = default_stream(runtime);
     const Owners owners = owners_of(runtime.memory, what);
     runtime.streams.submit(stream, direct(what, owners));
-    if (!may_stay_pending(owners.to) || !may_stay_pending(owners.from) ||
+    if (!may_stay_pending(runtime, owners.to) || !may_stay_pending(runtime, owners.from) ||
         (runtime.hip && owners.to->device != owners.from->device)) {
         runtime.streams.synchronize(stream);
     }
@@ -122,11 +165,9 @@ void copy_in_isolation(Runtime& runtime, const Copy& what) {
     runtime.streams.finish_everything();
 }
 
-void copy_batch(Runtime& runtime, void** to, void** from, const std::size_t* sizes,
-                std::size_t count, Handle stream) {
-    require(to != nullptr && from != nullptr && sizes != nullptr);
-    for (std::size_t index = 0; index < count; ++index) {
-        copy_async(runtime, {to[index], from[index], {sizes[index]}, Direction::Inferred}, stream);
+void check_copy(const Runtime& runtime, const Copy& what) {
+    if (!is_empty(what.extent)) {
+        owners_of(runtime.memory, what);
     }
 }
 
@@ -137,12 +178,14 @@ void copy_async(Runtime& runtime, const Copy& what, Handle handle) {
     }
     const Owners owners = owners_of(runtime.memory, what);
     if (stream.captured.active()) {
-        runtime.streams.submit(stream, direct(what, owners));
+        runtime.streams.submit(stream, direct(what, owners, true));
     } else if (owners.to == nullptr || (!on_device(owners.to) && !on_device(owners.from))) {
         runtime.streams.submit(stream, direct(what, owners));
         runtime.streams.synchronize(stream);
+    } else if (reads_during_call(what, owners)) {
+        runtime.streams.submit(stream, staged(what, owners));
     } else {
-        runtime.streams.submit(stream, owners.from ? direct(what, owners) : staged(what, owners));
+        runtime.streams.submit(stream, direct(what, owners, true));
     }
 }
 
@@ -150,7 +193,7 @@ void fill(Runtime& runtime, const Fill& what) {
     Stream& stream = default_stream(runtime);
     fill_async(runtime, what, &stream);
     const Owner owner = runtime.memory.find(what.to.base);
-    if (!may_stay_pending(owner) || (runtime.hip && owner->base != what.to.base)) {
+    if (!may_stay_pending(runtime, owner) || (runtime.hip && owner->base != what.to.base)) {
         runtime.streams.synchronize(stream);
     }
 }
@@ -159,7 +202,8 @@ void fill_async(Runtime& runtime, const Fill& what, Handle handle) {
     Stream& stream = runtime.stream(handle);
     if (!is_empty(what.extent)) {
         const Owner owner = owner_of(runtime.memory, what.to, what.extent, true);
-        runtime.streams.submit(stream, {WorkKind::Memset, [what, owner] { perform(what); }});
+        const auto run = [what, owner] { perform(what, may_be_protected(owner)); };
+        runtime.streams.submit(stream, {WorkKind::Memset, run});
     }
 }
 

@@ -36,11 +36,20 @@ enum class Direction : int {
     DeviceToDeviceWithoutKernel = 1024, // HIP only.
 };
 
+// When an asynchronous copy reads its source. The numbers are those of cudaMemcpySrcAccessOrder.
+enum class SourceAccess : int {
+    ByMemoryKind, // Pageable memory during the call, and any other in stream order.
+    InStreamOrder,
+    DuringCall,
+    AnyTime,
+};
+
 struct Copy {
     Rows to;
     Rows from;
     Extent extent;
     Direction direction;
+    SourceAccess source_access = SourceAccess::ByMemoryKind;
 };
 
 struct Fill {
@@ -58,9 +67,8 @@ void fill(Runtime& runtime, const Fill& what);
 // A peer copy without a stream is ordered against all work on the devices that it involves.
 void copy_in_isolation(Runtime& runtime, const Copy& what);
 
-// Each source is read as by a single copy.
-void copy_batch(Runtime& runtime, void** to, void** from, const std::size_t* sizes,
-                std::size_t count, Handle stream);
+// Fails if submitting the copy would.
+void check_copy(const Runtime& runtime, const Copy& what);
 
 void copy_async(Runtime& runtime, const Copy& what, Handle stream);
 void fill_async(Runtime& runtime, const Fill& what, Handle stream);

@@ -29,7 +29,13 @@ struct Work {
     WorkKind kind;
     std::function<void()> run = nullptr;
     std::shared_ptr<Event> event = nullptr;
+    // For a callback, the program's function.
+    const void* function = nullptr;
 };
+
+inline bool reached(const simulator::Mark& mark) {
+    return mark.stream == nullptr || mark.stream->finished >= mark.count;
+}
 
 using NodeSet = std::set<std::size_t>;
 
@@ -70,6 +76,8 @@ struct Stream {
     bool refused_query = false;
     // Null for a default stream, which is in every context of its device.
     Context* context = nullptr;
+    // The program has destroyed it, and it stays only for its pending work.
+    bool destroyed = false;
 };
 
 struct Event {
