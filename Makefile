@@ -6,9 +6,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find tracer/native -type f)
 CXX_SOURCES := $(shell find tracer tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+NEW_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
+option = $(if $(2),--$(1) "$(2)")
+GPU_OPTIONS = $(call option,simulate,$(SIMULATE)) $(call option,llama,$(LLAMA)) \
+	$(call option,model,$(MODEL)) $(call option,only,$(ONLY)) \
+	$(call option,time-limit,$(TIME_LIMIT)) $(call option,output,$(OUTPUT))
 
-.PHONY: bench bench-detection soak demo demo-prove example test test-slow test-upstream lint format wheel clean
+.PHONY: bench bench-detection soak demo demo-prove example test test-slow test-upstream test-gpu wheelhouse lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
@@ -29,6 +34,15 @@ test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
 	$(BIN)/pytest -n auto -m upstream
 
+# It needs no network, so it installs nothing into .venv. docs/doctor.md has its variables.
+test-gpu:
+	@$(NEW_PYTHON)
+	@PYTHONPATH=tests:benchmarks:examples $(PYTHON) -P -m gpu $(GPU_OPTIONS)
+
+wheelhouse:
+	@$(NEW_PYTHON)
+	@PYTHONPATH=tests $(PYTHON) -P -m gpu.wheelhouse
+
 bench soak: .venv/dev.stamp
 	$(BIN)/python benchmarks/harness.py $@ $(ONLY)
 
@@ -40,6 +54,7 @@ lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
 	MYPYPATH=build/typed:examples:benchmarks $(BIN)/mypy examples/*.py benchmarks/*.py
+	MYPYPATH=build/typed:examples:benchmarks:tests $(BIN)/mypy -p gpu
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: .venv/dev.stamp
@@ -54,7 +69,7 @@ clean:
 	rm -rf .venv build dist
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@$(NEW_PYTHON)
 	$(PYTHON) -m venv .venv
 
 .venv/%.stamp: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/pip

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Pairs, Result
-from programs import Command, on_empty_runtime, output_of
+from preloaded import Command, output_of
+from programs import on_empty_runtime
 
 ROUNDS = 11
 CALLS = [

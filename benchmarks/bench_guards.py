@@ -7,7 +7,8 @@ from pathlib import Path
 
 from harness import Pairs, Result, paired
 from llama_builds import DEMO_BUILD, fetch_build
-from programs import deep_model, on_empty_runtime, output_of
+from preloaded import output_of
+from programs import deep_model, on_empty_runtime
 
 WATCH = {"HAZARD_TRACE_WATCH_READS": "1"}
 ROUNDS = 7

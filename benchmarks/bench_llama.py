@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import Result, paired
-from programs import CUDA_BUILD, cuda_bench, output_of
+from preloaded import output_of
+from programs import CUDA_BUILD, cuda_bench
 
 LATER_BUILD = 7880
 

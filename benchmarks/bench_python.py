@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from harness import Pairs, Result
-from programs import SOURCES, Command, empty_runtime, output_of
+from preloaded import Command, output_of
+from programs import SOURCES, empty_runtime
 
 ROUNDS = 11
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import Result, paired
 from llama_builds import DEMO_BUILD, fetch_build
-from programs import output_of
+from preloaded import output_of
 from smollm2 import fetch_model
 
 ROUNDS = 15

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Pairs, Result
-from programs import on_empty_runtime, on_ggml, output_of
+from preloaded import output_of
+from programs import on_empty_runtime, on_ggml
 
 
 def measure(folder: Path) -> Iterator[Result]:

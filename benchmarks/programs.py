@@ -1,17 +1,11 @@
-"""The programs and models that the benchmarks run, and how to start one with the recorder."""
+"""The programs and models that the benchmarks run."""
 
 import os
-import shutil
 import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from hazard_trace.tracer.events import Simulation
 from hazard_trace.tracer.libraries import native_library
-from hazard_trace.tracer.segments import EVENTS_LOST
-from hazard_trace.tracer.simulation import simulator_environment, simulator_libraries
 from llama_builds import DEMO_BUILD, cache_directory, fetch_build, fetch_cuda_build, filled_once
 from tiny_model import write_model
 
@@ -21,8 +15,6 @@ TEST_PROGRAMS = REPOSITORY / "tests/programs"
 CUDA_BUILD = 7700
 """Of the pinned builds it needs the least host time, so the recorder shows most."""
 LAYERS = 32
-
-Command = Sequence[str | Path]
 
 
 def deep_model() -> Path:
@@ -76,45 +68,3 @@ def compiled(name: str) -> Path:
 def soak_program() -> Path:
     """`soak EVENTS [racy]`; see native/soak.cpp."""
     return compiled("soak")
-
-
-def output_of(
-    command: Command,
-    device: str | None,
-    folder: Path,
-    recorded: bool,
-    variables: Mapping[str, str] | None = None,
-) -> str:
-    """Runs it with the recorder or without, and with no launcher beside it.
-
-    A recording that is missing, or that stopped early, is an error and not a good result.
-    """
-    spool = Path(tempfile.mkdtemp(dir=folder))
-    simulation = Simulation(device) if device else None
-    libraries = simulator_libraries(simulation)
-    preload = [native_library("recorder")] * recorded + libraries.preload
-    environment = {
-        **os.environ,
-        **(simulator_environment(simulation, spool) if simulation else {}),
-        "LD_PRELOAD": ":".join(map(str, preload)),
-        "LD_AUDIT": ":".join(map(str, libraries.audit)),
-        "HAZARD_TRACE_SPOOL": str(spool),
-        **(variables or {}),
-    }
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise RuntimeError(f"{command[0]} exited with {result.returncode}:\n{result.stderr}")
-    if recorded and not _is_complete(spool):
-        raise RuntimeError(f"the recording of {command[0]} is incomplete; is the disk full?")
-    shutil.rmtree(spool)
-    return result.stdout
-
-
-def _is_complete(spool: Path) -> bool:
-    flags = [_flags_of(segment) for segment in spool.glob("*.segment")]
-    return bool(flags) and not any(one & EVENTS_LOST for one in flags)
-
-
-def _flags_of(segment: Path) -> int:
-    with segment.open("rb") as file:
-        return int.from_bytes(file.read(16)[12:], "little")

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import Result
-from programs import Command, compiled, cuda_bench, soak_program
+from preloaded import Command
+from programs import compiled, cuda_bench, soak_program
 
 EVENTS = int(os.environ.get("SOAK_EVENTS", "100_000_000"))
 EVENTS_PER_TOKEN, TOKENS_PER_ROUND = 39, 512

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Result
-from programs import output_of, soak_program
+from preloaded import output_of
+from programs import soak_program
 
 EVENTS = int(os.environ.get("SOAK_EVENTS", "100_000_000"))
 MAX_SIZE = 256 << 20

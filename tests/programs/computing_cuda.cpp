@@ -1,0 +1,58 @@
+// A libcuda that is the stand-in, which it links, but runs the kernels of `make test-gpu` on the
+// host. If WRONG_SUMS is set, it adds wrongly.
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <string>
+
+#define __device__
+#define __global__
+static unsigned THREAD;
+#include "../gpu/programs/kernels.h"
+
+namespace {
+
+using Work = std::function<void()>;
+
+std::map<void*, std::string> names;
+
+template <class... Arguments> int call_standin(const char* name, Arguments... arguments) {
+    void* standin = dlopen("libhazard_standin_cuda.so", RTLD_NOW | RTLD_NOLOAD);
+    return reinterpret_cast<int (*)(Arguments...)>(dlsym(standin, name))(arguments...);
+}
+
+Work work_of(const std::string& kernel, void** arguments) {
+    const auto memory = [&](int index) { return *static_cast<float**>(arguments[index]); };
+    const auto number = [&](int index) { return *static_cast<float*>(arguments[index]); };
+    if (kernel == "_Z4fillPff") {
+        return std::bind(fill, memory(0), number(1));
+    }
+    if (kernel == "_Z3addPKfPff") {
+        const float error = std::getenv("WRONG_SUMS") != nullptr ? 0.5f : 0;
+        return std::bind(add, memory(0), memory(1), number(2) + error);
+    }
+    return [] {};
+}
+
+// A graph may run it again, so the work is never freed.
+void run_block(void* work) {
+    for (THREAD = 0; THREAD < gpu::kThreads; ++THREAD) {
+        (*static_cast<Work*>(work))();
+    }
+}
+
+} // namespace
+
+extern "C" int cuModuleGetFunction(void** function, void* module, const char* name) {
+    const int status = call_standin("cuModuleGetFunction", function, module, name);
+    names[*function] = name;
+    return status;
+}
+
+extern "C" int cuLaunchKernel(void* function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                              unsigned, unsigned, void* stream, void** arguments, void**) {
+    return call_standin("cuLaunchHostFunc", stream, run_block,
+                        new Work(work_of(names.at(function), arguments)));
+}
