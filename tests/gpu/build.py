@@ -17,9 +17,9 @@ Plan = dict[str, Command | str]
 """For each file to make, the command without its output, or why it cannot be made."""
 
 _FLAGS = ["-std=c++17", "-O1"]
-_DRIVER = [PROGRAMS / "pairs.cpp", PROGRAMS / "driver_api.cpp", "-ldl"]
-_RUNTIME = [PROGRAMS / "pairs.cpp", PROGRAMS / "runtime_api.cu", "-ldl"]
-_RULES = [PROGRAMS / "rule_pairs.cpp", f"-I{TEST_PROGRAMS}", "-lpthread"]
+_DRIVER: Command = [PROGRAMS / "pairs.cpp", PROGRAMS / "driver_api.cpp", "-ldl"]
+_RUNTIME: Command = [PROGRAMS / "pairs.cpp", PROGRAMS / "runtime_api.cu", "-ldl"]
+_RULES: Command = [PROGRAMS / "rule_pairs.cpp", f"-I{TEST_PROGRAMS}", "-lpthread"]
 _ARGUMENTS = TEST_PROGRAMS / "kernel_pairs.cu"
 
 

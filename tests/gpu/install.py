@@ -41,7 +41,13 @@ def _install_from(pip_wheel: Path, folder: Path) -> Path:
     """The system's Python may have neither pip nor ensurepip, so pip runs from its wheel."""
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"
-    offline = ["--isolated", "--quiet", "--no-index", "--no-cache-dir", "--find-links", WHEELHOUSE]
+    offline = [
+        "--isolated",
+        "--quiet",
+        "--no-index",
+        "--no-cache-dir",
+        f"--find-links={WHEELHOUSE}",
+    ]
     install: list[str | Path] = [python, pip_wheel / "pip", "install", *offline]
     environment = {**os.environ, "PATH": f"{python.parent}:{os.environ.get('PATH', '')}"}
     build = ["--no-build-isolation", "--config-settings", f"build-dir={folder.parent / 'native'}"]

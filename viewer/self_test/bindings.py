@@ -53,7 +53,7 @@ def _open_first(names: list[str], absence: str) -> ctypes.CDLL:
 
 
 def _exported(library: ctypes.CDLL, name: str) -> Address:
-    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
 
 
 class Gpu(ABC):
