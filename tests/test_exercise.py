@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hazard_trace.tracer.llama_client import ServerOptions
+from hazard_trace.tracer.llama_options import ServerOptions
 from hazard_trace.tracer.prompts import Limits, new_tokens, plan_rounds
 from support.builds import KNOWN_HARMLESS, NEWEST
 from tiny_model import write_model

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from .errors import WorkloadError
 from .events import Gap, GapKind
 from .llama_client import LlamaClient
+from .llama_options import BATCH, EMBEDDINGS, UBATCH
 from .process_tree import find_listeners
 from .prompts import Limits, new_tokens, plan_rounds, prompt_text
 from .requests import Answer, Completer, Embedder
@@ -74,16 +75,15 @@ class Exercise:
             self.answers.extend(sender.answer(prompts))
 
     def _choose_sender(self, client: LlamaClient, limits: Limits) -> Completer | Embedder:
-        if client.options.is_on("LLAMA_ARG_EMBEDDINGS", "--embedding", "--embeddings"):
+        if client.options.is_on(EMBEDDINGS):
             return Embedder(client, limits.ubatch)
         return Completer(client, new_tokens(limits), self.with_probabilities)
 
 
 def _read_limits(client: LlamaClient) -> Limits:
     properties = client.call("/props")
-    option = client.options.get
-    batch = int(option("LLAMA_ARG_BATCH", "-b", "--batch-size") or _DEFAULT_BATCH)
-    ubatch = int(option("LLAMA_ARG_UBATCH", "-ub", "--ubatch-size") or _DEFAULT_UBATCH) or batch
+    batch = client.options.number(BATCH, _DEFAULT_BATCH)
+    ubatch = client.options.number(UBATCH, _DEFAULT_UBATCH) or batch
     context = int(properties["default_generation_settings"]["n_ctx"])
     if context <= 0:
         raise ValueError("a router has no context of its own")

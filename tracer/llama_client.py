@@ -7,12 +7,12 @@ import socket
 import ssl
 import threading
 import time
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .errors import WorkloadError
-from .process_tree import Listener, arguments_of, environment_of
+from .llama_options import API_PREFIX, CERTIFICATE, ServerOptions
+from .process_tree import Listener
 from .workload import INTERRUPTED
 
 _POLL_SECONDS = 0.05
@@ -22,39 +22,6 @@ class Reply(NamedTuple):
     status: int
     body: Any
     """None unless it is JSON."""
-
-
-class ServerOptions:
-    """A server's own settings, from its arguments or else its environment."""
-
-    def __init__(self, pid: int) -> None:
-        self._arguments = arguments_of(pid)
-        self._environment = environment_of(pid)
-        self.directory = Path(f"/proc/{pid}/cwd")
-
-    def get(self, variable: str, *flags: str) -> str | None:
-        value = self._environment.get(variable)
-        for word, following in pairwise([*self._arguments, ""]):
-            flag, equals, attached = word.partition("=")
-            if flag.replace("_", "-") in flags:
-                value = attached if equals else following
-        return value
-
-    def is_on(self, variable: str, *flags: str) -> bool:
-        is_set = self._environment.get(variable, "").lower() in ("1", "true", "on", "enabled")
-        return is_set or any(word.replace("_", "-") in flags for word in self._arguments)
-
-    def keys(self) -> list[str]:
-        """The candidates: builds differ in whether a comma separates keys."""
-        given = self.get("LLAMA_API_KEY", "--api-key") or ""
-        keys = [given, given.split(",")[0]]
-        if file := self.get("LLAMA_ARG_API_KEY_FILE", "--api-key-file"):
-            try:
-                lines = (self.directory / file).read_text(errors="replace").splitlines()
-            except OSError as error:
-                raise WorkloadError(f"the key file cannot be read: {error.strerror}") from error
-            keys += [line for line in lines if line and not line.startswith("#")][:1]
-        return [key for key in dict.fromkeys(keys) if key]
 
 
 class _UnixConnection(http.client.HTTPConnection):
@@ -76,7 +43,7 @@ class LlamaClient:
         self._listener = listener
         self._timeout = timeout
         self._interrupted = interrupted
-        self._prefix = self.options.get("LLAMA_ARG_API_PREFIX", "--api-prefix") or ""
+        self._prefix = self.options.get(API_PREFIX)
         self._keys = self.options.keys()
 
     def request(self, path: str, body: object = None, timeout: float | None = None) -> Reply:
@@ -122,10 +89,10 @@ class LlamaClient:
                 raise TimeoutError
 
     def _connect(self, timeout: float) -> http.client.HTTPConnection:
-        _, host, port, _ = self._listener
+        pid, host, port, _ = self._listener
         if port is None:
-            return _UnixConnection(self.options.directory / host, timeout)
-        if not self.options.get("LLAMA_ARG_SSL_CERT_FILE", "--ssl-cert-file"):
+            return _UnixConnection(Path(f"/proc/{pid}/cwd", host), timeout)
+        if not self.options.get(CERTIFICATE):
             return http.client.HTTPConnection(host, port, timeout=timeout)
         # The kernel has told us whose socket this is, which is more than a certificate would.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -75,6 +75,16 @@ def environment_of(pid: int) -> dict[str, str]:
     return {name: value for name, _, value in entries if name}
 
 
+def mapped_files(pid: int) -> set[str]:
+    mappings = (line.split(maxsplit=5) for line in _read(f"/proc/{pid}/maps").splitlines())
+    return {fields[5] for fields in mappings if len(fields) > 5 and fields[5].startswith("/")}
+
+
+def path_seen_by(pid: int, name: str) -> Path:
+    """Where we find the file that a process knows by this name."""
+    return Path(f"/proc/{pid}/{'root' if os.path.isabs(name) else 'cwd'}/{name}")
+
+
 def pending_signals(pid: int) -> set[int]:
     fields = dict(line.split(":", 1) for line in _read(f"/proc/{pid}/status").splitlines())
     mask = int(fields.get("ShdPnd", "0"), 16)
