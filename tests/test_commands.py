@@ -54,6 +54,7 @@ def test_the_json_report_has_the_promised_keys(racy):
         "queues": 1,
         "layers": ["ggml", "host"],
         "gaps": [],
+        "blind": [],
     }
     assert (finding["kind"], finding["certainty"]) == ("write-after-read", "certain")
     assert (finding["count"], finding["tensors"], len(finding["id"])) == (1, ["input"], 8)

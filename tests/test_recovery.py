@@ -254,8 +254,9 @@ def test_a_process_that_is_still_running_is_said_to_be(tmp_path):
 
 def test_an_interrupted_collect_leaves_the_earlier_trace_and_the_spool(tmp_path):
     class Interrupter(Silent):
-        def advance(self, step, done, total):
-            raise KeyboardInterrupt
+        def advance(self, step, done, total, unit=""):
+            if done:
+                raise KeyboardInterrupt
 
     spool = make_spool(tmp_path / "spool")
     Spooler(spool, serving(2)).write()
@@ -267,19 +268,75 @@ def test_an_interrupted_collect_leaves_the_earlier_trace_and_the_spool(tmp_path)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == files
 
 
-@pytest.mark.parametrize(
-    "manifest", [None, "", "[]", "[" * 10**5, '{"run": {"simulation": 1}}', "exit_status"]
-)
-def test_a_folder_that_is_no_spool(tmp_path, manifest):
-    spool = make_spool(tmp_path / "spool", exit_status="zero")
-    if manifest is None:
-        (spool / "run.json").unlink()
-    elif manifest != "exit_status":
-        (spool / "run.json").write_text(manifest)
+def damage_manifest(spool, damage):
+    path = spool / "run.json"
+    whole = path.read_text()
+    path.unlink()
+    if damage != "missing":
+        path.write_text(MANIFEST_DAMAGE[damage](whole))
+
+
+MANIFEST_DAMAGE = {
+    "missing": None,
+    "empty": lambda whole: "",
+    "cut": lambda whole: whole[: len(whole) // 2],
+    "zeros": lambda whole: "\0" * len(whole),
+    "a list": lambda whole: "[]",
+    "too deep": lambda whole: "[" * 10**5,
+    "a wrong shape": lambda whole: '{"run": {"simulation": 1}}',
+    "a wrong type": lambda whole: whole.replace('"exit_status": 0', '"exit_status": "zero"'),
+}
+
+
+@pytest.mark.parametrize("damage", MANIFEST_DAMAGE)
+def test_a_folder_that_is_no_spool(tmp_path, damage):
+    spool = make_spool(tmp_path / "spool")
+    damage_manifest(spool, damage)
+    (spool / "video.segment").write_text("some words")
 
     with pytest.raises(TraceError, match="is not a spool"):
         collect(spool, tmp_path / "trace.db", SILENT)
     assert os.listdir(tmp_path) == ["spool"]
+
+
+@pytest.mark.parametrize("damage", MANIFEST_DAMAGE)
+@pytest.mark.parametrize("fixed", [True, False])
+def test_segments_are_collected_without_their_manifest(tmp_path, damage, fixed):
+    spool = make_spool(tmp_path / "spool")
+    Spooler(spool, serving(5, fixed), events_per_segment=20).write()
+    whole = judged(collected(spool, tmp_path / "whole.db"))
+    damage_manifest(spool, damage)
+    result = judged(collected(spool, tmp_path / "trace.db"))
+
+    assert (whole.verdict, whole.doubts) == ("clean" if fixed else "hazards", [])
+    assert result.verdict == ("inconclusive" if fixed else "hazards")
+    assert [one.count for one in result.findings] == ([] if fixed else [5])
+    assert query(tmp_path / "trace.db", LOG) == query(tmp_path / "whole.db", LOG)
+    (doubt,) = result.doubts
+    assert "run.json is missing or damaged" in doubt
+
+
+@pytest.mark.parametrize("has_segments", [True, False])
+def test_a_live_trace_tells_what_a_torn_manifest_cannot(tmp_path, has_segments):
+    spool = abandoned_run(tmp_path, serving(5), None, None)
+    command = Manifest.load(spool).run.command
+    damage_manifest(spool, "cut")
+    for segment in [] if has_segments else spool.glob("*.segment"):
+        segment.unlink()
+    result = judged(collected(spool, tmp_path / "trace.db"))
+
+    assert (result.analysis.run.command, result.findings[0].count) == (command, 5)
+    assert any("run.json is missing or damaged" in doubt for doubt in result.doubts)
+
+
+def test_env_leaves_a_spool_with_a_torn_manifest_to_collect(tmp_path):
+    spool = make_spool(tmp_path / "spool", launched=False, pid=None, exit_status=None)
+    Spooler(spool, serving(2)).write()
+    damage_manifest(spool, "empty")
+
+    assert_one_line_error(tool("env", spool), "run.json is damaged", "collect")
+    assert tool("collect", spool, "-o", tmp_path / "trace.db").returncode == 0
+    assert judged(tmp_path / "trace.db").verdict == "hazards"
 
 
 @pytest.mark.parametrize(

@@ -8,23 +8,32 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from .claims import ClaimedError, claim, holding_claims
 from .collector import DAMAGED, Collector
 from .ending import describe_ending
+from .environment import new_run
 from .errors import TraceError
 from .events import Gap, GapKind
 from .frames import ModulePaths
-from .manifest import Manifest, sync_folder
-from .progress import SILENT, Progress
-from .reader import DAMAGE, connect
+from .manifest import DamagedManifestError, Manifest, sync_folder
+from .progress import BYTES, SILENT, Progress
+from .reader import DAMAGE, Trace, connect
 from .schema import WORKING_TABLES
 from .segments import LIVE_TRACE, SpoolContents, is_held, list_segments
 from .summary import AnalystFactory
 from .validation import check_contents
 from .writer import TraceWriter
 
+COLLECTING = "Collecting events"
+SAVING = "Saving the trace"
 TRACE_FULL = Gap(
     GapKind.LOST,
     "events were lost: the trace could not be written further; `collect` adds the rest",
+)
+_NO_MANIFEST = Gap(
+    GapKind.LOST,
+    "the spool's run.json is missing or damaged: how the program was started and stopped, and "
+    "whether a workload or a simulation failed, is not known",
 )
 
 
@@ -35,8 +44,11 @@ def check_destination(output: Path) -> None:
         raise TraceError(f"{output} is a link, and would be replaced; give -o the file's own name")
     if not output.parent.is_dir():
         raise TraceError(f"there is no folder {output.parent}; create it, or choose another -o")
+    if output.name == LIVE_TRACE and Manifest.is_in(output.parent) and is_held(output.parent):
+        raise ClaimedError(output)
 
 
+@holding_claims()
 def collect(
     spool: Path,
     output: Path,
@@ -47,7 +59,10 @@ def collect(
     root: Path | None = None,
 ) -> None:
     """`output` is replaced only by a complete trace. To trim, it needs an analyst."""
-    manifest = Manifest.load(spool)
+    try:
+        manifest = Manifest.load(spool)
+    except DamagedManifestError:
+        manifest = None
     check_destination(output)
     if output.parent.resolve().is_relative_to(spool.resolve()) and not _may_lie_in_spool(output):
         raise TraceError(f"{output} could replace a part of the spool; choose another -o")
@@ -59,9 +74,12 @@ def collect(
         # Its own `run` is still at work, and deletes the segments as it goes.
         contents = SpoolContents([], damaged=False, starved=False)
     try:
+        claim(output)
         with drafting(output) as connection:
+            progress.advance("Reading the spool", 0, 0)
             lost_its_start = not _take_over(spool / LIVE_TRACE, connection)
             if not _is_finished(connection):
+                manifest = manifest or _substitute_manifest(connection)
                 trace = TraceWriter(connection, ModulePaths(spool), root)
                 trace.set_run(manifest.run)
                 trace.remove_gap(TRACE_FULL)
@@ -75,6 +93,7 @@ def collect(
                     trace.add_gap(gap)
                 collector.keep_size(is_last=True)
                 trace.finish(run, progress)
+            progress.advance(SAVING, 0, 0)
     except (OSError, sqlite3.OperationalError) as error:
         raise TraceError(
             f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
@@ -83,6 +102,13 @@ def collect(
         raise TraceError(
             f"{spool / LIVE_TRACE} is damaged ({error}); move it away to collect the rest"
         ) from error
+
+
+def _substitute_manifest(draft: sqlite3.Connection) -> Manifest:
+    """A live trace knows how its run began. Without one, the processes have to tell."""
+    was_launched = draft.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
+    run = Trace(draft).run if was_launched else new_run()
+    return Manifest(run, "no process recorded anything", gaps=[_NO_MANIFEST], launched=was_launched)
 
 
 def _may_lie_in_spool(output: Path) -> bool:
@@ -96,11 +122,12 @@ def reason_of(error: Exception) -> str:
 def add_all(collector: Collector, contents: SpoolContents, progress: Progress) -> Iterator[None]:
     """Yields after each batch."""
     collector.note_losses(contents)
-    done, total = 0, sum(segment.used for one in contents.processes for segment in one)
+    done, total = 0, collector.bytes_left(contents)
+    progress.advance(COLLECTING, done, total, BYTES)
     for segments in contents.processes:
         while size := collector.add_batch(segments):
             done += size
-            progress.advance("Collecting events", done, total)
+            progress.advance(COLLECTING, done, total, BYTES)
             yield
 
 

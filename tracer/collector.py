@@ -80,6 +80,17 @@ class Collector:
         if contents.starved:
             self.trace.add_gap(_STOPPED)
 
+    def bytes_left(self, contents: SpoolContents) -> int:
+        """What `add_batch` has still to read."""
+        left = 0
+        for segment in (segment for segments in contents.processes for segment in segments):
+            place = self.places.get(segment.process)
+            if place is None or place.sequence < segment.sequence:
+                left += segment.used - HEADER.size
+            elif not place.is_past(segment):
+                left += segment.used - place.position
+        return left
+
     def add_batch(self, segments: list[Segment]) -> int:
         """Takes one process's segments. Returns how many bytes it read: 0 if none is left."""
         place = self._place_of(segments[0].process)

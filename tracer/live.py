@@ -11,11 +11,12 @@ import shutil
 import sqlite3
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn, Protocol
 
-from .collect import TRACE_FULL, copy_trace, drafting, reason_of
+from .collect import COLLECTING, SAVING, TRACE_FULL, copy_trace, drafting, reason_of
 from .collector import Collector
 from .ending import describe_ending
 from .errors import TraceError
@@ -23,8 +24,8 @@ from .events import Gap, GapKind
 from .frames import ModulePaths
 from .manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
 from .process_tree import is_alive
-from .progress import Progress
-from .reader import DAMAGE, Trace
+from .progress import BYTES, Progress
+from .reader import Trace
 from .segments import LIVE_TRACE, ProcessKey, SpoolContents, is_held, list_segments
 from .summary import Analyst
 from .writer import TraceWriter
@@ -40,7 +41,8 @@ _REPLACED = "replaced.db"
 _BALLAST = "ballast"
 _BALLAST_BYTES = 256 << 10
 _OUTLIVED = Gap(GapKind.LOST, "events were lost: a child outlived the program, and went on working")
-_WRITE_ERRORS = (OSError, TraceError, *DAMAGE)
+_WRITE_ERRORS = (OSError, TraceError, sqlite3.Error)
+"""Any other exception is a bug of ours, which another try would only repeat."""
 
 
 class Watcher(Protocol):
@@ -71,10 +73,12 @@ class LiveTrace:
         self.recovery = shlex.join(
             map(str, ["hazard-trace", "collect", spool, "-o", output.absolute(), *size])
         )
+        self.remedy = f"the recording is kept, finish with: {self.recovery}"
         self.longest_wait = 0.0
         self._spool, self._output, self._manifest = spool, output, manifest
         self._max_size, self._watcher = max_size, watcher
         self._is_linked = self._has_failed = False
+        self._bug: Exception | None = None
         self._ended_at: dict[ProcessKey, float] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -100,18 +104,71 @@ class LiveTrace:
         os.close(self._lock)
 
     def finish(self, progress: Progress) -> None:
-        """Call it when the manifest says how the program ended."""
+        """Call it when the manifest says how the program ended.
+
+        A bug that has stopped the analysis is raised here, once the recording is safe.
+        """
+        progress.advance(self._last_step, 0, 0)
         self._stop_following()
         with suppress(OSError):
             self._manifest.save(self._spool)
         try:
-            self._collect_the_rest(progress)
+            is_complete = self._complete(progress)
         except _WRITE_ERRORS as error:
+            progress.end()
             self._give_up(error)
-            return
-        self._publish()
-        self._manifest.remove(self._spool)
-        shutil.rmtree(self._spool, ignore_errors=True)
+            is_complete = False
+        if is_complete:
+            self._publish()
+            self._remove_spool()
+        if self._bug:
+            whole = f"the recording is complete, in {self._output}"
+            self._bug.add_note(whole if is_complete else self.remedy)
+            raise self._bug
+
+    @property
+    def _analyser(self) -> Watcher | None:
+        return None if self._bug else self._watcher
+
+    @property
+    def _last_step(self) -> str:
+        return "Analysing the rest" if self._analyser else COLLECTING
+
+    @contextmanager
+    def _surviving_a_bug(self) -> Iterator[None]:
+        try:
+            yield
+        except _WRITE_ERRORS:
+            raise
+        except Exception as error:
+            self._bug = self._bug or error
+            self._has_failed, self.longest_wait = True, 0.0
+
+    def _complete(self, progress: Progress) -> bool:
+        """Returns whether the trace is complete. After a bug it does without the analysis."""
+        is_complete = False
+        if not self._bug:
+            with self._surviving_a_bug():
+                self._collect_the_rest(progress)
+                is_complete = True
+                if self._watcher:
+                    self._watcher.conclude()
+        if not is_complete:
+            with self._surviving_a_bug():
+                # A trimmed trace's verdict is that of its summary, which only the analysis extends.
+                if self._writer().one("SELECT 1 FROM summary"):
+                    self._mark_incomplete()
+                else:
+                    self._collect_the_rest(progress)
+                    is_complete = True
+        return is_complete
+
+    def _remove_spool(self) -> None:
+        """Its name goes first, so that `collect` cannot replace the trace with what a kill left."""
+        remains = self._spool
+        with suppress(OSError):
+            remains = self._spool.rename(self._spool.with_suffix(".old"))
+        shutil.rmtree(remains, ignore_errors=True)
 
     def _stop_following(self) -> None:
         self._stop.set()
@@ -139,15 +196,16 @@ class LiveTrace:
         return TraceWriter(self._connection, ModulePaths(self._spool, saves=True))
 
     def _resume(self) -> Collector:
-        analyst = self._watcher.follow if self._watcher else None
+        analyst = self._analyser.follow if self._analyser else None
         return Collector(self._writer(), self._max_size, analyst)
 
     def _follow(self) -> None:
         pause = _FIRST_RETRY_SECONDS
-        while not self._stop.is_set():
+        while not self._stop.is_set() and not self._bug:
             try:
-                self._keep_up()
-            except Exception as error:  # Whatever happens here, the program goes on.
+                with self._surviving_a_bug():
+                    self._keep_up()
+            except _WRITE_ERRORS as error:
                 self._has_failed, self.longest_wait = True, 0.0
                 self.tell(
                     f"the trace cannot be written ({reason_of(error)}); the program goes on, and "
@@ -155,6 +213,11 @@ class LiveTrace:
                 )
                 self._stop.wait(pause)
                 pause *= 2
+        if self._bug:
+            self.tell(
+                f"the analysis has failed ({type(self._bug).__name__}), and the details follow at "
+                "the end; the program goes on, and its events stay in the spool while there is room"
+            )
 
     def _keep_up(self) -> None:
         self._manifest.save(self._spool)
@@ -208,12 +271,14 @@ class LiveTrace:
         collector = self._collector
         if collector.analyst:
             collector.analyst.catch_up()
-        processes = list_segments(self._spool).processes
+        contents = list_segments(self._spool)
+        done, total = 0, collector.bytes_left(contents)
+        progress.advance(self._last_step, done, total, BYTES)
         # A child that outlives the program must not keep us here.
-        done, total = 0, sum(segment.used for one in processes for segment in one)
-        while (size := self.step(looks=False)) and done <= total:
+        most = sum(segment.used for segments in contents.processes for segment in segments)
+        while (size := self.step(looks=False)) and done <= most:
             done += size
-            progress.advance("Collecting events", done, total)
+            progress.advance(self._last_step, done, total, BYTES)
         run, gaps = describe_ending(self._spool, self._manifest, collector, running=set())
         for gap in gaps:
             collector.trace.add_gap(gap)
@@ -221,9 +286,8 @@ class LiveTrace:
             collector.trace.add_gap(_OUTLIVED)
         collector.keep_size(is_last=True)
         collector.trace.finish(run, progress)
+        progress.advance(SAVING, 0, 0)
         collector.reader.reload()
-        if self._watcher:
-            self._watcher.conclude()
 
     def _give_up(self, error: Exception) -> None:
         """Leaves the trace where it is, with the spool that holds the rest."""
@@ -232,18 +296,21 @@ class LiveTrace:
         problem = f"cannot write {self._output}: {reason_of(error)}"
         remedy = f"the recording is kept; make room, or choose another -o, and run: {self.recovery}"
         try:
-            (self._spool / _BALLAST).unlink(missing_ok=True)
-            trace = self._writer()
-            trace.add_gap(TRACE_FULL)
-            trace.set_run(self._manifest.run)
-            trace.commit()
-            if not self._is_linked:
-                self._link()
+            self._mark_incomplete()
             if self._output.resolve() != (self._spool / LIVE_TRACE).resolve():
                 raise error
         except _WRITE_ERRORS:
             raise TraceError(f"{problem}; {remedy}") from error
         self.tell(f"{problem}; {remedy}")
+
+    def _mark_incomplete(self) -> None:
+        (self._spool / _BALLAST).unlink(missing_ok=True)
+        trace = self._writer()
+        trace.add_gap(TRACE_FULL)
+        trace.set_run(self._manifest.run)
+        trace.commit()
+        if not self._is_linked:
+            self._link()
 
     def _abandon(self) -> NoReturn:
         if self._is_linked and self._output.is_symlink() and not self._output.exists():
@@ -270,8 +337,7 @@ class LiveTrace:
             if not (self._spool / LIVE_TRACE).exists():
                 self._abandon()
             raise TraceError(
-                f"cannot write {self._output}: {reason_of(error)}; the recording is kept, "
-                f"finish with: {self.recovery}"
+                f"cannot write {self._output}: {reason_of(error)}; {self.remedy}"
             ) from error
 
     def tell(self, message: str) -> None:

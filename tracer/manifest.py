@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from .errors import TraceError
 from .events import Gap, Run, Simulation
+from .segments import LIVE_TRACE, list_segments
 
 _FILE_NAME = "run.json"
 _LARGEST_FILE = 1 << 20
@@ -24,6 +25,10 @@ NO_LIMITS = Limits()
 DEFAULT_MAX_SIZE = 2 * 10**9
 
 
+class DamagedManifestError(TraceError):
+    """A folder holds a recording, and its manifest is missing or cannot be understood."""
+
+
 @dataclass
 class Manifest:
     run: Run
@@ -38,11 +43,6 @@ class Manifest:
 
     def save(self, spool: Path) -> None:
         write_privately(spool / _FILE_NAME, json.dumps(asdict(self)))
-
-    @staticmethod
-    def remove(spool: Path) -> None:
-        """Whatever else is left of the folder is then no longer taken for a spool."""
-        (spool / _FILE_NAME).unlink(missing_ok=True)
 
     @staticmethod
     def is_in(spool: Path) -> bool:
@@ -64,10 +64,22 @@ class Manifest:
         except PermissionError as error:
             raise TraceError(f"{spool} cannot be read; run this as its owner") from error
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            if _holds_events(spool):
+                raise DamagedManifestError(
+                    f"{spool / _FILE_NAME} is damaged; `hazard-trace collect` still takes the "
+                    "events beside it; for new ones, name another folder"
+                ) from error
             raise TraceError(
                 f"{spool} is not a spool; name the folder that `hazard-trace run` left behind, or "
                 "that `hazard-trace env` made"
             ) from error
+
+
+def _holds_events(spool: Path) -> bool:
+    """A `run` moves them from the segments into its live trace."""
+    if Manifest.is_in(spool) and (spool / LIVE_TRACE).is_file():
+        return True
+    return spool.is_dir() and bool(list_segments(spool).processes)
 
 
 def _checked(value: Any) -> Any:

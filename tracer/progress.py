@@ -2,20 +2,28 @@
 
 from typing import Protocol
 
+BYTES = "bytes"
+
 
 class Progress(Protocol):
     def say(self, message: str) -> None:
         """A step has begun, while the program may be writing to the same terminal."""
 
-    def advance(self, step: str, done: int, total: int) -> None:
-        """A step with a known size has got this far."""
+    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
+        """A step has got this far. The total is 0 if its size is not known."""
+
+    def end(self) -> None:
+        """The last step is over, and other output may follow."""
 
 
 class Silent:
     def say(self, message: str) -> None:
         pass
 
-    def advance(self, step: str, done: int, total: int) -> None:
+    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
+        pass
+
+    def end(self) -> None:
         pass
 
 

@@ -12,6 +12,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from .claims import ClaimedError, claim, holding_claims
 from .collect import check_destination, reason_of
 from .environment import new_run, recorder_variables
 from .errors import LaunchError, TraceError
@@ -32,6 +33,7 @@ _SMALLEST_BACKLOG = 10**9
 """A burst waits in the spool until it is analysed. A small trace is no reason to lose it."""
 
 
+@holding_claims()
 def record(
     command: Sequence[str],
     output: Path | None = None,
@@ -66,6 +68,9 @@ def record(
         except LaunchError:
             shutil.rmtree(spool)
             raise
+        except Exception as error:
+            error.add_note(f"the program may still be running; {live.remedy}")
+            raise
         manifest.gaps = [*outcome.gaps, *setting.gaps]
         manifest.ended_untold = live.ended_before(outcome.told_at)
         manifest.run = replace(
@@ -77,9 +82,9 @@ def record(
         try:
             live.finish(progress)
         except KeyboardInterrupt as error:
-            raise TraceError(
-                f"interrupted; the recording is kept, finish with: {live.recovery}"
-            ) from error
+            raise TraceError(f"interrupted; {live.remedy}") from error
+        finally:
+            progress.end()
     return output
 
 
@@ -116,15 +121,17 @@ def _default_names(program: str) -> Iterator[Path]:
 
 
 def _make_spool(output: Path | None, program: str) -> tuple[Path, Path]:
-    """The spool sits beside the trace. Making it also claims a default name against other runs."""
+    """Claims the trace's name, and makes the spool beside it. Returns both."""
     try:
         if output is not None:
+            claim(output)
             spool = tempfile.mkdtemp(".spool", f"{output.name}.", output.parent)
             return output, Path(spool).absolute()
         names = _default_names(program)
         while True:
             name = next(names)
-            with suppress(FileExistsError):
+            with suppress(ClaimedError, FileExistsError):
+                claim(name)
                 os.mkdir(f"{name}.spool", mode=0o700)
                 if not os.path.lexists(name):
                     return name, Path(f"{name}.spool").absolute()

@@ -144,6 +144,8 @@ class _Supervisor:
             send_signal(
                 [pid for pid in still_recording(spool) if pid not in self._told], signal.SIGTERM
             )
+        if still_recording(spool):
+            self._server.progress.say("waiting for the program's other processes to end")
         deadline = time.monotonic() + _STOP_GRACE_SECONDS
         while still_recording(spool) and time.monotonic() < deadline and not self._caught:
             if self._is_hung():

@@ -1,14 +1,16 @@
 """The `hazard-trace` command."""
 
-import io
 import sys
 
 import click
 
+from ..tracer.claims import holding_claims
 from ..tracer.errors import HazardTraceError
 from .commands.group import LazyGroup
-from .exit_codes import BAD_USAGE, INTERRUPTED
-from .plain import printable
+from .exit_codes import BAD_USAGE, FAILED, INTERRUPTED
+from .failures import report_failure, thread_failures
+from .streams import checked_streams
+from .terminal import tell
 
 
 @click.group(
@@ -27,17 +29,38 @@ def cli() -> None:
 
 
 def main() -> None:
-    # A name that the locale cannot encode must not cost the report.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    """Exits 0 or 1 only if nothing of ours has failed, and all the output was written."""
+    with checked_streams() as failed_writes, thread_failures() as failed_threads:
+        status = _run_command()
+    if failed_writes:
+        _report_failed_writes(failed_writes)
+    sys.exit(FAILED if failed_writes or failed_threads else status)
+
+
+def _run_command() -> int:
     try:
-        sys.exit(cli.main(prog_name="hazard-trace", standalone_mode=False))
+        with holding_claims():
+            return cli.main(prog_name="hazard-trace", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()
-        sys.exit(BAD_USAGE)
-    except click.Abort:
-        sys.exit(INTERRUPTED)
+        return BAD_USAGE
+    except (click.Abort, KeyboardInterrupt):
+        return INTERRUPTED
     except (HazardTraceError, OSError) as error:
-        click.echo(f"hazard-trace: {printable(str(error))}", err=True)
-        sys.exit(BAD_USAGE)
+        for line in (str(error), *getattr(error, "__notes__", ())):
+            tell(line)
+        return BAD_USAGE
+    except SystemExit as error:  # Shell completion ends so, and with 1 if it is misused.
+        return BAD_USAGE if error.code else 0
+    except BaseException as error:
+        report_failure(error)
+        return FAILED
+
+
+def _report_failed_writes(failures: dict[str, OSError]) -> None:
+    with checked_streams():
+        for stream, error in failures.items():
+            tell(
+                f"cannot write to {stream}: {error.strerror}; what it holds is incomplete, so "
+                "make room or send it elsewhere"
+            )

@@ -3,6 +3,8 @@
 CLEAN = 0
 HAZARDS = 1
 BAD_USAGE = 2
+FAILED = 2
+"""hazard-trace itself has failed. As after bad usage, there is no verdict."""
 INCONCLUSIVE = 3
 INTERRUPTED = 130
 

@@ -1,20 +1,14 @@
 """What `run` says while its program runs: each new finding, and waits that take too long."""
 
-import sys
-from contextlib import suppress
-
-import click
-
 from ..sanitizer.analysis import conclude, sites_of
 from ..sanitizer.gate import Gate, Result, findings_of, judge
 from ..sanitizer.outstanding import OpenWait, open_waits
 from ..sanitizer.tally import Tally
 from ..tracer.events import EventId
 from ..tracer.reader import Trace
-from .plain import printable
 from .reports import wording
 from .reports.text import finding_lines, headline
-from .terminal import wants_colour
+from .terminal import show, tell
 
 LONG_WAIT_SECONDS = 30.0
 
@@ -32,7 +26,7 @@ class LiveReport:
         self._long_waits: dict[EventId, OpenWait] = {}
 
     def tell(self, message: str) -> None:
-        _print(f"hazard-trace: {printable(message)}")
+        tell(message)
 
     def follow(self, trace: Trace) -> Tally:
         self._trace, self._tally = trace, Tally.resume(trace)
@@ -56,7 +50,7 @@ class LiveReport:
             if (finding.id, finding.certain) not in self._shown:
                 self._shown.add((finding.id, finding.certain))
                 title = f"hazard-trace: new finding: {headline(finding, self._gate)}"
-                _print("\n".join([title, *finding_lines(finding, full=False)]))
+                show("\n".join([title, *finding_lines(finding, full=False)]), err=True)
 
     def _warn_of_long_waits(self, waits: list[OpenWait]) -> None:
         long_waits = {wait.event.id: wait for wait in waits if wait.seconds >= LONG_WAIT_SECONDS}
@@ -75,9 +69,3 @@ def _describe(wait: OpenWait) -> str:
         f"thread {wait.thread} of {wait.process.program} has waited {wait.seconds:.0f} s for "
         f"{queues} (wait #{wait.event.id}{callers and ', in '}{callers})"
     )
-
-
-def _print(text: str) -> None:
-    """A closed or full standard error must not end the recording."""
-    with suppress(OSError, ValueError):
-        click.echo(text, err=True, color=wants_colour(sys.stderr))

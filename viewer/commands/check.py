@@ -24,6 +24,7 @@ def check(trace: Path, **gating: Unpack[GateOptions]) -> int:
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
+        progress.advance("Reading the trace", 0, 0)
         result = judge_trace(trace, make_gate(gating), progress)
     show(render_text(result))
     return FOR_VERDICT[result.verdict]

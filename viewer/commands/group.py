@@ -40,6 +40,13 @@ class LazyGroup(click.Group):
         super().__init__(*arguments, **settings)
         self.commands = cast(dict[str, click.Command], _Commands())
 
+    def invoke(self, ctx: click.Context) -> Any:
+        """click takes these two for the user's doing, and would end silently with 130 or 1."""
+        try:
+            return super().invoke(ctx)
+        except (EOFError, BrokenPipeError) as error:
+            raise RuntimeError("a pipe or a file ended unexpectedly") from error
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_SUMMARIES.items()))

@@ -35,6 +35,7 @@ def report(trace: Path, output_format: str, **gating: Unpack[GateOptions]) -> No
     from ..reports.text import render_text
 
     with terminal_progress() as progress:
+        progress.advance("Reading the trace", 0, 0)
         result = judge_trace(trace, make_gate(gating), progress)
     renderers = {
         "json": render_json,
