@@ -42,13 +42,13 @@ def accept(name: str, finding: Finding, sites: Sequence[Site], reason: str) -> N
 
 
 def _scopes(finding: Finding, sites: Sequence[Site]) -> Iterator[Fields]:
-    """One for each caller. An id alone would also hide callers and inputs that nobody has seen."""
+    """One for each caller. A fingerprint alone would also hide unseen callers and inputs."""
     by_callers = defaultdict(list)
     for site in sites:
         named = [one.label for one in site.later.stack if one.exported and is_program_code(one)]
         by_callers[tuple(map(_pattern, named[:_CALLERS]))].append(site)
     for callers, members in by_callers.items():
-        scope: Fields = {"id": finding.id, "kind": finding.kind}
+        scope: Fields = {"id": finding.id, "fingerprint": finding.fingerprint, "kind": finding.kind}
         if all(is_only_possible(site, finding.kind) for site in members):
             scope["certainty"] = "possible"
         if callers:

@@ -38,6 +38,7 @@ class Finding:
     later: Side
     undocumented: tuple[str, ...]
     advice: str
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Report:
     graph_launches: int
     gaps: tuple[str, ...]
     blind: tuple[str, ...] = ()
+    fixed_fingerprints: tuple[str, ...] = ()
 
 
 def check(
@@ -70,11 +72,12 @@ def check(
         verdict=str(result.verdict),
         reasons=tuple(result.doubts),
         findings=tuple(_finding(one, gate) for one in result.findings),
-        fixed=tuple(known.id for known in result.fixed),
+        fixed=tuple(known.id or known.fingerprint for known in result.fixed),
         events=coverage.events,
         graph_launches=coverage.graph_launches,
         gaps=tuple(gap.detail for gap in coverage.gaps),
         blind=tuple(coverage.blind),
+        fixed_fingerprints=tuple(known.fingerprint for known in result.fixed),
     )
 
 
@@ -85,6 +88,7 @@ def _names(given: StrPath | Iterable[StrPath]) -> list[str]:
 def _finding(finding: findings.Finding, gate: Gate) -> Finding:
     return Finding(
         id=finding.id,
+        fingerprint=finding.fingerprint,
         kind=str(finding.kind),
         certainty=finding.certainty,
         count=finding.count,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..tracer.errors import HazardTraceError
-from .findings import Finding
+from .findings import FINGERPRINT_FORM, Finding, is_fingerprint, is_id
 from .text_files import decode, suggest
 
 _SCHEMA = 1
@@ -23,21 +23,30 @@ class BaselineError(HazardTraceError):
 
 
 class Known(NamedTuple):
+    """It has an id, a fingerprint or both. The one that it lacks is empty."""
+
     id: str
+    fingerprint: str
     kind: str
     certain: bool
     summary: str
+
+    @property
+    def key(self) -> str:
+        """What it matches by. An id stands for every finding that has it."""
+        return self.fingerprint or self.id
 
 
 @dataclass(frozen=True)
 class Baseline:
     source: str
     findings: dict[str, Known]
+    """By their keys."""
 
     def holds(self, finding: Finding) -> bool:
         """A finding that was only possible, and is certain now, is new."""
-        known = self.findings.get(finding.id)
-        return known is not None and (known.certain or not finding.certain)
+        entries = filter(None, map(self.findings.get, (finding.fingerprint, finding.id)))
+        return any(known.certain or not finding.certain for known in entries)
 
 
 def load_baseline(name: str) -> Baseline:
@@ -62,6 +71,10 @@ def _parse_object(text_and_start: tuple[str, int], *options: Any) -> tuple[_Obje
     return located, end
 
 
+def _normal(name: object) -> str:
+    return name.strip().lower() if isinstance(name, str) else ""
+
+
 class _Parser:
     """Reports gain keys, so an unknown one is wrong only where it stands in for one we read."""
 
@@ -78,7 +91,7 @@ class _Parser:
             raise self._error(report, "schema", f"this release reads schema 1, not {schema!r}")
         if not isinstance(entries, list) or not all(isinstance(one, _Object) for one in entries):
             raise self._error(report, "findings", 'findings takes a list of {"id": "..."} objects')
-        return Baseline(self._source, {known.id: known for known in map(self._known, entries)})
+        return Baseline(self._source, {known.key: known for known in map(self._known, entries)})
 
     def _decode(self) -> object:
         if not self._text.strip():
@@ -93,15 +106,28 @@ class _Parser:
             raise BaselineError(f"{self._source}:{line}: not valid JSON: {problem}") from error
 
     def _known(self, entry: _Object) -> Known:
-        identity = self._value(entry, "id")
-        if not isinstance(identity, str) or not re.fullmatch(r"[0-9a-fA-F]{8}", identity.strip()):
-            raise self._error(entry, "id", f"an id is 8 hex digits in quotes, not {identity!r}")
+        identity, fingerprint = self._names(entry)
         certainty = str(self._value(entry, "certainty", "certain"))
         if certainty not in _CERTAINTIES:
             problem = f"unknown certainty {certainty!r}; {suggest(certainty, _CERTAINTIES)}"
             raise self._error(entry, "certainty", problem)
         kind, summary = (str(self._value(entry, key, "") or "") for key in ("kind", "summary"))
-        return Known(identity.strip().lower(), kind, certainty == "certain", summary)
+        return Known(identity, fingerprint, kind, certainty == "certain", summary)
+
+    def _names(self, entry: _Object) -> tuple[str, str]:
+        """The id and the fingerprint. `id` can hold either."""
+        fingerprint = self._value(entry, "fingerprint", "")
+        if fingerprint not in ("", None) and not is_fingerprint(_normal(fingerprint)):
+            problem = f"{FINGERPRINT_FORM} in quotes, not {fingerprint!r}"
+            raise self._error(entry, "fingerprint", problem)
+        if fingerprint and entry.get("id") is None:
+            return "", _normal(fingerprint)
+        identity = self._value(entry, "id")
+        if is_fingerprint(_normal(identity)) and not fingerprint:
+            return "", _normal(identity)
+        if not is_id(_normal(identity)):
+            raise self._error(entry, "id", f"an id is 8 hex digits in quotes, not {identity!r}")
+        return _normal(identity), _normal(fingerprint)
 
     def _value(self, table: _Object, key: str, default: object = None) -> object:
         if key in table:

@@ -21,15 +21,17 @@ def is_ggml(frame: Frame) -> bool:
     return is_named_so and not frame.is_python
 
 
-def is_program_code(frame: Frame) -> bool:
+def is_platform_code(frame: Frame) -> bool:
+    """Whether it belongs to the system's libraries, or to Python's interpreter or own library."""
     if frame.is_python:
-        return bool(_package(frame)) or not _STANDARD_LIBRARY.match(frame.file or "")
-    return not (
-        is_ggml(frame)
-        or frame.module.startswith(_SYSTEM_MODULES + _INTERPRETER_MODULES)
-        or frame.label.startswith(_INCIDENTAL_PREFIXES)
-        or _INTERPRETER_FUNCTION.match(frame.label)
-    )
+        return not _package(frame) and bool(_STANDARD_LIBRARY.match(frame.file or ""))
+    is_in_module = frame.module.startswith(_SYSTEM_MODULES + _INTERPRETER_MODULES)
+    return is_in_module or bool(_INTERPRETER_FUNCTION.match(frame.label))
+
+
+def is_program_code(frame: Frame) -> bool:
+    is_incidental = not frame.is_python and frame.label.startswith(_INCIDENTAL_PREFIXES)
+    return not (is_ggml(frame) or is_platform_code(frame) or is_incidental)
 
 
 def own_frames(stack: Iterable[Frame]) -> list[Frame]:

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from ..tracer.errors import HazardTraceError
-from ..tracer.events import GapKind, Run, describe_exit
+from ..tracer.events import Gap, GapKind, Run, describe_exit
 from .analysis import Analysis, Site
 from .baseline import Baseline, Known, load_baseline
-from .findings import Finding, FindingGroups, finding_id
+from .findings import Finding, FindingGroups
 from .overlaps import Kind, Overlap
 from .suppression_files import load_suppressions, shipped_sets
 from .suppressions import Suppression
@@ -76,9 +76,24 @@ class Result:
     doubts: list[str]
     """Why the run cannot show that the program is clean."""
     sites: dict[str, list[Site]]
-    """Those of each finding, by its id."""
+    """Those of each finding, by its fingerprint."""
     fixed: list[Known]
-    """The baseline's findings that this run does not have. Empty if it has doubts."""
+    """The baseline's findings that this run does not have. Empty unless `saw_everything`."""
+
+    @property
+    def allowed_gaps(self) -> list[Gap]:
+        """The blind gaps that the gate lets pass."""
+        gaps = self.analysis.coverage.gaps
+        return [gap for gap in gaps if gap.is_blind and gap.kind in self.gate.allowed_gaps]
+
+    @property
+    def allowed_kinds(self) -> list[str]:
+        return list(dict.fromkeys(gap.kind for gap in self.allowed_gaps))
+
+    @property
+    def saw_everything(self) -> bool:
+        """Whether a finding that the run lacks is gone. An allowed gap can still hide one."""
+        return not self.doubts and not self.allowed_gaps
 
     @property
     def failing(self) -> list[Finding]:
@@ -96,12 +111,14 @@ def judge(analysis: Analysis, gate: Gate) -> Result:
     matching_sets = {}
     for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
         fewer = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)]).findings
-        counts = {finding.id: finding.count for finding in fewer}
-        if matched := sum(counts.get(finding.id) != finding.count for finding in findings):
+        counts = {one.fingerprint: one.count for one in fewer}
+        if matched := sum(counts.get(one.fingerprint) != one.count for one in findings):
             matching_sets[name] = matched
     doubts = _doubts(analysis, gate)
-    fixed = _fixed(analysis, gate.baseline) if gate.baseline and not doubts else []
-    return Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, fixed)
+    result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, [])
+    if gate.baseline and result.saw_everything:
+        return replace(result, fixed=_fixed(analysis, gate.baseline))
+    return result
 
 
 def findings_of(sites: list[Site], gate: Gate) -> list[Finding]:
@@ -117,7 +134,6 @@ class _Grouped(NamedTuple):
 def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
     groups = FindingGroups()
     accepted: Counter[Suppression] = Counter()
-    members = defaultdict(list)
     for site in sites:
         for kind, overlaps in _by_kind(site.overlaps).items():
             remaining = overlaps
@@ -127,14 +143,15 @@ def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
                     remaining = [one for one in remaining if not entry.matches_overlap(one)]
             if remaining:
                 groups.add(site, kind, remaining)
-                members[finding_id(kind, site.earlier, site.later)].append(site)
-    return _Grouped(groups.sorted(), {entry: accepted[entry] for entry in suppressions}, members)
+    counts = {entry: accepted[entry] for entry in suppressions}
+    return _Grouped(groups.sorted(), counts, dict(groups.sites))
 
 
 def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
     """A finding that is merely suppressed has not been fixed."""
-    present = _group(analysis.sites, ()).sites
-    return [known for known in baseline.findings.values() if known.id not in present]
+    findings = _group(analysis.sites, ()).findings
+    present = {name for finding in findings for name in (finding.id, finding.fingerprint)}
+    return [known for known in baseline.findings.values() if known.key not in present]
 
 
 def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 from ..tracer.errors import HazardTraceError
 from ..tracer.events import Operation
+from .findings import FINGERPRINT_FORM, is_fingerprint, is_id
 from .overlaps import Kind
 from .suppressions import SidePattern, Suppression
 from .text_files import decode, suggest
 
 _SETS = Path(__file__).with_name("suppression_sets")
 _ENTRY_START = re.compile(r"\s*\[\[\s*['\"]?suppress['\"]?\s*\]\]")
-_ENTRY_KEYS = ("reason", "id", "kind", "certainty", "tensor", "earlier", "later")
+_ENTRY_KEYS = ("reason", "id", "fingerprint", "kind", "certainty", "tensor", "earlier", "later")
 _SIDE_KEYS = ("operation", "stack")
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -78,12 +79,13 @@ class _Parser:
             " ".join(reason.split()),
             self._source,
             self._entry_line,
-            self._ids(entry),
+            self._names(entry, "id"),
             self._choices(entry, "kind", Kind),
             self._strings(entry, "tensor"),
             self._side(entry, "earlier"),
             self._side(entry, "later"),
             self._only_possible(entry),
+            self._names(entry, "fingerprint"),
         )
         if not any(value for key, value in entry.items() if key != "reason"):
             raise self._error(
@@ -91,12 +93,15 @@ class _Parser:
             )
         return suppression
 
-    def _ids(self, entry: dict[str, Any]) -> tuple[str, ...]:
-        ids = self._strings(entry, "id")
-        for identity in ids:
-            if not re.fullmatch(r"[0-9a-fA-F]{8}", identity):
-                raise self._error("id", f"an id is 8 hex digits, not {identity!r}")
-        return tuple(map(str.lower, ids))
+    def _names(self, entry: dict[str, Any], key: str) -> tuple[str, ...]:
+        """`id` takes fingerprints too."""
+        names = self._strings(entry, key)
+        for name in names:
+            if key == "id" and not (is_id(name) or is_fingerprint(name)):
+                raise self._error(key, f"an id is 8 hex digits, not {name!r}; {FINGERPRINT_FORM}")
+            if key == "fingerprint" and not is_fingerprint(name):
+                raise self._error(key, f"{FINGERPRINT_FORM}, not {name!r}")
+        return tuple(map(str.lower, names))
 
     def _only_possible(self, entry: dict[str, Any]) -> bool:
         if entry.get("certainty", "possible") != "possible":

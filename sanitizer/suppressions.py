@@ -6,7 +6,7 @@ from functools import cache
 
 from ..tracer.events import Operation
 from .analysis import Side, Site
-from .findings import finding_id
+from .findings import finding_id, fingerprint
 from .overlaps import Kind, Overlap
 
 
@@ -31,6 +31,12 @@ def is_only_possible(site: Site, kind: Kind) -> bool:
     return not (site.rules_are_verified and any(one.is_certain for one in overlaps))
 
 
+def _is_named(names: tuple[str, ...], site: Site, kind: Kind) -> bool:
+    """Whether its id or fingerprint is among the names, if there are any."""
+    own = (name_of(kind, site.earlier, site.later) for name_of in (finding_id, fingerprint))
+    return not names or any(name in names for name in own)
+
+
 @dataclass(frozen=True)
 class SidePattern:
     operations: tuple[Operation, ...] = ()
@@ -52,16 +58,19 @@ class Suppression:
     source: str
     line: int
     ids: tuple[str, ...] = ()
+    """Ids or fingerprints."""
     kinds: tuple[Kind, ...] = ()
     tensors: tuple[str, ...] = ()
     earlier: SidePattern = SidePattern()
     later: SidePattern = SidePattern()
     only_possible: bool = False
+    fingerprints: tuple[str, ...] = ()
 
     def matches_site(self, site: Site, kind: Kind) -> bool:
         return (
             (not self.kinds or kind in self.kinds)
-            and (not self.ids or finding_id(kind, site.earlier, site.later) in self.ids)
+            and _is_named(self.ids, site, kind)
+            and _is_named(self.fingerprints, site, kind)
             and self.earlier.matches(site.earlier)
             and self.later.matches(site.later)
             and (not self.only_possible or is_only_possible(site, kind))

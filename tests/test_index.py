@@ -61,7 +61,7 @@ def test_an_index_gives_the_report_that_the_events_give(suppressions):
             result = judge(index.analysis, gate)
             assert render_json(result) == expected
             for finding in result.findings:
-                shapes = index.shapes(result.sites[finding.id])
+                shapes = index.shapes(result.sites[finding.fingerprint])
                 assert index.conflicts_up_to(shapes, index.last_event) == finding.count
 
 

@@ -53,7 +53,8 @@ class _Desk:
         self._unmatched = Gap(
             GapKind.EXPERIMENT,
             f"--wait-after {finding} matched no call, so no wait was inserted; "
-            "check the id, and use the workload that showed the finding",
+            "check the id, and use the workload that showed the finding; "
+            "a fingerprint can change with the build",
         )
         gaps.append(self._unmatched)
 

@@ -105,7 +105,7 @@ class Browser(App[None]):
 
     def _enter_tab(self) -> None:
         tab, finding = self._tabs.active, self._findings.selected
-        identity = finding.id if finding else None
+        identity = finding.fingerprint if finding else None
         if tab == "timeline" and self._followed != [identity]:
             self._followed = [identity]
             self._tabs.query_one(Timeline).follow(finding)
@@ -135,7 +135,7 @@ class Browser(App[None]):
         else:
             text = render_markdown(result)
         self.copy_to_clipboard(text)
-        what = finding.id if finding else "the report"
+        what = finding.name if finding else "the report"
         self.notify(f"Copied {what} as Markdown. It is also printed when you quit.")
 
     def action_accept(self) -> None:

@@ -15,6 +15,7 @@ from ...tracer.events import Access, Event, EventId, Frame, Mode, Stack
 from ..narrator import call_behind, duration
 from ..plain import counted
 from ..reports import facts, wording
+from ..reports.identity import describe_difference, describe_names
 from ..reports.outstanding import Outstanding, outstanding_facts
 from ..sources import source_lines
 from .buffer_bar import buffer_bar
@@ -41,7 +42,7 @@ _MOST_ACCESSES = 200
 _BRIEF_ACCESSES = 4
 _MOST_PENDING = 20
 _FACT_INDENT = 12
-_FACT_STYLES = {"Gap": DOUBT, "Waiting": "bold"}
+_FACT_STYLES = {"Gap": DOUBT, "Blind": DOUBT, "Waiting": "bold"}
 
 
 def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content]:
@@ -49,6 +50,7 @@ def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content
     yield from field("fix", advice(finding), width, GOOD)
     yield from field("caveat", wording.describe_undocumented(finding), width, DOUBT)
     yield from field("gate", wording.describe_standing(finding, model.result.gate), width)
+    yield from field("differs", describe_difference(finding), width)
     yield from field("tensors", wording.describe_tensors(finding, _MOST_TENSORS), width)
     yield from field("memory", wording.describe_memory(finding), width)
     yield from buffer_bar(finding, width)
@@ -61,6 +63,8 @@ def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content
         yield from side_by_side(earlier, later, width)
     else:
         yield from (*earlier(width), *later(width))
+    yield BLANK
+    yield from field("id", describe_names(finding), width, MUTED)
 
 
 def _story(model: Model, finding: Finding, width: int) -> Iterator[Content]:
@@ -219,4 +223,5 @@ def _meaning(result: Result) -> str:
     queued = counted(result.analysis.coverage.queued_operations, "queued operation")
     accepted = result.findings or any(result.suppressed.values())
     outcome = "no conflict that fails the gate" if accepted else "no conflict"
-    return f"{queued} and {outcome}. Paths that this run did not take are not checked."
+    risk = " A race could be hidden in the allowed gaps." * bool(result.allowed_gaps)
+    return f"{queued} and {outcome}. Paths that this run did not take are not checked.{risk}"

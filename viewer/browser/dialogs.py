@@ -120,7 +120,7 @@ class AcceptDialog(Dialog[str]):
         alike = "from the same callers" if finding.example.later.stack else "on the same tensors"
         scope = f"This accepts its {counted(finding.count, 'conflict')}, and later ones {alike}."
         with Vertical(classes="window") as window:
-            window.border_title = f"Accept {finding.kind} {finding.id}"
+            window.border_title = f"Accept {finding.kind} {finding.name}"
             yield Label(plain(summary(finding)))
             yield Label(plain(scope, MUTED))
             yield Label("Why is it harmless?", classes="prompt")

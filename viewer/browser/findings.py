@@ -21,6 +21,8 @@ from .page import MUTED, Page, plain
 _COLUMNS = ("id", "kind", "certainty", "conflicts", "queue", "tensor")
 _MOST_TENSORS = 8
 _WIDEST_QUEUES = 20
+_FINGERPRINT_DIGITS = 6
+"""How many follow an id that is shared."""
 
 
 class FindingsTable(DataTable[Text]):
@@ -73,10 +75,10 @@ class FindingsPane(Vertical):
     def reload(self) -> None:
         """The selection stays on its finding, or else in its row."""
         self._filled_for = self.app.size.width
-        table, before = self._table, [finding.id for finding in self.shown]
+        table, before = self._table, [finding.fingerprint for finding in self.shown]
         kept = before[table.cursor_row] if table.cursor_row < len(before) else None
         self.shown = self._model.select(self._filter.value, self._column, self._descending)
-        rows = (number for number, finding in enumerate(self.shown) if finding.id == kept)
+        rows = (number for number, one in enumerate(self.shown) if one.fingerprint == kept)
         row = next(rows, min(table.cursor_row, max(len(self.shown) - 1, 0)))
         with table.prevent(DataTable.RowHighlighted):
             self._fill([self._cells(finding) for finding in self.shown])
@@ -122,8 +124,9 @@ class FindingsPane(Vertical):
         first, *others = self._model.queues_of(finding)
         queues = Text(printable(first) + f" +{len(others)}" * bool(others))
         queues.truncate(_WIDEST_QUEUES, overflow="ellipsis")
+        suffix = f" {finding.fingerprint[:_FINGERPRINT_DIGITS]}" if finding.namesakes else ""
         return [
-            Text.assemble(("✗ " if fails else "○ ", colour), finding.id),
+            Text.assemble(("✗ " if fails else "○ ", colour), finding.id, (suffix, "dim")),
             Text(finding.kind, colour),
             Text(finding.certainty),
             Text(f"{finding.count:,}", justify="right"),
@@ -142,7 +145,7 @@ class FindingsPane(Vertical):
         else:
             why = "No finding matches. Esc clears the filter." if total else "No findings."
             self._details.show(lambda width: [plain(why, MUTED)])
-        if (finding and finding.id) != (before and before.id):
+        if (finding and finding.fingerprint) != (before and before.fingerprint):
             self._scroller.scroll_home(animate=False)
         if (finding is None) != (before is None):
             self.app.refresh_bindings()

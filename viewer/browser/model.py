@@ -24,7 +24,7 @@ class Model:
         self._adopt(source.index() if isinstance(source, Follower) else source, gate)
 
     def update(self) -> None:
-        """Takes in what the follower has analysed. Findings keep their ids, not their objects."""
+        """Takes in what the follower has analysed. Findings keep only their fingerprints."""
         if self.follower:
             self._adopt(self.follower.index(), self.result.gate)
 
@@ -39,7 +39,7 @@ class Model:
         return files[-1] if files else DEFAULT_FILE
 
     def accept(self, finding: Finding, reason: str, file: str) -> None:
-        accept(file, finding, self.result.sites[finding.id], reason)
+        accept(file, finding, self.result.sites[finding.fingerprint], reason)
         names = [*(name for name in self.suppressions if name != file), file]
         gate = replace(self.result.gate, suppressions=load_gate(suppressions=names).suppressions)
         self.suppressions, self.result = names, judge(self.index.analysis, gate)
@@ -47,14 +47,15 @@ class Model:
     def queues_of(self, finding: Finding) -> list[str]:
         """The lanes' labels, of all its conflicts."""
         labels = self.narrator.labels
-        sites = self.result.sites[finding.id]
+        sites = self.result.sites[finding.fingerprint]
         queues = (side.queue for site in sites for side in (site.earlier, site.later))
         return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))
 
     def fields(self, finding: Finding) -> dict[str, list[str]]:
         kind = str(finding.kind)
         return {
-            "id": [finding.id],
+            "id": [finding.id, finding.fingerprint],
+            "fingerprint": [finding.fingerprint],
             "kind": [kind, "".join(word[0] for word in kind.split("-"))],
             "certainty": [finding.certainty],
             "tensor": list(finding.tensors),

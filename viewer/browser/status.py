@@ -60,7 +60,8 @@ class Status(Page):
         # That the program is running is one of the doubts, and has a badge of its own.
         gaps = len({*result.doubts, *(gap.detail for gap in analysis.coverage.gaps)})
         if gaps := gaps - analysis.running:
-            yield counted(gaps, "gap")
+            allowed = len(result.allowed_gaps)
+            yield counted(gaps, "gap") + f" ({allowed:,} blind but allowed)" * bool(allowed)
         if (seconds := notable_wait(analysis)) is not None:
             yield f"in a wait for {describe_seconds(seconds)}"
         if follower and follower.behind:

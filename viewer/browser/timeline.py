@@ -78,8 +78,8 @@ class Timeline(Page, can_focus=True):
     def reload(self) -> None:
         """The trace has grown. Only a cursor that was on the last event moves with it."""
         was_at_the_end = self.cursor >= self._index.last_event
-        identity, findings = self._finding and self._finding.id, self._model.result.findings
-        self._adopt(next((one for one in findings if one.id == identity), None))
+        kept, findings = self._finding and self._finding.fingerprint, self._model.result.findings
+        self._adopt(next((one for one in findings if one.fingerprint == kept), None))
         if was_at_the_end:
             self.action_end(True)
         else:
@@ -88,7 +88,8 @@ class Timeline(Page, can_focus=True):
 
     def _adopt(self, finding: Finding | None) -> None:
         self._index, self._finding = self._model.index, finding
-        self._shapes = self._index.shapes(self._model.result.sites[finding.id] if finding else [])
+        sites = self._model.result.sites[finding.fingerprint] if finding else []
+        self._shapes = self._index.shapes(sites)
 
     def follow(self, finding: Finding | None) -> None:
         """Without a finding, shows the end of the trace: that is what a hang leaves to look at."""
@@ -134,7 +135,7 @@ class Timeline(Page, can_focus=True):
             kept = self._index.conflicts_up_to(self._shapes, last)
             place = f"{which}{so_far:,} of {kept:,} kept" if so_far > before else "first conflict"
         return joined(
-            plain(f"{finding.id}  {place}  ", "bold"),
+            plain(f"{finding.name}  {place}  ", "bold"),
             plain(self._model.narrator.missing(occurrence), BAD),
         )
 

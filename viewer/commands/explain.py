@@ -3,6 +3,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,9 @@ from ...tracer.progress import Progress
 from ..plain import printable
 from ..terminal import show, terminal_progress
 from .gate import trace_argument
+
+if TYPE_CHECKING:
+    from ...sanitizer.findings import Finding
 
 _SHORTEST_PREFIX = 4
 _SUGGESTIONS = 5
@@ -35,8 +39,8 @@ def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: 
 def explain(trace: Path, subject: str) -> None:
     """Explain one finding or one tensor of TRACE.
 
-    For a finding's id, or the start of one, tell the shortest story of its first conflict. For a
-    tensor's name, list who touches its bytes and the waits that order each pair of them.
+    For a finding's id or fingerprint, or the start of one, tell the shortest story of its first
+    conflict. For a tensor's name, list who touches its bytes and the waits that order each pair.
 
     \b
     Example:
@@ -64,18 +68,30 @@ def _explain(path: Path, subject: str, progress: Progress) -> str:
 
 
 def _explain_finding(path: Path, subject: str, tensors: list[str], progress: Progress) -> str:
+    from ...sanitizer.findings import ID_LENGTH
     from ...sanitizer.gate import Gate, judge
     from ...sanitizer.index.cache import open_index
     from ..explanations.finding import explain_finding
 
     with open_index(path, progress) as index:
         result = judge(index.analysis, Gate())
-        found = [one for one in result.findings if one.id.startswith(subject.lower())]
-        if len(found) == 1 and len(subject) >= _SHORTEST_PREFIX:
-            return explain_finding(index, found[0], result.gate)
-    near = _near_matches(subject, [*(one.id for one in result.findings), *tensors])
+        if found := _findings_called(subject.lower(), result.findings):
+            return "\n\n".join(explain_finding(index, one, result.gate) for one in found)
+    is_long = len(subject) > ID_LENGTH
+    names = (one.fingerprint if is_long else one.id for one in result.findings)
+    near = _near_matches(subject, [*names, *tensors])
     hint = f"did you mean {', '.join(near)}?" if near else "`hazard-trace report` names some"
     raise HazardTraceError(f"{path} has no finding or tensor called '{subject}'; {hint}")
+
+
+def _findings_called(start: str, findings: "list[Finding]") -> "list[Finding]":
+    """All that have the one id that starts so, or else the one whose fingerprint does."""
+    if len(start) < _SHORTEST_PREFIX:
+        return []
+    if by_id := [one for one in findings if one.id.startswith(start)]:
+        return by_id if len({one.id for one in by_id}) == 1 else []
+    by_fingerprint = [one for one in findings if one.fingerprint.startswith(start)]
+    return by_fingerprint if len(by_fingerprint) == 1 else []
 
 
 def _near_matches(subject: str, names: Sequence[str]) -> list[str]:

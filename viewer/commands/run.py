@@ -1,4 +1,3 @@
-import re
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -46,7 +45,8 @@ _SIGNAL_EXIT_BASE = 128
 @click.option(
     "--wait-after",
     metavar="FINDING",
-    help="Insert a wait after the earlier operation of the finding with this id, to try a fix.",
+    help="Insert a wait after the earlier operation of the finding with this id or "
+    "fingerprint, to try a fix.",
 )
 @program_argument
 def run(
@@ -105,15 +105,22 @@ def run(
 
 
 def _waiting_after(finding: str | None, setting: "Setting") -> AbstractContextManager[None]:
-    from ...sanitizer.findings import ID_LENGTH, earlier_site
+    from ...sanitizer.findings import (
+        FINGERPRINT_LENGTH,
+        ID_LENGTH,
+        earlier_site,
+        is_fingerprint,
+        is_id,
+    )
     from ...tracer.inserted_wait import inserting_waits
 
     if finding is None:
         return nullcontext()
     identity = finding.strip().lower()
-    if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", identity):
+    if not (is_id(identity) or is_fingerprint(identity)):
         raise click.UsageError(
-            f"--wait-after takes a finding's whole id: the {ID_LENGTH} hex digits after its kind."
+            f"--wait-after takes a finding's whole id: the {ID_LENGTH} hex digits after its kind. "
+            f"Or give its fingerprint, which has {FINGERPRINT_LENGTH}."
         )
     return inserting_waits(identity, partial(earlier_site, identity), setting)
 

@@ -10,6 +10,7 @@ from ...sanitizer.gate import Gate
 from ...sanitizer.index.queries import Index
 from ..narrator import Narrator, Step
 from ..reports import facts, wording
+from ..reports.identity import identity_facts
 from ..reports.text import headline, labelled
 
 _LABEL_WIDTH = 11
@@ -27,6 +28,7 @@ def explain_finding(index: Index, finding: Finding, gate: Gate) -> str:
     for label, text in facts.finding_facts(finding, full=False):
         if label in _BESIDE_THE_STORY:
             lines.append(labelled(f"  {label}", text, indent))
+    lines += [labelled(f"  {label}", text, indent) for label, text in identity_facts(finding)]
     return "\n".join(lines)
 
 

@@ -134,7 +134,8 @@ class _Explanation:
             verb = "is" if unordered == 1 else "are"
             text = f"{name}: {unordered:,} of {counted(len(pairs), 'pair')} {verb} not ordered."
             return click.style(text, fg="red", bold=True)
-        if ids := [one.id for one in self._result.findings if self._touches.tensor in one.tensors]:
+        findings = self._result.findings
+        if ids := [one.name for one in findings if self._touches.tensor in one.tensors]:
             text = f"{name}: not ordered in events that the trace has dropped: {', '.join(ids)}."
             return click.style(text, fg="red", bold=True)
         if not self._touches.queues:

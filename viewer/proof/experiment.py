@@ -64,9 +64,10 @@ class Experiment:
             self._learn_what_is_stable()
         seen: dict[tuple[Change, ...], str] = {}
         for number, finding in enumerate(wanted, start=1):
-            trial = self._try(finding, f"finding {number} of {len(wanted)}, {finding.id}")
-            if trial.changes and seen.setdefault(tuple(trial.changes), finding.id) != finding.id:
-                trial.same_as = seen[tuple(trial.changes)]
+            trial = self._try(finding, f"finding {number} of {len(wanted)}, {finding.name}")
+            if trial.changes:
+                trial.same_as = seen.get(tuple(trial.changes), "")
+                seen.setdefault(tuple(trial.changes), finding.name)
             yield trial
 
     def _learn_what_is_stable(self) -> None:
@@ -87,7 +88,7 @@ class Experiment:
             trial.doubt = _SAME if held.answers else _SAME_OUTPUT
             return trial
         self._progress.say(f"{step}: the same, with the wait")
-        cured = self._run(plan, wait_after=finding.id)
+        cured = self._run(plan, wait_after=finding.fingerprint)
         if self._fails_anew(cured):
             trial.doubt = f"with the wait too, {cured.failure}"
         elif not self._fails_anew(held):
@@ -117,7 +118,7 @@ class Experiment:
         return outcome.failure not in ("", *(one.failure for one in self.usual))
 
     def _moments(self, finding: Finding) -> list[Occurrence]:
-        return self._occurrences.of(finding.kind, self.result.sites[finding.id])
+        return self._occurrences.of(finding.kind, self.result.sites[finding.fingerprint])
 
     def _plan(self, finding: Finding) -> HoldPlan:
         moments = self._moments(finding)
@@ -126,14 +127,14 @@ class Experiment:
             return HoldPlan(
                 process, {one.earlier.submissions: one.later.calls + 1 for one in moments}
             )
-        queues = {site.earlier.queue for site in self.result.sites[finding.id]}
+        queues = {site.earlier.queue for site in self.result.sites[finding.fingerprint]}
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
         return HoldPlan(process, devices=dict.fromkeys(devices, moments[0].earlier.submissions))
 
     def _exposed_with(self, finding: Finding) -> list[str]:
         until = {one.earlier: one.later.calls for one in self._moments(finding)}
         return [
-            other.id
+            other.name
             for other in self.result.findings
             if other is not finding
             and any(one.later.calls <= until.get(one.earlier, -1) for one in self._moments(other))

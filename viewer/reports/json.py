@@ -6,6 +6,7 @@ from typing import Any
 
 from ...sanitizer.advice import advice, summary
 from ...sanitizer.analysis import Analysis, Side
+from ...sanitizer.baseline import Known
 from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result
 from ...sanitizer.outstanding import OpenWait
@@ -27,9 +28,7 @@ def render_json(result: Result) -> str:
         "simulation": _simulation(analysis),
         "coverage": _coverage(analysis),
         "findings": [_finding(one, result.gate) for one in result.findings],
-        "fixed": [
-            {"id": known.id, "kind": known.kind, "summary": known.summary} for known in result.fixed
-        ],
+        "fixed": [_fixed(known) for known in result.fixed],
         "suppressed": [_suppression(entry) | {"count": count} for entry, count in entries if count],
         "unused_suppressions": [_suppression(entry) for entry, count in entries if not count],
         "matching_sets": result.matching_sets,
@@ -124,6 +123,7 @@ def _coverage(analysis: Analysis) -> dict[str, Any]:
 def _finding(finding: Finding, gate: Gate) -> dict[str, Any]:
     return {
         "id": finding.id,
+        "fingerprint": finding.fingerprint,
         "kind": finding.kind,
         "certainty": finding.certainty,
         "count": finding.count,
@@ -137,6 +137,15 @@ def _finding(finding: Finding, gate: Gate) -> dict[str, Any]:
         "order": wording.describe_order(finding),
         "undocumented": finding.example.undocumented,
         "advice": advice(finding),
+    }
+
+
+def _fixed(known: Known) -> dict[str, Any]:
+    return {
+        "id": known.id or known.fingerprint,
+        "fingerprint": known.fingerprint or None,
+        "kind": known.kind,
+        "summary": known.summary,
     }
 
 

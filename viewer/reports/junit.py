@@ -1,9 +1,11 @@
 """JUnit XML: one test for each finding, and one for whether the run could show anything."""
 
+from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from ...sanitizer.advice import summary
+from ...sanitizer.baseline import Known
 from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result
 from ..plain import printable
@@ -21,10 +23,14 @@ def render_junit(result: Result) -> str:
     if result.doubts:
         message = printable("; ".join(result.doubts))
         SubElement(conclusive, "error", type="inconclusive", message=message).text = message
-    for finding in result.findings:
-        _add_finding(suite, finding, result.gate)
-    for known in result.fixed:
-        _case(suite, known.kind or "fixed", known.id)
+    _add_allowed_gaps(suite, result)
+    entries: list[Finding | Known] = [*result.findings, *result.fixed]
+    ids = Counter(one.id for one in entries)
+    for one in entries:
+        name = one.id if one.id and ids[one.id] == 1 else f"{one.id} {one.fingerprint}".strip()
+        case = _case(suite, one.kind or "fixed", name)
+        if isinstance(one, Finding):
+            _add_outcome(case, one, result.gate)
     suite.set("tests", str(len(suite)))
     for total, tag in _TOTALS.items():
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
@@ -40,8 +46,16 @@ def _case(suite: Element, group: str, name: str) -> Element:
     return SubElement(suite, "testcase", classname=printable(f"{_NAME}.{group}"), name=name)
 
 
-def _add_finding(suite: Element, finding: Finding, gate: Gate) -> None:
-    case = _case(suite, finding.kind, finding.id)
+def _add_allowed_gaps(suite: Element, result: Result) -> None:
+    """A skipped test for each kind: it fails nothing, and does not look checked."""
+    for kind in result.allowed_kinds:
+        details = (printable(gap.detail) for gap in result.allowed_gaps if gap.kind == kind)
+        case = _case(suite, "coverage", f"no gap of kind {kind}")
+        skipped = SubElement(case, "skipped", message=f"allowed by --allow-gap {kind}")
+        skipped.text = "\n".join(details)
+
+
+def _add_outcome(case: Element, finding: Finding, gate: Gate) -> None:
     if gate.fails(finding):
         message = printable(summary(finding))
         outcome = SubElement(case, "failure", type=str(finding.kind), message=message)

@@ -9,6 +9,7 @@ from ...sanitizer.gate import Gate, Result
 from ...tracer.privacy import scrub
 from ..plain import counted, printable
 from . import facts, wording
+from .identity import describe_difference
 from .text import FILE_WIDTH, fact_lines, finding_lines
 
 _IN_FULL = 3
@@ -22,6 +23,8 @@ def render_markdown(result: Result) -> str:
     gate = result.gate
     findings = sorted(result.findings, key=lambda one: (not gate.fails(one), -one.count))
     blocks = [f"## hazard-trace: {result.verdict} ({wording.describe_verdict(result)})"]
+    if kinds := ", ".join(map(_span, result.allowed_kinds)):
+        blocks.append(f"A race could be hidden in the allowed gaps: {kinds}.")
     blocks += [finding_as_markdown(finding, gate) for finding in findings[:_IN_FULL]]
     if rest := findings[_IN_FULL:]:
         lines = [_in_brief(finding, gate) for finding in rest[:_IN_BRIEF]]
@@ -51,13 +54,15 @@ def run_as_markdown(result: Result) -> str:
 def _title(finding: Finding, gate: Gate) -> str:
     standing = wording.describe_standing(finding, gate)
     notes = filter(None, (finding.certainty, counted(finding.count, "conflict"), standing))
-    return f"{finding.kind} `{finding.id}` ({', '.join(notes)})"
+    names = " ".join(f"`{name}`" for name in dict.fromkeys([finding.id, finding.name]))
+    return f"{finding.kind} {names} ({', '.join(notes)})"
 
 
 def _in_brief(finding: Finding, gate: Gate) -> str:
     about = (
         wording.describe_tensors(finding, _BRIEF_TENSORS),
         wording.describe_undocumented(finding),
+        describe_difference(finding),
     )
     return " ".join([f"- {_title(finding, gate)}", *(_span(text) for text in about if text)])
 

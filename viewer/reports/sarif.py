@@ -1,6 +1,7 @@
-"""SARIF 2.1.0, for code scanning services and editors."""
+"""SARIF 2.1.0, for editors and for code scanning, within what GitHub requires of an upload."""
 
 import json
+import os
 import re
 from importlib.metadata import version
 from pathlib import Path
@@ -11,34 +12,74 @@ from ...sanitizer.advice import summary
 from ...sanitizer.analysis import Side
 from ...sanitizer.callers import own_frames
 from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result
+from ...sanitizer.gate import Result
 from ...sanitizer.overlaps import Kind
 from ...tracer.events import Frame
-from ..plain import printable
+from ..plain import counted, printable
 from ..sources import local_path
 from . import facts, wording
+from .identity import identity_facts
 
 Json = dict[str, Any]
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_RULES = {
+_MOST_RESULTS = 5000
+"""GitHub keeps no more of one run, and rejects a file with five times as many."""
+_DEEDS = {
     Kind.WRITE_AFTER_READ: "Bytes are overwritten while pending work may still be reading them.",
     Kind.READ_AFTER_WRITE: "Bytes are read while pending work may still be writing them.",
     Kind.WRITE_AFTER_WRITE: "Bytes are overwritten while pending work may still be writing them.",
     Kind.USE_AFTER_FREE: "A buffer is freed while pending work may still be using it.",
 }
+_CAUSE = (
+    "No wait orders the two operations, so the result depends on how fast the GPU is. "
+    "The race is there even in a run whose answers are right."
+)
+_HELP = (
+    "The result's message names both operations, and its line `fix` says what to change. "
+    "`hazard-trace explain TRACE FINGERPRINT` tells the story of one conflict, and "
+    "`hazard-trace run --wait-after FINGERPRINT -- PROGRAM` tries a wait without a rebuild. "
+    "If the conflict is harmless, accept it in a file for `--suppressions`."
+)
+_EARLIER = 1
+"""The id of the related location."""
 
 
 def render_sarif(result: Result) -> str:
-    rules = [{"id": kind, "shortDescription": _message(text)} for kind, text in _RULES.items()]
+    rules = [_rule(kind) for kind in Kind]
     driver = {"name": "hazard-trace", "version": version("hazard-trace"), "rules": rules}
+    findings = result.findings
+    if len(findings) > _MOST_RESULTS:
+        findings = sorted(findings, key=result.gate.fails, reverse=True)[:_MOST_RESULTS]
     run = {
         "tool": {"driver": driver},
         "invocations": [_invocation(result)],
-        "results": [_result(finding, result.gate) for finding in result.findings],
-        "properties": {"verdict": result.verdict, "fixed": [known.id for known in result.fixed]},
+        "results": [_result(finding, result) for finding in findings],
+        "properties": {
+            "verdict": result.verdict,
+            "reasons": result.doubts,
+            "blind": result.analysis.coverage.blind,
+            "fixed": [known.id or known.fingerprint for known in result.fixed],
+            "fixedFingerprints": [known.fingerprint or None for known in result.fixed],
+        },
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _rule(kind: Kind) -> Json:
+    return {
+        "id": kind,
+        "name": kind.title().replace("-", ""),
+        "shortDescription": _message(_DEEDS[kind]),
+        "fullDescription": _message(f"{_DEEDS[kind]} {_CAUSE}"),
+        "help": {"text": _HELP.replace("`", '"'), "markdown": _HELP},
+        "defaultConfiguration": {"level": "error"},
+        "properties": {
+            "tags": ["correctness", "concurrency"],
+            "precision": "high",
+            "problem.severity": "error",
+        },
+    }
 
 
 def _message(*lines: str) -> Json:
@@ -48,29 +89,42 @@ def _message(*lines: str) -> Json:
 
 
 def _invocation(result: Result) -> Json:
-    """An inconclusive run is an unsuccessful one, so that having no results closes no alert."""
+    """GitHub drops the results of an unsuccessful run, and closes the alerts that any other lacks.
+
+    So a run with doubts is unsuccessful only if it has no results. A notification of level "error"
+    would say the same as that.
+    """
+    is_successful = bool(result.findings) or not result.doubts
+    notes = [("warning" if is_successful else "error", doubt) for doubt in result.doubts]
+    if (surplus := len(result.findings) - _MOST_RESULTS) > 0:
+        notes.append(("warning", f"{counted(surplus, 'finding')} left out; the JSON has all"))
+    if kinds := ", ".join(result.allowed_kinds):
+        notes.append(("warning", f"a race could be hidden in the allowed gaps: {kinds}"))
     about = (*facts.run_facts(result), *facts.gate_facts(result))
-    notes = [("error", doubt) for doubt in result.doubts]
     notes += [("note", f"{label}: {text}" if label else text) for label, text in about]
     return {
-        "executionSuccessful": not result.doubts,
+        "executionSuccessful": is_successful,
         "toolExecutionNotifications": [
             {"level": level, "message": _message(text)} for level, text in notes
         ],
     }
 
 
-def _result(finding: Finding, gate: Gate) -> Json:
-    earlier, later = finding.example.earlier, finding.example.later
-    lines = (f"{label or 'from'}: {text}" for label, text in facts.finding_facts(finding, False))
-    result = {
+def _result(finding: Finding, result: Result) -> Json:
+    gate, earlier, later = result.gate, finding.example.earlier, finding.example.later
+    entry = {
         "ruleId": finding.kind,
         "level": "error" if gate.fails(finding) else "warning",
-        "message": _message(summary(finding), *lines),
+        "message": _describe(finding, result.doubts),
         "locations": [_place(later if later.stack else earlier)],
-        "relatedLocations": [_place(earlier)],
+        "relatedLocations": [_place(earlier) | {"id": _EARLIER}],
         "stacks": [_stack(side) for side in (earlier, later) if side.stack],
-        "partialFingerprints": {"findingId/v1": finding.id},
+        "partialFingerprints": {
+            "findingId/v1": finding.id,
+            "findingFingerprint/v1": finding.fingerprint,
+            # GitHub reads no other. Its own hash of the line would merge the findings on one line.
+            "primaryLocationLineHash": finding.fingerprint,
+        },
         "occurrenceCount": finding.count,
         "properties": {
             "certainty": finding.certainty,
@@ -79,17 +133,28 @@ def _result(finding: Finding, gate: Gate) -> Json:
         },
     }
     if gate.baseline:
-        result["baselineState"] = "unchanged" if gate.is_known(finding) else "new"
-    return result
+        entry["baselineState"] = "unchanged" if gate.is_known(finding) else "new"
+    return entry
+
+
+def _describe(finding: Finding, doubts: list[str]) -> Json:
+    """An alert shows no notifications, and only the related locations that its message links to."""
+    about = [*facts.finding_facts(finding, False), *identity_facts(finding)]
+    if doubts:
+        about.append(("incomplete", f"this run may have missed other findings: {doubts[0]}"))
+    message = _message(summary(finding), *(f"{label or 'from'}: {text}" for label, text in about))
+    return {"text": f"{message['text']}\nSee [the earlier operation]({_EARLIER})."}
 
 
 def _place(side: Side) -> Json:
-    """The innermost frame of the program's own code, if possible one in the current folder."""
-    frames = own_frames(side.stack) or list(side.stack)
-    frame = next(filter(_relative_path, frames), frames[0] if frames else None)
-    return (_location(frame) if frame else {}) | {
-        "message": _message(wording.describe_operation(side))
-    }
+    """The innermost frame of the program's own code, if possible one in the current folder.
+
+    GitHub requires a file and a line, so where they are not known it is the top of a stand-in.
+    """
+    frames = own_frames(side.stack) or list(side.stack) or [Frame("", 0, "unknown")]
+    location = _location(next(filter(_relative_path, frames), frames[0]))
+    location["physicalLocation"].setdefault("region", {"startLine": 1})
+    return location | {"message": _message(wording.describe_operation(side))}
 
 
 def _stack(side: Side) -> Json:
@@ -114,6 +179,9 @@ def _uri(frame: Frame) -> str:
 
 
 def _relative_path(frame: Frame) -> str | None:
-    path, here = local_path(frame), Path.cwd()
-    inside = path and path.is_relative_to(here)
-    return path.relative_to(here).as_posix() if path and inside else None
+    """With links resolved, since GitHub shows no alert on a path through one."""
+    given = local_path(frame)
+    if given is None or not given.is_absolute() or "\0" in str(given):
+        return None
+    path, here = Path(os.path.realpath(given)), Path.cwd()
+    return path.relative_to(here).as_posix() if path.is_relative_to(here) else None

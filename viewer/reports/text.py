@@ -11,6 +11,7 @@ from ...sanitizer.findings import Finding
 from ...sanitizer.gate import Gate, Result, Verdict
 from ..plain import counted, printable
 from . import facts, wording
+from .identity import identity_facts
 
 FILE_WIDTH = 100
 """For text that goes into another format, whatever the terminal's width."""
@@ -59,7 +60,7 @@ def headline(finding: Finding, gate: Gate) -> str:
 
 def finding_lines(finding: Finding, full: bool, width: int | None = None) -> Iterator[str]:
     yield labelled("", summary(finding), 2, width)
-    for label, text in facts.finding_facts(finding, full):
+    for label, text in (*facts.finding_facts(finding, full), *identity_facts(finding)):
         if label == facts.FRAME:
             yield " " * (_FINDING_LABEL_WIDTH + 2) + printable(text)
         else:
