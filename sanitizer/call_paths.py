@@ -46,8 +46,11 @@ def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
 
 
 def place_of(frame: Frame) -> str:
-    """Names the call instruction, in a way that no run, address space or folder changes."""
-    return f"{frame.function or frame.module}+{frame.offset:#x}"
+    """Names the call instruction, in a way that no run or folder changes."""
+    if frame.function is None:
+        return frame.label
+    library = frame.module.partition(".")[0] if ".so" in frame.module else ""
+    return f"{library} {frame.function}+{frame.offset:#x}"
 
 
 def _is_implementation(frame: Frame, operation: Operation) -> bool:

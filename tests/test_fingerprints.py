@@ -59,6 +59,7 @@ def in_python(function):
             (called("all_reduce", 0x10, "libggml-base.so.0", False), SCHEDULER, COMPUTE),
         ),
         ((in_python("Loader.run"),), (in_python("Saver.run"),)),
+        ((called("run", 0x10, "libleft.so"),), (called("run", 0x10, "libright.so"),)),
     ],
     ids=[
         "colliding",
@@ -70,6 +71,7 @@ def in_python(function):
         "blas",
         "inside ggml",
         "methods",
+        "plugins",
     ],
 )
 def test_two_call_sites_with_one_id_are_two_findings(one, other):
@@ -115,7 +117,7 @@ def test_a_fingerprint_keeps_its_value():
     """Users keep it in baselines and suppressions."""
     (finding,) = racing_from((SCHEDULER, COMPUTE)).judge().findings
 
-    assert finding.fingerprint == "b60338c911b4b87f82cce2a2"
+    assert finding.fingerprint == "19137aacbe3ba181c3364dcf"
 
 
 @pytest.fixture
