@@ -9,7 +9,7 @@ add_library(standin_core OBJECT
   ${CORE} ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
   ${NATIVE}/simulator/scheduler.cpp)
 add_library_exporting(${EXPORTS} hazard_standin_audit MODULE
-  loader/audit.cpp $<TARGET_OBJECTS:standin_base>)
+  loader/audit.cpp loader/missing_imports.cpp loader/vendors.cpp $<TARGET_OBJECTS:standin_base>)
 
 foreach(vendor cuda hip)
   add_library_exporting(${EXPORTS} hazard_standin_${vendor} SHARED
@@ -57,3 +57,20 @@ foreach(soname
     libhipblaslt.so.1 librocblas.so.0 librocblas.so.3 librocblas.so.4 librocblas.so.5 librccl.so.1)
   add_placeholder(hip ${soname})
 endforeach()
+
+# The audit module puts these in the place of the vendor's other libraries, where one is not
+# installed. NVIDIA names a symbol version after its library's SONAME, and ROCm has few.
+foreach(library cublas cublasLt cudnn cufft cufftw cufile cupti curand cusolver cusolverMg cusparse
+    cusparseLt nvJitLink nvrtc nvToolsExt)
+  foreach(major RANGE 15)
+    list(APPEND CUDA_LIBRARY_VERSIONS lib${library}.so.${major})
+  endforeach()
+endforeach()
+add_placeholder(cuda libhazard_absent.so ${CUDA_LIBRARY_VERSIONS} libnvrtc.so.11.2)
+foreach(major RANGE 1 3)
+  foreach(minor RANGE 9)
+    list(APPEND ROCM_LIBRARY_VERSIONS amd_comgr_${major}.${minor})
+  endforeach()
+endforeach()
+add_placeholder(hip libhazard_absent.so
+  ${ROCM_LIBRARY_VERSIONS} ${HIP_VERSIONS} ROCR_1 ROCTRACER_4.0 ROCTRACER_4.1 ROCTX_4.0 ROCTX_4.1)

@@ -23,17 +23,22 @@ using Exports = std::map<std::string_view, ElfW(Addr)>;
 class DynamicSection {
   public:
     DynamicSection(ElfW(Addr) base, const ElfW(Dyn) * entries) : base_(base), entries_(entries) {}
+    explicit DynamicSection(const link_map& object) : DynamicSection(object.l_addr, object.l_ld) {}
 
     std::string_view soname() const;
     std::vector<std::string_view> needed() const;
+    // These include the variables that a program keeps its own copy of.
     std::vector<Import> imports() const;
+    bool defines(std::string_view name) const;
     // Only for an object that has DT_HASH: nothing else gives the number of symbols.
     Exports exports() const;
 
   private:
     ElfW(Xword) value(ElfW(Sxword) tag) const;
     template <class Entry> Entry* table(ElfW(Sxword) tag) const;
-    std::set<std::size_t> relocated_symbols() const;
+    std::set<std::size_t> imported_symbols() const;
+    bool is_definition(std::size_t index, std::string_view name) const;
+    bool is_in_gnu_hash(std::string_view name) const;
     std::map<unsigned, std::string_view> libraries_by_version() const;
 
     ElfW(Addr) base_;

@@ -14,7 +14,7 @@
 namespace hazard::standin {
 namespace {
 
-constexpr std::size_t kStubCount = 1024;
+constexpr std::size_t kStubCount = 4096;
 
 // Never freed, because a stub may run during exit.
 std::vector<std::string>& stub_names() {
