@@ -1,5 +1,7 @@
 #include "standin/loader/dynamic_section.h"
 
+#include <cstdint>
+
 namespace hazard::standin {
 namespace {
 
