@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
+from ..tracer.errors import DamagedTraceError
 from ..tracer.events import QUEUED_WORK, Access, Event, EventId, Footprint, Mode, Operation, Queue
 from ..tracer.hot_loops import without_cycle_collection
 from ..tracer.reader import Trace
@@ -219,7 +220,7 @@ class Tally:
     def _detector(self, process: int) -> Detector:
         if process not in self._detectors:
             if process not in self._trace.processes:
-                raise LookupError("an event belongs to no process")
+                raise DamagedTraceError("an event belongs to no process")
             self._detectors[process] = Detector(self._counter)
         return self._detectors[process]
 

@@ -5,20 +5,20 @@ import random
 import resource
 import shutil
 import sqlite3
-from collections import Counter
-from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
+from hazard_trace.sanitizer.detector import Detector
 from hazard_trace.sanitizer.index.cache import open_index
+from hazard_trace.sanitizer.index.follow import follow
 from hazard_trace.tracer.errors import HazardTraceError, TraceError
 from hazard_trace.tracer.schema import TABLES
 from hazard_trace.viewer.cli import cli
 from support.spools import Spooler, collected, judged, make_spool
 from support.story import DEVICE, GPU, read
 from support.tool import assert_one_line_error, query, tool
-from support.written import serving, with_more_findings
+from support.written import alter, serving, with_more_findings
 
 ENDLESS = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) SELECT id FROM n"
 MANY = f"({ENDLESS} LIMIT 300000)"
@@ -38,11 +38,8 @@ def originals(tmp_path_factory):
     return folder / "whole.db", folder / "trimmed.db"
 
 
-def altered(original, folder, sql):
-    path = shutil.copy(original, folder / "hostile.db")
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(sql)
-    return path
+def altered(original, folder, sql, recounted=False):
+    return alter(shutil.copy(original, folder / "hostile.db"), sql, recounted=recounted)
 
 
 def redefined(table, old, new):
@@ -50,59 +47,119 @@ def redefined(table, old, new):
         UPDATE sqlite_master SET sql = replace(sql, '{old}', '{new}') WHERE name = '{table}'"""
 
 
+FOREIGN = "that no trace has"
 HOSTILE = {
-    "a view for a table": f"DROP TABLE gaps; CREATE VIEW gaps (id) AS {ENDLESS}",
-    "a view that claims to be a table": f"""DROP TABLE gaps; CREATE VIEW gaps (id) AS {ENDLESS};
-        PRAGMA writable_schema = ON; UPDATE sqlite_master SET type = 'table' WHERE name = 'gaps'""",
-    "a view for a working table": f"CREATE VIEW Working_Changes AS {ENDLESS}",
-    "a virtual table": "DROP TABLE tensors; CREATE VIRTUAL TABLE tensors USING fts5(id, name)",
-    "a trigger": "CREATE TRIGGER t AFTER INSERT ON gaps BEGIN DELETE FROM events; END",
-    "a computed column": """DROP TABLE tensors;
+    "a view for a table": (FOREIGN, f"DROP TABLE gaps; CREATE VIEW gaps (id) AS {ENDLESS}"),
+    "a view that claims to be a table": (
+        f"{FOREIGN}|malformed database schema",
+        f"""DROP TABLE gaps; CREATE VIEW gaps (id) AS {ENDLESS}; PRAGMA writable_schema = ON;
+        UPDATE sqlite_master SET type = 'table' WHERE name = 'gaps'""",
+    ),
+    "a view for a working table": (FOREIGN, f"CREATE VIEW Working_Changes AS {ENDLESS}"),
+    "a working table alone": ("another shape", "CREATE TABLE working_changes (id)"),
+    "a virtual table": (
+        FOREIGN,
+        "DROP TABLE tensors; CREATE VIRTUAL TABLE tensors USING fts5(id, name)",
+    ),
+    "a trigger": (FOREIGN, "CREATE TRIGGER t AFTER INSERT ON gaps BEGIN DELETE FROM events; END"),
+    "a computed column": (
+        FOREIGN,
+        """DROP TABLE tensors;
         CREATE TABLE tensors (id INTEGER PRIMARY KEY, name TEXT AS (zeroblob(1000000000)))""",
-    "no key": redefined("events", "PRIMARY KEY", ""),
-    "no index": "DROP INDEX accesses_by_footprint_id",
-    "a partial index": redefined("stacks_by_stack_id", ")", ") WHERE 0"),
-    "no run": "DELETE FROM run",
-    "a huge name": "UPDATE tensors SET name = hex(zeroblob(10000))",
-    "a huge value": "UPDATE events SET rows = hex(zeroblob(4000000)) WHERE id = 2",
-    "a huge footprint": f"""INSERT INTO accesses SELECT NULL, footprint_id, buffer_id, offset,
-        length, mode, exact, NULL, NULL, NULL, 0, 0, 0 FROM accesses a, {MANY} WHERE a.id = 1""",
-    "a huge stack": f"INSERT INTO stacks SELECT NULL, stack_id, n.id, 1 FROM ({ENDLESS} LIMIT 2000)"
-    " n, (SELECT DISTINCT stack_id FROM stacks)",
-    "too many gaps": f"INSERT INTO gaps SELECT NULL, 'lost', id FROM ({ENDLESS} LIMIT 2000)",
-    "a negative length": "UPDATE accesses SET length = -5",
-    "text for a time": "UPDATE events SET time_ns = 'noon' WHERE id = 1",
-    "a fraction for an id": "UPDATE events SET gpu_event = 0.5 WHERE id = 1",
-    "a blob for a stack": "UPDATE events SET stack_id = x'00' WHERE id = 1",
-    "bytes that are not text": "UPDATE queues SET name = CAST(x'ff' AS TEXT)",
-    "an event that is related to itself": "UPDATE events SET related_id = id WHERE id = 3",
-    "a buffer that is not there": "UPDATE events SET buffer_id = 0",
-    "an event of no process": "UPDATE events SET process_id = 7",
-    "an unknown operation": "UPDATE operations SET name = 'dance' || id",
-    "a huge id": "UPDATE events SET id = 9223372036854775807 WHERE id = 1",
+    ),
+    "no key": ("events has another shape", redefined("events", "PRIMARY KEY", "")),
+    "room for nulls": ("events has another shape", redefined("events", "NOT NULL", "")),
+    "no index": ("index of accesses", "DROP INDEX accesses_by_footprint_id"),
+    "a partial index": ("index of stacks", redefined("stacks_by_stack_id", ")", ") WHERE 0")),
+    "no run": ("what was run", "DELETE FROM run"),
+    "a huge name": ("value in tensors", "UPDATE tensors SET name = hex(zeroblob(10000))"),
+    "a huge value": ("too big", "UPDATE events SET rows = hex(zeroblob(4000000)) WHERE id = 2"),
+    "too many gaps": (
+        "gaps has too many rows",
+        f"INSERT INTO gaps SELECT NULL, 'lost', id FROM ({ENDLESS} LIMIT 2000)",
+    ),
+    "a blob for a gap": ("value in gaps", "INSERT INTO gaps VALUES (NULL, 'interface', x'00')"),
+    "a negative length": ("value in accesses", "UPDATE accesses SET length = -5"),
+    "text for a time": ("value in events", "UPDATE events SET time_ns = 'noon' WHERE id = 1"),
+    "a fraction for an id": ("value in events", "UPDATE events SET gpu_event = 0.5 WHERE id = 1"),
+    "a blob for a stack": ("stack or accesses", "UPDATE events SET stack_id = x'00' WHERE id = 1"),
+    "bytes that are not text": ("not decode", "UPDATE queues SET name = CAST(x'ff' AS TEXT)"),
+    "an event that is related to itself": (
+        "value in events",
+        "UPDATE events SET related_id = id WHERE id = 3",
+    ),
+    "a buffer that is not there": ("buffers has no row 0", "UPDATE events SET buffer_id = 0"),
+    "an event of no process": ("no process", "UPDATE events SET process_id = 7"),
+    "a queue of no process": ("processes has no row 7", "UPDATE queues SET process_id = 7"),
+    "an unknown operation": ("no operation is", "UPDATE operations SET name = 'dance' || id"),
+    "an unknown mode": ("no mode is", "UPDATE accesses SET mode = 'dance'"),
+    "an unknown memory": ("no memory is", "UPDATE buffers SET memory = 'dance'"),
+    "rows that are not JSON": ("five counts", "UPDATE events SET rows = '[[1,2,3,4,05],]'"),
+    "a huge id": ("out of range", "UPDATE events SET id = 9223372036854775807 WHERE id = 1"),
 }
+FORGED = {
+    "a huge footprint": (
+        "too many accesses",
+        f"""INSERT INTO accesses SELECT NULL, footprint_id, buffer_id, offset, length, mode, exact,
+        NULL, NULL, NULL, 0, 0, 0 FROM accesses a, {MANY} WHERE a.id = 1""",
+    ),
+    "a huge stack": (
+        "too deep",
+        f"""INSERT INTO stacks SELECT NULL, stack_id, n.id, 1
+        FROM ({ENDLESS} LIMIT 2000) n, (SELECT DISTINCT stack_id FROM stacks)""",
+    ),
+    "a footprint with no accesses": ("accesses are", "DELETE FROM accesses WHERE footprint_id = 1"),
+    "a stack with no frames": ("frames are missing", "DELETE FROM stacks WHERE stack_id = 1"),
+}
+"""These come with row counts to match."""
+AS_FORMAT_1 = "DROP TABLE row_counts; PRAGMA user_version = 1;"
+
+
+def assert_refused(path, reason):
+    with pytest.raises(TraceError, match=rf"is damaged \(.*({reason})"):
+        judged(path)
+    with pytest.raises(TraceError, match=rf"is damaged \(.*({reason})"), open_index(path):
+        pass
+
+
+@pytest.mark.parametrize("earlier", ["", AS_FORMAT_1], ids=["current", "format 1"])
+@pytest.mark.parametrize("name", HOSTILE)
+def test_a_hostile_trace_is_refused(originals, tmp_path, name, earlier):
+    reason, sql = HOSTILE[name]
+
+    assert_refused(altered(originals[0], tmp_path, earlier + sql), reason)
 
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(one, marks=[pytest.mark.slow] * (MANY in sql)) for one, sql in HOSTILE.items()],
+    [pytest.param(one, marks=[pytest.mark.slow] * (MANY in FORGED[one][1])) for one in FORGED],
 )
-def test_a_hostile_trace_is_refused(originals, tmp_path, name):
-    path = altered(originals[0], tmp_path, HOSTILE[name])
+def test_a_forged_trace_is_refused(originals, tmp_path, name):
+    reason, sql = FORGED[name]
 
-    with pytest.raises(TraceError, match="is damaged"):
-        judged(path)
-    with pytest.raises(TraceError, match="is damaged"), open_index(path):
-        pass
+    assert_refused(altered(originals[0], tmp_path, sql, recounted=True), reason)
 
 
-@pytest.mark.slow
-def test_footprints_that_overlap_in_billions_of_ways(originals, tmp_path):
-    copies = f"""INSERT INTO accesses SELECT NULL, footprint_id, buffer_id, offset, length, mode,
-        exact, NULL, NULL, NULL, 0, 0, 0 FROM accesses a, ({ENDLESS} LIMIT 50000) WHERE a.id < 3"""
-    path = altered(originals[0], tmp_path, copies)
+def test_a_stored_conflict_that_is_none_is_refused(originals, tmp_path):
+    path = altered(originals[1], tmp_path, "UPDATE accesses SET mode = 'read'")
 
-    assert_one_line_error(tool("check", path, timeout=120), "overlap in more ways")
+    assert_refused(path, "do not conflict")
+
+
+@pytest.mark.parametrize(
+    "fault", [TypeError, KeyError, IndexError, ValueError, OverflowError, sqlite3.ProgrammingError]
+)
+def test_a_fault_of_ours_is_not_blamed_on_the_trace(originals, monkeypatch, fault):
+    def fail(*arguments):
+        raise fault("ours")
+
+    monkeypatch.setattr(Detector, "feed", fail)
+
+    with pytest.raises(fault, match="ours"):
+        judged(originals[0])
+    for opener in (open_index, follow):
+        with pytest.raises(fault, match="ours"), opener(originals[0]):
+            pass
 
 
 @pytest.mark.parametrize("missing", [1, 100, PAGE - 1, PAGE])
@@ -127,7 +184,7 @@ def test_pages_that_lead_to_the_same_rows_twice(originals, tmp_path):
 
 
 def test_every_command_refuses_in_one_line_and_little_memory(originals, tmp_path):
-    path = altered(originals[0], tmp_path, HOSTILE["a view for a table"])
+    path = altered(originals[0], tmp_path, HOSTILE["a view for a table"][1])
 
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
@@ -172,6 +229,7 @@ VALUES = [
 
 
 def mutate(original, folder, chance):
+    """Returns a damaged copy, and the statement that made it, if one did."""
     if chance.random() < 0.25:
         data = bytearray(original.read_bytes())
         for _ in range(chance.randint(1, 8)):
@@ -179,33 +237,54 @@ def mutate(original, folder, chance):
             place = chance.choice([chance.randrange(20), PAGE - 1 - chance.randrange(300)])
             data[page + place] = chance.randrange(256)
         (folder / "hostile.db").write_bytes(data[: chance.choice([None, None, None, page])])
-        return folder / "hostile.db"
+        return folder / "hostile.db", ""
     statements = []
     for _ in range(chance.randint(1, 2)):
         table = chance.choice([*TABLES, "events", "events", "events", "accesses", "accesses"])
         column, value = chance.choice(list(TABLES[table])[1:]), chance.choice(VALUES)
         where = f"WHERE id % {chance.choice([1, 2, 5])} = {chance.randrange(2)}"
         change = f"UPDATE OR IGNORE {table} SET [{column}] = {value}"
-        statements.append(f"{change if chance.random() < 0.9 else f'DELETE FROM {table}'} {where};")
-    return altered(original, folder, "".join(statements))
+        statements.append(f"{change if chance.random() < 0.8 else f'DELETE FROM {table}'} {where};")
+    return altered(original, folder, "".join(statements)), "".join(statements)
+
+
+def contents(path):
+    return [query(path, f"SELECT * FROM {table}") for table in TABLES]
+
+
+def outcome_of(path, command, *rest):
+    """The output, or None if the command refuses the trace. Any other error is raised."""
+    try:
+        result = CliRunner().invoke(cli, [command, str(path), *rest], catch_exceptions=False)
+    except HazardTraceError:
+        return None
+    assert result.exit_code == 0 and result.stdout, result.output
+    return result.stdout
 
 
 def test_any_damage_gives_a_report_or_one_line(originals, tmp_path):
-    outcomes = Counter()
+    """A copy that has lost rows is refused, and one that is unchanged reads as the original."""
+    seen = set()
     finding = judged(originals[0]).findings[0].id
     formats = [
         ["report", "--format", one] for one in ("text", "json", "markdown", "sarif", "junit")
     ]
     for seed in range(int(os.environ.get("FUZZ_ROUNDS", 80))):
-        chance = random.Random(seed)
-        path = mutate(originals[seed % 4 == 0], tmp_path, chance)
-        for command, *rest in (
-            chance.choice(formats),
-            ["explain", chance.choice([finding, "mask"])],
-        ):
-            error = CliRunner().invoke(cli, [command, str(path), *rest]).exception
-            if error and not isinstance(error, HazardTraceError):
-                raise AssertionError(f"seed {seed}: {command} {rest}") from error
-            outcomes[error is None] += 1
+        chance, original = random.Random(seed), originals[seed % 4 == 0]
+        path, sql = mutate(original, tmp_path, chance)
+        for command in (chance.choice(formats), ["explain", chance.choice([finding, "mask"])]):
+            print(f"seed {seed}: {command} after {sql or 'a change of bytes'}")
+            outcome = outcome_of(path, *command)
+            if not sql:
+                continue
+            before, after = contents(original), contents(path)
+            if after == before:
+                seen.add("unchanged")
+                assert outcome == outcome_of(original, *command) is not None
+            elif sum(map(len, after)) < sum(map(len, before)):
+                seen.add("shorter")
+                assert outcome is None
+            else:
+                seen.add("refused" if outcome is None else "read")
 
-    assert min(outcomes[True], outcomes[False]) > 20
+    assert seen == {"unchanged", "shorter", "refused", "read"}

@@ -14,6 +14,7 @@ from hazard_trace.sanitizer.index.cache import open_index
 from hazard_trace.sanitizer.index.queries import DamagedIndexError
 from hazard_trace.tracer.reader import open_trace
 from hazard_trace.viewer.reports.json import render_json
+from support import written
 from support.story import GPU, PINNED, read, write
 from support.tool import REPOSITORY, tool
 from support.written import cut_short, save, serving
@@ -90,7 +91,7 @@ def test_it_is_made_again_when_the_trace_or_the_analyzer_changes(trace, monkeypa
     assert [opening_analyses(trace), opening_analyses(trace)] == [True, False]
     assert trace.read_bytes() == before
 
-    alter(trace, "DELETE FROM events WHERE id > 9")
+    written.alter(trace, "DELETE FROM events WHERE id > 9")
     assert [opening_analyses(trace, 1), opening_analyses(trace, 1)] == [True, False]
 
     monkeypatch.setattr(cache, "analyzer_version", lambda: "next")

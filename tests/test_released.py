@@ -20,6 +20,12 @@ from support.tool import report_of, tool
 CORRECTED = {
     "callback": ["callback"],
     "hung": ["callback"],
+    "contexts": ["contexts"],
+    "graph-plan": ["graphs"],
+    "unrecorded": ["unrecorded"],
+    "write-combined": ["stores"],
+    "killed": ["contexts", "stores"],
+    "service": ["stores"],
 }
 """The kinds of blind gap in each recording. The release let none of them rule out "clean"."""
 WORDING = {"summary", "memory", "order", "advice", "assumes", "undocumented", "reasons", "gaps"}

@@ -9,6 +9,14 @@ class TraceError(HazardTraceError):
     """A file cannot be read as a trace, or a trace cannot be written."""
 
 
+class DamagedTraceError(TraceError):
+    """A trace holds what no release writes. The message says what; `open_trace` adds the rest."""
+
+
+class MissingRowError(DamagedTraceError, LookupError):
+    """A trace lacks the row that was asked for."""
+
+
 class LaunchError(HazardTraceError):
     """The program cannot be started."""
 

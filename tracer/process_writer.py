@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from .events import EventId, Gap, GapKind, Memory, Operation
 from .hot_loops import LazyMap
+from .migrations import current_gap_kind
 from .schema import LARGEST_FOOTPRINT, LONGEST_ROWS
 from .spool import (
     EVENT,
@@ -257,7 +258,7 @@ class ProcessWriter:
             case Gap(kind="unhooked"):
                 self._trace.note_unhooked_call(record.detail)
             case Gap():
-                self._trace.add_gap(record)
+                self._trace.add_gap(Gap(current_gap_kind(*record), record.detail))
 
     def _find(self, table: str, number: int) -> int | None:
         sql = f"SELECT id FROM {table} WHERE process_id = ? AND number = ?"
@@ -325,7 +326,8 @@ class ProcessWriter:
         known = self._digests.get(digest, 0)
         if known and self._last_uses.get(known, _LARGEST_NUMBER) >= self._trace.first_kept:
             return known
-        accesses = record.accesses()
+        if not (accesses := record.accesses()):
+            return 0
         if len(accesses) > LARGEST_FOOTPRINT or any(
             (one.offset + one.length | one.width | one.stride) > _LARGEST_INTEGER
             for one in accesses

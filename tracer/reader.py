@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import fields
+from enum import StrEnum
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from .errors import TraceError
+from .errors import DamagedTraceError, MissingRowError, TraceError
 from .events import (
     Access,
     Buffer,
@@ -37,23 +38,42 @@ from .events import (
     StackId,
 )
 from .hot_loops import LazyMap
-from .schema import APPLICATION_ID, DEEPEST_STACK, FORMAT_VERSION, LARGEST_FOOTPRINT, index_name
+from .migrations import format_of, present_as_current
+from .schema import (
+    APPLICATION_ID,
+    DEEPEST_STACK,
+    FORMAT_VERSION,
+    LARGEST_FOOTPRINT,
+    index_name,
+    is_unfinished,
+)
 from .segments import LIVE_TRACE, is_held
 from .summary import Depth, KeptConflicts, PendingOperation, Summary, Wait
-from .validation import check_contents, check_schema, restrict
+from .validation import check_contents, check_picked_rows, check_schema, restrict
 
-DAMAGE = (sqlite3.Error, LookupError, ValueError, TypeError, OverflowError)
-"""What reading or analysing a damaged trace can raise."""
+DAMAGE = (DamagedTraceError, sqlite3.DatabaseError)
+"""What reading a damaged trace raises. Anything else is a fault of ours."""
+
+_Member = TypeVar("_Member", bound=StrEnum)
 
 _CACHED_ACCESSES = 150_000
 _COST_OF_A_FOOTPRINT = 3
 """In accesses."""
 _FOLLOWED_FOOTPRINTS = 1024
 _LAST_ID = 2**63 - 1
-_MODES = {str(mode): mode for mode in Mode}
 _SNAPSHOT_FACTS = (
     "run", "gaps", "processes", "holes", "event_count", "last_event", "summary", "_extent",
 )  # fmt: skip
+
+
+def _member(names: type[_Member], name: str) -> _Member:
+    try:
+        return names(name)
+    except ValueError:
+        raise DamagedTraceError(f"no {names.__name__.lower()} is called {name!r}") from None
+
+
+_MODES = LazyMap[str, Mode](lambda name: _member(Mode, name), {})
 
 
 class Trace:
@@ -97,7 +117,7 @@ class Trace:
         """Forgets what a writer may have changed."""
         for name in _SNAPSHOT_FACTS:
             self.__dict__.pop(name, None)
-        if self._is_unfinished():
+        if is_unfinished(self._connection):
             changes = self._query(
                 "SELECT * FROM working_changes WHERE id > ?", (self._last_change,)
             )
@@ -109,10 +129,6 @@ class Trace:
                 self._update_buffer(number)
             self._frames.reset()
             self._stacks.reset()
-
-    def _is_unfinished(self) -> bool:
-        sql = "SELECT 1 FROM sqlite_master WHERE name = 'working_changes'"
-        return self._query(sql).fetchone() is not None
 
     @cached_property
     def run(self) -> Run:
@@ -187,15 +203,19 @@ class Trace:
                 related,
                 stack,
                 None if call is None else calls[call],
-                picked,
+                None if picked is None else check_picked_rows(picked),
             )
             yield process, new(Event, event)
 
     def moment(self, event: EventId) -> Moment:
-        return Moment(*self._row("process_id, thread, time_ns", "events", event))
+        process, *rest = self._row("process_id, thread, time_ns", "events", event)
+        return Moment(self._process(process).id, *rest)
 
     def process_of(self, queue: Queue) -> Process:
-        return self.processes[self._row("process_id", "queues", queue.id)[0]]
+        return self._process(self._row("process_id", "queues", queue.id)[0])
+
+    def _process(self, number: int) -> Process:
+        return self.processes.get(number) or Process(*self._row("*", "processes", number))
 
     def stack(self, stack: StackId | None) -> Stack:
         """Innermost frame first."""
@@ -214,8 +234,8 @@ class Trace:
         for _, event, queue in query("SELECT * FROM summary_waits ORDER BY id"):
             waits.setdefault(event, []).extend([queues[queue]] if queue else [])
         last_event, events, graph_launches, queued_operations, layers = totals
-        if last_event != self.last_event and not self._is_unfinished():
-            raise ValueError("its summary is not of all its events")
+        if last_event != self.last_event and not is_unfinished(self._connection):
+            raise DamagedTraceError("its summary is not of all its events")
         return Summary(
             last_event,
             events,
@@ -236,11 +256,11 @@ class Trace:
         seen = set()
         for row in self._query("SELECT * FROM summary_conflicts ORDER BY id"):
             _, earlier, later, queue, later_queue, footprint, newest_ordered, count = row
-            accesses = self._footprints[footprint].accesses
-            if not accesses or footprint in seen:
-                raise ValueError("a stored conflict has no accesses of its own")
+            if footprint in seen:
+                raise DamagedTraceError("a stored conflict has no accesses of its own")
             seen.add(footprint)
-            pairs = tuple(zip(accesses[::2], accesses[1::2], strict=True))
+            # No two share these accesses, so the file's size is limit enough.
+            pairs = _overlapping_pairs(self._read_accesses(footprint, most=-1))
             first = self._event(earlier), self._queues[queue]
             second = self._event(later), self._queues[later_queue]
             yield KeptConflicts(*first, *second, pairs, newest_ordered, count)
@@ -248,31 +268,31 @@ class Trace:
     def _event(self, number: EventId) -> Event:
         for _, event in list(self.events(number, number)):
             return event
-        raise LookupError(f"events has no row {number}")
+        raise MissingRowError(f"events has no row {number}")
 
     def _row(self, columns: str, table: str, number: int) -> tuple[Any, ...]:
         row: tuple[Any, ...] | None = self._query(
             f"SELECT {columns} FROM {table} WHERE id = ?", (number,)
         ).fetchone()
         if row is None:
-            raise LookupError(f"{table} has no row {str(number)[:20]}")
+            raise MissingRowError(f"{table} has no row {str(number)[:20]}")
         return row
 
     def _load_operation(self, number: int) -> Operation:
-        return Operation(*self._row("name", "operations", number))
+        return _member(Operation, *self._row("name", "operations", number))
 
     def _load_call(self, number: int) -> Call:
         name, layer, operation = self._row("name, layer, operation_id", "calls", number)
-        return Call(name, Layer(layer), self._operations[operation])
+        return Call(name, _member(Layer, layer), self._operations[operation])
 
     def _load_queue(self, number: int) -> Queue:
         name, backend, device, kind = self._row("name, backend, device, kind", "queues", number)
-        return Queue(number, name, backend, device, QueueKind(kind))
+        return Queue(number, name, backend, device, _member(QueueKind, kind))
 
     def _read_buffer(self, number: int) -> Buffer:
         columns = "name, backend, device, memory, usage, size, plain, pooled"
         name, backend, device, memory, *rest = self._row(columns, "buffers", number)
-        return Buffer(number, name, backend, device, Memory(memory), *rest)
+        return Buffer(number, name, backend, device, _member(Memory, memory), *rest)
 
     def _load_buffer(self, number: int) -> Buffer:
         self._cached_accesses += _COST_OF_A_FOOTPRINT
@@ -319,7 +339,13 @@ class Trace:
         return footprint
 
     def _read_footprint(self, footprint: int) -> Footprint:
-        rows = self._query(_ACCESSES, (footprint,))
+        accesses = self._read_accesses(footprint, most=LARGEST_FOOTPRINT + 1)
+        if len(accesses) > LARGEST_FOOTPRINT:
+            raise DamagedTraceError("an event has too many accesses")
+        return Footprint(accesses)
+
+    def _read_accesses(self, footprint: int, most: int) -> tuple[Access, ...]:
+        rows = self._query(_ACCESSES, (footprint, most))
         buffers, tensors, new = self._buffers, self._tensors, tuple.__new__
         accesses = tuple(
             [
@@ -336,9 +362,9 @@ class Trace:
                 ) in rows
             ]
         )  # fmt: skip
-        if len(accesses) > LARGEST_FOOTPRINT:
-            raise ValueError("an event has too many accesses")
-        return Footprint(accesses)
+        if not accesses:
+            raise MissingRowError("a footprint's accesses are missing")
+        return accesses
 
     def _load_frame(self, number: int) -> Frame:
         return Frame(*self._row("module, offset, function, exported, file, line", "frames", number))
@@ -350,7 +376,9 @@ class Trace:
             (stack,),
         ).fetchall()
         if len(rows) > DEEPEST_STACK:
-            raise ValueError("a stack is too deep")
+            raise DamagedTraceError("a stack is too deep")
+        if not rows:
+            raise MissingRowError("a stack's frames are missing")
         return tuple(self._frames[frame] for _, frame in sorted(rows))
 
 
@@ -358,11 +386,27 @@ _ACCESSES = f"""
     SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
            row_list
     FROM accesses INDEXED BY {index_name("accesses")}
-    WHERE footprint_id = ? ORDER BY id LIMIT {LARGEST_FOOTPRINT + 1}"""
+    WHERE footprint_id = ? ORDER BY id LIMIT ?"""
+
+
+def _overlapping_pairs(accesses: tuple[Access, ...]) -> tuple[tuple[Access, Access], ...]:
+    """A stored conflict's accesses, two by two."""
+    pairs = tuple(zip(accesses[::2], accesses[1::2], strict=False))
+    if len(accesses) % 2 or not all(_can_conflict(*pair) for pair in pairs):
+        raise DamagedTraceError("a stored conflict's accesses do not conflict")
+    return pairs
+
+
+def _can_conflict(first: Access, second: Access) -> bool:
+    return (
+        first.buffer.id == second.buffer.id
+        and (first.mode is not second.mode or first.mode is Mode.WRITE)
+        and max(first.offset, second.offset) < min(first.end, second.end)
+    )
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """Opens a trace read-only, and checks its format but not its rows."""
+    """Opens a trace read-only, as if it had the current format. It does not check the rows."""
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise TraceError(f"{path} {problem}; name a trace that `hazard-trace run` wrote")
@@ -372,6 +416,7 @@ def connect(path: Path) -> sqlite3.Connection:
         restrict(connection)
         _check_format(connection, path)
         check_schema(connection)
+        present_as_current(connection)
         opened, connection = connection, None
         return opened
     except (*DAMAGE, OSError) as error:
@@ -415,18 +460,18 @@ def open_trace(path: Path) -> Iterator[Trace]:
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
     (application,) = connection.execute("PRAGMA application_id").fetchone()
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if application != APPLICATION_ID:
+    version = format_of(connection)
+    if application != APPLICATION_ID or version < 1:
         raise TraceError(_not_a_trace(path))
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise TraceError(
-            f"{path} has trace format {version} and this release reads format {FORMAT_VERSION}; "
-            "upgrade hazard-trace"
+            f"{path} has trace format {version} and this release reads formats up to "
+            f"{FORMAT_VERSION}; upgrade hazard-trace"
         )
     # SQLite takes the missing end of a last page for zeros.
     (page_size,) = connection.execute("PRAGMA page_size").fetchone()
     if _spool_of(path) is None and path.stat().st_size % page_size:
-        raise ValueError("its end is missing")
+        raise DamagedTraceError("its end is missing")
 
 
 def _not_a_trace(path: Path) -> str:
@@ -434,6 +479,9 @@ def _not_a_trace(path: Path) -> str:
 
 
 def explain_damage(path: Path, error: Exception) -> str:
+    """The user's line for one of DAMAGE. A misuse of SQLite is no damage, and is raised again."""
+    if isinstance(error, sqlite3.ProgrammingError):
+        raise error
     code = getattr(error, "sqlite_errorcode", None)
     if code == sqlite3.SQLITE_NOTADB:
         return _not_a_trace(path)

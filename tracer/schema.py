@@ -1,12 +1,14 @@
 """The trace's tables and views. docs/trace-format.md describes them."""
 
+import sqlite3
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"HZTR")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A change to the tables, or to what their values mean, raises it and adds to migrations.py."""
 
 LONGEST_NAME = 4096
 LONGEST_ROWS = 1 << 20
@@ -14,7 +16,9 @@ DEEPEST_STACK = 1024
 LARGEST_FOOTPRINT = 1 << 18
 MOST_GAPS = 1000
 
-TABLES: dict[str, dict[str, type]] = {
+Columns = dict[str, type]
+
+TABLES: dict[str, Columns] = {
     "run": {
         "id": int,
         "version": str,
@@ -129,7 +133,9 @@ TABLES: dict[str, dict[str, type]] = {
     "summary_pending": {"id": int, "event_id": int, "queue_id": int, "host_waiting": int},
     "summary_ends": {"id": int, "process_id": int, "event_id": int},
     "summary_waits": {"id": int, "event_id": int, "queue_id": int},
+    "row_counts": {"id": int, "name": str, "count": int},
 }
+COUNTED_TABLES = [table for table in TABLES if table != "row_counts"]
 
 NULLABLE = {
     "run": {"workload", "exit_status", "workload_failure"},
@@ -215,15 +221,25 @@ def index_name(table: str) -> str:
     return f"{table}_by_{INDEXES[table]}"
 
 
+def is_unfinished(connection: sqlite3.Connection) -> bool:
+    sql = "SELECT 1 FROM sqlite_master WHERE name = 'working_changes'"
+    return connection.execute(sql).fetchone() is not None
+
+
+def create_table(database: "Database", table: str) -> None:
+    columns = TABLES[table]
+    keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
+    required = set(columns) - {"id", *NULLABLE.get(table, ())}
+    database.create_table(table, columns, pk="id", foreign_keys=keys, not_null=required)
+    if table in INDEXES:
+        database.table(table).create_index([INDEXES[table]], index_name(table))
+
+
 def create_schema(database: "Database") -> None:
     database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    for table, columns in TABLES.items():
-        keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
-        required = set(columns) - {"id", *NULLABLE.get(table, ())}
-        database.create_table(table, columns, pk="id", foreign_keys=keys, not_null=required)
-    for table, column in INDEXES.items():
-        database.table(table).create_index([column], index_name(table))
+    for table in TABLES:
+        create_table(database, table)
     for view, query in VIEWS.items():
         database.create_view(view, query)
     for table, definition in WORKING_TABLES.items():

@@ -11,10 +11,22 @@ from sqlite_utils import Database
 
 from .events import Access, Gap, GapKind, Operation, Run
 from .frames import ModulePaths, StackWriter
+from .harmless_calls import is_harmless
+from .migrations import format_of, migrated_tables
 from .privacy import public_name, scrub
 from .progress import Progress
-from .runtime_imports import unmodelled, unmodelled_imports
-from .schema import LONGEST_NAME, MOST_GAPS, TABLES, WORKING_TABLES, create_schema
+from .runtime_imports import hooked, unmodelled, unmodelled_imports
+from .schema import (
+    COUNTED_TABLES,
+    FORMAT_VERSION,
+    LONGEST_NAME,
+    MOST_GAPS,
+    TABLES,
+    VIEWS,
+    WORKING_TABLES,
+    create_schema,
+    create_table,
+)
 from .spool import SpooledAccess, SpooledCall
 from .symbols import module_file, module_name
 
@@ -26,6 +38,7 @@ _LAST_IDS = {
     "footprint": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
                                coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
 }
+_NAMED_IMPORTS = 8
 _ADD_ACCESS = """INSERT INTO accesses VALUES
     (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
      CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
@@ -35,7 +48,26 @@ def stored_name(name: str) -> str:
     return public_name(name)[:LONGEST_NAME]
 
 
-_NAMED_IMPORTS = 8
+def state_row_counts(connection: sqlite3.Connection) -> None:
+    """Stores how many rows each table has, so that a reader can tell if any go missing."""
+    for number, table in enumerate(COUNTED_TABLES, start=1):
+        sql = f"REPLACE INTO row_counts SELECT ?, ?, count(*) FROM {table}"
+        connection.execute(sql, (number, table))
+
+
+def _upgrade(database: Database) -> None:
+    """Rewrites an unfinished trace of an earlier format, so that it can be written further."""
+    tables = migrated_tables(database.conn)
+    for table, query in tables.items():
+        database.execute(f"CREATE TEMP TABLE migrated_{table} AS {query}")
+    for table in tables:
+        database.execute(f"DROP TABLE IF EXISTS {table}")
+        create_table(database, table)
+        database.execute(f"INSERT INTO {table} SELECT * FROM migrated_{table}")
+        database.execute(f"DROP TABLE migrated_{table}")
+    for view, query in VIEWS.items():
+        database.create_view(view, query, replace=True)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 class TraceWriter:
@@ -51,8 +83,9 @@ class TraceWriter:
         self.query = connection.execute
         # Some builds of SQLite would write every page of trimmed events once more.
         self.query("PRAGMA secure_delete = OFF")
-        if not self.query("SELECT 1 FROM sqlite_master").fetchone():
-            create_schema(Database(connection, execute_plugins=False))
+        if (version := format_of(connection)) != FORMAT_VERSION:
+            prepare = _upgrade if version else create_schema
+            prepare(Database(connection, execute_plugins=False))
             self.insert("operations", enumerate(map(str, Operation), start=1))
         self._root = root
         self._paths = paths or ModulePaths()
@@ -148,7 +181,8 @@ class TraceWriter:
             self.add_gap(Gap(GapKind.INTERFACE, detail + ", ".join(names)))
 
     def note_unhooked_call(self, function: str) -> None:
-        if unmodelled([function]):
+        """It may have a hook now, if an earlier release's recorder wrote the spool."""
+        if unmodelled([function]) or (function in hooked() and not is_harmless(function)):
             self.add_gap(Gap(GapKind.UNRECORDED, f"{function} was called, and is not recorded"))
 
     def set_run(self, run: Run) -> None:
@@ -157,17 +191,22 @@ class TraceWriter:
         if run.simulation:
             self.insert("simulation", [(1, *map(_storable, astuple(run.simulation)))])
 
-    def commit(self) -> None:
+    def _write_the_rest(self) -> None:
         self.write_accesses()
         for name in self.stacks.unreadable:
             detail = f"{name} could not be read, so its frames have no names"
             self.add_gap(Gap(GapKind.SYMBOLS, detail))
+
+    def commit(self) -> None:
+        self._write_the_rest()
         self._paths.save()
         self.connection.commit()
 
     def finish(self, run: Run, progress: Progress) -> None:
         self.stacks.add_source_lines(progress)
         self.set_run(run)
+        self._write_the_rest()
+        state_row_counts(self.connection)
         for table in WORKING_TABLES:
             self.query(f"DROP TABLE {table}")
         self.commit()

@@ -63,6 +63,7 @@ class Spooler:
             self._save(0, 0)
         self._sequence += 1
         self._data, self._known = bytearray(sealed(2, text(f"/bin/program{self._pid}"))), {}
+        self._data += b"".join(sealed(7, text(*gap)) for gap in self._story.gaps)
 
     def _save(self, flags, alive_for):
         alive_at = self._written * EVENT_SPACING_NS + int(alive_for * 1e9)

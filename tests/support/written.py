@@ -19,7 +19,7 @@ from hazard_trace.tracer.events import (
 from hazard_trace.tracer.progress import SILENT
 from hazard_trace.tracer.rows import encode_rows
 from hazard_trace.tracer.schema import NULLABLE, TABLES
-from hazard_trace.tracer.writer import TraceWriter
+from hazard_trace.tracer.writer import TraceWriter, state_row_counts
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
 
 HOSTILE = "\x1b[2J[bold]x[/]\n```|<b>&]]>{0}'; DROP TABLE events;--\u202e\uffff"
@@ -36,6 +36,15 @@ def save(story, path):
         for gap in story.gaps:
             saver.writer.add_gap(gap)
         saver.writer.finish(story.run, SILENT)
+    return path
+
+
+def alter(path, sql, *, recounted=True):
+    """Edits a trace. Unless it is recounted, the reader will see that rows came or went."""
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.executescript(sql)
+        if recounted:
+            state_row_counts(connection)
     return path
 
 
