@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from enum import StrEnum
 from functools import lru_cache
 from heapq import heappop, heappush
+from itertools import chain, islice, starmap
 from typing import NamedTuple
 
+from ..tracer.errors import TraceError
 from ..tracer.events import Access, Buffer, Footprint, Memory, Mode
 from ..tracer.rows import decode_rows
 from .strides import covers, has_gaps, picked, share_bytes
+from .witnesses import Pair, witnesses
 
 
 class Kind(StrEnum):
@@ -45,9 +48,13 @@ class Overlap(NamedTuple):
         return bool(self.earlier.row_list or self.later.row_list) and not self.is_certain
 
 
-# Two footprints from a stranger could overlap in billions of ways, and fill the memory with them.
-_MOST_EFFORT = 10_000_000
-_COST_OF_A_CONFLICT = 10
+_Sides = tuple[list[Access], list[Access]]
+
+MOST_LISTED = 1 << 17
+"""Two footprints can overlap in billions of ways. Beyond so many, some pairs stand for the rest."""
+_MOST_EFFORT = 20_000_000
+"""In comparisons. Without strides or tables, even the largest two footprints need fewer."""
+_COST_OF_A_PAIR = 10
 
 _KINDS = {
     (Mode.READ, Mode.WRITE): Kind.WRITE_AFTER_READ,
@@ -74,12 +81,12 @@ def by_buffer(footprint: Footprint) -> dict[Buffer, list[Access]]:
 def find_overlaps(earlier: Footprint, later: Footprint) -> tuple[Overlap, ...]:
     """The pairs of accesses that conflict unless the two operations are ordered."""
     earlier_accesses = by_buffer(earlier)
-    return tuple(
-        overlap
+    sides = [
+        (earlier_accesses[buffer], accesses)
         for buffer, accesses in by_buffer(later).items()
         if buffer in earlier_accesses
-        for overlap in _overlaps(earlier_accesses[buffer], accesses)
-    )
+    ]
+    return _overlaps(sides)
 
 
 def narrow_to_rows(
@@ -90,7 +97,7 @@ def narrow_to_rows(
     for overlap in overlaps:
         if overlap.depends_on_rows:
             firsts = rows_of(overlap.earlier, earlier_rows)
-            narrowed += _overlaps(firsts, rows_of(overlap.later, later_rows))
+            narrowed += _overlaps([(firsts, rows_of(overlap.later, later_rows))])
         else:
             narrowed.append(overlap)
     return tuple(narrowed)
@@ -107,22 +114,66 @@ def rows_of(access: Access, rows: str | None) -> list[Access]:
     return [piece for groups in known if groups.size for piece in picked(access, groups)]
 
 
-def _overlaps(firsts: list[Access], seconds: list[Access]) -> Iterator[Overlap]:
-    effort = 0
-    for first, second in _intersecting(firsts, seconds):
-        kind = _KINDS.get((first.mode, second.mode))
-        effort += _COST_OF_A_CONFLICT if kind else 1
-        if effort > _MOST_EFFORT:
-            raise ValueError("two events overlap in more ways than any graphs do")
-        if kind:
-            shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
-            if shared is None:
-                yield Overlap(kind, first._replace(exact=False), second._replace(exact=False))
-            elif shared:
-                yield Overlap(kind, first, second)
+def _overlaps(sides: list[_Sides]) -> tuple[Overlap, ...]:
+    """Takes the two operations' accesses to each buffer."""
+    pairs = list(islice(chain.from_iterable(starmap(_intersecting, sides)), MOST_LISTED + 1))
+    if len(pairs) > MOST_LISTED:
+        sampler = _Sampler()
+        pairs = list(dict.fromkeys(chain.from_iterable(starmap(sampler.pairs, sides))))
+    return tuple(filter(None, starmap(_overlap, pairs)))
 
 
-def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[tuple[Access, Access]]:
+def _overlap(first: Access, second: Access) -> Overlap | None:
+    """For two accesses whose ranges intersect."""
+    kind = _KINDS.get((first.mode, second.mode))
+    if kind is None:
+        return None
+    shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
+    if shared is None:
+        return Overlap(kind, first._replace(exact=False), second._replace(exact=False))
+    return Overlap(kind, first, second) if shared else None
+
+
+class _Sampler:
+    """Finds pairs that give the same findings as all would, with a limit on the effort."""
+
+    def __init__(self) -> None:
+        self._effort = 0
+
+    def pairs(self, firsts: list[Access], seconds: list[Access]) -> Iterator[Pair]:
+        """Rows are picked later, and can undo any overlap of a table. So a table keeps all."""
+        first_tables, first_others = _tables_and_others(firsts)
+        second_tables, second_others = _tables_and_others(seconds)
+        yield from witnesses(first_others, second_others, self._certainty)
+        for pair in chain(
+            _intersecting(first_tables, second_tables + second_others),
+            _intersecting(first_others, second_tables),
+        ):
+            self._spend(_COST_OF_A_PAIR)
+            yield pair
+
+    def _certainty(self, first: Access, second: Access) -> bool | None:
+        self._spend(1)
+        if first.end <= second.offset or second.end <= first.offset:
+            return None
+        overlap = _overlap(first, second)
+        return overlap.is_certain if overlap else None
+
+    def _spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > _MOST_EFFORT:
+            raise TraceError(
+                "two events have too many overlapping strided views or tables to compare, so "
+                "there is no verdict; record the program with smaller graphs"
+            )
+
+
+def _tables_and_others(accesses: list[Access]) -> tuple[list[Access], list[Access]]:
+    distinct = dict.fromkeys(accesses)
+    return [one for one in distinct if one.row_list], [one for one in distinct if not one.row_list]
+
+
+def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[Pair]:
     """Sweeps over both lists by offset, keeping the accesses that are still open on each side."""
     if len(firsts) == len(seconds) == 1:
         if firsts[0].offset < seconds[0].end and seconds[0].offset < firsts[0].end:
