@@ -34,8 +34,15 @@ def actors(finding: Finding) -> tuple[str, str]:
     return earlier.actor, f"another queue of {later.actor}" if same_name else later.actor
 
 
+def uses_gone_memory(finding: Finding) -> bool:
+    """Whether the memory had gone before the graph was launched, so that no order can help."""
+    return finding.example.later.event.operation is Operation.MEMORY_GONE
+
+
 def summary(finding: Finding) -> str:
     earlier, later = actors(finding)
+    if uses_gone_memory(finding):
+        return f"A captured graph was launched on {earlier} after memory that it uses had gone."
     was_freed = finding.overlaps[0].earlier.mode is Mode.FREE
     deed = (_USED_AFTER_FREE if was_freed else _DEEDS[finding.kind]).format(
         what=_victim(finding), earlier=earlier
@@ -47,6 +54,11 @@ def summary(finding: Finding) -> str:
 def advice(finding: Finding) -> str:
     earlier, later = actors(finding)
     example = finding.example
+    if uses_gone_memory(finding):
+        return (
+            "keep the memory alive for as long as the graph can be launched, or capture the graph "
+            "again and update its executable"
+        )
     synchronize, record, wait_for_event = _remedies(example)
     if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
         return (

@@ -21,7 +21,7 @@ from .outstanding import (
     pending_work,
 )
 from .overlaps import Overlap
-from .rules import BACKEND_RULES, is_verified
+from .rules import BACKEND_RULES, is_pair_verified
 from .runtime_rules import undocumented_behaviour
 from .tally import SLICE, Tally, overlaps_of
 
@@ -165,7 +165,7 @@ def sites_of(trace: Trace, conflicts: Iterable[KeptConflicts]) -> list[Site]:
             Side(one.later, one.later_queue, trace.stack(one.later.stack)),
             overlaps_of(one.pairs),
             one.newest_ordered,
-            is_verified(one.earlier) and is_verified(one.later),
+            is_pair_verified(one.earlier, one.later),
             undocumented_behaviour(one.earlier, one.later, one.queue, one.later_queue),
             one.count,
         )

@@ -16,7 +16,15 @@ from ..tracer.summary import Depth, PendingOperation, Wait
 from .clocks import Clock, Mark, join
 from .order import Observer, Order
 from .overlaps import split_pageable, uses_pageable
-from .rules import free_waits_for, goes_through_queue, is_on_device, rules_for, rules_of
+from .rules import (
+    free_waits_for,
+    goes_through_queue,
+    is_on_device,
+    is_small_pinned_copy,
+    read_may_wait_for,
+    rules_for,
+    rules_of,
+)
 from .streams import Streams
 
 # Looking a member up in its enumeration is slow enough to show in a profile.
@@ -31,6 +39,10 @@ class Detector:
         self._open_waits: dict[EventId | None, tuple[Event, Sequence[Mark]]] = {}
         # An event that was never recorded has no mark, and orders nothing.
         self._gpu_events: dict[int | None, list[Mark]] = {}
+        # These two are kept only for the queues whose rules need them.
+        self._last_graphs: dict[Queue, Mark] = {}
+        self._last_uses: dict[Queue, EventId] = {}
+        """Of those that are not idle. Only a wait for the queue itself makes it so."""
         self._handlers: dict[Operation, Callable[[Event], None]] = {
             **dict.fromkeys(Operation, self._work),
             Operation.SYNCHRONIZE: self._enter_wait,
@@ -88,6 +100,8 @@ class Detector:
         if wait := self._open_waits.pop(event.related, None):
             for mark in wait[1]:
                 self._order.host_waits(mark, event)
+            if (queue := wait[0].queue) and self._last_uses.get(queue, event.id) < wait[0].id:
+                del self._last_uses[queue]
 
     def _abandon_wait(self, event: Event) -> None:
         self._open_waits.pop(event.related, None)
@@ -122,6 +136,8 @@ class Detector:
 
     def _queue_waits(self, event: Event) -> None:
         if event.queue:
+            if rules_of(event.queue).copied_at_once:
+                self._last_uses[event.queue] = event.id
             for mark in self._gpu_events.get(event.gpu_event, ()):
                 self._order.queue_waits(event.queue, mark, event)
 
@@ -138,6 +154,9 @@ class Detector:
                 for queue in self._queues_of_device(event.buffer):
                     self._order.drain(queue, event, "blocking call on the device's queue")
             self._order.run_on_host(event, event.footprint)
+            for queue, graph in self._last_graphs.items():
+                if read_may_wait_for(event, queue):
+                    self._order.host_waits(graph, event, "blocking read on an integrated GPU")
 
     def _queues_of_device(self, owner: Queue | Buffer) -> list[Queue]:
         return [queue for queue in self._order.queues() if is_on_device(queue, owner)]
@@ -147,6 +166,8 @@ class Detector:
             self._order.drain(event.queue, event, "closing the backend")
         self._work(event)
         if event.queue:
+            self._last_graphs.pop(event.queue, None)
+            self._last_uses.pop(event.queue, None)
             self._streams.forget(self._order.close(event.queue))
 
     def _free(self, event: Event) -> None:
@@ -163,6 +184,13 @@ class Detector:
         order, rules = self._order, rules_of(queue)
         runner = queue if rules.copies_on_destination else event.source_queue or queue
         footprint = event.footprint or NO_ACCESSES
+        if (
+            rules.copied_at_once
+            and queue not in self._last_uses
+            and is_small_pinned_copy(event, queue)
+        ):
+            order.run_on_host(event, footprint)
+            return
         is_upload = event.operation is _UPLOAD
         is_download = event.operation is _DOWNLOAD
         if is_upload and rules.stages_pageable_uploads:
@@ -176,17 +204,26 @@ class Detector:
         self._take_turn(event, runner)
         order.submit(event, runner, footprint)
         order.follow(queue, runner, event, "copy between queues")
+        if rules.reads_may_wait and event.operation is Operation.GRAPH_LAUNCH:
+            self._last_graphs[queue] = order.mark(queue, event)
 
         if is_upload and rules.finishes_pageable_uploads and uses_pageable(footprint, Mode.READ):
-            order.drain(runner, event, "upload from pageable memory")
+            self._finish(runner, event, "upload from pageable memory")
         if (
             is_download
             and rules.finishes_pageable_downloads
             and uses_pageable(footprint, Mode.WRITE)
         ):
-            order.drain(runner, event, "download to pageable memory")
+            self._finish(runner, event, "download to pageable memory")
+
+    def _finish(self, queue: Queue, event: Event, rule: str) -> None:
+        self._order.drain(queue, event, rule)
+        self._last_uses.pop(queue, None)
 
     def _take_turn(self, event: Event, queue: Queue) -> None:
-        if rules_of(queue).one_queue_per_device:
+        rules = rules_of(queue)
+        if rules.copied_at_once:
+            self._last_uses[queue] = event.id
+        if rules.one_queue_per_device:
             for other in self._queues_of_device(queue):
                 self._order.follow(queue, other, event, "the device's one queue")

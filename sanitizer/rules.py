@@ -1,8 +1,10 @@
 """What a transfer, a blocking call or a free orders, for each ggml backend."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from ..tracer.events import Buffer, Event, Memory, Operation, Queue, QueueKind
+from ..tracer.events import NO_ACCESSES, Buffer, Event, Memory, Mode, Operation, Queue, QueueKind
 from .runtime_rules import rule_is_settled
 
 
@@ -29,6 +31,11 @@ class Rules:
     """The backends of one device submit to the same queue."""
     queued_buffers: tuple[str, ...] = ()
     """Blocking calls on buffers whose names end so go through the device's queue, and wait."""
+    reads_may_wait: bool = False
+    """A blocking read of the device's memory may wait for the graphs that its queues have been
+    given. It counts as that wait, and its own conflicts with them are possible."""
+    copied_at_once: int = 0
+    """On an idle queue, a copy of up to so many bytes from pinned memory is a plain memcpy."""
     unverified: tuple[Operation, ...] = ()
     """What these order differs between builds."""
 
@@ -58,6 +65,21 @@ _VULKAN = Rules(
     finishes_pageable_downloads=True,
     copies_on_destination=True,
 )
+
+# On an integrated GPU, each from the first version of ggml that is known to have it.
+_INTEGRATED_VULKAN = {
+    (1, 0): replace(
+        _VULKAN,
+        source="ggml_backend_vk_cpy_tensor_async, when the destination is visible to the host",
+        reads_may_wait=True,
+        copied_at_once=128 << 10,
+    ),
+    (0, 15): replace(
+        _VULKAN,
+        source="ggml_vk_buffer_read_2d waits on the compute queue if the memory is host-cached",
+        reads_may_wait=True,
+    ),
+}
 
 _METAL = Rules(
     "ggml-metal-context.m: an upload is copied into a new buffer, a download's target is wrapped "
@@ -123,8 +145,50 @@ def is_verified(event: Event) -> bool:
     return rules.verified and event.operation not in rules.unverified
 
 
+def is_pair_verified(earlier: Event, later: Event) -> bool:
+    """Whether the rules are sure enough of both operations for a conflict to be certain."""
+    may_have_waited = (
+        earlier.operation is Operation.GRAPH_LAUNCH
+        and earlier.queue is not None
+        and read_may_wait_for(later, earlier.queue)
+    )
+    return is_verified(earlier) and is_verified(later) and not may_have_waited
+
+
 def rules_of(queue: Queue) -> Rules:
+    if queue.integrated and queue.backend == "Vulkan":
+        return _integrated_vulkan(queue.version)
     return BACKEND_RULES.get(queue.backend, CONTRACT)
+
+
+@lru_cache(maxsize=16)
+def _integrated_vulkan(version: str) -> Rules:
+    number = tuple(map(int, re.findall(r"\d{1,9}", version)))
+    return next((rules for first, rules in _INTEGRATED_VULKAN.items() if number >= first), _VULKAN)
+
+
+def read_may_wait_for(event: Event, queue: Queue) -> bool:
+    buffer = event.buffer
+    return (
+        event.operation is Operation.TENSOR_GET
+        and rules_of(queue).reads_may_wait
+        and buffer is not None
+        and buffer.memory is Memory.DEVICE
+        and is_on_device(queue, buffer)
+    )
+
+
+def is_small_pinned_copy(event: Event, queue: Queue) -> bool:
+    """Whether this queue, if it is idle, leaves the copy to the calling thread."""
+    accesses = (event.footprint or NO_ACCESSES).accesses
+    sources = [access for access in accesses if access.mode is Mode.READ]
+    return (
+        event.operation is Operation.TENSOR_COPY_ASYNC
+        and event.source_queue in (None, queue)
+        and len(sources) == 1
+        and sources[0].buffer.memory is Memory.PINNED
+        and sources[0].length <= rules_of(queue).copied_at_once
+    )
 
 
 def is_on_device(queue: Queue, owner: Queue | Buffer) -> bool:

@@ -69,6 +69,14 @@ RULES = {
     "stream-synchronize": _alike(
         "it waits for that stream; on the legacy one, for blocking ones too"
     ),
+    "legacy-handle": Rule(
+        Behaviour("a wait for the explicit legacy handle covers the blocking streams too", True),
+        Behaviour("a wait for hipStreamLegacy does not cover the blocking streams", False),
+    ),
+    "blocking-wait": Rule(
+        Behaviour("a wait for a blocking stream covers the legacy stream's earlier work", True),
+        Behaviour("a wait for a blocking stream covers only what that was given", False),
+    ),
     "device-synchronize": _alike("it waits for the streams of the current device only"),
     "stream-destroy": Rule(
         Behaviour("destroying a stream waits for nothing", True),
@@ -118,6 +126,10 @@ RULES = {
             settled=False,
         ),
     ),
+    "batch-copy": _alike(
+        "a batch of copies reads its sources when it is told to, even pageable ones, is pending "
+        "when it returns, and has no order among its copies"
+    ),
     "memset": _pending("a blocking memset from the start of a device allocation"),
     "memset-inside": Rule(
         _pending("a blocking memset inside a device allocation").cuda,
@@ -148,6 +160,10 @@ RULES = {
     ),
     "peer-copy-async": _alike("an asynchronous peer copy is ordered only by its stream"),
     "managed": _alike("transfers of managed memory are ordered as those of device memory are"),
+    "managed-blocking": Rule(
+        _pending("a blocking memset of managed memory, or a copy between it and a device,").cuda,
+        _complete("a blocking memset or copy of managed memory").hip,
+    ),
     "mapped": _alike("a device's pointer to pinned memory names the same bytes"),
 }
 
@@ -163,6 +179,7 @@ _COPY_RULES = {
 _HOST_COPY_RULES = ("copy-on-host", "async-on-host")
 _OTHER_RULES = {
     Operation.MEMSET_ASYNC: "memset-async",
+    Operation.MEMCPY_BATCH_ASYNC: "batch-copy",
     Operation.MEMCPY_PEER: "peer-copy",
     Operation.MEMCPY_PEER_ASYNC: "peer-copy-async",
     Operation.BUFFER_ALLOC_ASYNC: "malloc-async",
@@ -180,6 +197,12 @@ def rule_of(call: Call, footprint: Footprint) -> str | None:
         mode: Memory.DEVICE if buffer.memory is Memory.MANAGED else buffer.memory
         for mode, buffer in buffers.items()
     }
+    kinds = {buffer.memory for buffer in buffers.values()}
+    if call.layer is Layer.HIP and Memory.MANAGED in kinds:  # HIP takes it for host memory.
+        if call.operation in (Operation.MEMSET, Operation.MEMCPY):
+            return "managed-blocking"
+        if call.operation is Operation.MEMCPY_ASYNC and kinds <= {Memory.MANAGED, Memory.PINNED}:
+            return "async-between-pinned"
     if call.operation is Operation.MEMSET and footprint.accesses:
         if memory[Mode.WRITE] is not Memory.DEVICE:
             return "memset-pinned"

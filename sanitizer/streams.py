@@ -7,6 +7,7 @@ from ..tracer.events import (
     QUEUED_WORK,
     Call,
     Event,
+    EventId,
     Footprint,
     Layer,
     Memory,
@@ -21,7 +22,11 @@ from .overlaps import split_pageable
 from .runtime_rules import RULES, OnReturn, rule_of
 
 _BLOCKING = (QueueKind.BLOCKING, QueueKind.PER_THREAD)
-_TAKES_A_PLACE = QUEUED_WORK | {Operation.EVENT_RECORD, Operation.EVENT_WAIT}
+# ROCm 6 adds no implicit edge for a stream's wait for an event.
+_TAKES_A_PLACE: dict[str, frozenset[Operation]] = {
+    Layer.CUDA: QUEUED_WORK | {Operation.EVENT_RECORD, Operation.EVENT_WAIT},
+    Layer.HIP: QUEUED_WORK | {Operation.EVENT_RECORD},
+}
 _KERNEL = Operation.KERNEL_LAUNCH
 _SWEEP_INTERVAL = 64
 # Looking a member up in its enumeration is slow enough to show in a profile.
@@ -37,8 +42,10 @@ _DRAINS_FIRST, _COMPLETE = OnReturn.STAGED_AFTER_STREAM, OnReturn.COMPLETE
 
 class _Device:
     def __init__(self) -> None:
-        self.streams: dict[Queue, None] = {}
+        self.streams: dict[Queue, EventId] = {}
+        """Each with its first event."""
         self.legacy: Queue | None = None
+        self.last_on_legacy: EventId = 0
         self.peer_copy: Mark | None = None
         """The last peer copy that later work has to follow."""
 
@@ -61,29 +68,39 @@ class Streams:
             self.independent.add(stream)
             return
         order, device = self._order, self._devices[stream.device]
-        device.streams[stream] = None
+        device.streams.setdefault(stream, event.id)
         if stream.kind is _LEGACY:
             if device.legacy is None:
                 self.independent.clear()
             device.legacy = stream
         elif not device.peer_copy and not (stream.kind in _BLOCKING and device.legacy):
             self.independent.add(stream)
-        takes_a_place = event.operation in _TAKES_A_PLACE
+        takes_a_place = event.operation in _TAKES_A_PLACE.get(stream.backend, QUEUED_WORK)
         # HIP holds back only the legacy stream, and through it the work of the blocking ones.
         is_held_back = stream.kind is _LEGACY or (stream.kind in _BLOCKING and takes_a_place)
         if device.peer_copy and (is_held_back or stream.backend == Layer.CUDA):
             order.queue_waits(stream, device.peer_copy, event, "peer-copy")
         if takes_a_place and stream.kind is _LEGACY:
+            device.last_on_legacy = event.id
             for other in device.blocking_streams():
                 order.follow(stream, other, event, "legacy-stream")
         elif takes_a_place and stream.kind in _BLOCKING and device.legacy:
             order.follow(stream, device.legacy, event, "legacy-stream")
 
     def covered_by(self, wait: Event, queue: Queue) -> list[Queue]:
+        """The streams whose work a wait that names this one waits for."""
+        if queue.kind is _BACKEND:
+            return [queue]
+        device = self._devices[queue.device]
         if wait.operation is _DEVICE_SYNCHRONIZE:
-            return list(self._devices[queue.device].streams)
+            return list(device.streams)
         if queue.kind is _LEGACY:
-            return [queue, *self._devices[queue.device].blocking_streams()]
+            only_last_command = wait.call and wait.call.operation is Operation.EVENT_SYNCHRONIZE
+            return [queue] if only_last_command else [queue, *device.blocking_streams()]
+        # Work on the legacy stream makes the blocking streams that exist by then wait for it.
+        if queue.kind in _BLOCKING and queue.backend == _CUDA and device.legacy:
+            is_waiting = device.streams.get(queue, wait.id) < device.last_on_legacy
+            return [queue, device.legacy] if is_waiting else [queue]
         return [queue]
 
     def perform(self, event: Event, stream: Queue, call: Call) -> None:
@@ -127,7 +144,7 @@ class Streams:
     def wait_before_free(self, event: Event, current: Queue) -> None:
         """`current` is a stream of the device that the caller had selected."""
         buffer = event.buffer
-        if buffer and buffer.pooled and current.backend == Layer.CUDA:
+        if buffer and buffer.pooled:  # ROCm 6 does wait, but ROCm 7 does not.
             return
         is_pinned = buffer is not None and buffer.memory is Memory.PINNED
         devices = [self._devices[buffer.device if buffer else current.device]]

@@ -8,6 +8,7 @@ import pytest
 from mtp_model import write_mtp_model
 from support import ask
 from support.builds import KNOWN_HARMLESS, compile_program, get_build
+from support.gpu_toolkits import toolkit
 from support.tool import free_port, record
 from tiny_model import write_model
 
@@ -95,6 +96,21 @@ def compiled(tmp_path_factory):
         return (build.compile if build else compile_program)(source, output, *flags)
 
     return compile_once
+
+
+@pytest.fixture(scope="session")
+def verdict_pairs(tmp_path_factory):
+    cuda = toolkit("cuda13")
+    program = tmp_path_factory.mktemp("verdicts") / "verdict_pairs"
+    return cuda.nvcc("verdict_pairs.cu", program, f"-L{cuda.libraries / 'stubs'}", "-lcuda")
+
+
+@pytest.fixture
+def verdict_pair(run, verdict_pairs):
+    """Runs a program of tests/programs/verdict_pairs.cu on the CUDA stand-in."""
+    return lambda *arguments, options=(): run(
+        [verdict_pairs, *arguments], "--simulate", "cuda", *options
+    )
 
 
 @pytest.fixture

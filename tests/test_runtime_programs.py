@@ -77,10 +77,11 @@ def foreign(tmp_path_factory):
     ],
 )
 def test_what_only_a_real_runtime_does(run, foreign, name):
-    racy = run([foreign, name])
+    gate = ("--allow-gap", "kernels") if "kernel" in name else ()  # This runtime describes none.
+    racy = run([foreign, name], gate=gate)
 
     assert (racy.status, len(racy.findings), racy.report["reasons"]) == (1, 1, [])
-    run([foreign, name, "fixed"]).assert_clean()
+    run([foreign, name, "fixed"], gate=gate).assert_clean()
 
 
 def test_each_caller_reaches_its_own_version_of_the_runtime(run, tmp_path):
@@ -112,12 +113,6 @@ def test_an_nccl_all_reduce_over_someone_elses_runtime(run, foreign):
         ("all_reduce", "CUDA1:stream1"),
     ]
     assert fixed.query("SELECT count(*) FROM event_log WHERE call = 'cudaMemsetAsync'") == [(2,)]
-
-
-def test_an_import_that_is_not_modelled_is_a_stated_gap(run, foreign):
-    assert run([foreign, "unmodelled"]).report["coverage"]["gaps"] == [
-        "program can call functions that are not recorded: cudaMemcpyToSymbol"
-    ]
 
 
 def real_hip_libraries():

@@ -18,6 +18,7 @@ from support.tool import REPOSITORY
 
 STORE = ("write-after-read", "memcpy_async", "host_store")
 FILLS = ("write-after-write", "memset_async", "memset_async")
+BATCH = "memcpy_batch_async"
 
 # A rule's program has its name. The others are further cases of a rule.
 PAIRS = {
@@ -28,7 +29,8 @@ PAIRS = {
     "default-handle": FILLS,
     "stream-synchronize": STORE,
     "legacy-synchronize": STORE,
-    "blocking-synchronize": STORE,
+    "blocking-wait": STORE,
+    "legacy-handle": STORE,
     "stream-query": STORE,
     "unready-query": STORE,
     "device-synchronize": STORE,
@@ -73,6 +75,14 @@ PAIRS = {
     "peer-copy": STORE,
     "peer-copy-async": ("write-after-write", "memset_async", "memcpy_peer_async"),
     "managed": ("write-after-read", "memcpy_async", "memset_async"),
+    "managed-blocking": ("write-after-write", "memset_async", "memset"),
+    "rows-across-devices": ("write-after-read", "memcpy", "memset_async"),
+    "free-of-pool-memory": STORE,
+    "batch-copy": ("write-after-read", BATCH, "host_store"),
+    "batch-source-freed": ("use-after-free", BATCH, "host_free"),
+    "batch-source-at-any-time": ("read-after-write", "memcpy_async", BATCH),
+    "batch-against-stream": ("write-after-write", BATCH, "memset_async"),
+    "batch-against-itself": ("write-after-write", BATCH, BATCH),
     "mapped": STORE,
     "capture": STORE,
     "fork-join": FILLS,
@@ -88,7 +98,11 @@ DIFFERENCES = {
     "pageable-copy-as-complete": "cuda13",
     "crossing-copy-as-complete": "cuda13",
     "inner-memset-as-complete": "cuda13",
-    "pool-free-as-wait": "cuda13",
+    "managed-memset-as-complete": "cuda13",
+    "managed-copy-as-complete": "cuda13",
+    "blocking-wait-as-legacy-wait": "hip",
+    "legacy-handle-as-null": "hip",
+    "legacy-handle-query-as-null": "hip",
     "async-free-as-wait": "cuda13",
     "peer-copy-as-barrier": "hip",
     "launches-as-ordered": "hip",
@@ -145,7 +159,9 @@ def test_racy_and_fixed(judged, runtime, name):
     check_pair(judged, runtime, name)
 
 
-@pytest.mark.parametrize("name", ["legacy-kernel", "default-handle", "volumes", "graph-update"])
+@pytest.mark.parametrize(
+    "name", ["legacy-kernel", "default-handle", "volumes", "graph-update", "batch-against-stream"]
+)
 def test_cuda_12(judged, name):
     check_pair(judged, "cuda12", name)
 

@@ -52,6 +52,8 @@ class Operation(StrEnum):
     BUFFER_FREE_ASYNC = "buffer_free_async"
     HOST_FREE = "host_free"
     HOST_READ = "host_read"
+    MEMCPY_BATCH_ASYNC = "memcpy_batch_async"
+    MEMORY_GONE = "memory_gone"
 
 
 QUEUED_WORK = frozenset(Operation) - {
@@ -116,6 +118,10 @@ class Queue:
     backend: str
     device: str
     kind: QueueKind = QueueKind.BACKEND
+    integrated: bool = False
+    """For a ggml backend: whether ggml calls its device an integrated GPU."""
+    version: str = ""
+    """For a ggml backend: that of ggml, if it has one."""
 
 
 @dataclass(frozen=True, eq=False)

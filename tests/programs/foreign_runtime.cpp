@@ -67,10 +67,6 @@ PROGRAM(synchronous_transfers) {
     fill(rig.device, rig.one);
 }
 
-PROGRAM(unmodelled) {
-    MUST(cudaMemcpyToSymbol(nullptr, nullptr, 0));
-}
-
 int main(int count, char** arguments) {
     Rig rig;
     rig.fixed = count > 2;

@@ -35,6 +35,7 @@ using Event = GPU(Event_t);
 
 constexpr size_t kSize = 256;
 constexpr Stream kLegacy = nullptr;
+inline const Stream kExplicitLegacy = reinterpret_cast<Stream>(1);
 
 inline char* device_memory(int device = 0) {
     void* memory = nullptr;
@@ -47,6 +48,12 @@ inline char* device_memory(int device = 0) {
 inline char* pinned_memory(unsigned flags = 0) {
     void* memory = nullptr;
     MUST(GPU_PINNED_ALLOCATE(&memory, kSize, flags));
+    return static_cast<char*>(memory);
+}
+
+inline char* managed_memory() {
+    void* memory = nullptr;
+    MUST(GPU(MallocManaged)(&memory, kSize, GPU(MemAttachGlobal)));
     return static_cast<char*>(memory);
 }
 
@@ -78,6 +85,54 @@ inline void copy(void* to, const void* from) {
 
 inline void copy(void* to, const void* from, Stream stream) {
     MUST(GPU(MemcpyAsync)(to, from, kSize, GPU(MemcpyDefault), stream));
+}
+
+// HIP's headers have the call from ROCm 7 on.
+#ifndef CUDART_VERSION
+extern "C" __attribute__((weak)) hipError_t hipMemcpyBatchAsync(void**, void**, size_t*, size_t,
+                                                                void*, size_t*, size_t, size_t*,
+                                                                hipStream_t);
+#endif
+
+enum ReadTime { kInStream = 1, kDuringCall, kAnyTime };
+
+struct Copy {
+    void* to;
+    void* from;
+    ReadTime order = kInStream;
+};
+
+inline void copy_batch(const std::vector<Copy>& copies, Stream stream) {
+    struct Attributes {
+        int order, rest[5];
+    };
+    std::vector<void*> to, from;
+    std::vector<size_t> sizes, firsts;
+    std::vector<Attributes> attributes;
+    for (const Copy& one : copies) {
+        firsts.push_back(to.size());
+        to.push_back(one.to);
+        from.push_back(one.from);
+        sizes.push_back(kSize);
+        attributes.push_back({one.order, {}});
+    }
+    const size_t count = copies.size();
+    [[maybe_unused]] size_t failed = 0;
+#if !defined(CUDART_VERSION)
+    MUST(hipMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count, attributes.data(),
+                             firsts.data(), count, &failed, stream));
+#elif CUDART_VERSION >= 13000
+    MUST(cudaMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count,
+                              reinterpret_cast<cudaMemcpyAttributes*>(attributes.data()),
+                              firsts.data(), count, stream));
+#elif CUDART_VERSION >= 12080
+    MUST(cudaMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count,
+                              reinterpret_cast<cudaMemcpyAttributes*>(attributes.data()),
+                              firsts.data(), count, &failed, stream));
+#else
+    static_cast<void>(count + (stream != nullptr));
+    MUST(cudaErrorNotSupported);
+#endif
 }
 
 inline void wait_for(Stream stream) {

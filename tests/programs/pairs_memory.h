@@ -211,11 +211,12 @@ PROGRAM(free_async) {
     fill(pooled_memory(rig.one), rig.one);
 }
 
-PROGRAM(pool_free_as_wait) {
+// ROCm 6 does wait for pool memory. ROCm 7 and CUDA do not.
+PROGRAM(free_of_pool_memory) {
     void* memory = pooled_memory(rig.two);
     wait_for(rig.two);
     rig.upload(rig.one);
-    MUST(GPU(Free)(memory));
+    MUST(GPU(Free)(rig.fixed ? rig.other_device : memory));
     rig.store();
 }
 
@@ -253,10 +254,35 @@ PROGRAM(peer_copy_async) {
 }
 
 PROGRAM(managed) {
-    void* memory = nullptr;
-    MUST(GPU(MallocManaged)(&memory, kSize, GPU(MemAttachGlobal)));
+    void* memory = managed_memory();
     copy(rig.device, memory, rig.one);
     write_again(rig, memory, rig.one);
+}
+
+// Racy, it is the earlier work of another stream that the blocking call has not waited for.
+PROGRAM(managed_blocking) {
+    void* memory = managed_memory();
+    fill(memory, rig.fixed ? kLegacy : rig.one);
+    MUST(GPU(Memset)(memory, 0, kSize));
+}
+
+PROGRAM(managed_memset_as_complete) {
+    void* memory = managed_memory();
+    MUST(GPU(Memset)(memory, 0, kSize));
+    fill(memory, rig.one);
+}
+
+PROGRAM(managed_copy_as_complete) {
+    copy(rig.device, managed_memory());
+    fill(rig.device, rig.one);
+}
+
+// A 2D copy that says "device to device" is pending even where a plain one is complete.
+PROGRAM(rows_across_devices) {
+    void* target = device_memory(1);
+    MUST(GPU(Memcpy2D)(target, 16, rig.device, 16, 16, 4, GPU(MemcpyDeviceToDevice)));
+    rig.wait_if_fixed(kLegacy);
+    fill(rig.device, rig.one);
 }
 
 PROGRAM(mapped) {

@@ -53,14 +53,40 @@ PROGRAM(legacy_synchronize) {
     rig.store();
 }
 
-// Waiting for a blocking stream covers only the legacy work that it has followed.
-PROGRAM(blocking_synchronize) {
-    const Stream blocking = blocking_stream();
+// On CUDA the legacy stream's work holds back only the blocking streams that exist by then.
+PROGRAM(blocking_wait) {
     rig.upload(kLegacy);
+    const Stream blocking = blocking_stream();
     if (rig.fixed) {
         fill(rig.other_device, blocking);
     }
     wait_for(blocking);
+    rig.store();
+}
+
+PROGRAM(blocking_wait_as_legacy_wait) {
+    const Stream blocking = blocking_stream();
+    rig.upload(kLegacy);
+    wait_for(blocking);
+    rig.store();
+}
+
+PROGRAM(legacy_handle) {
+    rig.upload(rig.fixed ? kLegacy : rig.one);
+    wait_for(kExplicitLegacy);
+    rig.store();
+}
+
+PROGRAM(legacy_handle_as_null) {
+    rig.upload(blocking_stream());
+    wait_for(kExplicitLegacy);
+    rig.store();
+}
+
+PROGRAM(legacy_handle_query_as_null) {
+    rig.upload(blocking_stream());
+    while (GPU(StreamQuery)(kExplicitLegacy) != GPU(Success)) {
+    }
     rig.store();
 }
 

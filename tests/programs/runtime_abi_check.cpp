@@ -31,7 +31,17 @@ static_assert(kExternalFlag == cudaEventRecordExternal && kExternalFlag == cudaE
 static_assert(kSyncMemopsFlag == cudaDeviceSyncMemops);
 static_assert(kWriteCombinedFlag == cudaHostAllocWriteCombined);
 
+static_assert(sizeof(BatchAttributes) == sizeof(cudaMemcpyAttributes));
+static_assert(sizeof(BatchVolumeCopy) == sizeof(cudaMemcpy3DBatchOp));
+SAME_PLACE(BatchAttributes, source_order, cudaMemcpyAttributes, srcAccessOrder);
+SAME_PLACE(BatchVolumeCopy, destination.start, cudaMemcpy3DBatchOp, dst.op.ptr.ptr);
+SAME_PLACE(BatchVolumeCopy, destination.rows, cudaMemcpy3DBatchOp, dst.op.ptr.layerHeight);
+SAME_PLACE(BatchVolumeCopy, source_order, cudaMemcpy3DBatchOp, srcAccessOrder);
+static_assert(int(SourceOrder::Any) == cudaMemcpySrcAccessOrderAny);
+static_assert(kPointerOperand == cudaMemcpyOperandTypePointer);
+
 #include <cuda.h>
+static_assert(kMemoryTypeAttribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 SAME_PLACE(LaunchConfiguration, stream, CUlaunchConfig, hStream);
 SAME_PLACE(DriverRowsCopy, source.type, CUDA_MEMCPY2D, srcMemoryType);
 SAME_PLACE(DriverRowsCopy, destination.device, CUDA_MEMCPY2D, dstDevice);

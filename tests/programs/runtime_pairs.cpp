@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "pairs.h"
+#include "pairs_batches.h"
 #include "pairs_graphs.h"
 #include "pairs_memory.h"
 #include "pairs_streams.h"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...sanitizer.advice import actors
+from ...sanitizer.advice import actors, uses_gone_memory
 from ...sanitizer.analysis import Analysis, Side
 from ...sanitizer.callers import brief_name, call_site, own_frames
 from ...sanitizer.findings import Finding
@@ -26,6 +26,7 @@ _OPERATIONS = {
     Operation.TENSOR_COPY_ASYNC: "asynchronous copy",
     Operation.GRAPH_LAUNCH: "graph launch",
     Operation.MEMCPY_ASYNC: "asynchronous memcpy",
+    Operation.MEMCPY_BATCH_ASYNC: "batch of copies",
     Operation.MEMSET_ASYNC: "asynchronous memset",
     Operation.HOST_GRAPH: "CPU graph",
     Operation.HOST_STORE: "direct store",
@@ -50,6 +51,8 @@ def describe_operation(side: Side) -> str:
     event = side.event
     if event.operation is Operation.HOST_STORE and event.related:
         return f"direct host store, after #{event.related} and noticed at #{event.id}"
+    if event.operation is Operation.MEMORY_GONE:
+        return f"gone before the launch, and noticed at #{event.id}"
     return f"{describe_call(event)} on {side.actor if side.queue else 'the host'}"
 
 
@@ -149,6 +152,8 @@ def describe_memory(finding: Finding) -> str:
 def describe_order(finding: Finding) -> str:
     earlier, later = actors(finding)
     newest = finding.example.newest_ordered
+    if uses_gone_memory(finding):
+        return "the graph keeps the addresses that were captured, and the memory did not outlive it"
     if not newest:
         return f"{later} had not waited for any work of {earlier}"
     return f"{later} had waited for the work of {earlier} only up to #{newest}"

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/modules.h"
+#include "common/relocations.h"
 
 namespace hazard {
 namespace {
@@ -28,36 +29,6 @@ void* search_all_libraries(const char* name) {
         dlclose(library);
     }
     return nullptr;
-}
-
-Word dynamic_entry(const link_map& library, ElfW(Sxword) tag) {
-    for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-        if (entry->d_tag == tag) {
-            return entry->d_un.d_val;
-        }
-    }
-    return 0;
-}
-
-// The loader makes these addresses absolute only where the dynamic section is writable.
-template <class Entry> const Entry* dynamic_table(const link_map& library, ElfW(Sxword) tag) {
-    const Word address = dynamic_entry(library, tag);
-    return reinterpret_cast<const Entry*>(address < library.l_addr ? address + library.l_addr
-                                                                   : address);
-}
-
-bool relocates(const link_map& library, ElfW(Sxword) table, ElfW(Sxword) size, const char* name) {
-    const auto* relocations = dynamic_table<ElfW(Rela)>(library, table);
-    const auto* symbols = dynamic_table<ElfW(Sym)>(library, DT_SYMTAB);
-    const auto* names = dynamic_table<char>(library, DT_STRTAB);
-    const std::size_t count = dynamic_entry(library, size) / sizeof(ElfW(Rela));
-    for (std::size_t index = 0; index < count; ++index) {
-        const ElfW(Sym) & symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
-        if (std::strcmp(names + symbol.st_name, name) == 0) {
-            return true;
-        }
-    }
-    return false;
 }
 
 std::string_view file_name_at(const void* address) {
@@ -142,8 +113,10 @@ bool calls_through_linker(void* library, const char* name) {
     if (dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) {
         return false;
     }
-    return relocates(*map, DT_JMPREL, DT_PLTRELSZ, name) ||
-           relocates(*map, DT_RELA, DT_RELASZ, name);
+    bool is_found = false;
+    Relocations(*map).for_each(
+        [&](const Relocation& relocation) { is_found |= std::strcmp(relocation.name, name) == 0; });
+    return is_found;
 }
 
 AnyFunction HiddenFunction::add_route(const void* caller) {

@@ -51,11 +51,17 @@ class HiddenFunction {
     // The answer depends on the calling module: a library opened with RTLD_LOCAL is not in the
     // global scope, and a process may hold several versions of one.
     AnyFunction resolve(const void* caller) {
+        const AnyFunction known = known_target(caller);
+        return known != nullptr ? known : add_route(caller);
+    }
+
+    // Null at a module's first call.
+    AnyFunction known_target(const void* caller) const {
         const Route* known = routes_.load(std::memory_order_acquire);
         while (known != nullptr && !known->callers.holds(to_word(caller))) {
             known = known->next;
         }
-        return known != nullptr ? known->target : add_route(caller);
+        return known != nullptr ? known->target : nullptr;
     }
 
   private:

@@ -1,6 +1,7 @@
 // The calls on a backend and on its device: asynchronous transfers, graphs, waits and events.
 #include "common/symbols.h"
 #include "recorder/accesses.h"
+#include "recorder/backend_rules.h"
 #include "recorder/hooks.h"
 #include "recorder/thunks.h"
 
@@ -17,6 +18,22 @@ GpuEvent& gpu_event_of(Recorder& recorder, const Arguments& arguments) {
     return recorder.queues.gpu_event(arguments.pointer<ggml::Event>(1));
 }
 
+Progress progress_of_transfer(const Work& work, Direction direction) {
+    const Mode on_host = direction == Direction::ToTensor ? Mode::Read : Mode::Write;
+    const auto is_pageable_side = [&](const Access& one) {
+        return one.mode == on_host && is_pageable(one);
+    };
+    if (work.queue == nullptr ||
+        std::none_of(work.accesses.begin(), work.accesses.end(), is_pageable_side)) {
+        return Progress::Pending;
+    }
+    const BackendRules rules = rules_of(work.queue->backend);
+    const bool is_done =
+        on_host == Mode::Read ? rules.finishes_pageable_uploads : rules.finishes_pageable_downloads;
+    const bool is_staged = on_host == Mode::Read && rules.stages_pageable_uploads;
+    return is_done ? Progress::Done : is_staged ? Progress::HostSideDone : Progress::Pending;
+}
+
 template <Direction direction, Form form>
 Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
     return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
@@ -27,6 +44,7 @@ Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
         AccessBuilder(recorder, work)
             .add_transfer(direction,
                           ggml::TransferArguments::from(arguments, form == Form::Strided));
+        work.progress = progress_of_transfer(work, direction);
     });
 }
 
@@ -205,17 +223,15 @@ void patch_backend(Recorder& recorder, ggml::Backend* backend) {
 
 // Two slots have no public function to probe them by, and neither touches tensor data: the plan
 // update, just before the plan compute, and the graph optimizer, just after the event wait.
-void state_unknown_slots(Recorder& recorder, ggml::Backend* backend, const Queue& queue) {
+void patch_unknown_slots(Recorder& recorder, ggml::Backend* backend, const Queue& queue) {
     const ggml::Layout& layout = recorder.api.layout;
     for (int position = layout.index(Slot::BackendName); position < layout.backend_device;
          ++position) {
         const bool known = layout.names(ggml::kBackendSlots, position) ||
                            position == layout.index(Slot::PlanCompute) - 1 ||
                            position == layout.index(Slot::EventWait) + 1;
-        if (!known && ggml::Layout::field(backend, position) != 0) {
-            recorder.spool.gap(gaps::kUnrecorded,
-                               queue.name + " has an interface function that the recorder does not "
-                                            "know; calls to it are not recorded");
+        if (!known) {
+            patch_unknown_slot(recorder, backend, position, queue.name);
         }
     }
 }
@@ -228,7 +244,7 @@ void observe_backend(Recorder& recorder, ggml::Backend* backend) {
     recorder.queues.remove(backend);
     if (recorder.api.layout.get(backend, Slot::Synchronize) != 0) {
         const Queue& queue = recorder.queues.add(backend);
-        state_unknown_slots(recorder, backend, queue);
+        patch_unknown_slots(recorder, backend, queue);
         recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), kGgmlCall);
     }
     if (ggml::Device* device = recorder.api.backend_device(backend)) {

@@ -117,17 +117,30 @@ bool holds_memory(const ggml::Api& api, ggml::Buffer* buffer) {
            !(api.is_meta_buffer != nullptr && api.is_meta_buffer(buffer));
 }
 
-void state_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
+void patch_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
     const ggml::Layout& layout = recorder.api.layout;
     for (int position = 0; position < layout.buffer_type; ++position) {
-        if (!layout.names(ggml::kBufferSlots, position) &&
-            ggml::Layout::field(buffer, position) != 0) {
-            recorder.spool.gap(gaps::kUnrecorded,
-                               tracked.name +
-                                   " buffers have an interface function that the recorder "
-                                   "does not know; calls to it are not recorded");
+        if (!layout.names(ggml::kBufferSlots, position)) {
+            patch_unknown_slot(recorder, buffer, position, tracked.name + " buffers");
         }
     }
+}
+
+void record_free(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
+    Work work{Operation::BufferFree};
+    work.buffer = &tracked;
+    // Memory from a GPU runtime is released by the call that the backend makes there.
+    if (tracked.allocation == tracked.id && !recorder.is_on_runtime(work)) {
+        work.accesses.push_back({tracked.place(0, tracked.size), Mode::Free});
+    }
+    recorder.prepare(work);
+    // A buffer over borrowed memory releases nothing. Its watches have ended all the same,
+    // because from now on that memory can go without notice.
+    if (recorder.api.layout.get(buffer, Slot::BufferFree) == 0) {
+        work.accesses.clear();
+    }
+    recorder.commit(work, kGgmlCall);
+    recorder.buffers.remove(buffer);
 }
 
 } // namespace
@@ -146,7 +159,7 @@ TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
         return nullptr;
     }
     TrackedBuffer& tracked = recorder.buffers.add(buffer);
-    state_unknown_slots(recorder, buffer, tracked);
+    patch_unknown_slots(recorder, buffer, tracked);
     patch_buffer(recorder, buffer);
     EventRecord event;
     event.operation = Operation::BufferAlloc;
@@ -169,25 +182,21 @@ Word free_buffer(const Arguments& arguments, AnyFunction original) {
     const guards::Pause pause;
     auto* buffer = arguments.pointer<ggml::Buffer>(0);
     with_recorder([&](Recorder& recorder) {
-        Work work{Operation::BufferFree};
-        work.buffer = track_buffer(recorder, buffer);
-        if (work.buffer == nullptr) {
-            return;
+        if (const TrackedBuffer* tracked = track_buffer(recorder, buffer)) {
+            record_free(recorder, buffer, *tracked);
         }
-        // Memory from a GPU runtime is released by the call that the backend makes there.
-        if (work.buffer->allocation == work.buffer->id && !recorder.is_on_runtime(work)) {
-            work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Free});
-        }
-        recorder.prepare(work);
-        // A buffer over borrowed memory releases nothing. Its watches have ended all the same,
-        // because from now on that memory can go without notice.
-        if (recorder.api.layout.get(buffer, Slot::BufferFree) == 0) {
-            work.accesses.clear();
-        }
-        recorder.commit(work, kGgmlCall);
-        recorder.buffers.remove(buffer);
     });
     return arguments.forward(original);
+}
+
+void record_deleted_buffer(ggml::Buffer* buffer) {
+    with_recorder([&](Recorder& recorder) {
+        if (const TrackedBuffer* tracked = recorder.buffers.find(buffer)) {
+            // Its bytes are the allocator's by now, so a change in them is no store.
+            recorder.watch.exclude_written({{tracked->place(0, tracked->size), Mode::Free}});
+            record_free(recorder, buffer, *tracked);
+        }
+    });
 }
 
 } // namespace hazard

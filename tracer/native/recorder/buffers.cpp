@@ -1,5 +1,7 @@
 #include "recorder/buffers.h"
 
+#include "recorder/published_ranges.h"
+
 namespace hazard {
 
 std::string backend_of(const ggml::Api& api, ggml::Device* device) {
@@ -52,7 +54,37 @@ TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
     }
     lend_name(tracked);
     note_change(tracked);
+    republish_objects();
     return tracked;
+}
+
+void BufferTable::publish_objects() {
+    publishes_objects_ = true;
+    if (!sees_all_frees()) {
+        spool_.gap(gaps::kFrees,
+                   "ggml binds its own calls at link time (-Bsymbolic) and the program has an "
+                   "allocator of its own, so the buffers that ggml's allocator frees are not seen");
+    }
+}
+
+void BufferTable::republish_objects() const {
+    struct Object {
+        const char* address;
+
+        const char* start() const { return address; }
+        const char* end() const { return address + 1; }
+    };
+    if (!publishes_objects_) {
+        return;
+    }
+    std::vector<Object> objects;
+    for (const auto& [buffer, tracked] : buffers_) {
+        objects.push_back({reinterpret_cast<const char*>(buffer)});
+    }
+    published::buffer_objects.publish(objects);
+    if (objects.size() > PublishedRanges::kCapacity) {
+        spool_.gap(gaps::kFrees, "the program has too many buffers to notice a free of each");
+    }
 }
 
 void BufferTable::remove(ggml::Buffer* buffer) {
@@ -65,6 +97,7 @@ void BufferTable::remove(ggml::Buffer* buffer) {
     }
     unmap(entry->second);
     buffers_.erase(entry);
+    republish_objects();
 }
 
 TrackedBuffer* BufferTable::find(ggml::Buffer* buffer) {

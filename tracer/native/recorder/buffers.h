@@ -26,6 +26,8 @@ struct TrackedBuffer {
     bool is_kept_by_ggml = false; // From a runtime, and all of one live ggml buffer.
     bool is_write_combined = false;
     bool is_pooled = false;   // Allocated in stream order.
+    bool is_mapping = false;  // Virtual memory, which can be unmapped and mapped again.
+    bool is_of_graph = false; // Allocated by a captured graph, anew at each launch.
     bool is_released = false; // Gone, but work on other streams may still name it.
     bool is_imported = false; // A device buffer that was made over host memory.
     bool is_borrowed = false; // Its memory is someone else's to release.
@@ -53,6 +55,9 @@ class BufferTable {
     // Replaces whatever was known at this address.
     TrackedBuffer& add(ggml::Buffer* buffer);
     void remove(ggml::Buffer* buffer);
+
+    // From now on, lets the hook on free() know the buffer objects: ggml deletes each last.
+    void publish_objects();
 
     // Null if unknown. Notices a changed type or usage: both are set after a buffer is made.
     TrackedBuffer* find(ggml::Buffer* buffer);
@@ -102,6 +107,10 @@ class BufferTable {
 
     void define_all();
 
+    // A buffer that only names bytes in the trace: it holds no address, and is not kept.
+    BufferId new_id() { return ++last_id_; }
+    void define(const TrackedBuffer& tracked);
+
   private:
     void describe(ggml::Buffer* buffer, TrackedBuffer& tracked) const;
     void map_host_memory(TrackedBuffer& tracked);
@@ -109,10 +118,10 @@ class BufferTable {
     bool evict(const char* start, const char* end);
     TrackedBuffer* allocation_filled_by(const TrackedBuffer& tracked);
     void lend_name(TrackedBuffer& tracked);
+    void republish_objects() const;
     void unmap(const TrackedBuffer& tracked);
     Place place_of_untracked_device_memory(const char* address, std::uint64_t length);
     void note_change(const TrackedBuffer& tracked);
-    void define(const TrackedBuffer& tracked);
 
     const ggml::Api& api_;
     Spool& spool_;
@@ -123,6 +132,7 @@ class BufferTable {
     std::atomic<bool> has_mapped_{false};
     TrackedBuffer untracked_device_memory_;
     std::set<std::string> backends_on_runtime_;
+    bool publishes_objects_ = false;
     BufferId last_id_ = 0;
     std::uint64_t revision_ = 0;
 };

@@ -92,9 +92,7 @@ void bind_ggml(Recording& started, const void* caller) {
         }
         if (!frees_are_seen) {
             recorder.watch.distrust_buffers();
-            recorder.spool.gap(gaps::kFrees,
-                               "ggml binds its own calls at link time (-Bsymbolic), so "
-                               "the buffers that its allocator frees are not seen");
+            recorder.buffers.publish_objects();
         }
         started.api = api;
         started.binding = Binding::Bound;

@@ -57,6 +57,15 @@ template <class Action> void with_recorder(Action action) noexcept {
     }
 }
 
+// For work that allocates without holding the recorder.
+template <class Action> void abandon_if_out_of_memory(Action action) {
+    try {
+        action();
+    } catch (const std::bad_alloc&) {
+        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
+    }
+}
+
 // For a process that is about to end by itself.
 void finish_recording() noexcept;
 void record_exit(int status) noexcept;

@@ -56,6 +56,10 @@ inline bool is_widened(const Access& access) {
     return !access.exact && access.place.is_weights;
 }
 
+inline bool is_pageable(const Access& access) {
+    return access.place.host_address != nullptr && !access.place.is_pinned;
+}
+
 using Accesses = SmallVector<Access, 2>;
 
 // Answers in logarithmic time whether any of many ranges overlaps another.

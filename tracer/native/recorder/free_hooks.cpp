@@ -1,12 +1,13 @@
-// free(), realloc() and munmap(). One is recorded only if a pending transfer uses what it releases.
+// free(), realloc() and munmap(). One matters only if it releases something that is published.
 #include <dlfcn.h>
 #include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "recorder/entry.h"
+#include "recorder/hooks.h"
 #include "recorder/next_function.h"
+#include "recorder/published_ranges.h"
 
 namespace hazard {
 namespace {
@@ -36,29 +37,41 @@ __attribute__((constructor)) void inspect_allocator() {
     loader_code = segment_holding(_r_debug.r_brk);
 }
 
-// Inside a recorded call it is the backend that releases memory, after waits that only it knows.
-bool concerns_a_transfer(const void* start, std::size_t size) {
-    return size > 0 && LooseMemory::overlaps(static_cast<const char*>(start), size) &&
-           !CallScope::is_open() && is_recording();
+bool is_any_published() {
+    return !(published::under_transfers.is_empty() && published::under_graphs.is_empty() &&
+             published::buffer_objects.is_empty());
 }
 
-void record_release(const void* start, std::size_t size) {
-    if (!concerns_a_transfer(start, size)) {
-        return;
+void release_under_transfers(Recorder& recorder, const char* start, std::size_t size) {
+    Work work{Operation::HostFree};
+    work.accesses = recorder.loose_memory.release(start, size);
+    if (!work.accesses.empty()) {
+        recorder.prepare(work);
+        recorder.commit(work, kGgmlCall);
     }
-    with_recorder([&](Recorder& recorder) {
-        Work work{Operation::HostFree};
-        work.accesses = recorder.loose_memory.release(static_cast<const char*>(start), size);
-        if (!work.accesses.empty()) {
-            recorder.prepare(work);
-            recorder.commit(work, kGgmlCall);
-        }
-    });
+}
+
+void record_release(void* block, std::size_t size) {
+    const char* start = static_cast<const char*>(block);
+    const auto concerns = [&](const PublishedRanges& ranges) {
+        return size > 0 && ranges.overlaps(start, size) && is_recording();
+    };
+    // Inside a recorded call it is the backend that releases memory, after waits that only it
+    // knows.
+    if (!CallScope::is_open() && concerns(published::under_transfers)) {
+        with_recorder([&](Recorder& recorder) { release_under_transfers(recorder, start, size); });
+    }
+    if (concerns(published::under_graphs)) {
+        with_recorder([&](Recorder& recorder) { recorder.lifetimes.end_heap_block(start, size); });
+    }
+    if (concerns(published::buffer_objects)) {
+        record_deleted_buffer(static_cast<ggml::Buffer*>(block));
+    }
 }
 
 // 0 when the size is of no interest.
 std::size_t size_of(void* block) {
-    const bool matters = !LooseMemory::is_empty() && block != nullptr && blocks_can_be_measured;
+    const bool matters = is_any_published() && block != nullptr && blocks_can_be_measured;
     return matters ? malloc_usable_size(block) : 0;
 }
 
@@ -93,7 +106,7 @@ HAZARD_EXPORT void* realloc(void* block, std::size_t wanted) noexcept {
 
 HAZARD_EXPORT int munmap(void* start, std::size_t size) noexcept {
     const auto page = static_cast<std::size_t>(getpagesize());
-    if (!LooseMemory::is_empty() && to_word(start) % page == 0) {
+    if (is_any_published() && to_word(start) % page == 0) {
         record_release(start, (size + page - 1) / page * page);
     }
     python::WalkInProgress::let_end();

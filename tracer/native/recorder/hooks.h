@@ -20,6 +20,9 @@ void review_buffer(ggml::Buffer* buffer);
 // Frees are seen at the exported function: backends tell their buffers by the free slot.
 Word free_buffer(const Arguments& arguments, AnyFunction original);
 
+// For a free that ggml made without its exported function, and that has released the memory.
+void record_deleted_buffer(ggml::Buffer* buffer);
+
 enum class Answer { AlwaysDone, FalseIfDeclined };
 
 // Makes a call, and records the work that `describe` fills in. If the backend hands that work to a
@@ -52,6 +55,8 @@ Word record_and_call(const Arguments& arguments, AnyFunction original, Describe 
         with_recorder([&](Recorder& recorder) { recorder.commit(work, kGgmlCall); });
     } else if (meaning.is_unclaimed()) {
         with_recorder([&](Recorder& recorder) { meaning.commit_unclaimed(recorder); });
+    } else if (meaning.has_late_steps()) {
+        with_recorder([&](Recorder& recorder) { meaning.land_late_steps(recorder); });
     }
     return result;
 }

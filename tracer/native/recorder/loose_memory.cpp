@@ -1,56 +1,10 @@
 #include "recorder/loose_memory.h"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <atomic>
 
-#include "common/arguments.h"
+#include "recorder/published_ranges.h"
 
 namespace hazard {
-namespace {
-
-constexpr std::size_t kMaxUses = 4096;
-
-struct PublishedSpan {
-    std::atomic<Word> start;
-    std::atomic<Word> end;
-};
-
-PublishedSpan published[kMaxUses];
-std::atomic<std::size_t> published_count{0};
-std::atomic<unsigned> revision{0}; // Odd while the spans change.
-
-} // namespace
-
-bool LooseMemory::is_empty() {
-    return published_count.load(std::memory_order_relaxed) == 0;
-}
-
-// A wrong yes would send an unrelated free() to the recorder's lock, perhaps under one of the
-// loader's. The writer takes no lock while it writes, so trying again is safe.
-bool LooseMemory::overlaps(const char* start, std::size_t size) {
-    const auto is_hit = [&](const PublishedSpan& span) {
-        return to_word(start) < span.end && span.start < to_word(start) + size;
-    };
-    for (;; sched_yield()) {
-        const unsigned before = revision;
-        const bool found = std::any_of(published, published + published_count, is_hit);
-        if (before % 2 == 0 && revision == before) {
-            return found;
-        }
-    }
-}
-
-void LooseMemory::publish(std::size_t first_changed) const {
-    ++revision;
-    for (std::size_t index = first_changed; index < uses_.size(); ++index) {
-        published[index].start = to_word(uses_[index].start());
-        published[index].end = to_word(uses_[index].end());
-    }
-    published_count = uses_.size();
-    ++revision;
-}
 
 void LooseMemory::add(Submission transfer, const Accesses& accesses) {
     const std::size_t before = uses_.size();
@@ -62,7 +16,7 @@ void LooseMemory::add(Submission transfer, const Accesses& accesses) {
     if (uses_.size() == before) {
         return;
     }
-    publish(before);
+    published::under_transfers.publish(uses_, before);
     if (!sees_all_frees()) {
         spool_.gap(gaps::kFrees,
                    "the program has an allocator of its own, so a free of memory under a "
@@ -77,7 +31,7 @@ void LooseMemory::add(const Use& use) {
             return;
         }
     }
-    if (uses_.size() < kMaxUses) {
+    if (uses_.size() < PublishedRanges::kCapacity) {
         uses_.push_back(use);
     } else {
         spool_.gap(gaps::kFrees,
@@ -91,7 +45,7 @@ void LooseMemory::retire(const Clock& clock) {
     const auto kept = std::remove_if(uses_.begin(), uses_.end(), is_done);
     if (kept != uses_.end()) {
         uses_.erase(kept, uses_.end());
-        publish();
+        published::under_transfers.publish(uses_);
     }
 }
 
@@ -102,7 +56,7 @@ bool LooseMemory::involves(QueueId queue) const {
 
 void LooseMemory::forget_all() {
     uses_.clear();
-    publish();
+    published::under_transfers.publish(uses_);
 }
 
 Accesses LooseMemory::release(const char* start, std::size_t size) {
@@ -120,7 +74,7 @@ Accesses LooseMemory::release(const char* start, std::size_t size) {
         frees.push_back({place, Mode::Free});
     }
     uses_.erase(hit, uses_.end());
-    publish();
+    published::under_transfers.publish(uses_);
     return frees;
 }
 

@@ -17,10 +17,6 @@ class LooseMemory {
     // The parts of a block that pending transfers use, as frees. They are forgotten.
     Accesses release(const char* start, std::size_t size);
 
-    // These two run in every free() of the process, so they take no lock.
-    static bool is_empty();
-    static bool overlaps(const char* start, std::size_t size);
-
   private:
     struct Use {
         Place place;
@@ -31,13 +27,9 @@ class LooseMemory {
     };
 
     void add(const Use& use);
-    void publish(std::size_t first_changed = 0) const;
 
     Spool& spool_;
     std::vector<Use> uses_;
 };
-
-// Defined with the hooks. False if the program brings an allocator of its own.
-bool sees_all_frees();
 
 } // namespace hazard

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recorder/entry.h"
+
 namespace hazard {
 namespace {
 
@@ -77,16 +79,36 @@ void Meaning::label(Work& transfer) {
     }
 }
 
+// Whatever the host has waited for, on any thread, the steps that follow are pending again.
+void Meaning::notice_waits() {
+    const std::uint32_t count = unlocked_recorder().possible_waits.load(std::memory_order_relaxed);
+    if (std::exchange(possible_waits_, count) != count) {
+        seen_handles_.clear();
+        landings_.clear();
+    }
+}
+
 void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
-    if (!work_->touches_memory() || contains(landed_on_, stream.id)) {
+    notice_waits();
+    if (!work_->touches_memory()) {
         return;
     }
-    landed_on_.push_back(stream.id);
+    for (Landing& landing : landings_) {
+        if (landing.stream == stream.id) {
+            landing.stage = landing.stage == Stage::Landed ? Stage::Landed : Stage::HasLateSteps;
+            return;
+        }
+    }
+    landings_.push_back({stream.id, origin, Stage::Landed});
     Queue* backend = work_->queue;
     if (backend != nullptr && backend->stream == 0) {
         backend->stream = stream.id;
     }
     claimed_ = true;
+    commit_part(recorder, stream, origin);
+}
+
+void Meaning::commit_part(Recorder& recorder, Queue& stream, const Origin& origin) {
     Work part = *work_;
     part.queue = &stream;
     part.source_queue = nullptr;
@@ -98,15 +120,43 @@ void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
 }
 
 bool Meaning::has_seen(Word handle) const {
-    return contains(seen_handles_, handle);
+    return contains(seen_handles_, handle) &&
+           unlocked_recorder().possible_waits.load(std::memory_order_relaxed) == possible_waits_;
 }
 
-void Meaning::note_wait(const Queue* stream) {
-    if (work_->operation == Operation::Synchronize && stream != nullptr) {
-        work_->queue->stream = stream->id;
+void Meaning::note_seen(Word handle) {
+    notice_waits();
+    seen_handles_.push_back(handle);
+}
+
+void Meaning::note_wait(const Queue& stream) {
+    if (work_->operation == Operation::Synchronize) {
+        work_->queue->stream = stream.id;
     }
+}
+
+void Meaning::note_record(const Queue& stream) {
     seen_handles_.clear();
-    landed_on_.clear();
+    for (Landing& landing : landings_) {
+        if (landing.stream == stream.id) {
+            landing.stage = Stage::Recorded;
+        }
+    }
+}
+
+bool Meaning::has_late_steps() const {
+    return std::any_of(landings_.begin(), landings_.end(),
+                       [](const Landing& landing) { return landing.stage == Stage::HasLateSteps; });
+}
+
+void Meaning::land_late_steps(Recorder& recorder) {
+    notice_waits();
+    for (const Landing& landing : landings_) {
+        Queue* stream = recorder.queues.find(landing.stream);
+        if (landing.stage == Stage::HasLateSteps && stream != nullptr) {
+            commit_part(recorder, *stream, landing.origin);
+        }
+    }
 }
 
 // The backend did the work by calls that are not hooked, or on another thread.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/backend_rules.h"
 #include "recorder/guards/placing.h"
 #include "recorder/thread_ids.h"
 
@@ -30,10 +31,13 @@ bool never_waits(const Work& work) {
         return work.operation == Operation::HostGraph ||
                (plain && work.operation != Operation::BufferFree);
     }
-    const auto pageable = [](const Access& access) {
-        return access.place.host_address != nullptr && !access.place.is_pinned;
-    };
-    return std::none_of(work.accesses.begin(), work.accesses.end(), pageable);
+    return std::none_of(work.accesses.begin(), work.accesses.end(), is_pageable);
+}
+
+bool may_wait(Operation operation) {
+    return operation == Operation::Synchronize || operation == Operation::EventSynchronize ||
+           operation == Operation::DeviceSynchronize || operation == Operation::BufferFree ||
+           operation == Operation::BufferFreeAsync || operation == Operation::QueueFree;
 }
 
 } // namespace
@@ -74,11 +78,21 @@ void Recorder::define_all() {
     queues.define_all();
 }
 
+// Only the holder of the lock writes it, so it needs no atomic addition.
+void Recorder::count_possible_wait() {
+    possible_waits.store(possible_waits.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+}
+
 EventNumber Recorder::write(EventRecord& event) {
     experiments_.before_event(event.operation);
     event.number = ++last_event_;
     event.time = monotonic_time();
     event.thread = thread_id();
+    callbacks.note_progress(event.time);
+    if (may_wait(event.operation)) {
+        count_possible_wait();
+    }
     spool.append(event);
     return event.number;
 }
@@ -104,6 +118,16 @@ EventNumber Recorder::note(EventRecord event, const Origin& origin) {
     event.stack = stacks_.current();
     event.call = origin.function != nullptr ? intern_call(origin) : 0;
     return write(event);
+}
+
+void Recorder::note_gone(const Accesses& accesses, const SavedStack& ender,
+                         const RuntimeFunction& launch) {
+    EventRecord event;
+    event.operation = Operation::MemoryGone;
+    event.footprint = footprints_.intern(accesses);
+    event.stack = stacks_.intern(ender);
+    event.call = intern_call({&launch, Operation::MemoryGone});
+    write(event);
 }
 
 void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin) {
@@ -197,7 +221,9 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
         return number;
     }
     experiments_.after_submission(work.operation, *work.queue);
-    Queue& runner = work.source_queue != nullptr ? *work.source_queue : *work.queue;
+    const bool runs_on_source =
+        work.source_queue != nullptr && !rules_of(work.queue->backend).copies_on_destination;
+    Queue& runner = runs_on_source ? *work.source_queue : *work.queue;
     if (guards::enabled) {
         runner.clock.join(guards::implicit_order(runner, queues));
     }
@@ -206,8 +232,8 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
         work.queue->clock.join(runner.clock);
     }
     if (guards::enabled && work.progress != Progress::Done) {
-        guards::place({runner.id, number}, work.accesses, work.progress != Progress::Pending,
-                      buffers, spool);
+        guards::place(runner, number, work.accesses, work.progress != Progress::Pending, buffers,
+                      spool);
     }
     if (work.progress == Progress::Pending && touches_host_memory(work)) {
         watch.begin({runner.id, number}, work.accesses);
@@ -215,6 +241,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
             loose_memory.add({runner.id, number}, work.accesses);
         }
     } else if (work.progress == Progress::Done) {
+        count_possible_wait();
         retire(runner.clock);
     }
     return number;
@@ -238,6 +265,9 @@ Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Or
 }
 
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
+    if (succeeded) {
+        callbacks.note_wait(wait.entry, wait.clock);
+    }
     if (succeeded && !watch.is_empty()) {
         report(watch.compare_covered(wait.clock, last_event_));
     }
@@ -255,8 +285,10 @@ void Recorder::leave_wait(const Wait& wait, bool succeeded) {
 void Recorder::finish() {
     const guards::Pause pause;
     guards::remove_all();
+    callbacks.note_progress(monotonic_time());
     watch.distrust_buffers();
     report(watch.compare_buffers(last_event_));
+    watch.expect_unmapping();
 }
 
 void Recorder::restart_in_child() {
@@ -267,6 +299,7 @@ void Recorder::restart_in_child() {
     spool.restart_in_child();
     watch.forget_all();
     loose_memory.forget_all();
+    callbacks.forget_all();
     guards::restart_in_child();
 }
 

@@ -9,6 +9,7 @@
 #include "recorder/loose_memory.h"
 #include "recorder/queues.h"
 #include "recorder/rows.h"
+#include "recorder/runtime/callbacks.h"
 #include "recorder/runtime/graphs.h"
 #include "recorder/runtime/streams.h"
 #include "recorder/stacks.h"
@@ -100,6 +101,10 @@ class Recorder {
     // Writes an event that touches no memory.
     EventNumber note(EventRecord event, const Origin& origin);
 
+    // Writes that these bytes, which a graph has just been launched on, had gone before that.
+    void note_gone(const Accesses& accesses, const SavedStack& ender,
+                   const RuntimeFunction& launch);
+
     void record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin);
     void wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin);
 
@@ -123,14 +128,20 @@ class Recorder {
     KnownGraphs known_graphs{buffers, operators};
     QueueTable queues{api, spool};
     StreamTable streams{queues};
-    GraphTable graphs;
+    LifetimeTable lifetimes{buffers, stacks_, spool};
+    GraphTable graphs{lifetimes};
+    CallbackEvidence callbacks{spool};
     kernels::KernelTable kernels;
     HostWatch watch{spool};
     IndexTable indices{watch};
     LooseMemory loose_memory{spool};
 
+    // Rises with each call, of any thread, that may count as a wait. Reading it needs no lock.
+    std::atomic<std::uint32_t> possible_waits{0};
+
   private:
     void define_all();
+    void count_possible_wait();
     void remove_closed_queues();
     EventNumber write(EventRecord& event);
     EventNumber note_work(const Work& work, const EventRecord& event, const Origin& origin);

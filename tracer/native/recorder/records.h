@@ -97,6 +97,8 @@ enum class Operation : std::uint16_t {
     BufferFreeAsync,
     HostFree,
     HostRead,
+    MemcpyBatchAsync,
+    MemoryGone,
 };
 
 enum class Form : std::uint16_t { Single, Strided, Batch };

@@ -204,6 +204,24 @@ Fingerprint StackTable::identify_current() {
     return print;
 }
 
+SavedStack StackTable::save_current() {
+    Fields fields;
+    notice_unloads();
+    identify_current();
+    describe_current(fields);
+    return fields.bytes();
+}
+
+StackId StackTable::intern(const SavedStack& stack) {
+    Fingerprint print;
+    print.add_bytes(stack.data(), stack.size());
+    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
+    if (is_new) {
+        spool_.append(RecordType::Stack, Fields().number(++last_id_).raw(stack));
+    }
+    return entry->second;
+}
+
 [[gnu::noinline]] StackId StackTable::intern_current() {
     const auto [entry, is_new] = known_.try_emplace(identify_current(), last_id_ + 1);
     if (is_new) {

@@ -19,6 +19,9 @@ std::string executable_path();
 // because the loader frees through someone else.
 inline std::atomic<std::uint64_t> frees_by_loader{0};
 
+// The frames of a stack in their spooled form, for an event that is written later.
+using SavedStack = std::string;
+
 class StackTable {
   public:
     explicit StackTable(Spool& spool) : spool_(spool) {}
@@ -26,6 +29,9 @@ class StackTable {
     // The calling thread's stack. An id is never given to another stack.
     StackId current();
     void forget();
+
+    SavedStack save_current();
+    StackId intern(const SavedStack& stack);
 
     // Tells the calling thread's stack from any other. It takes microseconds.
     Fingerprint identify_current();

@@ -6,11 +6,14 @@
 
 #include "common/symbols.h"
 #include "recorder/guards/pages.h"
+#include "recorder/lookup/bindings.h"
 
 namespace hazard {
 namespace {
 
 constexpr std::size_t kThunkCount = 384;
+constexpr const char* kTooManyFunctions =
+    "the program has too many backend functions to record them all";
 
 struct BoundThunk {
     AnyFunction original;
@@ -46,12 +49,19 @@ AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook) {
         }
     }
     if (bound == kThunkCount) {
-        recorder.spool.gap(gaps::kLost,
-                           "the program has too many backend functions to record them all");
+        recorder.spool.gap(gaps::kLost, kTooManyFunctions);
         return nullptr;
     }
     bindings[bound] = {original, hook};
     return kThunks[bound++];
+}
+
+void patch_unknown_slot(Recorder& recorder, void* object, int position, const std::string& owner) {
+    const Word original = ggml::Layout::field(object, position);
+    ggml::Layout::set_field(object, position, runtime::bind_unknown_slot(owner, original));
+    if (runtime::have_trampolines_run_out()) {
+        recorder.spool.gap(gaps::kLost, kTooManyFunctions);
+    }
 }
 
 void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks) {

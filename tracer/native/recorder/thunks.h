@@ -20,4 +20,7 @@ AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook);
 // Routes each of these slots that `object` fills through its hook.
 void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks);
 
+// Makes a call to a slot whose purpose is not known a gap that names its `owner`.
+void patch_unknown_slot(Recorder& recorder, void* object, int position, const std::string& owner);
+
 } // namespace hazard

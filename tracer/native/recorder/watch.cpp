@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/guards/pages.h"
 #include "recorder/safe_copy.h"
 
 namespace hazard {
@@ -32,20 +33,6 @@ bool writes_host_memory(const Access& access) {
     return access.mode != Mode::Read && access.place.host_address != nullptr;
 }
 
-const char* why_unwatched(const Place& place, bool callback_is_due) {
-    if (place.is_weights) {
-        return "weights in host memory are not watched for direct stores";
-    }
-    if (place.is_write_combined) {
-        return "write-combined memory is not watched for direct stores";
-    }
-    if (callback_is_due) {
-        return "host memory that is read after a pending host callback, which may fill it, is not "
-               "watched for direct stores";
-    }
-    return nullptr;
-}
-
 } // namespace
 
 // A runtime's own allocation goes all at once, so for a large one a single byte is proof enough.
@@ -59,7 +46,7 @@ bool HostWatch::is_safe_to_read(const Watch& watch) const {
 std::optional<Fingerprint> HostWatch::read(const Watch& watch) {
     const std::optional<Fingerprint> print =
         fingerprint_of(watch.address, watch.range.length, is_safe_to_read(watch));
-    if (!print) {
+    if (!print && !is_exiting_) {
         spool_.gap(gaps::kStores,
                    "host memory that pending work reads was unmapped or could not be "
                    "read, so it was not watched for direct stores");
@@ -97,8 +84,15 @@ void HostWatch::note_write(Submission writer, const Range& range) {
 }
 
 void HostWatch::watch_read(Submission reader, const Place& place) {
-    if (const char* reason = why_unwatched(place, callbacks_due_ > 0)) {
-        spool_.gap(gaps::kUnwatched, reason);
+    if (place.is_weights) {
+        spool_.gap(gaps::kUnwatched, "weights in host memory are not watched for direct stores");
+        return;
+    }
+    if (place.is_write_combined) {
+        if (!guards::enabled) {
+            spool_.gap(gaps::kStores, "write-combined memory is too slow to read, so it is watched "
+                                      "for direct stores only with --watch-reads");
+        }
         return;
     }
     Watches pieces{{place.range,
@@ -108,6 +102,7 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
                     reader,
                     reader.number,
                     reader.number,
+                    callbacks_due_.empty() ? 0 : *callbacks_due_.rbegin(),
                     {}}};
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
@@ -124,7 +119,8 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
 
 void HostWatch::add(Watch watch) {
     for (Watch& known : watches_) {
-        if (known.range == watch.range && known.reader.queue == watch.reader.queue) {
+        if (known.range == watch.range && known.reader.queue == watch.reader.queue &&
+            (known.last_callback == watch.last_callback || !is_behind_callback(watch))) {
             known.reader.number = std::max(known.reader.number, watch.reader.number);
             known.first_reader = std::min(known.first_reader, watch.first_reader);
             return;
@@ -190,6 +186,17 @@ template <class Selector> HostStores HostWatch::compare(Selector selected, Event
             watch.unchanged_at = now;
             return false;
         }
+        if (print && is_behind_callback(watch)) {
+            // The callback may wait for just this store.
+            if (callbacks_running_ == 0) {
+                spool_.gap(
+                    gaps::kCallback,
+                    "the host stored into memory that work behind a pending "
+                    "host callback reads, which is a race unless the callback waits for the store");
+            }
+            watch.print = *print;
+            return false;
+        }
         if (print) {
             stores.accesses.push_back({{watch.range}, Mode::Write, false});
             stores.unchanged_at = std::min(stores.unchanged_at, watch.unchanged_at);
@@ -224,6 +231,21 @@ HostStores HostWatch::compare_buffers(EventNumber now) {
                    now);
 }
 
+bool HostWatch::is_behind_callback(const Watch& watch) const {
+    return !callbacks_due_.empty() && *callbacks_due_.begin() <= watch.last_callback;
+}
+
+// What has changed while it ran is taken for its own doing.
+void HostWatch::finish_callback(EventNumber callback) {
+    for (Watch& watch : watches_) {
+        if (callback <= watch.last_callback) {
+            watch.print = read(watch).value_or(watch.print);
+        }
+    }
+    callbacks_due_.erase(callback);
+    --callbacks_running_;
+}
+
 void HostWatch::retire(const Clock& clock) {
     erase_if(watches_, [&](const Watch& watch) { return clock.covers(watch.reader); });
     erase_if(pending_writes_,
@@ -245,7 +267,8 @@ bool HostWatch::is_being_written(const Range& range) const {
 void HostWatch::forget_all() {
     watches_.clear();
     pending_writes_.clear();
-    callbacks_due_ = 0;
+    callbacks_due_.clear();
+    callbacks_running_ = 0;
 }
 
 } // namespace hazard

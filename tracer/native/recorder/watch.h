@@ -5,6 +5,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "recorder/footprints.h"
@@ -24,6 +25,10 @@ class HostWatch {
     // From now on any buffer may vanish under a watch: ggml's frees go unseen, or a runtime is
     // being reset or shut down.
     void distrust_buffers() { buffers_may_vanish_ = true; }
+
+    // The program has had its last look. What cannot be read from now on, the runtime's own exit
+    // handlers have unmapped, and that is no gap.
+    void expect_unmapping() { is_exiting_ = true; }
 
     // Starts watching the host bytes that an operation reads.
     void begin(Submission submission, const Accesses& accesses);
@@ -46,8 +51,11 @@ class HostWatch {
     // Whether work that the host has not waited for writes to these bytes of host memory.
     bool is_being_written(const Range& range) const;
 
-    void expect_callback() { ++callbacks_due_; }
-    void finish_callback() { --callbacks_due_; }
+    // A host callback may fill what the work behind it reads. Each goes by its submission's number.
+    void expect_callback(EventNumber callback) { callbacks_due_.insert(callback); }
+    void cancel_callback(EventNumber callback) { callbacks_due_.erase(callback); }
+    void start_callback() { ++callbacks_running_; }
+    void finish_callback(EventNumber callback);
 
     void forget_all();
 
@@ -60,6 +68,7 @@ class HostWatch {
         Submission reader; // The newest of the queue's operations that read the range.
         EventNumber first_reader;
         EventNumber unchanged_at;
+        EventNumber last_callback; // The newest that was due when the watch began, or 0.
         Fingerprint print;
     };
 
@@ -71,6 +80,7 @@ class HostWatch {
     };
 
     template <class Selector> HostStores compare(Selector selected, EventNumber now);
+    bool is_behind_callback(const Watch& watch) const;
     bool is_safe_to_read(const Watch& watch) const;
     std::optional<Fingerprint> read(const Watch& watch);
     void note_write(Submission writer, const Range& range);
@@ -82,7 +92,9 @@ class HostWatch {
     std::vector<Watch> watches_;
     std::vector<PendingWrite> pending_writes_;
     bool buffers_may_vanish_ = false;
-    int callbacks_due_ = 0;
+    bool is_exiting_ = false;
+    std::set<EventNumber> callbacks_due_;
+    int callbacks_running_ = 0;
 };
 
 } // namespace hazard

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace hazard::guards {
 namespace {
@@ -40,19 +41,32 @@ bool is_writable(const Access& access, Bytes pages) {
                    kPopulateForWriting) == 0;
 }
 
-// Returns whether all of it is guarded.
-bool guard(Submission work, const Access& access, const BufferTable& buffers) {
+enum class Outcome { Guarded, Partly, NoRoom };
+
+Outcome guard(Submission work, const Access& access, const BufferTable& buffers) {
     const Place& place = access.place;
     const TrackedBuffer* buffer = buffers.holder_of(address_of(place));
     if (buffer == nullptr || (place.can_be_freed && !place.is_pinned) || access.row_list != 0) {
-        return false;
+        return Outcome::Partly;
     }
     const Bytes bytes{to_word(address_of(place)), to_word(address_of(place)) + place.range.length};
     const Bytes pages = pages_for(place, bytes, *buffer);
-    const bool writes = access.mode == Mode::Write;
-    return pages.start < pages.end && is_writable(access, pages) &&
-           add({place, bytes, pages, work, writes, access.width, access.stride}) &&
-           pages.holds(bytes.start) && pages.holds(bytes.end - 1);
+    if (pages.start >= pages.end || !is_writable(access, pages)) {
+        return Outcome::Partly;
+    }
+    if (!add(
+            {place, bytes, pages, work, access.mode == Mode::Write, access.width, access.stride})) {
+        return Outcome::NoRoom;
+    }
+    const bool is_whole = pages.holds(bytes.start) && pages.holds(bytes.end - 1);
+    return is_whole ? Outcome::Guarded : Outcome::Partly;
+}
+
+// ROCm's driver follows the process's own mapping of pinned and managed pages. When they are
+// protected it stops the GPU's queues, and cannot take the pages back to go on.
+bool driver_needs_pages(const Queue& queue) {
+    static const bool is_simulated = std::getenv("HAZARD_TRACE_SIMULATE") != nullptr;
+    return !is_simulated && (queue.backend == "hip" || queue.backend == "ROCm");
 }
 
 bool is_worth_guarding(const Access& access, bool host_side_is_done) {
@@ -67,13 +81,26 @@ bool is_worth_guarding(const Access& access, bool host_side_is_done) {
 
 } // namespace
 
-void place(Submission work, const Accesses& accesses, bool host_side_is_done,
+void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool host_side_is_done,
            const BufferTable& buffers, Spool& spool) {
     for (const Access& access : accesses) {
-        if (is_worth_guarding(access, host_side_is_done) && !guard(work, access, buffers)) {
-            spool.gap(gaps::kUnwatched,
-                      "--watch-reads does not guard all the host memory that queued "
-                      "work uses, only up to 256 ranges in whole pages of a buffer");
+        if (!is_worth_guarding(access, host_side_is_done)) {
+            continue;
+        }
+        if (driver_needs_pages(queue)) {
+            spool.gap(gaps::kUnguarded,
+                      "--watch-reads guards nothing on an AMD GPU, whose driver needs the pages; "
+                      "use it with --simulate hip");
+            continue;
+        }
+        const Outcome outcome = guard({queue.id, work}, access, buffers);
+        if (outcome == Outcome::NoRoom) {
+            spool.gap(
+                gaps::kUnguarded,
+                "--watch-reads guards up to 256 ranges at a time, and pending work used more");
+        } else if (outcome == Outcome::Partly) {
+            spool.gap(gaps::kUnwatched, "--watch-reads does not guard all the host memory that "
+                                        "queued work uses, only whole pages of a buffer");
         }
     }
 }

@@ -8,7 +8,7 @@
 namespace hazard::guards {
 
 // Managed memory is ordered as a device's is, so it is in use even when the host's side is done.
-void place(Submission work, const Accesses& accesses, bool host_side_is_done,
+void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool host_side_is_done,
            const BufferTable& buffers, Spool& spool);
 
 // The work that a submission follows by the rule of the legacy stream. Without it a guard would

@@ -42,6 +42,7 @@ void add_pointer(Spans& spans, const char* address, const Parameter& parameter,
     const auto length = static_cast<std::size_t>(holder->base + holder->size - address);
     const Mode mode = parameter.is_read_only ? Mode::Read : Mode::Write;
     spans.push_back({address, length, mode, Side::Device, false, parameter.name});
+    spans.back().may_be_no_pointer = parameter.size > sizeof(Word);
 }
 
 } // namespace

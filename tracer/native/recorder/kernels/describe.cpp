@@ -38,7 +38,8 @@ Answer ask_for_symbol(Word handle) {
     return {};
 }
 
-// The driver does not say how many there are, but for calling the next index invalid.
+// The driver does not say how many there are, but for calling the next index invalid. At the
+// first index that may as well be a refusal to answer, so the kernel's name has to agree.
 Description ask_driver(Word handle) {
     const Answer answer = ask_for_symbol(handle);
     if (answer.symbol == nullptr) {
@@ -48,7 +49,8 @@ Description ask_driver(Word handle) {
     for (Parameter next; layout.size() < kMostParameters; layout.push_back(next)) {
         const int status = answer.questions->parameter.status_of(
             handle, layout.size(), to_word(&next.offset), to_word(&next.size));
-        if (status == kInvalidValue) {
+        if (status == kInvalidValue &&
+            (!layout.empty() || read_signature(answer.symbol).takes_nothing)) {
             return {answer.symbol, true, layout};
         }
         if (status != 0) {
@@ -66,13 +68,8 @@ Word drivers_handle(const RuntimeFunction& launcher, Word handle, const Kernel& 
         const bool was_seen = kernel.host_function != 0 || !kernel.symbol.empty();
         return launcher.api == Api::Driver || was_seen ? handle : 0;
     }
-    const auto convert =
-        reinterpret_cast<AnyFunction>(find_among_dependencies("cudaGetFuncBySymbol", runtime));
-    dlerror();
     Word function = 0;
-    if (convert != nullptr) {
-        Arguments{{to_word(&function), handle}}.forward(convert);
-    }
+    runtime::ask_runtime(runtime, "cudaGetFuncBySymbol", {{to_word(&function), handle}});
     return function;
 }
 

@@ -56,6 +56,11 @@ bool is_pointer_to_const(std::string_view type) {
 
 } // namespace
 
+std::string variable_name(const std::string& symbol) {
+    const std::string name = without("(anonymous namespace)::", demangled(symbol));
+    return (name.empty() ? symbol : name).substr(0, kLongestName);
+}
+
 Signature read_signature(const std::string& symbol) {
     const std::string declaration = without("(anonymous namespace)::", demangled(symbol));
     const bool has_parameters = !declaration.empty() && declaration.back() == ')';
@@ -71,6 +76,7 @@ Signature read_signature(const std::string& symbol) {
         end = brief.find(',', first);
         signature.points_to_const.push_back(is_pointer_to_const(brief.substr(first, end - first)));
     }
+    signature.takes_nothing = signature.points_to_const.empty();
     return signature;
 }
 

@@ -34,7 +34,9 @@ struct Kernel {
 struct KernelTable {
     std::unordered_map<Word, std::shared_ptr<LoadedImage>> images;
     std::unordered_map<Word, Kernel> kernels;
-    std::set<std::string> names; // Of parameters. Captured graphs refer to them, so they stay.
+    std::unordered_map<Word, std::string> variables; // Their names, by their shadows on the host.
+    // Of parameters and variables. Captured graphs refer to them, so they stay.
+    std::set<std::string> names;
 };
 
 } // namespace hazard::kernels

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "common/arguments.h"
+#include "recorder/gap_kinds.h"
 
 namespace hazard::runtime {
 
@@ -11,7 +12,21 @@ namespace hazard::runtime {
 // is a stated gap. Returns `original` where there is nothing to record.
 Word bind(std::string_view name, Word original);
 
-// Where a call to that trampoline goes.
-Word route_bound(std::size_t index);
+// The same for the function in an entry of a module's offset table, which has no hook. The entry
+// is put back at the first call.
+Word bind_import(std::string_view name, Word* entry);
+
+// The same for a function of a ggml interface table whose purpose is not known. A call to it is a
+// gap that names its `owner`.
+Word bind_unknown_slot(std::string_view owner, Word original);
+
+// If so, some functions were given out as they are.
+bool have_trampolines_run_out();
+
+// Where a call to such a trampoline goes.
+Word route_bound(std::size_t index, const void* caller);
+
+// For code that does not hold the recorder.
+void state_gap(GapKind kind, std::string_view detail);
 
 } // namespace hazard::runtime

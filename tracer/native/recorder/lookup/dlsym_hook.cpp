@@ -3,16 +3,14 @@
 #include <dlfcn.h>
 #include <elf.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "common/symbols.h"
 #include "recorder/lookup/bindings.h"
+#include "recorder/lookup/imports.h"
 #include "recorder/lookup/trampolines.h"
+#include "recorder/lookup/vendors.h"
 #include "recorder/runtime/dispatch.h"
-
-// A sanitizer's runtime calls dlsym before it can check anything.
-#define HAZARD_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 namespace hazard::runtime {
 namespace {
@@ -24,11 +22,6 @@ constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
 #else
 constexpr const char* kFirstGlibc = "GLIBC_2.17";
 #endif
-
-// NCCL launches a group's work inside ncclGroupEnd, where the calls below it are not recorded.
-constexpr std::string_view kRuntimeFiles[] = {"libcuda.",         "libcudart.", "libcudart-",
-                                              "libamdhip64",      "libnccl.",   "librccl.",
-                                              "libhazard_standin"};
 
 LookUp next_dlsym = nullptr;
 
@@ -43,20 +36,6 @@ HAZARD_UNCHECKED LookUp real_dlsym() {
     return next;
 }
 
-HAZARD_UNCHECKED bool has_prefix(const char* name, const char* prefix) {
-    while (*prefix != '\0' && *name == *prefix) {
-        ++name;
-        ++prefix;
-    }
-    return *prefix == '\0' && *name >= 'A' && *name <= 'Z';
-}
-
-HAZARD_UNCHECKED bool is_gpu_name(const char* name) {
-    return has_prefix(name, "cu") || has_prefix(name, "cuda") || has_prefix(name, "cublas") ||
-           has_prefix(name, "hip") || has_prefix(name, "hipblas") || has_prefix(name, "nccl") ||
-           has_prefix(name, "__cuda") || has_prefix(name, "__hip");
-}
-
 // A program may have symbols of its own with such names, and variables among them.
 bool is_runtimes_function(void* symbol) {
     Dl_info place{};
@@ -65,10 +44,7 @@ bool is_runtimes_function(void* symbol) {
         ELF64_ST_TYPE(static_cast<const Elf64_Sym*>(entry)->st_info) != STT_FUNC) {
         return false;
     }
-    const std::string_view path = place.dli_fname;
-    const std::string_view file = path.substr(path.rfind('/') + 1);
-    return std::any_of(std::begin(kRuntimeFiles), std::end(kRuntimeFiles),
-                       [&](std::string_view start) { return file.rfind(start, 0) == 0; });
+    return is_vendor_library(place.dli_fname);
 }
 
 // What the look-up would find without the exported hooks.
@@ -98,9 +74,14 @@ void* look_up_gpu_name(void* handle, const char* name) {
 
 // RTLD_NEXT comes from other interposers. It finds the exported hook, if that is still ahead.
 HAZARD_UNCHECKED Word route_dlsym(Word handle, const char* name, Word caller) {
-    const bool is_ours = reinterpret_cast<void*>(handle) != RTLD_NEXT && name != nullptr &&
-                         is_gpu_name(name) && !is_own_code(caller);
-    return reinterpret_cast<Word>(is_ours ? look_up_gpu_name : real_dlsym());
+    if (reinterpret_cast<void*>(handle) == RTLD_NEXT || name == nullptr || is_own_code(caller)) {
+        return reinterpret_cast<Word>(real_dlsym());
+    }
+    // This is how a program comes to call a library that it has opened.
+    if (reinterpret_cast<void*>(handle) != RTLD_DEFAULT) {
+        watch_imports();
+    }
+    return reinterpret_cast<Word>(is_gpu_name(name) ? look_up_gpu_name : real_dlsym());
 }
 
 } // namespace
@@ -109,7 +90,7 @@ HAZARD_UNCHECKED Word route_dlsym(Word handle, const char* name, Word caller) {
 HAZARD_UNCHECKED __attribute__((used)) hazard::Word
 hazard_route(std::size_t index, const hazard::Word* arguments, hazard::Word caller) {
     if (index < HAZARD_TRAMPOLINES) {
-        return hazard::runtime::route_bound(index);
+        return hazard::runtime::route_bound(index, reinterpret_cast<const void*>(caller));
     }
     const auto* name = reinterpret_cast<const char*>(arguments[1]);
     return hazard::runtime::route_dlsym(arguments[0], name, caller);

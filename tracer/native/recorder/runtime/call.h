@@ -30,8 +30,10 @@ class RuntimeCall {
     // Makes the call. Returns whether it succeeded: one that failed orders nothing.
     bool forward() {
         returned_ = invoke(std::make_index_sequence<kRuntimeWords>());
-        return static_cast<int>(returned_) == 0;
+        return has_succeeded();
     }
+
+    bool has_succeeded() const { return static_cast<int>(returned_) == 0; }
 
     // Makes the call, and if it succeeded, runs `action` with the recorder.
     template <class Action> void forward_then(Action action) {

@@ -1,84 +1,156 @@
 // Host callbacks. One runs only after its stream's earlier work, so when it starts, the host has
 // waited for that work: a program may well signal its other threads from there.
+#include "recorder/runtime/callback_hooks.h"
+
+#include <deque>
+
+#include "recorder/runtime/dispatch.h"
 #include "recorder/runtime/hooks.h"
 
-namespace hazard::runtime {
-namespace {
+namespace hazard {
 
-struct Callback {
+// The program's function, with the data that it is to be given.
+struct HostCall {
     AnyFunction function;
     Word data;
-    const RuntimeFunction* submitter;
-    GpuEvent reached = {};
 };
 
-void finish(Callback* callback) {
-    with_recorder([](Recorder& recorder) { recorder.watch.finish_callback(); });
-    delete callback;
+// One run of a callback.
+struct Callback {
+    HostCall host_call;
+    const RuntimeFunction* submitter;
+    Submission submission;
+    GpuEvent reached;
+};
+
+// It is never freed, because the runtime may have copied the graph that refers to it.
+struct CapturedCallback {
+    HostCall host_call;
+    std::deque<Callback> due;
+};
+
+namespace runtime {
+namespace {
+
+thread_local bool is_submitting_callback = false;
+
+// It is recorded ahead of the call, because the callback can run before that returns.
+Callback announce(Recorder& recorder, const HostCall& host_call, Queue& queue,
+                  const Origin& origin) {
+    Work work{Operation::HostFunction, Form::Single, &queue};
+    work.gpu_event = recorder.queues.new_gpu_event_id();
+    const EventNumber number = recorder.commit(work, origin);
+    recorder.watch.expect_callback(number);
+    return {host_call, origin.function, {queue.id, number}, {work.gpu_event, queue.clock}};
+}
+
+void start(Recorder& recorder, const Callback& callback) {
+    const EventRecord entry =
+        ordering_event(Operation::EventSynchronize, nullptr, &callback.reached);
+    const Origin origin{callback.submitter, Operation::EventSynchronize};
+    recorder.leave_wait(recorder.enter_wait(entry, callback.reached.clock, origin));
+    const EventNumber now =
+        recorder.note(ordering_event(Operation::EventFree, nullptr, &callback.reached), origin);
+    if (!is_inside_runtime() || is_submitting_callback) {
+        recorder.callbacks.note_start(to_word(callback.host_call.function), callback.submission,
+                                      now);
+    }
+    recorder.watch.start_callback();
+}
+
+void run(const Callback& callback, Arguments arguments, std::size_t data_argument) {
+    const guards::Pause pause; // What it touches, it touches in its stream's order.
+    is_in_callback = true;
+    with_recorder([&](Recorder& recorder) { start(recorder, callback); });
+    arguments.words[data_argument] = callback.host_call.data;
+    arguments.forward(callback.host_call.function);
+    with_recorder([&](Recorder& recorder) {
+        recorder.watch.finish_callback(callback.submission.number);
+        recorder.callbacks.note_end(callback.submission);
+    });
+    is_in_callback = false;
 }
 
 // The program's own data goes back in at `data_argument`.
-template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
-    const guards::Pause pause; // What it touches, it touches in its stream's order.
-    Arguments arguments = HAZARD_ANY_ARGUMENTS;
-    auto* callback = arguments.pointer<Callback>(data_argument);
-    with_recorder([&](Recorder& recorder) {
-        const EventRecord entry =
-            ordering_event(Operation::EventSynchronize, nullptr, &callback->reached);
-        const Origin origin{callback->submitter, Operation::EventSynchronize};
-        recorder.leave_wait(recorder.enter_wait(entry, callback->reached.clock, origin));
-        recorder.note(ordering_event(Operation::EventFree, nullptr, &callback->reached), origin);
-    });
-    arguments.words[data_argument] = callback->data;
-    arguments.forward(callback->function);
-    finish(callback);
+template <std::size_t data_argument> Word run_submitted(HAZARD_ANY_PARAMETERS) {
+    const Arguments arguments = HAZARD_ANY_ARGUMENTS;
+    const std::unique_ptr<Callback> callback(arguments.pointer<Callback>(data_argument));
+    run(*callback, arguments, data_argument);
     return 0;
 }
 
-// It is recorded ahead of the call, because the callback can run before that returns.
-Callback* announce(Recorder& recorder, const RuntimeCall& call) {
-    Queue& stream = call.stream(recorder, call.words[0]);
-    if (recorder.graphs.capture_work(stream, Operation::HostFunction, {})) {
-        recorder.spool.gap(gaps::kCallback,
-                           "a captured graph has a host callback, so what it reads is "
-                           "not watched for direct stores");
-        return nullptr;
+// No run is due after a launch that was not replayed, such as one inside a ggml graph.
+template <std::size_t data_argument> Word run_captured(HAZARD_ANY_PARAMETERS) {
+    Arguments arguments = HAZARD_ANY_ARGUMENTS;
+    CapturedCallback& captured = *arguments.pointer<CapturedCallback>(data_argument);
+    std::optional<Callback> callback;
+    with_recorder([&](Recorder&) {
+        if (!captured.due.empty()) {
+            callback = std::move(captured.due.front());
+            captured.due.pop_front();
+        }
+    });
+    if (callback) {
+        run(*callback, arguments, data_argument);
+        return 0;
     }
-    Work work{Operation::HostFunction, Form::Single, &stream};
-    work.gpu_event = recorder.queues.new_gpu_event_id();
-    recorder.commit(work, call.origin(Operation::HostFunction));
-    recorder.watch.expect_callback();
-    recorder.spool.gap(gaps::kCallback,
-                       "a host callback counts as a wait once it has started, so an early one can "
-                       "hide a finding; in a simulation, try --schedule late");
-    return new Callback{reinterpret_cast<AnyFunction>(call.words[1]),
-                        call.words[2],
-                        &call.function,
-                        {work.gpu_event, stream.clock}};
+    arguments.words[data_argument] = captured.host_call.data;
+    return arguments.forward(captured.host_call.function);
 }
 
-void submit_callback(RuntimeCall& call, AnyFunction runner) {
+// Puts a function of ours in the call's arguments. Returns its data, unless the call is captured.
+template <std::size_t data_argument> Callback* interpose(Recorder& recorder, RuntimeCall& call) {
+    const HostCall host_call{reinterpret_cast<AnyFunction>(call.words[1]), call.words[2]};
+    Queue& stream = call.stream(recorder, call.words[0]);
+    if (recorder.graphs.is_capturing(stream)) {
+        auto* captured = new CapturedCallback{host_call, {}};
+        recorder.graphs.capture_callback(stream, *captured);
+        call.words[1] = to_word(run_captured<data_argument>);
+        call.words[2] = to_word(captured);
+        return nullptr;
+    }
+    auto* callback =
+        new Callback(announce(recorder, host_call, stream, call.origin(Operation::HostFunction)));
+    call.words[1] = to_word(run_submitted<data_argument>);
+    call.words[2] = to_word(callback);
+    return callback;
+}
+
+template <std::size_t data_argument> void submit_callback(RuntimeCall& call) {
     Callback* callback = nullptr;
     if (call.words[1] != 0) {
-        with_recorder([&](Recorder& recorder) { callback = announce(recorder, call); });
+        with_recorder(
+            [&](Recorder& recorder) { callback = interpose<data_argument>(recorder, call); });
     }
-    if (callback != nullptr) {
-        call.words[1] = to_word(runner);
-        call.words[2] = to_word(callback);
-    }
-    if (!call.forward() && callback != nullptr) {
-        finish(callback);
+    if (!forward_submission(call) && callback != nullptr) {
+        with_recorder([&](Recorder& recorder) {
+            recorder.watch.cancel_callback(callback->submission.number);
+        });
+        delete callback;
     }
 }
 
 } // namespace
 
+bool forward_submission(RuntimeCall& call) {
+    is_submitting_callback = true;
+    call.forward();
+    is_submitting_callback = false;
+    return call.has_succeeded();
+}
+
+void announce_captured(Recorder& recorder, CapturedCallback& captured, Queue& queue,
+                       const Origin& origin) {
+    captured.due.push_back(announce(recorder, captured.host_call, queue, origin));
+}
+
 void launch_host_function(RuntimeCall& call) {
-    submit_callback(call, run_callback<0>);
+    submit_callback<0>(call);
 }
 
 void add_callback(RuntimeCall& call) {
-    submit_callback(call, run_callback<2>);
+    submit_callback<2>(call);
 }
 
-} // namespace hazard::runtime
+} // namespace runtime
+} // namespace hazard

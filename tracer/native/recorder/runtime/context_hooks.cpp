@@ -26,7 +26,7 @@ void switch_context(RuntimeCall& call) {
 
 void create_context(RuntimeCall& call) {
     switch_context(call);
-    if (static_cast<int>(call.returned()) != 0) {
+    if (!call.has_succeeded()) {
         return;
     }
     with_recorder([&](Recorder& recorder) {

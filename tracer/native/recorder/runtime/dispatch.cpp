@@ -1,5 +1,6 @@
 #include "recorder/runtime/dispatch.h"
 
+#include "recorder/lookup/imports.h"
 #include "recorder/runtime/driver.h"
 
 namespace hazard::runtime {
@@ -47,7 +48,11 @@ Word dispatch(const Hook& hook, AnyFunction original, RuntimeCall::Words&& argum
 // One copy serves every function, so that little code needs to stay in the cache.
 [[gnu::noinline]] Word dispatch(const Hook& hook, HiddenFunction& hidden, const void* caller,
                                 RuntimeCall::Words&& arguments) {
-    const AnyFunction original = hidden.resolve(caller);
+    AnyFunction original = hidden.known_target(caller);
+    if (original == nullptr) {
+        watch_imports(); // The caller may have been loaded just now.
+        original = hidden.resolve(caller);
+    }
     return original != nullptr ? dispatch(hook, original, std::move(arguments)) : kNoSuchFunction;
 }
 

@@ -30,6 +30,11 @@ class DriverFunction {
     std::atomic<bool> is_settled_{false};
 };
 
+// Calls another function of the runtime that `callee` is in, and returns whether it succeeded. HIP
+// overwrites the thread's last error even then, so do it ahead of the program's own call. Never use
+// it under the recorder's lock.
+bool ask_runtime(const void* callee, const char* name, const Arguments& arguments);
+
 // Makes the device of this thread's context its current one. The driver is asked each time,
 // because a static cudart also changes the context through calls that have no public name.
 void follow_current_context();

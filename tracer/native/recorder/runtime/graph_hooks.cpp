@@ -1,13 +1,17 @@
 // Capture, and the launch of what was captured.
 #include "recorder/meaning.h"
+#include "recorder/runtime/callback_hooks.h"
 #include "recorder/runtime/hooks.h"
 #include "recorder/runtime/work.h"
 
 namespace hazard::runtime {
 namespace {
 
-bool is_outdated(const Recorder& recorder, const GraphNode& node) {
-    return node.operation == Operation::KernelLaunch && recorder.graphs.kernels_were_edited();
+// Of a range that is only a bound, the first byte is what a pointer surely names.
+Access access_to_gone(const Span& span, const TrackedBuffer& buffer) {
+    const bool is_certain = !span.may_be_no_pointer;
+    const std::uint64_t length = span.exact || !is_certain ? span.length : 1;
+    return {{buffer.place_at(span.address, length).range}, span.mode, is_certain, span.name};
 }
 
 // Writes the events of one launch.
@@ -66,18 +70,42 @@ class Replay {
             recorder_.record_gpu_event(&queue, event_of(node), origin_);
         } else if (node.operation == Operation::EventWait) {
             recorder_.wait_for_gpu_event(queue, event_of(node), origin_);
-        } else if (is_outdated(recorder_, node)) {
-            recorder_.spool.gap(gaps::kGraphs,
-                                "the program edits kernel nodes, so the arguments of "
-                                "its captured kernels are not checked");
+        } else if (node.callback != nullptr) {
+            announce_captured(recorder_, *node.callback, queue, origin_);
+        } else if (recorder_.graphs.is_outdated(node)) {
+            recorder_.spool.gap(gaps::kGraphs, "the program edits the nodes of graphs, so what was "
+                                               "captured of them is not checked");
         } else {
-            Work work{node.operation, &queue, resolve_spans(recorder_, node.spans)};
-            // A callback among the nodes may fill what the others read.
-            work.progress =
-                executable_.graph->has_callbacks ? Progress::HostSideDone : Progress::Pending;
-            recorder_.watch.exclude_written(work.accesses);
-            recorder_.commit(work, origin_);
+            replay_work(node, queue);
         }
+    }
+
+    void replay_work(const GraphNode& node, Queue& queue) {
+        Spans living;
+        for (std::size_t index = 0; index < node.spans.size(); ++index) {
+            const Span& span = node.spans[index];
+            const Lifetime* lifetime = node.lifetimes[index].get();
+            if (lifetime != nullptr && recorder_.lifetimes.is_gone(*lifetime, span.address)) {
+                replay_on_gone_memory(node, queue, span, *lifetime);
+            } else {
+                living.push_back(span);
+            }
+        }
+        Work work{node.operation, &queue, resolve_spans(recorder_, living)};
+        recorder_.watch.exclude_written(work.accesses);
+        recorder_.commit(work, origin_);
+    }
+
+    // The access is pending when the memory is found to be gone, which makes the two a conflict.
+    void replay_on_gone_memory(const GraphNode& node, Queue& queue, const Span& span,
+                               const Lifetime& lifetime) {
+        TrackedBuffer buffer = lifetime.buffer;
+        buffer.id = buffer.allocation;
+        recorder_.buffers.define(buffer);
+        Access access = access_to_gone(span, buffer);
+        recorder_.commit({node.operation, &queue, {access}}, origin_);
+        access.mode = Mode::Free;
+        recorder_.note_gone({access}, lifetime.ender, *origin_.function);
     }
 
     Recorder& recorder_;
@@ -91,6 +119,7 @@ void remove_executable(Recorder& recorder, Word handle) {
         recorder.close_queue(branch->id);
     }
     recorder.graphs.remove_executable(handle);
+    recorder.lifetimes.forget_unused();
 }
 
 void prepare_launch(Recorder& recorder, const Executable& executable) {
@@ -102,6 +131,17 @@ void prepare_launch(Recorder& recorder, const Executable& executable) {
             recorder.prepare({node.operation, nullptr, resolve_spans(recorder, node.spans)});
         }
     }
+}
+
+void record_launch(Recorder& recorder, const RuntimeCall& call) {
+    Queue& stream = call.stream(recorder, call.words[1]);
+    if (recorder.graphs.is_capturing(stream)) {
+        recorder.spool.gap(gaps::kGraphs,
+                           "a graph that is launched inside a capture is not checked");
+        return;
+    }
+    const Origin origin = call.origin(Operation::GraphReplay);
+    Replay(recorder, recorder.graphs.executable(call.words[0]), stream, origin).run();
 }
 
 } // namespace
@@ -134,8 +174,8 @@ void update_executable(RuntimeCall& call) {
         [&](Recorder& recorder) { recorder.graphs.load(call.words[0], call.words[1]); });
 }
 
-void edit_kernel_node(RuntimeCall& call) {
-    call.forward_then([](Recorder& recorder) { recorder.graphs.distrust_kernels(); });
+void edit_node(RuntimeCall& call, Edited nodes) {
+    call.forward_then([&](Recorder& recorder) { recorder.graphs.distrust(nodes); });
 }
 
 void launch_graph(RuntimeCall& call) {
@@ -144,23 +184,30 @@ void launch_graph(RuntimeCall& call) {
         launch(call, 1);
         return;
     }
+    // A callback can run before the launch returns, so a graph with one is recorded ahead.
+    bool has_callbacks = false;
     with_recorder([&](Recorder& recorder) {
-        prepare_launch(recorder, recorder.graphs.executable(call.words[0]));
-    });
-    call.forward_then([&](Recorder& recorder) {
-        Queue& stream = call.stream(recorder, call.words[1]);
-        if (recorder.graphs.is_capturing(stream)) {
-            recorder.spool.gap(gaps::kGraphs,
-                               "a graph that is launched inside a capture is not checked");
-            return;
+        const Executable& executable = recorder.graphs.executable(call.words[0]);
+        prepare_launch(recorder, executable);
+        has_callbacks = executable.graph != nullptr && executable.graph->has_callbacks;
+        if (has_callbacks) {
+            record_launch(recorder, call);
         }
-        const Origin origin = call.origin(Operation::GraphReplay);
-        Replay(recorder, recorder.graphs.executable(call.words[0]), stream, origin).run();
     });
+    if (!has_callbacks) {
+        call.forward_then([&](Recorder& recorder) { record_launch(recorder, call); });
+    } else if (!forward_submission(call)) {
+        with_recorder([](Recorder& recorder) {
+            recorder.spool.gap(gaps::kGraphs, "a launch that failed is recorded as if it had not");
+        });
+    }
 }
 
 void destroy_graph(RuntimeCall& call) {
-    with_recorder([&](Recorder& recorder) { recorder.graphs.remove_graph(call.words[0]); });
+    with_recorder([&](Recorder& recorder) {
+        recorder.graphs.remove_graph(call.words[0]);
+        recorder.lifetimes.forget_unused();
+    });
     call.forward();
 }
 

@@ -6,7 +6,7 @@ namespace hazard {
 
 bool CapturedGraph::has_effects() const {
     return std::any_of(nodes.begin(), nodes.end(), [](const GraphNode& node) {
-        return !node.spans.empty() || node.external != nullptr;
+        return !node.spans.empty() || node.external != nullptr || node.callback != nullptr;
     });
 }
 
@@ -50,8 +50,18 @@ bool GraphTable::capture_work(const Queue& stream, Operation operation, const Sp
     }
     CapturedGraph& graph = *capturing_[&stream].graph;
     graph.has_kernels = graph.has_kernels || operation == Operation::KernelLaunch;
-    graph.has_callbacks = graph.has_callbacks || operation == Operation::HostFunction;
-    return spans.empty() || add_node(stream, {operation, 0, spans});
+    GraphNode node{operation, 0, spans};
+    for (const Span& span : spans) {
+        node.lifetimes.push_back(lifetimes_.follow(span.address, span.length, span.side));
+    }
+    return spans.empty() || add_node(stream, std::move(node));
+}
+
+void GraphTable::capture_callback(const Queue& stream, CapturedCallback& callback) {
+    GraphNode node{Operation::HostFunction};
+    node.callback = &callback;
+    capturing_[&stream].graph->has_callbacks = true;
+    add_node(stream, std::move(node));
 }
 
 bool GraphTable::capture_record(const Queue& stream, const void* event, bool is_external) {

@@ -10,6 +10,7 @@
 
 #include "recorder/buffers.h"
 #include "recorder/queues.h"
+#include "recorder/runtime/lifetimes.h"
 
 namespace hazard {
 
@@ -24,9 +25,12 @@ struct Span {
     // With a stride, it is only the first `width` bytes of each stride of its length.
     std::uint64_t width = 0;
     std::uint64_t stride = 0;
+    bool may_be_no_pointer = false; // Its address was found among the bytes of a struct.
 };
 
 using Spans = SmallVector<Span, 2>;
+
+struct CapturedCallback;
 
 struct GraphNode {
     Operation operation;
@@ -34,6 +38,8 @@ struct GraphNode {
     Spans spans = {};
     std::size_t fork = 0;           // For a record and its waits: the record's place in the graph.
     const void* external = nullptr; // Or a real event that they name.
+    std::vector<std::shared_ptr<Lifetime>> lifetimes = {}; // For each span. Some are null.
+    CapturedCallback* callback = nullptr;
 };
 
 struct CapturedGraph {
@@ -54,8 +60,12 @@ struct Executable {
     std::unordered_map<std::size_t, GpuEvent> forks = {};
 };
 
+enum class Edited { Nothing, Kernels, AnyNode };
+
 class GraphTable {
   public:
+    explicit GraphTable(LifetimeTable& lifetimes) : lifetimes_(lifetimes) {}
+
     void begin_capture(const Queue& stream);
     void end_capture(const Queue& stream, Word graph);
     bool is_capturing(const Queue& stream) const {
@@ -67,15 +77,21 @@ class GraphTable {
     bool capture_record(const Queue& stream, const void* event, bool is_external);
     bool capture_wait(const Queue& stream, const void* event, bool is_external);
 
+    void capture_callback(const Queue& stream, CapturedCallback& callback);
+
     void forget_event(const void* event) {
         if (!captured_events_.empty()) {
             captured_events_.erase(event);
         }
     }
 
-    // Nodes are not told apart, so after an edit of one no kernel's captured arguments hold.
-    void distrust_kernels() { kernels_were_edited_ = true; }
-    bool kernels_were_edited() const { return kernels_were_edited_; }
+    // Nodes are not told apart, so after an edit of one, what was captured holds for none of its
+    // kind.
+    void distrust(Edited nodes) { edited_ = std::max(edited_, nodes); }
+    bool is_outdated(const GraphNode& node) const {
+        return edited_ == Edited::AnyNode ||
+               (edited_ == Edited::Kernels && node.operation == Operation::KernelLaunch);
+    }
 
     void remove_graph(Word graph) { graphs_.erase(graph); }
 
@@ -98,11 +114,12 @@ class GraphTable {
     void enter(const Queue& stream, const std::shared_ptr<CapturedGraph>& graph);
     bool add_node(const Queue& stream, GraphNode node);
 
+    LifetimeTable& lifetimes_;
     std::unordered_map<const Queue*, Lane> capturing_;
     std::unordered_map<const void*, CapturedEvent> captured_events_;
     std::unordered_map<Word, std::shared_ptr<const CapturedGraph>> graphs_;
     std::unordered_map<Word, Executable> executables_;
-    bool kernels_were_edited_ = false;
+    Edited edited_ = Edited::Nothing;
 };
 
 } // namespace hazard

@@ -38,6 +38,7 @@ void look_up(RuntimeCall& call, LookupForm form);
 // module_hooks.cpp
 void register_image(RuntimeCall& call);
 void register_kernel(RuntimeCall& call);
+void register_variable(RuntimeCall& call);
 void load_image(RuntimeCall& call);
 void load_image_file(RuntimeCall& call);
 void alias_image(RuntimeCall& call);
@@ -52,6 +53,7 @@ void add_callback(RuntimeCall& call);
 // memory_hooks.cpp
 void allocate_device(RuntimeCall& call);
 void allocate_pitched(RuntimeCall& call);
+void allocate_volume(RuntimeCall& call);
 void allocate_managed(RuntimeCall& call);
 void allocate_pinned(RuntimeCall& call);
 void allocate_pinned_with_flags(RuntimeCall& call);
@@ -89,6 +91,16 @@ enum class Shape {
 enum class Timing { Blocking, BlockingOnStream, Async };
 void transfer(RuntimeCall& call, Shape shape, Timing timing);
 
+// batch_hooks.cpp. CUDA 13 took the index of the copy that failed out of the arguments.
+enum class BatchForm { WithFailureIndex, Plain, ByRuntimeVersion };
+void copy_batch(RuntimeCall& call, BatchForm form);
+void copy_volume_batch(RuntimeCall& call, BatchForm form);
+
+// symbol_hooks.cpp
+void find_symbol(RuntimeCall& call);
+void find_global(RuntimeCall& call, Memory memory);
+void copy_symbol(RuntimeCall& call, Mode on_symbol, Timing timing);
+
 // launch_hooks.cpp. The form says where a kernel's launch has its arguments.
 enum class LaunchForm { Runtime, RuntimeConfigured, Module, ModuleCooperative, ModuleConfigured };
 void launch_kernel(RuntimeCall& call, LaunchForm form);
@@ -102,7 +114,7 @@ void begin_capture(RuntimeCall& call);
 void end_capture(RuntimeCall& call);
 void instantiate_graph(RuntimeCall& call);
 void update_executable(RuntimeCall& call);
-void edit_kernel_node(RuntimeCall& call);
+void edit_node(RuntimeCall& call, Edited nodes);
 void launch_graph(RuntimeCall& call);
 void destroy_graph(RuntimeCall& call);
 void destroy_executable(RuntimeCall& call);

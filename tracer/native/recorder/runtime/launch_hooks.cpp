@@ -36,6 +36,9 @@ kernels::Launch read_launch(const RuntimeCall& call, LaunchForm form) {
 
 Spans accesses_of(const RuntimeCall& call, const kernels::Launch& launch) {
     Spans spans;
+    if (launch.values == nullptr && launch.extra == nullptr) {
+        return spans;
+    }
     bool is_done = false;
     const auto read = [&](Recorder& recorder, const kernels::Description& kernel) {
         spans = kernels::pointed_to(launch, kernel.layout, recorder.buffers);

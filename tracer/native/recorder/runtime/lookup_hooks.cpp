@@ -10,8 +10,10 @@ namespace hazard::runtime {
 namespace {
 
 constexpr int kFirstVersionWithLongSizes = 3020;
-constexpr int kCuda13 = 13000;
 constexpr int kCuda14 = 14000;
+
+constexpr std::string_view kChangedInCuda13[] = {"cuCtxSynchronize", "cuMemcpyBatchAsync",
+                                                 "cuMemcpy3DBatchAsync"};
 
 struct Request {
     std::string name;
@@ -39,13 +41,15 @@ bool is_known(const Request& request) {
 }
 
 // For a driver that hands out other addresses than it exports. In the releases that are known, a
-// hook reads every version of its function alike, but for cuCtxSynchronize. Later ones get none.
+// hook reads every version of its function alike, but for kChangedInCuda13. Later ones get none.
 std::string likely_name(const Request& request, Layer layer) {
     if (layer == Layer::Cuda && !is_known(request)) {
         return request.name + "_v" + std::to_string(request.version);
     }
-    const bool takes_no_context = request.name == "cuCtxSynchronize" && request.version < kCuda13;
-    const bool has_v2 = !takes_no_context && find_hook(request.name + "_v2") != nullptr;
+    const bool is_before_change =
+        request.version < kCuda13 &&
+        std::count(std::begin(kChangedInCuda13), std::end(kChangedInCuda13), request.name) != 0;
+    const bool has_v2 = !is_before_change && find_hook(request.name + "_v2") != nullptr;
     const std::string name = has_v2 ? request.name + "_v2" : request.name;
     for (const char* variant : {"_ptsz", "_ptds", "_spt"}) {
         if (request.is_per_thread && find_hook(name + variant) != nullptr) {
@@ -71,13 +75,11 @@ void look_up(RuntimeCall& call, LookupForm form) {
         return;
     }
     Word& function = *call.pointer<Word>(1);
-    try {
+    abandon_if_out_of_memory([&] {
         const Request request = read_request(call, form);
         const std::string name = exported_name(request.name, function);
         function = bind(name.empty() ? likely_name(request, call.function.layer) : name, function);
-    } catch (const std::bad_alloc&) {
-        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
-    }
+    });
 }
 
 } // namespace hazard::runtime

@@ -1,46 +1,19 @@
 // Allocation and free of every kind of runtime memory.
-#include <cstdlib>
 #include <optional>
 
+#include "recorder/runtime/allocations.h"
 #include "recorder/runtime/hooks.h"
 #include "recorder/runtime/structs.h"
 
 namespace hazard::runtime {
 namespace {
 
-TrackedBuffer describe(const RuntimeCall& call, const char* base, std::size_t size, Memory memory) {
-    TrackedBuffer allocation;
-    allocation.base = base;
-    allocation.size = size;
-    allocation.memory = memory;
-    allocation.is_borrowed = true; // The runtime releases it unasked, on reset and at exit.
-    allocation.name = call.function.name;
-    allocation.backend = backend_name(call.function.layer);
-    allocation.device = device_name(call.function.layer, current_device(call.function.layer));
-    return allocation;
-}
-
-// The runtime's exit handler unmaps pinned memory. One that is registered after it runs before it.
-void look_for_stores_before_runtime_exits() {
-    [[maybe_unused]] static const int registered = std::atexit(finish_recording);
-}
-
-void add(Recorder& recorder, const RuntimeCall& call, const TrackedBuffer& allocation) {
-    if (allocation.memory == Memory::Pinned) {
-        look_for_stores_before_runtime_exits();
-    }
-    if (allocation.size > 0) {
-        EventRecord event = ordering_event(Operation::BufferAlloc, nullptr, nullptr);
-        event.buffer = recorder.buffers.add_allocation(allocation).id;
-        recorder.note(event, call.origin(Operation::BufferAlloc));
-    }
-}
-
 void allocate(RuntimeCall& call, Memory memory, bool is_write_combined = false) {
     call.forward_then([&](Recorder& recorder) {
-        TrackedBuffer allocation = describe(call, call.result<char*>(0), call.words[1], memory);
+        TrackedBuffer allocation =
+            describe_allocation(call, call.result<char*>(0), call.words[1], memory);
         allocation.is_write_combined = is_write_combined;
-        add(recorder, call, allocation);
+        record_allocation(recorder, call, allocation);
         if (memory == Memory::Managed && !guards::enabled) {
             recorder.spool.gap(gaps::kUnwatched,
                                "the host's direct accesses to managed memory are not "
@@ -66,9 +39,10 @@ void allocate_on_stream(RuntimeCall& call, std::size_t stream_argument) {
     call.forward_then([&](Recorder& recorder) {
         Queue& stream = call.stream(recorder, call.words[stream_argument]);
         TrackedBuffer allocation =
-            describe(call, call.result<char*>(0), call.words[1], Memory::Device);
+            describe_allocation(call, call.result<char*>(0), call.words[1], Memory::Device);
         allocation.device = stream.device;
         allocation.is_pooled = true;
+        allocation.is_of_graph = recorder.graphs.is_capturing(stream);
         if (allocation.size > 0) {
             submit_whole(recorder, call, Operation::BufferAllocAsync, stream,
                          recorder.buffers.add_allocation(allocation), Mode::Write);
@@ -82,6 +56,7 @@ void commit_free(Recorder& recorder, const RuntimeCall& call,
     work.source_queue = &call.legacy_stream(recorder);
     recorder.commit(work, call.origin(Operation::BufferFree));
     if (freed) {
+        recorder.lifetimes.end_allocation(*freed);
         recorder.buffers.remove_allocation(*freed);
     }
 }
@@ -107,7 +82,23 @@ void allocate_pinned_with_flags(RuntimeCall& call) {
 void allocate_pitched(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         const std::size_t size = call.result<std::size_t>(1) * call.words[3];
-        add(recorder, call, describe(call, call.result<char*>(0), size, Memory::Device));
+        record_allocation(recorder, call,
+                          describe_allocation(call, call.result<char*>(0), size, Memory::Device));
+    });
+}
+
+// The extent is a large struct passed by value.
+void allocate_volume(RuntimeCall& call) {
+    call.forward_then([&](Recorder& recorder) {
+        const auto memory = call.result<PitchedPointer>(0);
+#if defined(__x86_64__)
+        const std::size_t slices = call.words[8]; // On the stack, after six words of registers.
+#else
+        const std::size_t slices = call.pointer<Extent>(1)->slices;
+#endif
+        record_allocation(recorder, call,
+                          describe_allocation(call, memory.start,
+                                              memory.pitch * memory.rows * slices, Memory::Device));
     });
 }
 
@@ -123,16 +114,19 @@ void register_memory(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         if (!recorder.buffers.pin(call.pointer<char>(0))) {
             TrackedBuffer allocation =
-                describe(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
+                describe_allocation(call, call.pointer<char>(0), call.words[1], Memory::Pinned);
             allocation.is_registered = true;
-            add(recorder, call, allocation);
+            record_allocation(recorder, call, allocation);
         }
     });
 }
 
 void map_virtual_memory(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
-        add(recorder, call, describe(call, call.pointer<char>(0), call.words[1], Memory::Device));
+        TrackedBuffer mapping =
+            describe_allocation(call, call.pointer<char>(0), call.words[1], Memory::Device);
+        mapping.is_mapping = true;
+        record_allocation(recorder, call, mapping);
     });
 }
 
@@ -140,6 +134,7 @@ void map_virtual_memory(RuntimeCall& call) {
 void unmap_virtual_memory(RuntimeCall& call) {
     with_recorder([&](Recorder& recorder) {
         recorder.buffers.release(call.pointer<char>(0), call.words[1]);
+        recorder.lifetimes.end_mappings(call.pointer<char>(0), call.words[1]);
     });
     call.forward();
 }
@@ -184,6 +179,9 @@ void free_async(RuntimeCall& call) {
         }
         Queue& stream = call.stream(recorder, call.words[1]);
         submit_whole(recorder, call, Operation::BufferFreeAsync, stream, *freed, Mode::Free);
+        if (!recorder.graphs.is_capturing(stream)) {
+            recorder.lifetimes.end_allocation(*freed);
+        }
         TrackedBuffer* current = recorder.buffers.find_allocation(freed->base);
         if (current != nullptr && current->id == freed->id) {
             current->is_released = true;

@@ -1,10 +1,11 @@
-// The loading of device code, and the handles that are made for its kernels.
+// The loading of device code, and the handles that are made for its kernels and variables.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "recorder/kernels/describe.h"
 #include "recorder/kernels/images.h"
+#include "recorder/kernels/signature.h"
 #include "recorder/runtime/hooks.h"
 
 namespace hazard::runtime {
@@ -74,6 +75,13 @@ void register_kernel(RuntimeCall& call) {
     with_kernels([&](KernelTable& table) {
         const Word function = call.words[1];
         table.kernels[function] = {table.images[call.words[0]], function, call.pointer<char>(3)};
+    });
+}
+
+void register_variable(RuntimeCall& call) {
+    call.forward();
+    with_kernels([&](KernelTable& table) {
+        table.variables[call.words[1]] = kernels::variable_name(call.pointer<char>(3));
     });
 }
 

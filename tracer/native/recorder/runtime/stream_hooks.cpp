@@ -10,28 +10,26 @@ namespace {
 Wait enter_stream_wait(Recorder& recorder, const RuntimeCall& call) {
     const Queue& stream = call.stream(recorder, call.words[0]);
     if (Meaning* meaning = Meaning::current()) {
-        meaning->note_wait(&stream);
+        meaning->note_wait(stream);
     }
+    const EventRecord entry = ordering_event(Operation::Synchronize, &stream, nullptr);
     const bool is_legacy = stream.kind == QueueKind::Legacy;
-    return recorder.enter_wait(ordering_event(Operation::Synchronize, &stream, nullptr),
-                               is_legacy ? recorder.queues.clock_of_device(stream, true)
-                                         : stream.clock,
-                               call.origin(Operation::Synchronize));
+    // For hipStreamLegacy, unlike the null handle, HIP waits only for the stream's last command.
+    if (is_legacy && call.function.layer == Layer::Hip && call.words[0] != 0) {
+        return recorder.enter_wait(entry, stream.clock, call.origin(Operation::EventSynchronize));
+    }
+    return recorder.enter_wait(
+        entry, is_legacy ? recorder.queues.clock_of_device(stream, true) : stream.clock,
+        call.origin(Operation::Synchronize));
 }
 
 Wait enter_event_wait(Recorder& recorder, const RuntimeCall& call, std::size_t argument) {
-    if (Meaning* meaning = Meaning::current()) {
-        meaning->note_wait(nullptr);
-    }
     const GpuEvent& event = recorder.queues.gpu_event(call.pointer<void>(argument));
     return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event),
                                event.clock, call.origin(Operation::EventSynchronize));
 }
 
 Wait enter_device_wait(Recorder& recorder, const RuntimeCall& call) {
-    if (Meaning* meaning = Meaning::current()) {
-        meaning->note_wait(nullptr);
-    }
     const Queue& legacy = call.legacy_stream(recorder);
     return recorder.enter_wait(ordering_event(Operation::DeviceSynchronize, &legacy, nullptr),
                                recorder.queues.clock_of_device(legacy, false),
@@ -66,6 +64,9 @@ void record(RuntimeCall& call, bool is_external) {
         if (!recorder.graphs.capture_record(stream, event, is_external)) {
             recorder.record_gpu_event(&stream, recorder.queues.gpu_event(event),
                                       call.origin(Operation::EventRecord));
+            if (Meaning* meaning = Meaning::current()) {
+                meaning->note_record(stream);
+            }
         }
     });
 }

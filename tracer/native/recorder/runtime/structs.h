@@ -6,6 +6,8 @@
 
 namespace hazard::runtime {
 
+constexpr int kCuda13 = 13000; // As the runtime and the driver count their versions.
+
 constexpr int kNonBlockingFlag = 1;
 constexpr int kExternalFlag = 1;
 constexpr int kSyncMemopsFlag = 0x80;
@@ -77,6 +79,35 @@ struct DriverVolumeCopy {
     DriverVolumeSide source;
     DriverVolumeSide destination;
     Extent extent;
+};
+
+constexpr std::size_t kMemoryTypeAttribute = 2;
+
+// When a copy in a batch reads its source.
+enum class SourceOrder : int { Stream = 1, DuringCall, Any };
+
+struct BatchAttributes {
+    SourceOrder source_order;
+    int hints[4];
+    unsigned flags;
+};
+
+constexpr int kPointerOperand = 1;
+
+struct BatchOperand {
+    int type;
+    const char* start;
+    std::size_t row_length; // These two are 0 where the rows or slices have no gaps.
+    std::size_t rows;
+    int hint[2];
+};
+
+struct BatchVolumeCopy {
+    BatchOperand source;
+    BatchOperand destination;
+    Extent extent;
+    SourceOrder source_order;
+    unsigned flags;
 };
 
 // The keys of a launch's `extra` list.

@@ -1,40 +1,14 @@
-// Copies and memsets of every shape, as spans of bytes.
+// Copies and memsets of every shape: where each call has its arguments.
 #include "recorder/runtime/hooks.h"
-#include "recorder/runtime/structs.h"
-#include "recorder/runtime/work.h"
+#include "recorder/runtime/transfers.h"
 
 namespace hazard::runtime {
 namespace {
-
-// A copy with more rows is recorded as the span that holds them.
-constexpr std::size_t kMaxExactRows = 1024;
-
-// One side of a transfer. A memset has no source, and an opaque array no address.
-struct Block {
-    const char* start = nullptr;
-    std::size_t row_stride = 0;
-    std::size_t slice_stride = 0;
-};
-
-struct Transfer {
-    Block destination;
-    Block source;
-    Extent extent;
-    CopyKind kind;
-    std::size_t stream_argument;
-};
 
 Block block_of(const PitchedPointer& memory, const Extent& position) {
     const std::size_t slice = memory.pitch * memory.rows;
     return {memory.start + position.width + position.rows * memory.pitch + position.slices * slice,
             memory.pitch, slice};
-}
-
-Transfer unchecked_array_copy() {
-    with_recorder([](Recorder& recorder) {
-        recorder.spool.gap(gaps::kUnrecorded, "copies to and from arrays are not checked");
-    });
-    return {{}, {}, {}, CopyKind::Inferred, 1};
 }
 
 template <class Volume> Transfer read_volume(const Volume* volume, CopyKind kind) {
@@ -165,35 +139,6 @@ Transfer read_arguments(const RuntimeCall& call, Shape shape) {
     return read_volume_fill(call);
 }
 
-Side side_of(CopyKind kind, Mode mode) {
-    if (kind == CopyKind::Inferred) {
-        return Side::Unknown;
-    }
-    const CopyKind one_way = mode == Mode::Read ? CopyKind::DeviceToHost : CopyKind::HostToDevice;
-    return kind == one_way || kind == CopyKind::DeviceToDevice ? Side::Device : Side::Host;
-}
-
-void add_spans(Spans& spans, const Block& block, const Transfer& transfer, Mode mode) {
-    const auto [width, rows, slices] = transfer.extent;
-    if (block.start == nullptr || width == 0 || rows == 0 || slices == 0) {
-        return;
-    }
-    const Side side = side_of(transfer.kind, mode);
-    const std::size_t whole =
-        (slices - 1) * block.slice_stride + (rows - 1) * block.row_stride + width;
-    const bool has_gaps = whole > width * rows * slices;
-    if (!has_gaps || rows > kMaxExactRows / slices) {
-        spans.push_back({block.start, whole, mode, side, !has_gaps});
-        return;
-    }
-    for (std::size_t slice = 0; slice < slices; ++slice) {
-        for (std::size_t row = 0; row < rows; ++row) {
-            spans.push_back({block.start + slice * block.slice_stride + row * block.row_stride,
-                             width, mode, side});
-        }
-    }
-}
-
 Operation operation_of(Shape shape, bool is_async) {
     if (shape >= Shape::Fill) {
         return is_async ? Operation::MemsetAsync : Operation::Memset;
@@ -208,16 +153,8 @@ Operation operation_of(Shape shape, bool is_async) {
 
 void transfer(RuntimeCall& call, Shape shape, Timing timing) {
     const Transfer moved = read_arguments(call, shape);
-    StreamWork work{operation_of(shape, timing == Timing::Async),
-                    timing == Timing::Blocking ? 0 : call.words[moved.stream_argument]};
-    work.form = moved.extent.rows * moved.extent.slices > 1 ? Form::Strided : Form::Single;
-    try {
-        add_spans(work.spans, moved.source, moved, Mode::Read);
-        add_spans(work.spans, moved.destination, moved, Mode::Write);
-    } catch (const std::bad_alloc&) {
-        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
-    }
-    submit(call, call.function, work);
+    submit_transfer(call, moved, operation_of(shape, timing == Timing::Async),
+                    timing == Timing::Blocking ? 0 : call.words[moved.stream_argument]);
 }
 
 } // namespace hazard::runtime

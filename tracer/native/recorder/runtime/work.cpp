@@ -20,7 +20,7 @@ Progress progress_of(Operation operation, const Accesses& accesses) {
     bool writes_pageable = false;
     for (const Access& access : accesses) {
         const bool on_host = access.place.host_address != nullptr;
-        const bool pageable = on_host && !access.place.is_pinned;
+        const bool pageable = is_pageable(access);
         touches_host = touches_host || on_host;
         touches_device = touches_device || !on_host;
         reads_pageable = reads_pageable || (pageable && access.mode == Mode::Read);
@@ -139,10 +139,15 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
     EventNumber number = 0;
     call.forward_then([&](Recorder& recorder) {
         if (!recorder.graphs.capture_work(*queued.queue, work.operation, work.spans)) {
+            if (!work.read_at_once.empty()) {
+                const Work reading{work.operation, nullptr,
+                                   resolve_spans(recorder, work.read_at_once)};
+                recorder.commit(reading, {&function, work.operation});
+            }
             if (Meaning* meaning = Meaning::current()) {
                 meaning->label(queued);
             }
-            number = recorder.commit(queued, {&function, work.operation});
+            number = recorder.commit(queued, {&function, work.behaves_as});
             if (is_blocking(work.operation) &&
                 recorder.streams.transfers_synchronize(queued.queue->device)) {
                 const EventRecord entry =

@@ -7,12 +7,14 @@
 namespace hazard::runtime {
 
 struct StreamWork {
-    StreamWork(Operation what, Word on) : operation(what), stream(on) {}
+    StreamWork(Operation what, Word on) : operation(what), behaves_as(what), stream(on) {}
 
     Operation operation;
+    Operation behaves_as; // Decides its rule.
     Word stream;
     Queue* queue = nullptr; // In place of `stream`, for work whose call names none.
     Spans spans;
+    Spans read_at_once; // What the call reads before it returns, out of the stream's order.
     Form form = Form::Single;
 };
 
