@@ -55,8 +55,8 @@ def state_row_counts(connection: sqlite3.Connection) -> None:
         connection.execute(sql, (number, table))
 
 
-def _upgrade(database: Database) -> None:
-    """Rewrites an unfinished trace of an earlier format, so that it can be written further."""
+def upgrade(database: Database) -> None:
+    """Rewrites a trace in the current format, so that it can be written further."""
     tables = migrated_tables(database.conn)
     for table, query in tables.items():
         database.execute(f"CREATE TEMP TABLE migrated_{table} AS {query}")
@@ -84,7 +84,7 @@ class TraceWriter:
         # Some builds of SQLite would write every page of trimmed events once more.
         self.query("PRAGMA secure_delete = OFF")
         if (version := format_of(connection)) != FORMAT_VERSION:
-            prepare = _upgrade if version else create_schema
+            prepare = upgrade if version else create_schema
             prepare(Database(connection, execute_plugins=False))
             self.insert("operations", enumerate(map(str, Operation), start=1))
         self._root = root
