@@ -187,3 +187,13 @@ def test_a_backends_own_all_reduce_is_one_operation_on_each_queue(exercise, over
     assert recording.query("SELECT count(*) FROM event_log WHERE operation = 'kernel_launch'") == [
         (0,)
     ]
+
+
+@pytest.mark.upstream
+def test_a_call_that_orders_a_graphs_first_kernels_does_not_end_it(run, compiled, build, over_hip):
+    command = [*over_hip, compiled("scenarios.cpp", build), "set"]
+    for how in ("free", "thread", "event"):
+        settings = {"env": {"INSIDE_GRAPH": how}}
+
+        assert run(command, "--simulate", "hip", **settings).shapes == {UPLOAD}, how
+        run([*command, "fixed"], "--simulate", "hip", **settings).assert_clean()

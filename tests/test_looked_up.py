@@ -104,13 +104,15 @@ def test_the_driver_is_asked_for_a_kernels_parameters(pair, name, runtime, argum
     assert [finding["certainty"] for finding in racy.findings] == ["possible"]
 
 
-def test_a_driver_that_refuses_to_give_the_parameters_is_a_gap(run, built):
+@pytest.mark.parametrize("status", ["801", "1"], ids=["not supported", "invalid value"])
+def test_a_driver_that_refuses_to_give_the_parameters_is_a_gap(run, built, status):
+    """The second is also how the driver says that a kernel has no more."""
     programs, variables = built
 
-    recording = run([programs["static"], "function"], env=variables | {"NO_PARAMETERS": "1"})
+    recording = run([programs["static"], "function"], env=variables | {"NO_PARAMETERS": status})
 
-    (gap,) = recording.report["coverage"]["gaps"]
-    assert "the parameters of some kernels are not known" in gap
+    recording.assert_inconclusive("the parameters of some kernels are not known")
+    assert recording.report["coverage"]["blind"] == ["kernels"]
 
 
 def test_wait_after_waits_through_the_driver(run, built, pair):

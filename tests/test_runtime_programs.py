@@ -84,6 +84,18 @@ def test_what_only_a_real_runtime_does(run, foreign, name):
     run([foreign, name, "fixed"], gate=gate).assert_clean()
 
 
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("unreadable", "could not be read"), ("write_combined", "too slow to read")],
+)
+def test_pinned_memory_that_cannot_be_watched_is_a_blind_gap(run, foreign, name, reason):
+    blind = run([foreign, name])
+
+    blind.assert_inconclusive(reason)
+    assert blind.report["coverage"]["blind"] == ["stores"]
+    run([foreign, name, "fixed"]).assert_clean()
+
+
 def test_each_caller_reaches_its_own_version_of_the_runtime(run, tmp_path):
     def runtime(version):
         name = f"libcudart.so.{version}"

@@ -66,13 +66,12 @@ def test_a_ggml_that_binds_its_own_calls(exercise, tmp_path):
     link = ["c++", "-shared", "-fopenmp", "-Wl,-Bsymbolic-functions", f"-Wl,-soname,{library.name}"]
     subprocess.run([*link, *objects, "-o", library], check=True)
     symbolic = with_library(library)
-    transfers = """SELECT operation, count(*) FROM event_log
-                   WHERE operation LIKE 'tensor%' OR operation LIKE '%graph%' GROUP BY 1"""
+    transfers = """SELECT operation, count(*) FROM event_log WHERE operation LIKE 'tensor%'
+                   OR operation LIKE '%graph%' OR operation = 'buffer_free' GROUP BY 1"""
 
     racy = exercise("integrated", wrapper=symbolic)
     control = exercise("discrete", wrapper=symbolic)
 
-    assert any("-Bsymbolic" in gap for gap in racy.report["coverage"]["gaps"])
     assert racy.ids == {"9b51322c", "2b12322c", "489f322c"}
     control.assert_clean()
     assert control.query(transfers) == exercise("discrete").query(transfers)

@@ -1,4 +1,6 @@
 // foreign_runtime NAME [fixed]: programs for small_runtime.cpp, each racy unless fixed.
+#include <sys/mman.h>
+
 #include "pairs.h"
 
 extern "C" {
@@ -65,6 +67,18 @@ PROGRAM(synchronous_transfers) {
     MUST(cudaSetDeviceFlags(rig.fixed ? cudaDeviceSyncMemops : 0));
     MUST(cudaMemset(rig.device, 0, kSize));
     fill(rig.device, rig.one);
+}
+
+// Fixed, the recorder can read the memory.
+PROGRAM(unreadable) {
+    mprotect(rig.pinned, kSize, rig.fixed ? PROT_READ : PROT_NONE);
+    rig.upload(rig.one);
+    wait_for(rig.one);
+}
+
+PROGRAM(write_combined) {
+    copy(rig.device, pinned_memory(rig.fixed ? 0 : cudaHostAllocWriteCombined), rig.one);
+    wait_for(rig.one);
 }
 
 int main(int count, char** arguments) {

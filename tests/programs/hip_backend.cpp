@@ -6,6 +6,7 @@
 #include <cstring>
 #include <deque>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "ggml-backend-impl.h"
@@ -177,8 +178,26 @@ bool copy_async(ggml_backend_t source, ggml_backend_t target, const ggml_tensor*
     return true;
 }
 
+// With INSIDE_GRAPH set, a graph's first kernel is followed by a call that orders it, and no more.
+void interrupt_graph(const Queue& queue, const std::string& how) {
+    launch(queue.stream, node_kernel, nullptr);
+    if (how == "free") {
+        void* scratch = nullptr;
+        CHECK(hipMalloc(&scratch, 1));
+        CHECK(hipFree(scratch));
+    } else if (how == "thread") {
+        std::thread([] { CHECK(hipDeviceSynchronize()); }).join();
+    } else {
+        CHECK(hipEventRecord(queue.copied, queue.stream));
+        CHECK(hipStreamWaitEvent(hipStreamPerThread, queue.copied, 0));
+    }
+}
+
 ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     const hipStream_t stream = queue_of(backend).stream;
+    if (const char* how = std::getenv("INSIDE_GRAPH")) {
+        interrupt_graph(queue_of(backend), how);
+    }
     for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
         launch(stream, node_kernel, ggml_graph_node(graph, index)->data);
     }

@@ -353,6 +353,19 @@ void backend_throws(Bench& bench) {
     set(bench);
 }
 
+// Fixed, the CPU computes the graph without a plan.
+void graph_plan(Bench& bench) {
+    bench.launch(bench.vector(bench.on_device, "input"));
+    ggml_backend_t cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr);
+    ggml_tensor* result = ggml_scale(bench.context, bench.vector(bench.pinned, "other"), 2.0f);
+    ggml_cgraph* graph = bench.graph_of(bench.place(result, bench.pinned, "result"));
+    if (fixed) {
+        ggml_backend_graph_compute(cpu, graph);
+    } else {
+        ggml_backend_graph_plan_compute(cpu, ggml_backend_graph_plan_create(cpu, graph));
+    }
+}
+
 #define SCENARIO(name) {#name, name}
 
 const std::map<std::string, void (*)(Bench&)> kScenarios = {
@@ -389,6 +402,7 @@ const std::map<std::string, void (*)(Bench&)> kScenarios = {
     SCENARIO(long_run),
     SCENARIO(hostile_name),
     SCENARIO(backend_throws),
+    SCENARIO(graph_plan),
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 // A libcuda.so.1 that is not hazard-trace's. It does no work, and answers the questions that the
 // stand-in does not. With UNEXPORTED set, cuGetProcAddress gives addresses that have no name.
-// With NO_PARAMETERS set, it names a kernel but will not say where its parameters are.
+// With NO_PARAMETERS set, it names a kernel but answers with that status when asked for a
+// parameter.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -14,7 +15,6 @@ namespace {
 constexpr int kInvalidValue = 1;
 constexpr int kInvalidHandle = 400;
 constexpr int kNotFound = 500;
-constexpr int kNotSupported = 801;
 
 thread_local long current_context = 0;
 
@@ -37,8 +37,8 @@ int name_of(const char** name, const SmallKernel* kernel, bool is_function) {
 }
 
 int parameter_of(size_t index, size_t* offset, size_t* size) {
-    if (std::getenv("NO_PARAMETERS") != nullptr) {
-        return kNotSupported;
+    if (const char* status = std::getenv("NO_PARAMETERS")) {
+        return std::atoi(status);
     }
     *offset = 8 * index;
     *size = 8;

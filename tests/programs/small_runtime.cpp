@@ -1,4 +1,4 @@
-// A runtime that is not one of hazard-trace's. It has just what foreign_runtime.cpp calls, and
+// A runtime that is not one of hazard-trace's. It has just what the tests' programs call, and
 // does what the stand-ins do not: kernels write, late, and a reset or exit unmaps pinned memory.
 #include <sys/mman.h>
 
@@ -50,11 +50,16 @@ SUCCEEDS(cudaMemset)
 SUCCEEDS(cudaMemsetAsync)
 SUCCEEDS(cudaMemcpy)
 SUCCEEDS(cudaMemcpyAsync)
-SUCCEEDS(cudaMemcpyToSymbol)
+SUCCEEDS(cudaGetDeviceCount)
+SUCCEEDS(cudaIpcOpenMemHandle)
 SUCCEEDS(cuMemMap)
 SUCCEEDS(ncclGroupStart)
 SUCCEEDS(ncclGroupEnd)
 SUCCEEDS(ncclSend)
+
+double cudaFunctionOfTheFuture(double first, long second) {
+    return first + static_cast<double>(second);
+}
 
 int cudaEventQuery() {
     return VERSION;
