@@ -32,7 +32,7 @@ class Program:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.writer = writer = TraceWriter(connection)
         writer.insert("processes", [(1, 1, "program", True, 0, False)])
-        writer.insert("queues", [(1, 1, "GPU0", "CUDA", "GPU0", "backend")])
+        writer.insert("queues", [(1, 1, "GPU0", "CUDA", "GPU0", "backend", False, "")])
         nature = BUFFER.name, BUFFER.backend, BUFFER.device, "pinned", "any", BUFFER.size
         writer.insert("buffers", [(1, 1, *nature, True, False, 1, 0)])
         self._operations = {operation: number for number, operation in enumerate(Operation, 1)}

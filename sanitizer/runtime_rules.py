@@ -203,11 +203,14 @@ def rule_of(call: Call, footprint: Footprint) -> str | None:
             return "managed-blocking"
         if call.operation is Operation.MEMCPY_ASYNC and kinds <= {Memory.MANAGED, Memory.PINNED}:
             return "async-between-pinned"
-    if call.operation is Operation.MEMSET and footprint.accesses:
+    if call.operation is Operation.MEMSET and Mode.WRITE in buffers:
         if memory[Mode.WRITE] is not Memory.DEVICE:
             return "memset-pinned"
         return "memset-inside" if footprint.accesses[0].offset else "memset"
-    if call.operation not in (Operation.MEMCPY, Operation.MEMCPY_ASYNC) or len(buffers) < 2:
+    if (
+        call.operation not in (Operation.MEMCPY, Operation.MEMCPY_ASYNC)
+        or not {Mode.READ, Mode.WRITE} <= buffers.keys()
+    ):
         return _OTHER_RULES.get(call.operation)
     rules = _COPY_RULES.get((memory[Mode.READ], memory[Mode.WRITE]), _HOST_COPY_RULES)
     rule = rules[call.operation is Operation.MEMCPY_ASYNC]

@@ -14,7 +14,7 @@ from .clocks import Edge
 from .detector import Detector
 from .order import Conflicts, Observer
 from .overlaps import Kind, Overlap, by_buffer, find_overlaps, split_pageable
-from .rules import is_verified
+from .rules import is_pair_verified
 from .runtime_rules import rule_of, undocumented_behaviour
 
 SLICE = 4096
@@ -51,7 +51,7 @@ def _shape(
         frozenset(
             (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain) for one in overlaps
         ),
-        is_verified(earlier) and is_verified(later),
+        is_pair_verified(earlier, later),
         undocumented_behaviour(earlier, later, queue, actor),
     )
 

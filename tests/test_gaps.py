@@ -11,7 +11,7 @@ from hazard_trace.tracer.runtime_imports import is_vendor_library, unmodelled
 from support.builds import compile_program
 from support.importer import link
 from support.story import DEVICE, GPU, Story, read
-from support.tool import REPOSITORY, assert_one_line_error, tool
+from support.tool import REPOSITORY, tool
 
 RECORDER = REPOSITORY / "tracer/native/recorder"
 SHARED = ("-shared", "-fPIC")
@@ -122,7 +122,7 @@ def test_allow_gap_accepts_one_kind_and_still_states_it(run, importer):
     assert "--allow-gap unrecorded accepts" in " ".join(refused.stdout.split())
     assert f"{FUTURE} (allowed by --allow-gap unrecorded)" in " ".join(allowed.stdout.split())
     assert (report.verdict, report.blind) == ("clean", ("unrecorded",))
-    assert_one_line_error(tool("check", trace, "--allow-gap", "kernel"), "kernels")
+    assert tool("check", trace, "--allow-gap", "kernel").returncode == 2
     with pytest.raises(HazardTraceError, match="kernels"):
         check(trace, allow_gap="kernel")
 

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.parametrize("build", [NEWEST], indirect=True)
 def on_plugin(run, compiled, build):
     plugin = compiled("plugin.cpp", build, "-shared", "-fPIC")
     program = compiled("scenarios.cpp", build)
-    return lambda *arguments: run([program, *arguments], env={"TEST_PLUGIN": str(plugin)})
+    return lambda *arguments, **more: run(
+        [program, *arguments], env={"TEST_PLUGIN": str(plugin), **more}
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,6 +37,14 @@ def test_its_own_transfers_and_frees_are_only_possible(on_plugin, name, shape):
     assert racy.shapes == {shape}
     assert any("Novel backend are not verified" in gap for gap in racy.report["coverage"]["gaps"])
     on_plugin(name, "fixed").assert_clean()
+
+
+def test_a_blocking_read_may_wait_only_on_an_integrated_vulkan_gpu(on_plugin):
+    shape = ("read-after-write", "graph_launch", "tensor_get")
+
+    assert on_plugin("get", AS_VULKAN="discrete").shapes == {(*shape, "certain")}
+    assert on_plugin("get", AS_VULKAN="integrated").shapes == {(*shape, "possible")}
+    on_plugin("get", "fixed", AS_VULKAN="integrated").assert_clean()
 
 
 def test_its_pageable_uploads_are_not_assumed_to_be_staged(on_plugin):

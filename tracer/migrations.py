@@ -16,13 +16,23 @@ class Step(NamedTuple):
     """Of the tables that had other columns before the step. Empty for a new table."""
 
 
+_FIRST_QUEUES: Columns = {
+    "id": int,
+    "process_id": int,
+    "name": str,
+    "backend": str,
+    "device": str,
+    "kind": str,
+}
+
 STEPS = {
     2: Step(
         queries={
             "gaps": "SELECT id, current_gap_kind(kind, detail) AS kind, detail FROM {gaps}",
+            "queues": "SELECT *, 0 AS integrated, '' AS version FROM {queues}",
             "row_counts": "SELECT NULL AS id, NULL AS name, NULL AS count WHERE 0",
         },
-        earlier_columns={"row_counts": {}},
+        earlier_columns={"queues": _FIRST_QUEUES, "row_counts": {}},
     ),
 }
 """By the format that each leads to."""

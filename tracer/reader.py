@@ -286,8 +286,9 @@ class Trace:
         return Call(name, _member(Layer, layer), self._operations[operation])
 
     def _load_queue(self, number: int) -> Queue:
-        name, backend, device, kind = self._row("name, backend, device, kind", "queues", number)
-        return Queue(number, name, backend, device, _member(QueueKind, kind))
+        columns = "name, backend, device, kind, integrated, version"
+        name, backend, device, kind, *rest = self._row(columns, "queues", number)
+        return Queue(number, name, backend, device, _member(QueueKind, kind), *rest)
 
     def _read_buffer(self, number: int) -> Buffer:
         columns = "name, backend, device, memory, usage, size, plain, pooled"

@@ -48,6 +48,8 @@ TABLES: dict[str, Columns] = {
         "backend": str,
         "device": str,
         "kind": str,
+        "integrated": int,
+        "version": str,
     },
     "buffers": {
         "id": int,

@@ -32,6 +32,7 @@ _QUEUE = struct.Struct("<IB")
 _CALL = struct.Struct("<IBH")
 _ACCESS = struct.Struct("<IQQB?bQQHH")  # It ends with the length of the tensor's name.
 _ROW_GROUPS = struct.Struct("<QQQQQ")
+_FLAG = struct.Struct("<?")
 _ID = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
 _PYTHON_FRAME = 1 << 63
@@ -64,6 +65,8 @@ class SpooledQueue(NamedTuple):
     backend: str
     device: str
     kind: QueueKind
+    integrated: bool = False
+    version: str = ""
 
 
 class SpooledBuffer(NamedTuple):
@@ -192,7 +195,10 @@ class _Fields:
 
 def _read_queue(fields: _Fields) -> SpooledQueue:
     number, kind = fields.numbers(_QUEUE)
-    return SpooledQueue(number, fields.text(), fields.text(), fields.text(), QUEUE_KINDS[kind])
+    queue = SpooledQueue(number, fields.text(), fields.text(), fields.text(), QUEUE_KINDS[kind])
+    if not fields.remain():  # The first release's record ends here.
+        return queue
+    return queue._replace(integrated=fields.numbers(_FLAG)[0], version=fields.text())
 
 
 def _read_call(fields: _Fields) -> SpooledCall:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <string>
 #include <vector>
 
 #include "ggml-alloc.h"
@@ -14,7 +15,9 @@ constexpr size_t kBytes = kCount * sizeof(float);
 inline ggml_backend_dev_t gpu_device(size_t wanted) {
     for (size_t index = 0; index < ggml_backend_dev_count(); ++index) {
         ggml_backend_dev_t device = ggml_backend_dev_get(index);
-        if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_GPU && wanted-- == 0) {
+        const bool is_plugin = std::string(ggml_backend_dev_name(device)) == "Vulkan";
+        if ((is_plugin || ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_GPU) &&
+            wanted-- == 0) {
             return device;
         }
     }

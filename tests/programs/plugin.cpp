@@ -1,6 +1,7 @@
 // A backend that the recorder has never heard of, loaded as a plugin. It computes nothing. Every
 // buffer has the same made-up base, a free waits for nothing, and it prints its own call counts.
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -17,12 +18,16 @@ struct Counts : std::map<std::string, int> {
     }
 } counts;
 
+// With AS_VULKAN set, it goes by that name, and its GPU is "integrated" or else discrete.
+const char* const as_vulkan = std::getenv("AS_VULKAN");
+const bool is_vulkan = as_vulkan != nullptr;
+
 ggml_backend_reg registry;
 ggml_backend_device device;
 ggml_backend_buffer_type memory;
 
 template <class Object> const char* name(Object) {
-    return "Novel";
+    return is_vulkan ? "Vulkan" : "Novel";
 }
 
 ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
@@ -63,7 +68,10 @@ extern "C" ggml_backend_reg_t ggml_backend_init() {
     memory.device = &device;
     device.iface.get_name = name;
     device.iface.get_description = name;
-    device.iface.get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_GPU; };
+    device.iface.get_type = [](ggml_backend_dev_t) {
+        const bool is_integrated = is_vulkan && std::string(as_vulkan) == "integrated";
+        return is_integrated ? GGML_BACKEND_DEVICE_TYPE_IGPU : GGML_BACKEND_DEVICE_TYPE_GPU;
+    };
     device.iface.init_backend = new_backend;
     device.iface.get_buffer_type = [](ggml_backend_dev_t) { return &memory; };
     device.iface.get_host_buffer_type = [](ggml_backend_dev_t) {

@@ -32,8 +32,9 @@ namespace hazard::ggml {
     FUNCTION(device_registry, "ggml_backend_dev_backend_reg", Registry*(Device*))                  \
     FUNCTION(registry_name, "ggml_backend_reg_name", const char*(Registry*))
 
-// Null in builds that have no meta backend.
+// Null in older builds.
 #define HAZARD_GGML_OPTIONAL_FUNCTIONS(FUNCTION)                                                   \
+    FUNCTION(version, "ggml_version", const char*())                                               \
     FUNCTION(is_meta_backend, "ggml_backend_is_meta", bool(Backend*))                              \
     FUNCTION(is_meta_buffer, "ggml_backend_buffer_is_meta", bool(Buffer*))                         \
     FUNCTION(meta_backend_count, "ggml_backend_meta_n_backends", std::size_t(Backend*))            \

@@ -28,7 +28,7 @@ struct Context;
 struct Graph;
 
 enum class BufferUsage : int { Any = 0, Weights = 1, Compute = 2 };
-enum class DeviceType : int { Cpu = 0, Gpu = 1 };
+enum class DeviceType : int { Cpu = 0, Gpu = 1, IntegratedGpu = 2 };
 
 // The start of ggml_tensor. The name's size is a build option, so the real struct is longer.
 struct Tensor {

@@ -30,8 +30,12 @@ Queue& QueueTable::add(ggml::Backend* backend) {
     const std::string name = text_or_empty(api_.backend_name(backend));
     const std::string device_name =
         device != nullptr ? text_or_empty(api_.device_name(device)) : name;
-    Queue& queue = add(Queue{0, name, backend_of(api_, device), device_name});
-    queue.handle = to_word(backend);
+    Queue described{0, name, backend_of(api_, device), device_name};
+    described.handle = to_word(backend);
+    described.is_integrated =
+        device != nullptr && api_.device_type(device) == ggml::DeviceType::IntegratedGpu;
+    described.ggml_version = api_.version != nullptr ? text_or_empty(api_.version()) : "";
+    Queue& queue = add(described);
     backends_[backend] = queue.id;
     return queue;
 }
@@ -80,8 +84,8 @@ GpuEvent& QueueTable::gpu_event(const void* handle) {
 void QueueTable::define(const Queue& queue) {
     Fields fields;
     fields.number(queue.id).number(queue.kind);
-    spool_.append(RecordType::Queue,
-                  fields.text(queue.name).text(queue.backend).text(queue.device));
+    fields.text(queue.name).text(queue.backend).text(queue.device);
+    spool_.append(RecordType::Queue, fields.number(queue.is_integrated).text(queue.ggml_version));
 }
 
 void QueueTable::prune_clocks() {

@@ -23,6 +23,8 @@ struct Queue {
     QueueId stream = 0; // For a ggml backend on a GPU runtime: the stream that it works on.
     mutable bool is_known_on_runtime = false;
     Word handle = 0; // The backend or the stream, as the program would name it in a wait.
+    bool is_integrated = false;
+    std::string ggml_version = "";
 };
 
 struct GpuEvent {
