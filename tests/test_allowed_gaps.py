@@ -5,13 +5,14 @@ import pytest
 
 from hazard_trace.sanitizer.analysis import analyse
 from hazard_trace.sanitizer.api import check
-from hazard_trace.sanitizer.gate import Gate, judge
+from hazard_trace.sanitizer.gate import Gate, judge, load_gate
 from hazard_trace.tracer.events import Gap, GapKind
 from hazard_trace.viewer.browser.details import run_page
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.junit import render_junit
 from hazard_trace.viewer.reports.markdown import render_markdown
 from hazard_trace.viewer.reports.sarif import render_sarif
+from hazard_trace.viewer.reports.text import render_text
 from support.written import save, serving
 
 ALLOWING = Gate(allowed_gaps=("lost",))
@@ -56,4 +57,6 @@ def test_nothing_is_fixed_behind_a_blind_gap(tmp_path, kind, fixed):
     report = check(save(with_gap(kind), tmp_path / "a.db"), baseline=baseline, allow_gap="lost")
 
     assert (report.verdict, len(report.fixed)) == ("clean", fixed)
+    text = render_text(judge(analyse(with_gap(kind)), load_gate((), (), str(baseline), ["lost"])))
+    assert ("cannot tell what is fixed" in " ".join(text.split())) == (not fixed)
     assert report.blind == ("lost",)[fixed:]

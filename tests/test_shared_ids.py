@@ -7,9 +7,13 @@ import pytest
 
 from hazard_trace.sanitizer.api import HazardTraceError, check
 from hazard_trace.sanitizer.gate import load_gate
+from hazard_trace.tracer.reader import open_trace
 from hazard_trace.viewer.browser.timeline import Timeline
+from hazard_trace.viewer.live_report import LiveReport
+from hazard_trace.viewer.proof.experiment import Trial
 from hazard_trace.viewer.reports.junit import render_junit
 from hazard_trace.viewer.reports.markdown import render_markdown
+from hazard_trace.viewer.reports.proof import render_trial
 from hazard_trace.viewer.reports.sarif import render_sarif
 from hazard_trace.viewer.reports.text import render_text
 from support.browsing import after, browsing
@@ -70,6 +74,14 @@ def test_one_of_two_is_fixed(trace, baseline, tmp_path):
     assert (fixed["id"], fixed["fingerprint"]) == (SECOND.id, SECOND.fingerprint)
     assert (report.fixed, report.fixed_fingerprints) == ((SECOND.id,), (SECOND.fingerprint,))
     assert len({case.name for case in suite}) == 3
+    assert f"{SECOND.id}  {SECOND.fingerprint}" in tool("check", branch, *gate).stdout
+
+
+def test_prove_says_which_one_it_tried():
+    first, second = (render_trial(Trial(one, 1, []), 0) for one in (FIRST, SECOND))
+
+    assert (FIRST.fingerprint in first, "from left" in first) == (True, True)
+    assert (SECOND.fingerprint in second, "from right" in second) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -134,3 +146,12 @@ async def test_the_browser_keeps_them_apart(pilot):
     entries = load_gate(suppressions=["hazard-trace.toml"]).suppressions
     left = namesakes().judge(suppressions=entries).findings
     assert [one.fingerprint for one in left] == [FIRST.fingerprint]
+
+
+def test_a_running_program_gets_both_announced(trace, capsys):
+    live = LiveReport(load_gate())
+    with open_trace(trace) as opened:
+        live.follow(opened).catch_up()
+        live.look()
+
+    assert capsys.readouterr().err.count("new finding:") == 2

@@ -47,8 +47,8 @@ class LiveReport:
     def _show_new_findings(self) -> None:
         """A finding is shown once more if it becomes certain."""
         for finding in findings_of(sites_of(self._trace, self._tally.conflicts()), self._gate):
-            if (finding.id, finding.certain) not in self._shown:
-                self._shown.add((finding.id, finding.certain))
+            if (finding.fingerprint, finding.certain) not in self._shown:
+                self._shown.add((finding.fingerprint, finding.certain))
                 title = f"hazard-trace: new finding: {headline(finding, self._gate)}"
                 show("\n".join([title, *finding_lines(finding, full=False)]), err=True)
 

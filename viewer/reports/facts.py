@@ -90,11 +90,13 @@ def gate_facts(result: Result) -> Iterator[Fact]:
     yield from _suppressions(result)
     if baseline := result.gate.baseline:
         known = sum(map(result.gate.is_known, result.findings))
-        fixed = "this run cannot tell what is" if result.doubts else f"{len(result.fixed):,}"
+        fixed = (
+            f"{len(result.fixed):,}" if result.saw_everything else "this run cannot tell what is"
+        )
         new = len(result.findings) - known
         yield "Baseline", f"{baseline.source}: {new:,} new, {known:,} known, {fixed} fixed"
     for gone in result.fixed:
-        yield "Fixed", "  ".join(filter(None, (gone.kind, gone.id, gone.summary)))
+        yield "Fixed", "  ".join(filter(None, (gone.kind, gone.id, gone.fingerprint, gone.summary)))
 
 
 def _suppressions(result: Result) -> Iterator[Fact]:

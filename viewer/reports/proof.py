@@ -13,6 +13,7 @@ from ..plain import counted, printable
 from ..proof.experiment import Experiment, Trial
 from ..proof.results import SAME_TEXT, Change
 from . import facts, wording
+from .identity import identity_facts
 from .text import fact_lines, labelled
 
 NOT_SHOWN = "not shown to change the result"
@@ -43,6 +44,8 @@ def _facts(trial: Trial, answers: int) -> Iterator[facts.Fact]:
     yield "", trial.same_as and f"the changes are those of {trial.same_as}"
     if trial.confirmed:
         yield "fix", advice(trial.finding)
+    if trial.finding.namesakes:
+        yield from identity_facts(trial.finding)
 
 
 def _describe_hold(trial: Trial) -> str:
