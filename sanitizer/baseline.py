@@ -45,7 +45,7 @@ class Baseline:
 
     def holds(self, finding: Finding) -> bool:
         """A finding that was only possible, and is certain now, is new."""
-        entries = filter(None, map(self.findings.get, (finding.fingerprint, finding.id)))
+        entries = filter(None, map(self.findings.get, finding.names))
         return any(known.certain or not finding.certain for known in entries)
 
 

@@ -46,11 +46,14 @@ def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
 
 
 def place_of(frame: Frame) -> str:
-    """Names the call instruction, in a way that no run or folder changes."""
+    """Names the call instruction, in a way that no run or folder changes.
+
+    With a `place`, edits to other functions do not change it either.
+    """
     if frame.function is None:
         return frame.label
     library = frame.module.partition(".")[0] if ".so" in frame.module else ""
-    return f"{library} {frame.function}+{frame.offset:#x}"
+    return f"{library} {frame.place or f'{frame.function}+{frame.offset:#x}'}"
 
 
 def _is_implementation(frame: Frame, operation: Operation) -> bool:

@@ -44,14 +44,25 @@ def fingerprint(kind: Kind, earlier: Side, later: Side) -> str:
     return whole + _digest(_SITE_DIGITS, first)
 
 
+def names_of(kind: Kind, earlier: Side, later: Side) -> set[str]:
+    """Its id, its fingerprint, and the one that it has in a format 1 trace of the same build."""
+    as_before = (side._replace(stack=_without_places(side.stack)) for side in (earlier, later))
+    return {
+        finding_id(kind, earlier, later),
+        fingerprint(kind, earlier, later),
+        fingerprint(kind, *as_before),
+    }
+
+
 def earlier_site(name: str, operation: Operation, stack: Iterable[Frame]) -> str | None:
     """Describes the call, if it is the earlier one of a finding with that id or fingerprint."""
     frames = tuple(stack)
     if is_fingerprint(name):
-        ending = _digest(_SITE_DIGITS, _call_key(operation, frames))
+        stacks = frames, _without_places(frames)
+        endings = [_digest(_SITE_DIGITS, _call_key(operation, one)) for one in stacks]
     else:
-        ending = _digest(ID_LENGTH // 2, operation, site_key(frames))
-    if not name.endswith(ending):
+        endings = [_digest(ID_LENGTH // 2, operation, site_key(frames))]
+    if not name.endswith(tuple(endings)):
         return None
     return f"{operation} from {caller_of(frames) or 'the program'}"
 
@@ -59,6 +70,11 @@ def earlier_site(name: str, operation: Operation, stack: Iterable[Frame]) -> str
 def _stack(side: Side) -> Stack:
     """A store has a stack only with --watch-reads, and is the same finding without."""
     return () if side.event.operation is Operation.HOST_STORE else side.stack
+
+
+@lru_cache(maxsize=4096)
+def _without_places(stack: Stack) -> Stack:
+    return tuple(frame._replace(place=None) for frame in stack)
 
 
 @lru_cache(maxsize=4096)
@@ -98,6 +114,11 @@ class Finding:
     @property
     def certainty(self) -> str:
         return "certain" if self.certain else "possible"
+
+    @property
+    def names(self) -> set[str]:
+        """All that a baseline can know it by."""
+        return names_of(self.kind, self.example.earlier, self.example.later)
 
     @property
     def name(self) -> str:

@@ -150,7 +150,7 @@ def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
 def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
     """A finding that is merely suppressed has not been fixed."""
     findings = _group(analysis.sites, ()).findings
-    present = {name for finding in findings for name in (finding.id, finding.fingerprint)}
+    present = {name for finding in findings for name in finding.names}
     return [known for known in baseline.findings.values() if known.key not in present]
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from ..tracer.events import Operation
 from .analysis import Side, Site
-from .findings import finding_id, fingerprint
+from .findings import names_of
 from .overlaps import Kind, Overlap
 
 
@@ -33,8 +33,7 @@ def is_only_possible(site: Site, kind: Kind) -> bool:
 
 def _is_named(names: tuple[str, ...], site: Site, kind: Kind) -> bool:
     """Whether its id or fingerprint is among the names, if there are any."""
-    own = (name_of(kind, site.earlier, site.later) for name_of in (finding_id, fingerprint))
-    return not names or any(name in names for name in own)
+    return not names or not names_of(kind, site.earlier, site.later).isdisjoint(names)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from support.gpu_toolkits import cuda_build, nvcc
 from support.namesakes import called, racing_from
 from support.story import frames
 from support.tool import report_of
+from support.written import alter
 
 SCHEDULER = called("ggml_backend_sched_graph_compute_async", 0x40, "libggml-base.so.0")
 COMPUTE = called("compute", 0x80)
@@ -172,13 +173,27 @@ def test_wait_after_a_fingerprint_waits_at_that_call_and_an_id_at_all(race):
     race("first", "early", options=["--wait-after", identity]).assert_clean()
 
 
-@pytest.mark.slow
-def test_a_rebuild_hides_no_new_race(race, compiled):
+def test_a_baseline_outlasts_an_unrelated_edit_and_hides_no_new_race(race, compiled):
     edited = compiled("call_sites.cpp", None, "-DEDITED", *on_standin())
+    known = race("first", "left")
 
-    branch = race("second", program=edited, gate=("--baseline", saved(race("first"))))
+    branch = race("first", "left", "second", program=edited, gate=("--baseline", saved(known)))
 
-    assert (branch.status, len(branch.findings)) == (1, 1)
+    offsets = "SELECT offset FROM frames WHERE function = 'overwrite'"
+    assert set(known.query(offsets)).isdisjoint(branch.query(offsets))
+    assert [one["fails"] for one in branch.findings] == [False, False, True]
+
+
+def test_a_fingerprint_from_format_1_holds_for_the_same_build(race):
+    both, known = race("first", "early"), race("first")
+    known.report = report_of(alter(known.trace, "UPDATE frames SET place = NULL"))
+
+    report = report_of(both.trace, "--baseline", saved(known))
+    waited = race("first", "early", options=["--wait-after", *fingerprints(known)])
+
+    assert fingerprints(known)[0] not in fingerprints(both)
+    assert ([one["fails"] for one in report["findings"]], report["fixed"]) == ([False, True], [])
+    assert fingerprints(waited) == fingerprints(both)[1:]
 
 
 @pytest.mark.slow

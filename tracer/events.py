@@ -209,6 +209,8 @@ class Frame(NamedTuple):
     exported: bool = False
     file: str | None = None
     line: int | None = None
+    place: str | None = None
+    """Its symbol and its offset from that, which edits to other functions leave as they are."""
 
     @property
     def label(self) -> str:

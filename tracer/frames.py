@@ -102,7 +102,7 @@ class StackWriter:
     def _insert(self, frame: Frame) -> int:
         module, offset, function, *rest = frame
         row = module[:LONGEST_NAME], offset, function and function[:LONGEST_NAME], *rest
-        sql = "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        sql = "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
         return self._connection.execute(sql, row).lastrowid or 0
 
     def _frame(self, address: Address) -> Frame:

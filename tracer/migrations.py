@@ -1,6 +1,7 @@
 """Brings a trace of an earlier format up to the current one. Each format adds one step."""
 
 import sqlite3
+from itertools import takewhile
 from typing import NamedTuple
 
 from .events import GapKind
@@ -16,23 +17,24 @@ class Step(NamedTuple):
     """Of the tables that had other columns before the step. Empty for a new table."""
 
 
-_FIRST_QUEUES: Columns = {
-    "id": int,
-    "process_id": int,
-    "name": str,
-    "backend": str,
-    "device": str,
-    "kind": str,
-}
+def _columns_before(table: str, first_added: str) -> Columns:
+    """A format adds its columns at the end of a table."""
+    return dict(takewhile(lambda column: column[0] != first_added, TABLES[table].items()))
+
 
 STEPS = {
     2: Step(
         queries={
             "gaps": "SELECT id, current_gap_kind(kind, detail) AS kind, detail FROM {gaps}",
+            "frames": "SELECT *, NULL AS place FROM {frames}",
             "queues": "SELECT *, 0 AS integrated, '' AS version FROM {queues}",
             "row_counts": "SELECT NULL AS id, NULL AS name, NULL AS count WHERE 0",
         },
-        earlier_columns={"queues": _FIRST_QUEUES, "row_counts": {}},
+        earlier_columns={
+            "frames": _columns_before("frames", "place"),
+            "queues": _columns_before("queues", "integrated"),
+            "row_counts": {},
+        },
     ),
 }
 """By the format that each leads to."""

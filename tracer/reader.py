@@ -368,7 +368,7 @@ class Trace:
         return accesses
 
     def _load_frame(self, number: int) -> Frame:
-        return Frame(*self._row("module, offset, function, exported, file, line", "frames", number))
+        return Frame(*self._row(", ".join(Frame._fields), "frames", number))
 
     def _load_stack(self, stack: StackId) -> Stack:
         rows = self._query(

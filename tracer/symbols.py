@@ -31,6 +31,7 @@ _DEBUG_ROOT = Path("/usr/lib/debug/.build-id")
 class _Function(NamedTuple):
     symbol: str
     is_global: bool
+    start: int
 
 
 class _SymbolTable:
@@ -51,8 +52,8 @@ class _SymbolTable:
         first = bisect_right(self._reach, address)
         last = bisect_right(self._functions, address, key=lambda function: function[0])
         covering = (
-            _Function(self._name(name_at), is_global)
-            for _, end, name_at, is_global in self._functions[first:last]
+            _Function(self._name(name_at), is_global, start)
+            for start, end, name_at, is_global in self._functions[first:last]
             if address < end
         )
         # Aliases share an address. The choice must not depend on their order in the table.
@@ -89,7 +90,9 @@ class Module:
             return Frame(self._name, offset)
         # A program exports next to nothing, so there external linkage counts instead.
         is_exported = bool(exported) or (self._is_program and function.is_global)
-        return Frame(self._name, offset, scrub(function_name(function.symbol)), is_exported)
+        name, within = scrub(function_name(function.symbol)), f"+{offset - function.start:#x}"
+        place = scrub(function.symbol)[: LONGEST_NAME - len(within)] + within
+        return Frame(self._name, offset, name, is_exported, place=place)
 
     def source_lines(self, offsets: Iterable[int]) -> dict[int, SourceLine]:
         """None are known if the file has been rebuilt since its names were read."""
