@@ -1,15 +1,20 @@
 // The hooks of cuBLAS and hipBLAS.
 #pragma once
 
-#include "recorder/runtime/call.h"
+#include "recorder/blas/descriptors.h"
+#include "recorder/blas/routines.h"
+#include "recorder/runtime/hooks.h"
 
-namespace hazard::runtime {
+namespace hazard::blas {
 
-constexpr std::size_t kMatmulStream = 15;
+void create_handle(RuntimeCall& call);
+void destroy_handle(RuntimeCall& call);
+void set_stream(RuntimeCall& call);
+void set_workspace(RuntimeCall& call);
 
-void create_blas(RuntimeCall& call);
-void destroy_blas(RuntimeCall& call);
-void set_blas_stream(RuntimeCall& call);
-void launch_blas(RuntimeCall& call);
+void launch_routine(RuntimeCall& call, Routine routine);
+void launch_matmul(RuntimeCall& call);
+void copy(RuntimeCall& call, Integers integers, Copied copied, Towards towards,
+          runtime::Timing timing);
 
-} // namespace hazard::runtime
+} // namespace hazard::blas
