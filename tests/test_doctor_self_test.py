@@ -31,7 +31,7 @@ RACED = ["hazards", "clean", "raced", "ok"]
 def self_test(*options, rules=(), **variables):
     chosen = [word for rule in rules for word in ("--rule", rule)]
     result = run_doctor("--self-test", *options, *chosen, env=variables)
-    assert result.stderr == ""
+    assert all(line.startswith("hazard-trace: testing ") for line in result.stderr.splitlines())
     return result
 
 
@@ -53,7 +53,14 @@ def test_every_rule_has_a_pair(runtime):
     ("runtime", "stricter"),
     [
         ("cuda", {}),
-        ("hip", {"async-between-pinned": "host waited", "peer-copy": "host waited"}),
+        (
+            "hip",
+            {
+                "legacy-handle": "host waited",
+                "async-between-pinned": "host waited",
+                "peer-copy": "host waited",
+            },
+        ),
     ],
 )
 def test_every_pair_passes_on_a_stand_in(runtime, stricter):
@@ -143,6 +150,23 @@ def test_it_gives_up_on_a_driver_that_hangs(faulty):
     assert f"{', '.join(rules)}: `the program did not end in 8 s" in result.stdout
     assert "not started, after 3 pairs did not end" in result.stdout
     assert result.returncode == 3
+
+
+@slow
+@no_driver
+def test_a_pair_that_the_driver_is_too_old_for_is_skipped_alone(tmp_path):
+    """Of external-events, only the fixed program needs the function. It shares a run at first."""
+    standin = native_library("standin_cuda")
+    link = ["-Wl,--no-as-needed", standin, f"-Wl,-rpath,{standin.parent}", "-ldl"]
+    compile_program("old_cuda.cpp", tmp_path / "libcuda.so.1", "-shared", "-fPIC", *link)
+    found = {"LD_LIBRARY_PATH": str(tmp_path), "HAZARD_TRACE_SCHEDULE": "late"}
+    rules = ["batch-copy", "capture", "external-events"]
+
+    result = self_test(rules=rules, WITHHELD="cuMemcpyBatchAsync cuStreamWaitEvent", **found)
+
+    skipped = ["-", "-", "-", "needs a newer driver"]
+    assert [cells for _, cells in rows_of(result)] == [skipped, skipped, RACED, skipped]
+    assert result.returncode == 0
 
 
 @slow

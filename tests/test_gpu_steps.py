@@ -5,7 +5,6 @@ import os
 import select
 import socket
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -115,15 +114,16 @@ def test_only_work_on_a_gpu_is_a_pass(step, on_gpu, standin, verdict):
     assert verdict_of(steps, standin) == verdict
 
 
-def test_the_report_names_no_home_user_host_or_given_file(step, run_steps, monkeypatch):
+def test_the_report_names_no_home_user_host_or_given_file(step, run_steps, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", "/data/people/ada")
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(socket, "gethostname", lambda: "box7.example.org")
-    said = "-I/data/people/ada/x /home/bob/y ada@box7 box7.example.org /srv/ada/secret.gguf adapter"
+    (model := tmp_path / "secret.gguf").touch()
+    said = f"-I/data/people/ada/x /home/bob/y ada@box7 box7.example.org {model} secret.gguf adapter"
 
-    text = run_steps(step("s", f"echo '{said}'"), places={"MODEL": Path("/srv/ada/secret.gguf")})
+    text = run_steps(step("s", f"echo '{said}'"), places={"MODEL": model})
 
-    assert "\n-I~/x ~/y USER@HOST HOST MODEL adapter\n" in text
+    assert "\n-I~/x ~/y USER@HOST HOST MODEL MODEL adapter\n" in text
 
 
 def test_a_steps_output_is_plain_text_of_bounded_length(run_steps, tmp_path):

@@ -124,11 +124,18 @@ def test_on_a_driver_without_a_toolkit_the_results_are_checked(tmp_path, computi
 
 
 @no_driver
-def test_a_wrong_result_fails_and_is_tried_without_the_recorder(tmp_path, computing):
-    run = Run(tmp_path, env={**computing, "WRONG_SUMS": "1"}, NVCC="absent", ONLY="wait-after")
+@pytest.mark.parametrize(
+    ("fault", "evidence"),
+    [
+        ("wrong sums", ["its result should be right", "without the recorder: status 0"]),
+        ("crash", ["libcuda.so.1(cuLaunchKernel+", "without the recorder: status -6"]),
+    ],
+)
+def test_a_failure_comes_with_its_evidence(tmp_path, computing, fault, evidence):
+    run = Run(tmp_path, env={**computing, "FAULT": fault}, NVCC="absent", ONLY="wait-after")
 
     assert (run.status != 0, run.unpassed) == (True, {"cuda wait-after": "FAILED"}), run.text
-    for words in ["its result should be right", "without the recorder: status 0", "Last events"]:
+    for words in [*evidence, "Last events"]:
         assert words in run.text
 
 

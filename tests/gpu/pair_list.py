@@ -24,6 +24,10 @@ _WITH_KERNELS = [
     _checked("two_streams", "read-after-write", "kernel_launch"),
     KERNEL_READS_PINNED,
     _checked("graph_replay", "write-after-read", "kernel_launch"),
+    _checked("batch_copy", "use-after-free", "memcpy_batch_async"),
+    _checked("symbol_copy", "read-after-write", "memcpy_async"),
+    _checked("graph_freed", "use-after-free", "kernel_launch"),
+    _checked("blas_product", "read-after-write", "memcpy_async"),
 ]
 
 # Those of tests/programs that need only one GPU, cannot fault it, and make calls that ours do not.

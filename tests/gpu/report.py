@@ -75,7 +75,8 @@ def _private_names(places: Mapping[str, Path]) -> list[tuple[re.Pattern[str], st
     with suppress(KeyError, OSError):  # A container's user may have no name.
         names[getpass.getuser()] = "USER"
     for substitute, place in {"~": Path(os.path.expanduser("~")), **places}.items():
-        names |= dict.fromkeys([str(place), str(place.resolve())], substitute)
+        spellings = [str(place), str(place.resolve()), *([place.name] if place.is_file() else [])]
+        names |= dict.fromkeys(spellings, substitute)
     return [
         (re.compile(_whole(name)), names[name])
         for name in sorted(names, key=len, reverse=True)

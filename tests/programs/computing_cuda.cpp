@@ -1,5 +1,5 @@
 // A libcuda that is the stand-in, which it links, but runs the kernels of `make test-gpu` on the
-// host. If WRONG_SUMS is set, it adds wrongly.
+// host. FAULT can make it add wrongly, or crash.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -23,6 +23,11 @@ template <class... Arguments> int call_standin(const char* name, Arguments... ar
     return reinterpret_cast<int (*)(Arguments...)>(dlsym(standin, name))(arguments...);
 }
 
+bool has_fault(const std::string& fault) {
+    const char* chosen = std::getenv("FAULT");
+    return chosen != nullptr && chosen == fault;
+}
+
 Work work_of(const std::string& kernel, void** arguments) {
     const auto memory = [&](int index) { return *static_cast<float**>(arguments[index]); };
     const auto number = [&](int index) { return *static_cast<float*>(arguments[index]); };
@@ -30,7 +35,7 @@ Work work_of(const std::string& kernel, void** arguments) {
         return std::bind(fill, memory(0), number(1));
     }
     if (kernel == "_Z3addPKfPff") {
-        const float error = std::getenv("WRONG_SUMS") != nullptr ? 0.5f : 0;
+        const float error = has_fault("wrong sums") ? 0.5f : 0;
         return std::bind(add, memory(0), memory(1), number(2) + error);
     }
     return [] {};
@@ -53,6 +58,9 @@ extern "C" int cuModuleGetFunction(void** function, void* module, const char* na
 
 extern "C" int cuLaunchKernel(void* function, unsigned, unsigned, unsigned, unsigned, unsigned,
                               unsigned, unsigned, void* stream, void** arguments, void**) {
+    if (has_fault("crash")) {
+        std::abort();
+    }
     return call_standin("cuLaunchHostFunc", stream, run_block,
                         new Work(work_of(names.at(function), arguments)));
 }

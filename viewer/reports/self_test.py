@@ -28,7 +28,6 @@ _OUTCOME = {
     Outcome.PASSED: "ok",
     Outcome.FAILED: "FAILED",
     Outcome.UNFINISHED: "UNFINISHED",
-    Outcome.SKIPPED: "needs 2 GPUs",
 }
 
 
@@ -77,7 +76,8 @@ def _facts(section: Section) -> Iterator[str]:
 def _row(result: Result) -> tuple[str, ...]:
     verdicts = [one.name if one else "-" for one in (result.racy, result.fixed)]
     rule, claim = result.pair.rule, result.pair.claim
-    return rule, claim, *verdicts, _DRIVER[result.driver], _OUTCOME[result.outcome]
+    outcome = f"needs {result.needs}" if result.needs else _OUTCOME[result.outcome]
+    return rule, claim, *verdicts, _DRIVER[result.driver], outcome
 
 
 def _table(rows: list[tuple[str, ...]]) -> str:

@@ -15,6 +15,7 @@ Argument = int | bytes | ctypes.Array[Any]
 
 LEGACY: Stream = 0
 PER_THREAD: Stream = 2
+_EXPLICIT_LEGACY: Stream = 1
 
 # CUDA and HIP agree on these.
 _NO_DEVICE = 100
@@ -28,6 +29,10 @@ _NAME_SIZE = 256
 
 class CallError(Exception):
     """The driver turned a call down."""
+
+
+class OldDriverError(CallError):
+    """The driver does not have a function."""
 
 
 class NoGpuError(Exception):
@@ -84,6 +89,9 @@ class Gpu(ABC):
 
     def new_stream(self, blocking: bool) -> Stream:
         return self.make("StreamCreateWithPriority", int(not blocking), 0)
+
+    def explicit_legacy(self) -> Stream:
+        return _EXPLICIT_LEGACY
 
     def wait(self, stream: Stream) -> None:
         self.call("StreamSynchronize", stream)
@@ -151,6 +159,10 @@ class Gpu(ABC):
         """From device 0 to device 1."""
 
     @abstractmethod
+    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
+        """A batch of one copy, which reads its source in stream order."""
+
+    @abstractmethod
     def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None: ...
     @abstractmethod
     def fill_per_thread(self, to: Address, value: int, size: int) -> None:
@@ -164,9 +176,12 @@ class Gpu(ABC):
     def _error_name(self, status: int) -> bytes | None: ...
 
     def _status(self, name: str, *arguments: Argument) -> int:
-        if not (function := self._find(name)):
-            raise CallError(f"this driver has no {self._prefix}{name}")
-        return _invoke(function, *arguments)
+        return _invoke(self._require(name, self._find(name)), *arguments)
+
+    def _require(self, name: str, function: Address) -> Address:
+        if not function:
+            raise OldDriverError(f"this driver has no {self._prefix}{name}")
+        return function
 
     def _check(self, name: str, status: int) -> None:
         if status == _NO_DEVICE:
@@ -187,8 +202,8 @@ class Gpu(ABC):
 
 class Cuda(Gpu):
     _prefix = "cu"
-    _VERSION = 12000
-    """Each function is asked for as it was in this release."""
+    _VERSION, _BATCH_VERSION = 12000, 12080
+    """A function is asked for as it was in a release."""
     _LEGACY_VARIANT, _PER_THREAD_VARIANT = 1, 2
     _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
 
@@ -253,6 +268,13 @@ class Cuda(Gpu):
         far, near = self._context(1), self._context(0)
         self._either("MemcpyPeer", to, far, source, near, size, stream=stream)
 
+    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
+        name, in_stream_order = "MemcpyBatchAsync", _words(1, count=3)
+        function = self._require(name, self._find(name, version=self._BATCH_VERSION))
+        copies = _words(to), _words(source), _words(size), 1
+        attributes, failed = (in_stream_order, _words(0), 1), _words(0)
+        self._check(name, _invoke(function, *copies, *attributes, failed, stream))
+
     def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None:
         self._either("MemsetD8", to, value, size, stream=stream)
 
@@ -263,9 +285,9 @@ class Cuda(Gpu):
     def _context(self, device: int) -> int:
         return self.make("DevicePrimaryCtxRetain", device)
 
-    def _find(self, name: str, variant: int = _LEGACY_VARIANT) -> Address:
+    def _find(self, name: str, variant: int = _LEGACY_VARIANT, version: int = _VERSION) -> Address:
         function, outcome = _words(0), _words(0)
-        _invoke(self._look_up, f"cu{name}".encode(), function, self._VERSION, variant, outcome)
+        _invoke(self._look_up, f"cu{name}".encode(), function, version, variant, outcome)
         return int(function[0])
 
     def _error_name(self, status: int) -> bytes | None:
@@ -292,6 +314,11 @@ class Hip(Gpu):
 
     def is_shared(self) -> bool:
         return True
+
+    def explicit_legacy(self) -> Stream:
+        """ROCm 6.2 has the handle, and brought this function. Older ones may crash on it."""
+        self._require("GetFuncBySymbol", self._find("GetFuncBySymbol"))
+        return _EXPLICIT_LEGACY
 
     def use_device(self, device: int) -> None:
         self.call("SetDevice", device)
@@ -329,6 +356,11 @@ class Hip(Gpu):
 
     def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
         self._either("MemcpyPeer", to, 1, source, 0, size, stream=stream)
+
+    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
+        copies = _words(to), _words(source), _words(size), 1
+        no_attributes, failed = (0, _words(0), 0), _words(0)
+        self.call("MemcpyBatchAsync", *copies, *no_attributes, failed, stream)
 
     def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None:
         self._either("Memset", to, value, size, stream=stream)

@@ -93,6 +93,24 @@ def _staged_source(rig: Rig) -> Expected:
     return rig.store(source)
 
 
+def _store_after_batch(source_of: Callable[[Rig], Address], rig: Rig) -> Expected:
+    rig.hold(rig.one)
+    rig.gpu.copy_as_batch(rig.device, source_of(rig), SIZE, rig.one)
+    rig.wait_if_fixed(rig.one)
+    return rig.store(source_of(rig))
+
+
+PAIRS += [
+    Pair("batch-copy", "reads pinned memory late", partial(_store_after_batch, _FROM_PINNED)),
+    Pair(
+        "batch-copy",
+        "reads pageable memory late",
+        partial(_store_after_batch, _FROM_PAGEABLE),
+        only="cuda",
+    ),
+]
+
+
 def _store_around(rig: Rig, free: Callable[[], None]) -> Expected:
     rig.upload(rig.one)
     if not rig.fixed:
@@ -104,6 +122,15 @@ def _store_around(rig: Rig, free: Callable[[], None]) -> Expected:
 @PAIRS.add("free", "waits for the device")
 def _free(rig: Rig) -> Expected:
     return _store_around(rig, lambda: rig.gpu.free(rig.device_target))
+
+
+@PAIRS.add("free", "but not for pool memory")
+def _free_of_pool_memory(rig: Rig) -> Expected:
+    pooled = rig.gpu.allocate(SIZE, rig.two)
+    rig.gpu.wait(rig.two)
+    rig.upload(rig.one)
+    rig.gpu.free(rig.device_target if rig.fixed else pooled)
+    return rig.store()
 
 
 @PAIRS.add("free-host", "waits for the device")
@@ -172,6 +199,18 @@ def _managed(rig: Rig) -> Expected:
     rig.copy(memory, rig.device_source, rig.one)
     rig.wait_if_fixed(rig.one)
     return rig.read(memory, rig.two)
+
+
+@PAIRS.add("managed-blocking", "returns while pending", only="cuda")
+def _managed_memset_as_pending(rig: Rig) -> Expected:
+    memory = rig.gpu.allocate_managed(SIZE)
+    return _as_pending(_Transfer("managed-blocking", False, lambda _: memory), rig)
+
+
+@PAIRS.add("managed-blocking", "waits for its stream", only="hip")
+def _managed_memset_as_wait(rig: Rig) -> Expected:
+    memory = rig.gpu.allocate_managed(SIZE)
+    return _as_wait(_Transfer("managed-blocking", False, lambda _: memory), rig)
 
 
 @PAIRS.add("mapped", "names the host's bytes")

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...sanitizer.runtime_rules import RULES
 from . import graph_pairs, memory_pairs, stream_pairs
-from .bindings import GPUS, Gpu
+from .bindings import GPUS, Gpu, OldDriverError
 from .pair import Pair
 from .rig import Rig, Seen
 
@@ -55,7 +55,8 @@ def main() -> int:
     try:
         reply = {"answer": _answer(*sys.argv[1:])}
     except Exception as error:
-        reply = {"failure": str(error) or type(error).__name__}
+        is_old = isinstance(error, OldDriverError)
+        reply = {"failure": str(error) or type(error).__name__, "old_driver": is_old}
     print(f"\n{ANSWER_MARK}{json.dumps(reply)}", flush=True)
     return int("failure" in reply)
 

@@ -43,7 +43,7 @@ def _answer_of(run: Run, streams: Streams, timeout: float) -> Any:
     replies = [line for line in _lines(streams.stdout) if line.startswith(program.ANSWER_MARK)]
     reply = json.loads(replies[-1].removeprefix(program.ANSWER_MARK)) if replies else {}
     if "failure" in reply:
-        raise RunError(reply["failure"])
+        raise RunError(reply["failure"], old_driver=reply["old_driver"])
     if run.exit_status != 0 or "answer" not in reply:
         last_words = "".join(f": {line}" for line in _lines(streams.stderr)[-1:])
         raise RunError(f"the program {describe_exit(run.exit_status or 0)}{last_words}")

@@ -48,12 +48,14 @@ class Result:
     fixed: Verdict | None = None
     driver: Driver = Driver.UNOBSERVED
     failure: str = ""
-    """Why there are no verdicts. If it is empty too, the pair needs more GPUs."""
+    """Why there are no verdicts, unless the pair was skipped."""
+    needs: str = ""
+    """What this machine lacks, if it was."""
 
     @property
     def outcome(self) -> Outcome:
         if self.racy is None or self.fixed is None:
-            return Outcome.UNFINISHED if self.failure else Outcome.SKIPPED
+            return Outcome.SKIPPED if self.needs else Outcome.UNFINISHED
         is_wrong = self.racy.name == "clean" or self.fixed.name == "hazards"
         if is_wrong or self.driver is Driver.CONTRADICTS:
             return Outcome.FAILED

@@ -82,7 +82,7 @@ class _Runner:
         return [
             Result(self._pairs[at], racy[at][1], fixed[at][1], _driver(observed[at][0]))
             if at in observed
-            else Result(self._pairs[at], failure=self._failure(at))
+            else self._without_verdicts(at)
             for at in group
         ]
 
@@ -117,8 +117,13 @@ class _Runner:
         finally:
             self._idle.put(worker)
 
-    def _failure(self, number: int) -> str:
-        return self._failures[number].reason if number in self._failures else ""
+    def _without_verdicts(self, number: int) -> Result:
+        pair, error = self._pairs[number], self._failures.get(number)
+        if error is None:
+            return Result(pair, needs=f"{pair.devices} GPUs")
+        if error.old_driver:
+            return Result(pair, needs="a newer driver")
+        return Result(pair, failure=error.reason)
 
     def _has_given_up(self) -> bool:
         return sum(error.hung for error in list(self._failures.values())) >= _MAX_HANGS

@@ -58,6 +58,37 @@ def _stream_query(rig: Rig) -> Expected:
     return rig.store()
 
 
+@PAIRS.add("legacy-handle", "covers blocking streams", only="cuda")
+def _explicit_legacy_covers(rig: Rig) -> Expected:
+    rig.upload(rig.blocking if rig.fixed else rig.one)
+    rig.gpu.wait(rig.gpu.explicit_legacy())
+    return rig.store()
+
+
+@PAIRS.add("legacy-handle", "covers no blocking stream", only="hip")
+def _explicit_legacy_does_not_cover(rig: Rig) -> Expected:
+    explicit = rig.gpu.explicit_legacy()
+    rig.upload(rig.blocking)
+    rig.gpu.wait(LEGACY if rig.fixed else explicit)
+    return rig.store()
+
+
+@PAIRS.add("blocking-wait", "covers earlier legacy work", only="cuda")
+def _blocking_wait_covers(rig: Rig) -> Expected:
+    rig.upload(LEGACY)
+    rig.gpu.wait(rig.blocking if rig.fixed else rig.one)
+    return rig.store()
+
+
+@PAIRS.add("blocking-wait", "covers what it has followed", only="hip")
+def _blocking_wait_does_not_cover(rig: Rig) -> Expected:
+    rig.upload(LEGACY)
+    if rig.fixed:
+        rig.fill(rig.device_target, 0, rig.blocking)
+    rig.gpu.wait(rig.blocking)
+    return rig.store()
+
+
 @PAIRS.add("device-synchronize", "covers non-blocking streams")
 def _device_synchronize(rig: Rig) -> Expected:
     rig.upload(rig.one)

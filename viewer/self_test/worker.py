@@ -19,9 +19,9 @@ _SECONDS_AROUND_A_RUN = 10
 class RunError(Exception):
     """A program did not get to its end."""
 
-    def __init__(self, reason: str, hung: bool = False) -> None:
-        super().__init__(reason, hung)
-        self.reason, self.hung = reason, hung
+    def __init__(self, reason: str, hung: bool = False, old_driver: bool = False) -> None:
+        super().__init__(reason, hung, old_driver)
+        self.reason, self.hung, self.old_driver = reason, hung, old_driver
 
 
 class Worker:

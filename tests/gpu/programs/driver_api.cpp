@@ -125,8 +125,9 @@ void copy_as_batch(float* to, const float* from, Stream stream) {
     constexpr std::size_t kOne = 1;
     std::size_t size = kSmallCount * sizeof(float), first = 0, failed = 0;
     CopyAttributes how;
-    driver.call(SAME(MemcpyBatchAsync), &to, &from, &size, kOne, &how, &first, kOne, &failed,
-                stream);
+    // ROCm 7.1 takes no attributes.
+    driver.call(SAME(MemcpyBatchAsync), &to, &from, &size, kOne, is_hip() ? nullptr : &how, &first,
+                is_hip() ? 0 : kOne, &failed, stream);
 }
 
 void copy_to_table(const float* from, Stream stream) {

@@ -8,6 +8,7 @@
 
 #include "blas.h"
 #include "call_times.h"
+#include "last_words.h"
 #include "rig.h"
 
 namespace gpu {
@@ -132,6 +133,7 @@ int main(int count, char** arguments) {
         {"graph_freed", graph_freed},
         {"blas_product", blas_product},
     };
+    print_stack_at_death();
     start();
     const Rig rig(count > 2 && arguments[2] == std::string("fixed"));
     if (arguments[1] == std::string("call-times")) {

@@ -121,7 +121,7 @@ void copy_as_batch(float* to, const float* from, Stream stream) {
 }
 #else
 void copy_as_batch(float*, const float*, Stream) {
-    skip("this build has batch copies only with CUDA 12.8 or newer");
+    skip(kIsHip ? "the step driver-api has this pair" : "batch copies need CUDA 12.8 or newer");
 }
 #endif
 
