@@ -36,6 +36,10 @@ class Replay {
                 replay(node);
             }
         }
+        // The accesses are pending when their memory is found to be gone, which makes a conflict.
+        for (const auto& [ender, accesses] : gone_) {
+            recorder_.note_gone(accesses, ender, *origin_.function);
+        }
         commit_bound(Operation::GraphReplayEnd);
     }
 
@@ -96,7 +100,6 @@ class Replay {
         recorder_.commit(work, origin_);
     }
 
-    // The access is pending when the memory is found to be gone, which makes the two a conflict.
     void replay_on_gone_memory(const GraphNode& node, Queue& queue, const Span& span,
                                const Lifetime& lifetime) {
         TrackedBuffer buffer = lifetime.buffer;
@@ -105,13 +108,14 @@ class Replay {
         Access access = access_to_gone(span, buffer);
         recorder_.commit({node.operation, &queue, {access}}, origin_);
         access.mode = Mode::Free;
-        recorder_.note_gone({access}, lifetime.ender, *origin_.function);
+        gone_[lifetime.ender].push_back(access);
     }
 
     Recorder& recorder_;
     Executable& executable_;
     Queue& stream_;
     const Origin& origin_;
+    std::map<SavedStack, Accesses> gone_; // By what ended the memory.
 };
 
 void remove_executable(Recorder& recorder, Word handle) {
