@@ -117,16 +117,18 @@ class Detector:
         self._record(event)
 
     def _all_reduce(self, event: Event) -> None:
-        """No part can finish before every queue has arrived at its own."""
-        if event.queue:
-            if event.related != self._arrivals[0]:
-                self._arrivals = (event.related or event.id, [])
-            arrival = self._order.mark(event.queue, event)
-            for other in self._arrivals[1]:
-                self._order.queue_waits(event.queue, other, event, "all-reduce")
-                self._order.queue_waits(other.queue, arrival, event, "all-reduce")
-            self._arrivals[1].append(arrival)
+        """A part can start as soon as it is reached, but cannot finish before all of them are."""
+        if not event.queue:
+            self._work(event)
+            return
+        if event.related != self._arrivals[0]:
+            self._arrivals = (event.related or event.id, [])
+        arrival = self._order.mark(event.queue, event)
         self._work(event)
+        for other in self._arrivals[1]:
+            self._order.queue_waits(event.queue, other, event, "all-reduce")
+            self._order.queue_waits(other.queue, arrival, event, "all-reduce")
+        self._arrivals[1].append(arrival)
 
     def _record(self, event: Event) -> None:
         if event.queue:

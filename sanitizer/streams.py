@@ -32,6 +32,7 @@ _SWEEP_INTERVAL = 64
 # Looking a member up in its enumeration is slow enough to show in a profile.
 _LEGACY, _BACKEND, _CUDA = QueueKind.LEGACY, QueueKind.BACKEND, Layer.CUDA
 _DEVICE_SYNCHRONIZE, _MEMCPY_PEER = Operation.DEVICE_SYNCHRONIZE, Operation.MEMCPY_PEER
+_FREE_ASYNC = Operation.BUFFER_FREE_ASYNC
 _OWN_RULES = frozenset(Operation) - QUEUED_WORK | {
     Operation.GRAPH_REPLAY,
     Operation.BUFFER_FREE_ASYNC,
@@ -40,17 +41,43 @@ _STAGED = (OnReturn.STAGED, OnReturn.STAGED_AFTER_STREAM)
 _DRAINS_FIRST, _COMPLETE = OnReturn.STAGED_AFTER_STREAM, OnReturn.COMPLETE
 
 
+def _is_ordinary_free(event: Event) -> bool:
+    """HIP frees in stream order only what was allocated so."""
+    return (
+        event.operation is _FREE_ASYNC
+        and event.call is not None
+        and event.call.layer is not _CUDA
+        and event.buffer is not None
+        and not event.buffer.pooled
+    )
+
+
+def _takes_a_place(event: Event, stream: Queue) -> bool:
+    """Whether the call puts anything into its stream. A wait by the host does not."""
+    operations = _TAKES_A_PLACE.get(stream.backend, QUEUED_WORK)
+    return event.operation in operations and not _is_ordinary_free(event)
+
+
 class _Device:
     def __init__(self) -> None:
         self.streams: dict[Queue, EventId] = {}
         """Each with its first event."""
         self.legacy: Queue | None = None
         self.last_on_legacy: EventId = 0
-        self.peer_copy: Mark | None = None
-        """The last peer copy that later work has to follow."""
+        self.peer_copies: dict[Queue, Mark] = {}
+        """Of the peer copies that later work has to follow, the last that each stream made."""
 
     def blocking_streams(self) -> list[Queue]:
         return [stream for stream in self.streams if stream.kind in _BLOCKING]
+
+    def is_held_back(self, stream: Queue, peer_copy: Mark, takes_a_place: bool) -> bool:
+        """Whether a call on the stream comes behind the copy, which is work of the legacy one."""
+        if stream.kind is _LEGACY:
+            return True
+        if stream.backend != _CUDA:
+            return takes_a_place and stream.kind in _BLOCKING
+        was_made_before = self.streams[stream] <= peer_copy.event.id
+        return takes_a_place or (stream.kind in _BLOCKING and was_made_before)
 
 
 class Streams:
@@ -73,13 +100,12 @@ class Streams:
             if device.legacy is None:
                 self.independent.clear()
             device.legacy = stream
-        elif not device.peer_copy and not (stream.kind in _BLOCKING and device.legacy):
+        elif not device.peer_copies and not (stream.kind in _BLOCKING and device.legacy):
             self.independent.add(stream)
-        takes_a_place = event.operation in _TAKES_A_PLACE.get(stream.backend, QUEUED_WORK)
-        # HIP holds back only the legacy stream, and through it the work of the blocking ones.
-        is_held_back = stream.kind is _LEGACY or (stream.kind in _BLOCKING and takes_a_place)
-        if device.peer_copy and (is_held_back or stream.backend == Layer.CUDA):
-            order.queue_waits(stream, device.peer_copy, event, "peer-copy")
+        takes_a_place = _takes_a_place(event, stream)
+        for copy in device.peer_copies.values():
+            if device.is_held_back(stream, copy, takes_a_place):
+                order.queue_waits(stream, copy, event, "peer-copy")
         if takes_a_place and stream.kind is _LEGACY:
             device.last_on_legacy = event.id
             for other in device.blocking_streams():
@@ -133,9 +159,7 @@ class Streams:
                     stream, self._last_launches[event.gpu_event], event, "graph-launch"
                 )
                 order.submit(event, stream, footprint)
-            case Operation.BUFFER_FREE_ASYNC if (
-                not on_cuda and event.buffer and not event.buffer.pooled
-            ):
+            case Operation.BUFFER_FREE_ASYNC if _is_ordinary_free(event):
                 self.wait_before_free(event, stream)
                 order.run_on_host(event, footprint)
             case _ if event.operation in QUEUED_WORK:
@@ -152,8 +176,8 @@ class Streams:
             devices = list(self._devices.values())
         rule = "free-host" if is_pinned else "free"
         for device in devices:
-            if device.peer_copy:
-                self._order.host_waits(device.peer_copy, event, rule)
+            for copy in device.peer_copies.values():
+                self._order.host_waits(copy, event, rule)
             for stream in device.streams:
                 self._order.drain(stream, event, rule)
 
@@ -171,8 +195,8 @@ class Streams:
     def _destroy(self, event: Event, stream: Queue, waits: bool) -> None:
         if waits:
             self._order.drain(stream, event, "stream-destroy")
-        # Work can outlive its stream, and then a wait for the device still has to cover it.
-        if stream not in self._order.pending.lines:
+        # Its work and its waits can outlive a stream, and still hold back what follows them.
+        if self._order.is_done(self._order.mark(stream, event).clock):
             self.forget([stream])
 
     def _transfer(self, event: Event, stream: Queue, call: Call, footprint: Footprint) -> None:
@@ -195,11 +219,15 @@ class Streams:
         names = dict.fromkeys([stream.device, *(one.buffer.device for one in sides)])
         devices = [self._devices[name] for name in names]
         for device in devices if on_cuda else ():
-            if device.peer_copy:
-                order.queue_waits(stream, device.peer_copy, event, "peer-copy")
+            for copy in device.peer_copies.values():
+                order.queue_waits(stream, copy, event, "peer-copy")
             for other in device.streams:
                 order.follow(stream, other, event, "peer-copy")
         order.submit(event, stream, footprint)
         for device in devices:
-            device.peer_copy = order.mark(stream, event)
+            earlier = device.peer_copies.items()
+            device.peer_copies = {
+                one: copy for one, copy in earlier if not order.is_done(copy.clock)
+            }
+            device.peer_copies[stream] = order.mark(stream, event)
         self.independent.clear()
