@@ -10,7 +10,7 @@ import pytest
 
 from support.builds import on_builds
 from support.tool import free_port
-from tiny_model import write_model
+from tiny_model import LAYERS, write_model
 
 OVERWRITTEN = ("write-after-read", "graph_launch", "tensor_set")
 WRITTEN_TWICE = ("write-after-write", "graph_launch", "tensor_set")
@@ -147,9 +147,7 @@ def test_the_choice_of_experts_leaves_no_mark(run, build, tmp_path):
     first.assert_clean()
     assert first.stdout != second.stdout
     assert first.query(RANGES) == second.query(RANGES)
-    assert (
-        first.query(
-            "SELECT 1 FROM access_log WHERE tensor LIKE '%exps%' AND operation LIKE '%set_async'"
-        )
-        or build.name == "newest"
-    )
+    # Each layer has three tensors of experts. However many calls upload one, that is one event.
+    uploads = """SELECT count(*), count(DISTINCT tensor), max(exact) FROM access_log
+                 WHERE tensor LIKE '%exps%' AND operation = 'tensor_set_async' AND mode = 'write'"""
+    assert first.query(uploads) == [(3 * LAYERS, 3 * LAYERS, 0)]

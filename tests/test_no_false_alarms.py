@@ -86,11 +86,14 @@ def test_mtp_has_only_start_up(exercise, mtp_model, build):
 
     assert_clean_with_graphs(recording)
     assert recording.report["coverage"]["queues"] == 2
-    # Not even a possible finding: the host and the graphs write different rows of this table.
-    writers = (
-        "SELECT DISTINCT operation FROM access_log WHERE tensor = 'h_nextn_dev' AND mode = 'write'"
-    )
-    assert len(recording.query(writers)) >= (2 if build.name == "newest" else 0)
+    # Both the host and the graphs write the hidden state, and still there is not even a possible
+    # finding. The newest build keeps it in a table on the device; the older one downloads it.
+    tensor, by_host = {
+        9222: ("h_pre_norm", "tensor_get_async"),
+        "newest": ("h_nextn_dev", "tensor_set"),
+    }[build.name]
+    writers = "SELECT DISTINCT operation FROM access_log WHERE tensor = ? AND mode = 'write'"
+    assert sorted(recording.query(writers, tensor)) == [("graph_launch",), (by_host,)]
 
 
 @on_builds(9222, 5649, 6441, 7880, "newest")
