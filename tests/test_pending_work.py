@@ -5,8 +5,6 @@ import weakref
 from dataclasses import replace
 
 import pytest
-from test_detector_against_brute_force import RandomProgram
-from test_streams_against_brute_force import random_program
 
 from hazard_trace.sanitizer import pending, repeats
 from hazard_trace.sanitizer.detector import Detector
@@ -14,6 +12,8 @@ from hazard_trace.sanitizer.order import Observer
 from hazard_trace.tracer import reader
 from hazard_trace.tracer.events import Call, Layer, Operation, Queue, QueueKind
 from support.brute_force import brute_force_conflicts, detected_conflicts
+from support.brute_force.backend_programs import BackendProgram
+from support.brute_force.runtime_programs import RuntimeProgram
 from support.counting import count_calls
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, write
 from support.written import save
@@ -21,7 +21,8 @@ from support.written import save
 
 def random_programs(count):
     for seed in range(count):
-        yield from (RandomProgram(seed).story.log, random_program(seed))
+        yield BackendProgram(seed).play()
+        yield RuntimeProgram(seed, Layer.HIP).play()
 
 
 def test_the_index_finds_what_a_search_finds(monkeypatch):
@@ -63,6 +64,19 @@ def test_starting_after_a_hole_finds_exactly_the_conflicts_that_lie_after_it():
 
         assert detected_conflicts(log[cut:]) == after
     assert seen > 100
+
+
+def test_a_hole_hides_no_conflict_after_it_on_cuda():
+    """It can add some: what a wait for a blocking stream covers depends on when that was made."""
+    chance, seen = random.Random(0), 0
+    for seed in range(200):
+        log = RuntimeProgram(seed, Layer.CUDA).play()
+        cut = chance.randrange(len(log) + 1)
+        after = {one for one in detected_conflicts(log) if one[0] > cut}
+        seen += bool(after)
+
+        assert detected_conflicts(log[cut:]) >= after
+    assert seen > 50
 
 
 def test_the_later_parts_of_an_all_reduce_meet_though_the_first_is_lost():

@@ -1,0 +1,20 @@
+"""Drives the analyzer. A new core has to change nothing else in the oracle."""
+
+from hazard_trace.sanitizer.detector import Detector
+from hazard_trace.sanitizer.order import Observer
+
+
+def detected_conflicts(events):
+    """What the analyzer finds, in the form of `OrderGraph.conflicts`."""
+    reports = []
+    observer = Observer()
+    observer.conflicts = reports.append
+    detector = Detector(observer)
+    for event in events:
+        detector.feed(event)
+    return {
+        (report.repeats[position].id, report.later.id, *overlap, overlap.is_certain)
+        for report in reports
+        for position in report.positions
+        for overlap in report.overlaps
+    }
