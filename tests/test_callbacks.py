@@ -12,6 +12,10 @@ STORE = ("write-after-read", "memcpy_async", "host_store", "certain")
         ("recycle", "late"),
         ("recycle", "random"),
         ("recycle_in_graph", "eager"),
+        ("filled_from_another_stream", "eager"),
+        ("unrelated_callback", "eager"),
+        ("wrong_release", "eager"),
+        ("sleep_as_wait", "eager"),
     ],
 )
 def test_a_buffer_that_a_callback_releases(verdict_pair, name, schedule):

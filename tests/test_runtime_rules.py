@@ -83,6 +83,7 @@ PAIRS = {
     "batch-source-at-any-time": ("read-after-write", "memcpy_async", BATCH),
     "batch-against-stream": ("write-after-write", BATCH, "memset_async"),
     "batch-against-itself": ("write-after-write", BATCH, BATCH),
+    "many-rows": FILLS,
     "mapped": STORE,
     "capture": STORE,
     "fork-join": FILLS,

@@ -39,18 +39,54 @@ PROGRAM(recycle_in_graph) {
     }
 }
 
-// Racy, it merely takes so long that the callback has come and gone.
-PROGRAM(dawdle) {
-    rig.upload(rig.one);
-    release_after(rig.one);
-    rig.wait_if_fixed(rig.one);
-    std::this_thread::sleep_for(std::chrono::seconds(rig.fixed ? 0 : 2));
-    rig.store();
-}
-
 PROGRAM(store_behind_callback) {
     release_after(rig.one);
     rig.upload(rig.one);
     rig.wait_if_fixed(rig.one);
+    rig.store();
+}
+
+// Racy, the callback that fills the source is on another stream than the upload.
+PROGRAM(filled_from_another_stream) {
+    MUST(GPU(LaunchHostFunc)(
+        rig.fixed ? rig.one : rig.two, [](void* data) { static_cast<Rig*>(data)->store(); }, &rig));
+    rig.upload(rig.one);
+    wait_for(rig.two);
+}
+
+PROGRAM(unrelated_callback) {
+    release_after(rig.two);
+    rig.upload(rig.one);
+    rig.wait_if_fixed(rig.one);
+    rig.store();
+}
+
+// Racy, the host waits for the first of two releases, and reuses the buffer of the second.
+PROGRAM(wrong_release) {
+    copy(rig.other_device, rig.other_pinned, rig.two);
+    MUST(GPU(LaunchHostFunc)(rig.fixed ? rig.one : rig.two, [](void*) { ++released; }, nullptr));
+    rig.upload(rig.one);
+    release_after(rig.one);
+    while (released < (rig.fixed ? 2 : 1)) {
+        std::this_thread::yield();
+    }
+    rig.store();
+}
+
+// Racy, it sleeps where it should wait.
+PROGRAM(sleep_as_wait) {
+    rig.upload(rig.one);
+    release_after(rig.one);
+    await_if_fixed(rig, 1);
+    std::this_thread::sleep_for(std::chrono::seconds(rig.fixed ? 0 : 1));
+    rig.store();
+}
+
+// It takes so long that the callback has come and gone. Fixed, that has no work to order.
+PROGRAM(dawdle) {
+    rig.upload(rig.one);
+    rig.wait_if_fixed(rig.one);
+    release_after(rig.one);
+    std::this_thread::sleep_for(std::chrono::seconds(2));
     rig.store();
 }

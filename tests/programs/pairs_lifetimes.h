@@ -24,6 +24,10 @@ Executable upload_from(const Rig& rig, const void* source) {
     return instantiated(rig.one, [&] { copy(rig.device, source, rig.one); });
 }
 
+Executable clearing(const Rig& rig, void* target) {
+    return instantiated(rig.one, [&] { clear<<<1, 32, 0, rig.one>>>(static_cast<char*>(target)); });
+}
+
 // The memory always goes, but fixed, only after the last launch.
 template <class Release> void launch_around(const Rig& rig, Executable graph, Release release) {
     launch(graph, rig.one);
@@ -77,8 +81,7 @@ PROGRAM(registered_heap) {
 }
 
 PROGRAM(kernel_argument) {
-    const Executable graph =
-        instantiated(rig.one, [&] { clear<<<1, 32, 0, rig.one>>>(rig.other_device); });
+    const Executable graph = clearing(rig, rig.other_device);
     launch_around(rig, graph, [&] { MUST(cudaFree(rig.other_device)); });
 }
 
@@ -147,11 +150,37 @@ PROGRAM(unmapped) {
     };
     MUST(cudaError_t(cuMemAddressReserve(&address, kPage, 0, 0, 0)));
     map();
-    const Executable graph = instantiated(
-        rig.one, [&] { clear<<<1, 32, 0, rig.one>>>(reinterpret_cast<char*>(address)); });
+    const Executable graph = clearing(rig, reinterpret_cast<char*>(address));
     MUST(cudaError_t(cuMemUnmap(address, kPage)));
     if (rig.fixed) {
         map();
     }
     launch_below(rig, graph);
+}
+
+PROGRAM(unregistered) {
+    void* seen_by_device = nullptr;
+    MUST(cudaHostRegister(rig.pageable, kSize, cudaHostRegisterMapped));
+    MUST(cudaHostGetDevicePointer(&seen_by_device, rig.pageable, 0));
+    launch_around(rig, clearing(rig, seen_by_device),
+                  [&] { MUST(cudaHostUnregister(rig.pageable)); });
+}
+
+PROGRAM(freed_before_capture) {
+    void* memory = nullptr;
+    MUST(cudaMallocAsync(&memory, kSize, rig.one));
+    if (!rig.fixed) {
+        MUST(cudaFreeAsync(memory, rig.one));
+    }
+    wait_for(rig.one);
+    launch_below(rig, clearing(rig, memory));
+}
+
+PROGRAM(cloned) {
+    Graph clone = nullptr;
+    Executable graph = nullptr;
+    MUST(cudaGraphClone(&clone,
+                        captured(rig.one, [&] { copy(rig.device, rig.other_device, rig.one); })));
+    MUST(cudaGraphInstantiateWithFlags(&graph, clone, 0));
+    launch_around(rig, graph, [&] { MUST(cudaFree(rig.other_device)); });
 }

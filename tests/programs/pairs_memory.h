@@ -285,6 +285,16 @@ PROGRAM(rows_across_devices) {
     fill(rig.device, rig.one);
 }
 
+// Too many rows to list. Fixed, the two have the left and the right half of each.
+PROGRAM(many_rows) {
+    constexpr size_t kRows = 3000, kHalf = 8;
+    char* matrix = nullptr;
+    MUST(GPU(Malloc)(reinterpret_cast<void**>(&matrix), 2 * kHalf * kRows));
+    MUST(GPU(Memset2DAsync)(matrix, 2 * kHalf, 0, kHalf, kRows, rig.one));
+    MUST(GPU(Memset2DAsync)(matrix + kHalf - (rig.fixed ? 0 : 1), 2 * kHalf, 0, kHalf, kRows,
+                            rig.two));
+}
+
 PROGRAM(mapped) {
     constexpr unsigned kMapped = 2;
     char* memory = pinned_memory(kMapped);

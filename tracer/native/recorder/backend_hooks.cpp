@@ -68,10 +68,7 @@ Word on_graph(const Arguments& arguments, AnyFunction original) {
 }
 
 Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
-    with_recorder([](Recorder& recorder) {
-        recorder.spool.gap(gaps::kGraphs,
-                           "the program ran a graph plan, whose accesses are not recorded");
-    });
+    state_gap(gaps::kGraphs, "the program ran a graph plan, whose accesses are not recorded");
     return arguments.forward(original);
 }
 

@@ -20,6 +20,11 @@ class Clock {
                submission.number <= newest->number;
     }
 
+    bool covers_all(const Clock& other) const {
+        return std::all_of(other.entries_.begin(), other.entries_.end(),
+                           [&](const Submission& newest) { return covers(newest); });
+    }
+
     void advance(Submission submission) {
         Submission* place = place_of(entries_, submission.queue);
         if (place != entries_.end() && place->queue == submission.queue) {

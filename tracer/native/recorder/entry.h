@@ -57,6 +57,13 @@ template <class Action> void with_recorder(Action action) noexcept {
     }
 }
 
+// For code that does not hold the recorder.
+inline void state_gap(GapKind kind, std::string_view detail) {
+    if (is_recording()) {
+        with_recorder([&](Recorder& recorder) { recorder.spool.gap(kind, detail); });
+    }
+}
+
 // For work that allocates without holding the recorder.
 template <class Action> void abandon_if_out_of_memory(Action action) {
     try {

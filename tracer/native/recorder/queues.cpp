@@ -73,6 +73,15 @@ Clock QueueTable::clock_of_device(const Queue& member, bool blocking_only) const
     return clock;
 }
 
+Clock QueueTable::implicit_order(const Queue& queue) const {
+    if (queue.kind == QueueKind::Legacy) {
+        return clock_of_device(queue, true);
+    }
+    const bool is_blocking =
+        queue.kind == QueueKind::Blocking || queue.kind == QueueKind::PerThread;
+    return is_blocking ? clock_of_legacy_stream(queue) : Clock{};
+}
+
 GpuEvent& QueueTable::gpu_event(const void* handle) {
     GpuEvent& known = gpu_events_[handle];
     if (known.id == 0) {

@@ -48,7 +48,10 @@ class QueueTable {
 
     // All that a device's streams have been given, or only its legacy and blocking ones.
     Clock clock_of_device(const Queue& member, bool blocking_only) const;
-    Clock clock_of_legacy_stream(const Queue& member) const;
+
+    // What work on the queue follows by the rules of the legacy stream. Finding that takes time, so
+    // the clocks hold it only while guards or callbacks need it.
+    Clock implicit_order(const Queue& queue) const;
 
     // By ggml's or the runtime's handle.
     GpuEvent& gpu_event(const void* handle);
@@ -62,6 +65,7 @@ class QueueTable {
     void reset_clocks();
 
   private:
+    Clock clock_of_legacy_stream(const Queue& member) const;
     void define(const Queue& queue);
 
     const ggml::Api& api_;

@@ -63,6 +63,7 @@ void Recorder::remove_closed_queues() {
     closed_queues_.erase(done, closed_queues_.end());
     closed_since_removal_ = 0;
     queues.prune_clocks();
+    waited_for_.forget_queues([&](QueueId id) { return queues.find(id) == nullptr; });
 }
 
 void Recorder::define_all() {
@@ -82,6 +83,10 @@ void Recorder::define_all() {
 void Recorder::count_possible_wait() {
     possible_waits.store(possible_waits.load(std::memory_order_relaxed) + 1,
                          std::memory_order_relaxed);
+}
+
+bool Recorder::needs_implicit_order() const {
+    return guards::enabled || !watch.callbacks.is_empty();
 }
 
 EventNumber Recorder::write(EventRecord& event) {
@@ -132,8 +137,8 @@ void Recorder::note_gone(const Accesses& accesses, const SavedStack& ender,
 
 void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin) {
     event.clock = queue != nullptr ? queue->clock : Clock{};
-    if (guards::enabled && queue != nullptr) {
-        event.clock.join(guards::implicit_order(*queue, queues));
+    if (needs_implicit_order() && queue != nullptr) {
+        event.clock.join(queues.implicit_order(*queue));
     }
     note(ordering_event(Operation::EventRecord, queue, &event), origin);
 }
@@ -200,6 +205,10 @@ EventNumber Recorder::note_work(const Work& work, const EventRecord& event, cons
 }
 
 EventNumber Recorder::commit(const Work& work, const Origin& origin) {
+    if (callbacks.is_undecided() && work.progress == Progress::Done && work.queue != nullptr) {
+        callbacks.note_wait(work.queue->clock);
+        callbacks.note_wait(queues.implicit_order(*work.queue));
+    }
     EventRecord event = ordering_event(work.operation, work.queue, nullptr);
     event.form = work.form;
     event.source_queue = id_of(work.source_queue);
@@ -224,8 +233,8 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     const bool runs_on_source =
         work.source_queue != nullptr && !rules_of(work.queue->backend).copies_on_destination;
     Queue& runner = runs_on_source ? *work.source_queue : *work.queue;
-    if (guards::enabled) {
-        runner.clock.join(guards::implicit_order(runner, queues));
+    if (needs_implicit_order()) {
+        runner.clock.join(queues.implicit_order(runner));
     }
     runner.clock.advance({runner.id, number});
     if (&runner != work.queue) {
@@ -236,6 +245,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
                       spool);
     }
     if (work.progress == Progress::Pending && touches_host_memory(work)) {
+        watch.callbacks.note_reader({runner.id, number}, runner.clock);
         watch.begin({runner.id, number}, work.accesses);
         if (work.operation != Operation::GraphLaunch) {
             loose_memory.add({runner.id, number}, work.accesses);
@@ -248,6 +258,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
 }
 
 void Recorder::retire(const Clock& clock) {
+    waited_for_.join(clock);
     watch.retire(clock);
     loose_memory.retire(clock);
     if (guards::enabled) {
@@ -265,8 +276,8 @@ Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Or
 }
 
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
-    if (succeeded) {
-        callbacks.note_wait(wait.entry, wait.clock);
+    if (succeeded && callbacks.is_undecided()) {
+        callbacks.note_wait(wait.clock);
     }
     if (succeeded && !watch.is_empty()) {
         report(watch.compare_covered(wait.clock, last_event_));
@@ -296,6 +307,7 @@ void Recorder::restart_in_child() {
     last_event_ = 0;
     widened_upload_ = {};
     queues.reset_clocks();
+    waited_for_.clear();
     spool.restart_in_child();
     watch.forget_all();
     loose_memory.forget_all();

@@ -113,6 +113,7 @@ class Recorder {
 
     // Stops watching over the work that the host is known to have waited for.
     void retire(const Clock& clock);
+    bool has_waited_for(const Clock& work) const { return waited_for_.covers_all(work); }
 
     // For a runtime's queue that can be given no more work. It stays for as long as a wait for its
     // device could still end a watch of that work.
@@ -142,6 +143,7 @@ class Recorder {
   private:
     void define_all();
     void count_possible_wait();
+    bool needs_implicit_order() const;
     void remove_closed_queues();
     EventNumber write(EventRecord& event);
     EventNumber note_work(const Work& work, const EventRecord& event, const Origin& origin);
@@ -155,6 +157,7 @@ class Recorder {
     std::vector<QueueId> closed_queues_;
     std::size_t closed_since_removal_ = 0;
     EventRecord widened_upload_; // The newest upload of a part of some weights.
+    Clock waited_for_;
     EventNumber last_event_ = 0;
 };
 

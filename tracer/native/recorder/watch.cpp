@@ -102,7 +102,6 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
                     reader,
                     reader.number,
                     reader.number,
-                    callbacks_due_.empty() ? 0 : *callbacks_due_.rbegin(),
                     {}}};
     for (const PendingWrite& write : pending_writes_) {
         if (write.range.overlaps(place.range)) {
@@ -118,9 +117,10 @@ void HostWatch::watch_read(Submission reader, const Place& place) {
 }
 
 void HostWatch::add(Watch watch) {
+    const EventNumber alike_from = callbacks.last_change(watch.reader.queue);
     for (Watch& known : watches_) {
         if (known.range == watch.range && known.reader.queue == watch.reader.queue &&
-            (known.last_callback == watch.last_callback || !is_behind_callback(watch))) {
+            std::min(known.first_reader, watch.first_reader) >= alike_from) {
             known.reader.number = std::max(known.reader.number, watch.reader.number);
             known.first_reader = std::min(known.first_reader, watch.first_reader);
             return;
@@ -186,14 +186,7 @@ template <class Selector> HostStores HostWatch::compare(Selector selected, Event
             watch.unchanged_at = now;
             return false;
         }
-        if (print && is_behind_callback(watch)) {
-            // The callback may wait for just this store.
-            if (callbacks_running_ == 0) {
-                spool_.gap(
-                    gaps::kCallback,
-                    "the host stored into memory that work behind a pending "
-                    "host callback reads, which is a race unless the callback waits for the store");
-            }
+        if (print && may_be_callbacks_doing(watch)) {
             watch.print = *print;
             return false;
         }
@@ -231,19 +224,24 @@ HostStores HostWatch::compare_buffers(EventNumber now) {
                    now);
 }
 
-bool HostWatch::is_behind_callback(const Watch& watch) const {
-    return !callbacks_due_.empty() && *callbacks_due_.begin() <= watch.last_callback;
+// For a watch that has changed. A callback that has not started may yet wait for just this store.
+bool HostWatch::may_be_callbacks_doing(const Watch& watch) {
+    const DueCallbacks::Ahead ahead = callbacks.ahead_of({watch.reader.queue, watch.first_reader});
+    if (ahead == DueCallbacks::Ahead::Pending) {
+        spool_.gap(gaps::kCallback,
+                   "the host stored into memory that work behind a pending host "
+                   "callback reads, which is a race unless the callback waits for the store");
+    }
+    return ahead != DueCallbacks::Ahead::None;
 }
 
-// What has changed while it ran is taken for its own doing.
-void HostWatch::finish_callback(EventNumber callback) {
+void HostWatch::finish_callback(Submission callback) {
     for (Watch& watch : watches_) {
-        if (callback <= watch.last_callback) {
+        if (callbacks.is_ahead_of(callback, {watch.reader.queue, watch.first_reader})) {
             watch.print = read(watch).value_or(watch.print);
         }
     }
-    callbacks_due_.erase(callback);
-    --callbacks_running_;
+    callbacks.remove(callback);
 }
 
 void HostWatch::retire(const Clock& clock) {
@@ -267,8 +265,7 @@ bool HostWatch::is_being_written(const Range& range) const {
 void HostWatch::forget_all() {
     watches_.clear();
     pending_writes_.clear();
-    callbacks_due_.clear();
-    callbacks_running_ = 0;
+    callbacks.forget_all();
 }
 
 } // namespace hazard

@@ -5,9 +5,9 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <vector>
 
+#include "recorder/due_callbacks.h"
 #include "recorder/footprints.h"
 #include "recorder/queues.h"
 
@@ -51,13 +51,12 @@ class HostWatch {
     // Whether work that the host has not waited for writes to these bytes of host memory.
     bool is_being_written(const Range& range) const;
 
-    // A host callback may fill what the work behind it reads. Each goes by its submission's number.
-    void expect_callback(EventNumber callback) { callbacks_due_.insert(callback); }
-    void cancel_callback(EventNumber callback) { callbacks_due_.erase(callback); }
-    void start_callback() { ++callbacks_running_; }
-    void finish_callback(EventNumber callback);
+    // What has changed behind it while it ran is taken for its own doing.
+    void finish_callback(Submission callback);
 
     void forget_all();
+
+    DueCallbacks callbacks;
 
   private:
     struct Watch {
@@ -68,7 +67,6 @@ class HostWatch {
         Submission reader; // The newest of the queue's operations that read the range.
         EventNumber first_reader;
         EventNumber unchanged_at;
-        EventNumber last_callback; // The newest that was due when the watch began, or 0.
         Fingerprint print;
     };
 
@@ -80,7 +78,7 @@ class HostWatch {
     };
 
     template <class Selector> HostStores compare(Selector selected, EventNumber now);
-    bool is_behind_callback(const Watch& watch) const;
+    bool may_be_callbacks_doing(const Watch& watch);
     bool is_safe_to_read(const Watch& watch) const;
     std::optional<Fingerprint> read(const Watch& watch);
     void note_write(Submission writer, const Range& range);
@@ -93,8 +91,6 @@ class HostWatch {
     std::vector<PendingWrite> pending_writes_;
     bool buffers_may_vanish_ = false;
     bool is_exiting_ = false;
-    std::set<EventNumber> callbacks_due_;
-    int callbacks_running_ = 0;
 };
 
 } // namespace hazard

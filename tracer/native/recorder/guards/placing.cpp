@@ -105,15 +105,6 @@ void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool 
     }
 }
 
-Clock implicit_order(const Queue& queue, const QueueTable& queues) {
-    if (queue.kind == QueueKind::Legacy) {
-        return queues.clock_of_device(queue, true);
-    }
-    const bool is_blocking =
-        queue.kind == QueueKind::Blocking || queue.kind == QueueKind::PerThread;
-    return is_blocking ? queues.clock_of_legacy_stream(queue) : Clock{};
-}
-
 void lift_from_freed(const Accesses& accesses) {
     for (const Access& access : accesses) {
         if (access.mode == Mode::Free) {

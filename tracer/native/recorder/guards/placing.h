@@ -11,10 +11,6 @@ namespace hazard::guards {
 void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool host_side_is_done,
            const BufferTable& buffers, Spool& spool);
 
-// The work that a submission follows by the rule of the legacy stream. Without it a guard would
-// outlast a wait that covers its work, and make a system call fail in a program that is right.
-Clock implicit_order(const Queue& queue, const QueueTable& queues);
-
 // Ahead of a call that frees memory.
 void lift_from_freed(const Accesses& accesses);
 

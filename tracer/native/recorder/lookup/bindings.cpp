@@ -7,6 +7,7 @@
 #include "recorder/lookup/imports.h"
 #include "recorder/lookup/trampolines.h"
 #include "recorder/lookup/vendors.h"
+#include "recorder/meaning.h"
 #include "recorder/runtime/dispatch.h"
 
 namespace hazard::runtime {
@@ -91,9 +92,17 @@ bool is_programs_own(const char* name, const void* caller) {
     });
 }
 
-// A call inside a recorded one is how that does its work, so it is accounted for.
+// A call by which a runtime or a backend does recorded work is accounted for. One that the program
+// makes from a callback, or from an operator of its own in a CPU graph, is not.
+bool is_part_of_recorded_call(const LookedUp& function) {
+    if (function.source == Source::GgmlSlot) {
+        return CallScope::is_open();
+    }
+    return !is_in_callback && (is_inside_runtime() || Meaning::current() != nullptr);
+}
+
 void note_call(LookedUp& function, const void* caller) {
-    if (is_inside_runtime() || CallScope::is_open() || !is_recording() ||
+    if (is_part_of_recorded_call(function) || !is_recording() ||
         function.is_stated.exchange(true)) {
         return;
     }
@@ -106,12 +115,6 @@ void note_call(LookedUp& function, const void* caller) {
 }
 
 } // namespace
-
-void state_gap(GapKind kind, std::string_view detail) {
-    if (is_recording()) {
-        with_recorder([&](Recorder& recorder) { recorder.spool.gap(kind, detail); });
-    }
-}
 
 Word bind(std::string_view name, Word original) {
     const Word bound = add_binding(Source::LookUp, name, original);

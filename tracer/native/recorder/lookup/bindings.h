@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "common/arguments.h"
-#include "recorder/gap_kinds.h"
 
 namespace hazard::runtime {
 
@@ -25,8 +24,5 @@ bool have_trampolines_run_out();
 
 // Where a call to such a trampoline goes.
 Word route_bound(std::size_t index, const void* caller);
-
-// For code that does not hold the recorder.
-void state_gap(GapKind kind, std::string_view detail);
 
 } // namespace hazard::runtime

@@ -83,10 +83,15 @@ void record_beside(Recorder& recorder, Queue& stream, const GpuEvent& fork, cons
 void submit_batch(RuntimeCall& call, const Batch& batch, Word stream) {
     const Origin origin = call.origin(Operation::MemcpyBatchAsync);
     const bool is_own_work = !CallScope::is_open();
+    bool is_captured = false;
     GpuEvent fork;
     with_recorder([&](Recorder& recorder) {
         const Queue& queue = call.stream(recorder, stream);
-        if (is_own_work && !batch.racing.empty() && !recorder.graphs.is_capturing(queue)) {
+        if (!is_own_work) {
+            return;
+        }
+        is_captured = recorder.graphs.is_capturing(queue);
+        if (!is_captured && !batch.racing.empty()) {
             fork.id = recorder.queues.new_gpu_event_id();
             recorder.record_gpu_event(&queue, fork, origin);
         }
@@ -95,6 +100,11 @@ void submit_batch(RuntimeCall& call, const Batch& batch, Word stream) {
     work.spans = batch.in_stream;
     work.read_at_once = batch.read_at_once;
     submit(call, call.function, work);
+    if (is_captured && call.has_succeeded() &&
+        !(batch.racing.empty() && batch.read_at_once.empty())) {
+        state_gap(gaps::kGraphs, "a captured batch has copies that overlap, or that read out of "
+                                 "stream order, and those are not checked");
+    }
     if (fork.id != 0 && call.has_succeeded()) {
         with_recorder([&](Recorder& recorder) {
             record_beside(recorder, call.stream(recorder, stream), fork, batch.racing, origin);

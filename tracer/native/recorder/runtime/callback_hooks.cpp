@@ -20,6 +20,7 @@ struct Callback {
     HostCall host_call;
     const RuntimeFunction* submitter;
     Submission submission;
+    Clock earlier_work;
     GpuEvent reached;
 };
 
@@ -39,23 +40,25 @@ Callback announce(Recorder& recorder, const HostCall& host_call, Queue& queue,
                   const Origin& origin) {
     Work work{Operation::HostFunction, Form::Single, &queue};
     work.gpu_event = recorder.queues.new_gpu_event_id();
-    const EventNumber number = recorder.commit(work, origin);
-    recorder.watch.expect_callback(number);
-    return {host_call, origin.function, {queue.id, number}, {work.gpu_event, queue.clock}};
+    queue.clock.join(recorder.queues.implicit_order(queue));
+    const Clock earlier_work = queue.clock;
+    const Submission submission{queue.id, recorder.commit(work, origin)};
+    recorder.watch.callbacks.expect(submission);
+    return {host_call, origin.function, submission, earlier_work, {work.gpu_event, queue.clock}};
 }
 
 void start(Recorder& recorder, const Callback& callback) {
     const EventRecord entry =
         ordering_event(Operation::EventSynchronize, nullptr, &callback.reached);
     const Origin origin{callback.submitter, Operation::EventSynchronize};
-    recorder.leave_wait(recorder.enter_wait(entry, callback.reached.clock, origin));
-    const EventNumber now =
-        recorder.note(ordering_event(Operation::EventFree, nullptr, &callback.reached), origin);
-    if (!is_inside_runtime() || is_submitting_callback) {
+    const bool is_inside_wait = is_inside_runtime() && !is_submitting_callback;
+    if (!is_inside_wait && !recorder.has_waited_for(callback.earlier_work)) {
         recorder.callbacks.note_start(to_word(callback.host_call.function), callback.submission,
-                                      now);
+                                      callback.reached.clock);
     }
-    recorder.watch.start_callback();
+    recorder.leave_wait(recorder.enter_wait(entry, callback.reached.clock, origin));
+    recorder.note(ordering_event(Operation::EventFree, nullptr, &callback.reached), origin);
+    recorder.watch.callbacks.start(callback.submission);
 }
 
 void run(const Callback& callback, Arguments arguments, std::size_t data_argument) {
@@ -65,7 +68,7 @@ void run(const Callback& callback, Arguments arguments, std::size_t data_argumen
     arguments.words[data_argument] = callback.host_call.data;
     arguments.forward(callback.host_call.function);
     with_recorder([&](Recorder& recorder) {
-        recorder.watch.finish_callback(callback.submission.number);
+        recorder.watch.finish_callback(callback.submission);
         recorder.callbacks.note_end(callback.submission);
     });
     is_in_callback = false;
@@ -123,9 +126,8 @@ template <std::size_t data_argument> void submit_callback(RuntimeCall& call) {
             [&](Recorder& recorder) { callback = interpose<data_argument>(recorder, call); });
     }
     if (!forward_submission(call) && callback != nullptr) {
-        with_recorder([&](Recorder& recorder) {
-            recorder.watch.cancel_callback(callback->submission.number);
-        });
+        with_recorder(
+            [&](Recorder& recorder) { recorder.watch.callbacks.remove(callback->submission); });
         delete callback;
     }
 }

@@ -5,6 +5,7 @@
 // the calls of the two programs are the same. Without evidence that the host waited, that is a gap.
 #pragma once
 
+#include <atomic>
 #include <set>
 #include <vector>
 
@@ -21,16 +22,21 @@ class CallbackEvidence {
   public:
     explicit CallbackEvidence(Spool& spool) : spool_(spool) {}
 
-    // For a callback that starts by itself, and not inside a call that waits for it.
-    void note_start(Word function, Submission submission, EventNumber now);
+    // Call these around each of the program's calls into a runtime. They need no lock.
+    static void enter_call() { started_before_call_ = starts_.load(std::memory_order_relaxed); }
+    static void leave_call() { started_before_call_ = kNoCall; }
+
+    // For a callback that starts by itself, and not on the thread of a call that waits for it.
+    // `reached` covers it and the work before it.
+    void note_start(Word function, Submission submission, const Clock& reached);
     void note_end(Submission submission);
 
-    // A wait that was entered before a callback started, and covers it, would have waited for it.
-    void note_wait(EventNumber entry, const Clock& covered) {
-        if (!started_.empty() && !is_in_callback) {
-            forget_covered(entry, covered);
-        }
-    }
+    // Whether any has started since the program's last event.
+    bool is_undecided() const { return !started_.empty() && !is_in_callback; }
+
+    // This thread's call has waited for that work, so also for the callbacks among it that started
+    // during the call.
+    void note_wait(const Clock& covered);
 
     // Call it for each event, and at exit.
     void note_progress(std::uint64_t time) {
@@ -48,16 +54,25 @@ class CallbackEvidence {
     struct Started {
         Word function;
         Submission submission;
-        EventNumber event;
+        Clock reached;
+        std::uint64_t ordinal;
         std::uint64_t start;
         std::uint64_t end; // Its start, until it has ended.
     };
 
-    void forget_covered(EventNumber entry, const Clock& covered);
+    static constexpr std::uint64_t kNoCall = UINT64_MAX;
+
+    static bool started_during_call(const Started& callback) {
+        return callback.ordinal > started_before_call_;
+    }
+    bool was_awaited(const Started& callback, std::uint64_t now) const;
     void judge(std::uint64_t now);
 
+    static inline std::atomic<std::uint64_t> starts_{0};
+    static inline thread_local std::uint64_t started_before_call_ = kNoCall;
+
     Spool& spool_;
-    std::vector<Started> started_; // Since the program's last event.
+    std::vector<Started> started_;
     std::set<Word> awaited_functions_;
     std::uint64_t last_progress_ = 0;
 };

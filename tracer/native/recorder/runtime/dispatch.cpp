@@ -13,8 +13,14 @@ thread_local bool inside_runtime = false;
 
 class RuntimeScope {
   public:
-    RuntimeScope() { inside_runtime = true; }
-    ~RuntimeScope() { inside_runtime = false; }
+    RuntimeScope() {
+        inside_runtime = true;
+        CallbackEvidence::enter_call();
+    }
+    ~RuntimeScope() {
+        inside_runtime = false;
+        CallbackEvidence::leave_call();
+    }
 };
 
 } // namespace

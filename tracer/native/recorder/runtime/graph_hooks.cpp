@@ -166,6 +166,11 @@ void end_capture(RuntimeCall& call) {
     forget_handles();
 }
 
+void clone_graph(RuntimeCall& call) {
+    call.forward_then(
+        [&](Recorder& recorder) { recorder.graphs.clone_graph(call.result(0), call.words[1]); });
+}
+
 void instantiate_graph(RuntimeCall& call) {
     call.forward_then([&](Recorder& recorder) {
         remove_executable(recorder, call.result(0));
@@ -201,9 +206,7 @@ void launch_graph(RuntimeCall& call) {
     if (!has_callbacks) {
         call.forward_then([&](Recorder& recorder) { record_launch(recorder, call); });
     } else if (!forward_submission(call)) {
-        with_recorder([](Recorder& recorder) {
-            recorder.spool.gap(gaps::kGraphs, "a launch that failed is recorded as if it had not");
-        });
+        state_gap(gaps::kGraphs, "a launch that failed is recorded as if it had not");
     }
 }
 

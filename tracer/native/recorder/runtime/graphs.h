@@ -93,6 +93,7 @@ class GraphTable {
                (edited_ == Edited::Kernels && node.operation == Operation::KernelLaunch);
     }
 
+    void clone_graph(Word clone, Word graph) { graphs_[clone] = graphs_[graph]; }
     void remove_graph(Word graph) { graphs_.erase(graph); }
 
     // Gives an executable, new or not, the graph's nodes as they are now.

@@ -112,6 +112,7 @@ void all_reduce(RuntimeCall& call);
 // graph_hooks.cpp
 void begin_capture(RuntimeCall& call);
 void end_capture(RuntimeCall& call);
+void clone_graph(RuntimeCall& call);
 void instantiate_graph(RuntimeCall& call);
 void update_executable(RuntimeCall& call);
 void edit_node(RuntimeCall& call, Edited nodes);

@@ -7,12 +7,18 @@ namespace hazard {
 std::shared_ptr<Lifetime> LifetimeTable::follow(const char* address, std::uint64_t length,
                                                 Side side) {
     const Place place = buffers_.place_of_address(address, length, side);
-    if (place.host_address != nullptr && place.can_be_freed) {
+    // A device's own pointer to registered memory lasts only as long as the registration.
+    if (place.host_address != nullptr && place.can_be_freed && side != Side::Device) {
         return follow_host_memory(place.host_address, length);
     }
     const TrackedBuffer* holder = buffers_.holder_of(address);
     const bool is_followed = holder != nullptr && holder->is_from_runtime && !holder->is_of_graph;
-    return is_followed ? follow_allocation(*holder) : nullptr;
+    const std::shared_ptr<Lifetime> lifetime = is_followed ? follow_allocation(*holder) : nullptr;
+    // A released address that is not said to be the device's may be the heap's by now.
+    if (is_followed && holder->is_released && side == Side::Device && !lifetime->has_ended) {
+        end(lifetime);
+    }
+    return lifetime;
 }
 
 // A device's second address for pinned memory has a buffer of its own, in the same allocation.

@@ -54,6 +54,10 @@ void allocate_on_stream(RuntimeCall& call, std::size_t stream_argument) {
 void commit_free(Recorder& recorder, const RuntimeCall& call,
                  const std::optional<TrackedBuffer>& freed, Work work) {
     work.source_queue = &call.legacy_stream(recorder);
+    if (recorder.callbacks.is_undecided() && freed && !freed->is_pooled &&
+        freed->device == work.source_queue->device) {
+        recorder.callbacks.note_wait(recorder.queues.clock_of_device(*work.source_queue, false));
+    }
     recorder.commit(work, call.origin(Operation::BufferFree));
     if (freed) {
         recorder.lifetimes.end_allocation(*freed);

@@ -139,8 +139,10 @@ void synchronize_stream(RuntimeCall& call) {
 
 // Only a query that succeeds is recorded: a polling loop would flood the trace.
 void query_stream(RuntimeCall& call) {
-    call.forward_then(
-        [&](Recorder& recorder) { recorder.leave_wait(enter_stream_wait(recorder, call)); });
+    call.forward_then([&](Recorder& recorder) {
+        recorder.callbacks.note_wait(call.stream(recorder, call.words[0]).clock);
+        recorder.leave_wait(enter_stream_wait(recorder, call));
+    });
 }
 
 void create_event(RuntimeCall& call) {

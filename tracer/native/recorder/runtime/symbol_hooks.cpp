@@ -86,10 +86,8 @@ void copy_symbol(RuntimeCall& call, Mode on_symbol, Timing timing) {
     submit_transfer(call, copy, is_async ? Operation::MemcpyAsync : Operation::Memcpy,
                     is_async ? call.words[copy.stream_argument] : 0);
     if (!is_known && call.has_succeeded()) {
-        with_recorder([](Recorder& recorder) {
-            recorder.spool.gap(gaps::kMemory, "the runtime did not say where a symbol lies, so "
-                                              "copies to and from it are not checked");
-        });
+        state_gap(gaps::kMemory, "the runtime did not say where a symbol lies, so "
+                                 "copies to and from it are not checked");
     }
 }
 

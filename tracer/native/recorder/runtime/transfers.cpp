@@ -5,8 +5,9 @@
 namespace hazard::runtime {
 namespace {
 
-// A copy with more rows is recorded as the span that holds them.
-constexpr std::size_t kMaxExactRows = 1024;
+// Up to so many rows get a span each, so that only their bytes are watched. Beyond that each slice
+// gets one with a stride, and beyond so many slices one span is a bound on them all.
+constexpr std::size_t kMaxSpans = 1024;
 
 Side side_of(CopyKind kind, Mode mode) {
     const CopyKind one_way = mode == Mode::Read ? CopyKind::DeviceToHost : CopyKind::HostToDevice;
@@ -30,9 +31,7 @@ Side infer_side(const char* address, Layer layer) {
 } // namespace
 
 Transfer unchecked_array_copy() {
-    with_recorder([](Recorder& recorder) {
-        recorder.spool.gap(gaps::kUnrecorded, "copies to and from arrays are not checked");
-    });
+    state_gap(gaps::kUnrecorded, "copies to and from arrays are not checked");
     return {{}, {}, {}, CopyKind::Inferred, 1};
 }
 
@@ -47,11 +46,17 @@ void add_spans(Spans& spans, const Transfer& transfer, Mode mode, Layer layer) {
     const std::size_t whole =
         (slices - 1) * block.slice_stride + (rows - 1) * block.row_stride + width;
     const bool has_gaps = whole > width * rows * slices;
-    if (!has_gaps || rows > kMaxExactRows / slices) {
+    if (!has_gaps || slices > kMaxSpans) {
         spans.push_back({block.start, whole, mode, side, !has_gaps, block.name});
         return;
     }
     for (std::size_t slice = 0; slice < slices; ++slice) {
+        if (rows > kMaxSpans / slices) {
+            spans.push_back({block.start + slice * block.slice_stride,
+                             (rows - 1) * block.row_stride + width, mode, side, true, block.name,
+                             width, block.row_stride});
+            continue;
+        }
         for (std::size_t row = 0; row < rows; ++row) {
             spans.push_back({block.start + slice * block.slice_stride + row * block.row_stride,
                              width, mode, side, true, block.name});

@@ -8,7 +8,8 @@
 namespace hazard::standin {
 namespace {
 
-constexpr std::chrono::seconds kFirstHold{1};
+// No round number, so that a program which merely sleeps is not taken for one that waits.
+constexpr std::chrono::milliseconds kFirstHold{1310};
 constexpr std::chrono::milliseconds kHoldOnceAwaited{2};
 constexpr std::chrono::milliseconds kPatienceOfQuery{1};
 // A helper ends after this long with nothing to do, so that it keeps no process alive.
@@ -136,6 +137,7 @@ void Callbacks::help() {
         Clock::time_point next_look = Clock::now() + kFirstHold;
         if (Callback* due = find_due(next_look)) {
             awaited_.insert(due->function);
+            last_release_ = Clock::now();
             --idle_helpers_;
             keep_a_helper_idle();
             run(*due);
@@ -147,24 +149,29 @@ void Callbacks::help() {
     --idle_helpers_;
 }
 
-// A callback whose time has come, with the work before it done. Failing that, `next_look` is moved
-// up to the next such time. Only the first of each stream can run.
+// The oldest callback whose time has come, with the work before it done. Failing that, `next_look`
+// is moved up to the next such time. Only the first of each stream can run.
 Callbacks::Callback* Callbacks::find_due(Clock::time_point& next_look) {
+    Callback* oldest = nullptr;
+    const Clock::time_point now = Clock::now();
     for (auto first = held_.begin(); first != held_.end();
          first = held_.upper_bound({first->first.first, UINT64_MAX})) {
         Callback& callback = first->second;
-        if (due_time(callback) > Clock::now()) {
+        if (due_time(callback) > now) {
             next_look = std::min(next_look, due_time(callback));
-        } else if (!callback.is_running() && advance(callback.mark) == &callback) {
-            return &callback;
+        } else if ((oldest == nullptr || callback.submitted < oldest->submitted) &&
+                   !callback.is_running() && advance(callback.mark) == &callback) {
+            oldest = &callback;
         }
     }
-    return nullptr;
+    return oldest;
 }
 
+// They are released one at a time, so that it shows which one the program was waiting for.
 Callbacks::Clock::time_point Callbacks::due_time(const Callback& callback) const {
     const bool is_awaited = awaited_.count(callback.function) != 0;
-    return callback.submitted + (is_awaited ? kHoldOnceAwaited : Clock::duration(kFirstHold));
+    return std::max(callback.submitted, last_release_) +
+           (is_awaited ? kHoldOnceAwaited : kFirstHold);
 }
 
 } // namespace hazard::standin

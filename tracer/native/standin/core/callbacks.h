@@ -63,6 +63,7 @@ class Callbacks {
     // The functions that a helper has had to run.
     std::set<const void*> awaited_;
     int idle_helpers_ = 0;
+    Clock::time_point last_release_; // By a helper.
 };
 
 // Whether the calling thread is a helper, which runs work while the program's own code goes on.
