@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pexpect
 import pytest
 
 from hazard_trace.sanitizer.gate import Gate
@@ -55,6 +56,27 @@ def test_an_exception_is_no_verdict(trace, fault, status, words):
     assert result.returncode == status
     assert all(word in result.stderr for word in words), result.stderr
     assert (BUG in result.stderr) == (BUG in words)
+
+
+@pytest.mark.parametrize(
+    ("function", "keys"),
+    [
+        ("viewer.browser.app:Browser.compose", ""),
+        ("viewer.browser.app:Browser.action_accept", "a"),
+    ],
+)
+def test_a_bug_in_the_browser_is_no_verdict(trace, tmp_path, function, keys):
+    arguments = [str(FAULTY), function, "raise NameError('ours')", "view", str(trace)]
+    variables = os.environ | {"TERM": "xterm", "XDG_CACHE_HOME": str(tmp_path)}
+    with pexpect.spawn(sys.executable, arguments, env=variables, timeout=120) as browser:
+        if keys:
+            browser.expect("write-after-read")
+            browser.send(keys)
+        screen = browser.read().decode()
+
+    assert browser.exitstatus == 2
+    assert "NameError: ours" in screen
+    assert BUG in screen
 
 
 def test_a_bug_in_the_live_analysis_costs_neither_the_program_nor_its_trace(

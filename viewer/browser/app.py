@@ -1,20 +1,19 @@
 """The browser's frame: the verdict, the three tabs and the keys that work in all of them."""
 
 import gc
-import sqlite3
 import time
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 import click
+from rich.console import RenderableType
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import TabbedContent, TabPane
 
 from ...sanitizer.findings import Finding
-from ...tracer.errors import HazardTraceError
 from ..plain import printable
 from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
 from .details import run_page
@@ -151,12 +150,14 @@ class Browser(App[None]):
             self.notify(f"Accepted. The gate needs --suppressions {printable(file)}", markup=False)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual prints a traceback for any error. A file that cannot be read gets one line."""
-        if isinstance(error, HazardTraceError | sqlite3.Error):
-            self.failure = error
-            self.exit()
-        else:
-            super()._handle_exception(error)
+        """Textual would exit 1, which means hazards. `browse` raises it, as any command would."""
+        self.failure = self.failure or error
+        self.exit()
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """Textual ends so when its input thread fails, and would exit 0."""
+        self.failure = self.failure or RuntimeError("the browser has stopped")
+        super().panic(*renderables)
 
 
 def _run_comes_first(model: Model) -> bool:

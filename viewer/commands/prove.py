@@ -89,6 +89,7 @@ def prove(
             workload,
             Path(folder),
             patience=min(timeout, _PATIENCE_SECONDS),
+            progress=progress,
         )
         with nullcontext() if workload else _noticing_a_server():
             experiment = Experiment(runner, gate, output, progress)

@@ -48,8 +48,9 @@ class Experiment:
         self.usual = [runner.run(trace=trace)]
         self.log = runner.log()
         with open_trace(trace or runner.trace) as opened:
-            self.result: Result = judge(analyse(opened, observer=self._occurrences), gate)
+            self.result: Result = judge(analyse(opened, progress, self._occurrences), gate)
             self._occurrences.read(opened)
+        progress.end()
         self.repeats_its_calls = True
         self.has_stable_output = True
 

@@ -16,6 +16,7 @@ from ...tracer.exercise import Exercise
 from ...tracer.holds import HoldPlan
 from ...tracer.inserted_wait import inserting_waits
 from ...tracer.manifest import NO_LIMITS, Limits
+from ...tracer.progress import SILENT, Progress, Silent
 from ...tracer.reader import open_trace
 from ...tracer.record import record
 from ...tracer.setting import Setting, Streams
@@ -35,6 +36,7 @@ class Runner:
     limits: Limits = NO_LIMITS
     patience: float = 20
     """Seconds that a changed run gets, on top of a multiple of an ordinary one's."""
+    progress: Progress = SILENT
 
     @property
     def trace(self) -> Path:
@@ -68,7 +70,13 @@ class Runner:
     def _record(self, trace: Path, workload: Workload | None, setting: Setting) -> Run:
         try:
             record(
-                self.command, trace, self.simulation, workload, setting=setting, limits=self.limits
+                self.command,
+                trace,
+                self.simulation,
+                workload,
+                _StepsOnly(self.progress),
+                setting,
+                limits=self.limits,
             )
         except TraceError as error:
             if isinstance(error.__cause__, KeyboardInterrupt):
@@ -90,6 +98,19 @@ class Runner:
         if isinstance(self.workload, Drive):
             return replace(self.workload, streams=self._streams("drive"))
         return None
+
+
+class _StepsOnly(Silent):
+    """Passes on a run's long steps. Its messages would bury those of the proof."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
+        self._progress.advance(step, done, total, unit)
+
+    def end(self) -> None:
+        self._progress.end()
 
 
 def _input() -> Path:
