@@ -17,6 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pexpect  # type: ignore[import-untyped]
+from sqlite_utils import Database
+
+from hazard_trace.tracer.writer import state_row_counts, upgrade
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "llama-server.db"
 TOOL = str(Path(sys.executable).with_name("hazard-trace"))
@@ -69,6 +72,8 @@ def write_long_trace(path: Path, events: int) -> None:
                 for round in range(1, (events - start) // (end - start) + 1)
             ),
         )
+        upgrade(Database(connection))
+        state_row_counts(connection)
 
 
 def start_browser(trace: Path) -> tuple[pexpect.spawn, Timing]:

@@ -91,7 +91,9 @@ class _Parser:
             raise self._error(report, "schema", f"this release reads schema 1, not {schema!r}")
         if not isinstance(entries, list) or not all(isinstance(one, _Object) for one in entries):
             raise self._error(report, "findings", 'findings takes a list of {"id": "..."} objects')
-        return Baseline(self._source, {known.key: known for known in map(self._known, entries)})
+        listed = [self._known(entry) for entry in entries]
+        certain = {known.key: known for known in listed if known.certain}
+        return Baseline(self._source, {known.key: known for known in listed} | certain)
 
     def _decode(self) -> object:
         if not self._text.strip():

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..tracer.errors import HazardTraceError
-from ..tracer.events import Gap, GapKind, Run, describe_exit
+from ..tracer.events import BLIND_KINDS, Gap, Run, describe_exit
 from .analysis import Analysis, Site
 from .baseline import Baseline, Known, load_baseline
 from .findings import Finding, FindingGroups
@@ -54,8 +54,10 @@ def load_gate(
         if word not in choices:
             raise HazardTraceError(f"cannot fail on {word!r}; {suggest(word, choices)}")
     for word in allow_gap:
-        if word not in list(GapKind):
-            raise HazardTraceError(f"no kind of gap is {word!r}; {suggest(word, list(GapKind))}")
+        if word not in BLIND_KINDS:
+            raise HazardTraceError(
+                f"no kind of blind gap is {word!r}; {suggest(word, BLIND_KINDS)}"
+            )
     return Gate(
         tuple(fail_on),
         tuple(entry for name in dict.fromkeys(suppressions) for entry in load_suppressions(name)),

@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from itertools import chain, islice, starmap
 from typing import NamedTuple
 
-from ..tracer.errors import TraceError
+from ..tracer.errors import HazardTraceError
 from ..tracer.events import Access, Buffer, Footprint, Memory, Mode
 from ..tracer.rows import decode_rows
 from .strides import covers, has_gaps, picked, share_bytes
@@ -162,7 +162,7 @@ class _Sampler:
     def _spend(self, effort: int) -> None:
         self._effort += effort
         if self._effort > _MOST_EFFORT:
-            raise TraceError(
+            raise HazardTraceError(
                 "two events have too many overlapping strided views or tables to compare, so "
                 "there is no verdict; record the program with smaller graphs"
             )

@@ -73,6 +73,15 @@ def test_a_finding_that_has_become_certain_is_new(three, tmp_path):
     assert (finding["fails"], finding["in_baseline"]) == (True, False)
 
 
+def test_of_two_entries_with_one_id_the_certain_one_counts(one, tmp_path):
+    (finding,) = report_of(one)["findings"]
+    entries = [{"id": finding["id"], "certainty": word} for word in ("certain", "possible")]
+    (tmp_path / "old.json").write_text(json.dumps({"findings": entries}))
+
+    assert tool("check", one).returncode == 1
+    assert tool("check", one, "--baseline", tmp_path / "old.json").returncode == 0
+
+
 def test_run_takes_a_baseline(scenario, tmp_path):
     racy = scenario("set")
     again = scenario("set", gate=("--baseline", baseline_of(racy.trace)))

@@ -143,3 +143,12 @@ def test_watch_reads_leaves_the_pages_of_a_real_hip_runtime_alone(run, compiled)
     assert (real.stdout, simulated.stdout) == ("open\n", "protected\n")
     simulated.assert_clean()
     run([program]).assert_clean()
+
+
+def test_prove_states_a_gap_that_it_is_told_to_allow(compiled, build):
+    program = [compiled("scenarios.cpp", build), "graph_plan"]
+
+    proved = tool("prove", "--allow-gap", "graphs", "--simulate", "integrated", "--", *program)
+
+    assert proved.returncode == 0
+    assert "(allowed by --allow-gap graphs)" in " ".join(proved.stdout.split())

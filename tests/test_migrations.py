@@ -29,6 +29,7 @@ RELEASED_GAPS = {
         "a graph that is launched inside a capture is not checked": "graphs",
         "the allocations and frees inside a captured graph are not checked": "graphs",
         "ncclSend was called, and is not recorded": "unrecorded",
+        "cuMemPrefetchAsync was called, and is not recorded": "interface",
         "an all-reduce between processes is not recorded": "unrecorded",
         "copies to and from arrays are not checked": "unrecorded",
         "several contexts on one device are taken for one, so a wait in one can hide a finding in "

@@ -22,7 +22,6 @@ CORRECTED = {
     "hung": ["callback"],
     "contexts": ["contexts"],
     "graph-plan": ["graphs"],
-    "unrecorded": ["unrecorded"],
     "write-combined": ["stores"],
     "killed": ["contexts", "stores"],
     "service": ["stores"],

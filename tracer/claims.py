@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .errors import TraceError
 
+_LONGEST_NAME = 240
 _claims: ContextVar[dict[Path, int]] = ContextVar("claims")
 """The descriptor of each locked file."""
 
@@ -44,7 +45,9 @@ def holding_claims() -> Iterator[None]:
 
 def claim(output: Path) -> None:
     """Call it within `holding_claims`. Raises ClaimedError, or OSError for a folder's faults."""
-    claims, path = _claims.get(), output.parent.resolve() / f".{output.name}.claim"
+    # A name can be as long as the file system allows. Two that end alike then share a claim.
+    name = os.fsdecode(os.fsencode(output.name)[-_LONGEST_NAME:])
+    claims, path = _claims.get(), output.parent.resolve() / f".{name}.claim"
     while path not in claims:
         descriptor = _open(path)
         try:

@@ -271,6 +271,7 @@ class GapKind(StrEnum):
     SYMBOLS = "symbols", Effect.NOTE
 
 
+BLIND_KINDS = tuple(kind for kind in GapKind if kind.effect is Effect.BLIND)
 _NOTES = frozenset(kind for kind in GapKind if kind.effect is Effect.NOTE)
 
 

@@ -77,7 +77,7 @@ class Manifest:
 
 def _holds_events(spool: Path) -> bool:
     """A `run` moves them from the segments into its live trace."""
-    if Manifest.is_in(spool) and (spool / LIVE_TRACE).is_file():
+    if (spool / LIVE_TRACE).is_file():
         return True
     return spool.is_dir() and bool(list_segments(spool).processes)
 

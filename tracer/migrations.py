@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from .events import GapKind
+from .harmless_calls import is_harmless
 from .schema import FORMAT_VERSION, TABLES, Columns
 
 
@@ -65,6 +66,9 @@ _REFILED_GAPS = {
 
 def current_gap_kind(kind: str, detail: str) -> str:
     """The kind that a gap has now, given the one that the first release gave it."""
+    function, was_called, _ = str(detail).partition(" was called")
+    if kind == GapKind.INTERFACE and was_called and is_harmless(function):
+        return kind
     for earlier, kinds in _REFILED_GAPS.items():
         if kind == earlier:
             return next((str(new) for words, new in kinds.items() if words in str(detail)), kind)

@@ -1,6 +1,7 @@
 """The `hazard-trace` command."""
 
 import sys
+from contextlib import suppress
 
 import click
 
@@ -53,7 +54,8 @@ def _run_command() -> int:
     except SystemExit as error:  # Shell completion ends so, and with 1 if it is misused.
         return BAD_USAGE if error.code else 0
     except BaseException as error:
-        report_failure(error)
+        with suppress(Exception):  # Out of memory, say. Python's own exit code would mean hazards.
+            report_failure(error)
         return FAILED
 
 

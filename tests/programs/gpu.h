@@ -87,11 +87,12 @@ inline void copy(void* to, const void* from, Stream stream) {
     MUST(GPU(MemcpyAsync)(to, from, kSize, GPU(MemcpyDefault), stream));
 }
 
-// HIP's headers have the call from ROCm 7 on.
-#ifndef CUDART_VERSION
+// HIP's headers have the call from ROCm 7.1 on.
+#if !defined(CUDART_VERSION) && HIP_VERSION < 70100000
+struct hipMemcpyAttributes;
 extern "C" __attribute__((weak)) hipError_t hipMemcpyBatchAsync(void**, void**, size_t*, size_t,
-                                                                void*, size_t*, size_t, size_t*,
-                                                                hipStream_t);
+                                                                hipMemcpyAttributes*, size_t*,
+                                                                size_t, size_t*, hipStream_t);
 #endif
 
 enum ReadTime { kInStream = 1, kDuringCall, kAnyTime };
@@ -119,7 +120,8 @@ inline void copy_batch(const std::vector<Copy>& copies, Stream stream) {
     const size_t count = copies.size();
     [[maybe_unused]] size_t failed = 0;
 #if !defined(CUDART_VERSION)
-    MUST(hipMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count, attributes.data(),
+    MUST(hipMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count,
+                             reinterpret_cast<hipMemcpyAttributes*>(attributes.data()),
                              firsts.data(), count, &failed, stream));
 #elif CUDART_VERSION >= 13000
     MUST(cudaMemcpyBatchAsync(to.data(), from.data(), sizes.data(), count,

@@ -14,7 +14,7 @@ from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argum
 def check(trace: Path, **gating: Unpack[GateOptions]) -> int:
     """Print the findings in TRACE, and exit with the verdict.
 
-    Exits 0 if clean, 1 on hazards, 2 on bad usage or unreadable input, 3 if inconclusive.
+    Exits 0 if clean, 1 on hazards, 2 on an error, 3 if inconclusive.
 
     \b
     Example:

@@ -90,7 +90,9 @@ def _findings_called(start: str, findings: "list[Finding]") -> "list[Finding]":
         return []
     if by_id := [one for one in findings if one.id.startswith(start)]:
         return by_id if len({one.id for one in by_id}) == 1 else []
-    by_fingerprint = [one for one in findings if one.fingerprint.startswith(start)]
+    by_fingerprint = [
+        one for one in findings if one.fingerprint.startswith(start) or start in one.names
+    ]
     return by_fingerprint if len(by_fingerprint) == 1 else []
 
 

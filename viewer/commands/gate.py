@@ -8,7 +8,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ...sanitizer.overlaps import Kind
-from ...tracer.events import GapKind
+from ...tracer.events import BLIND_KINDS
 from ...tracer.progress import Progress
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _complete_suppressions(
 def gate_options(command: Command) -> Command:
     command = click.option(
         "--allow-gap",
-        type=click.Choice([*map(str, GapKind)]),
+        type=click.Choice(list(map(str, BLIND_KINDS))),
         metavar="KIND",
         multiple=True,
         help="Let the verdict be clean in spite of this kind of gap in coverage. Repeatable.",

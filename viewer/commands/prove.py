@@ -57,7 +57,7 @@ def prove(
 
     A finding is confirmed if that changes the result or crashes the program, and a wait cures it.
     The result is the answers to --exercise, or else what --drive or PROGRAM prints. The exit code
-    is 1 if any is confirmed, 0 if the gate's verdict is clean, 2 on bad usage, and otherwise 3.
+    is 1 if any is confirmed, 0 if the gate's verdict is clean, 2 on an error, and otherwise 3.
 
     \b
     Example:

@@ -71,7 +71,7 @@ def run(
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
 
     The program keeps its standard input, its output and its exit status. With --check the exit
-    code is 0 if clean, 1 on hazards, 2 on bad usage, 3 if inconclusive.
+    code is 0 if clean, 1 on hazards, 2 on an error, 3 if inconclusive.
 
     \b
     Example:

@@ -97,7 +97,8 @@ def _cell(text: str, width: int) -> list[str]:
 
 def render_summary(experiment: Experiment, trials: Sequence[Trial]) -> str:
     result = experiment.result
-    about_run = [fact for fact in facts.run_facts(result) if fact[0] in ("Program", "Simulated")]
+    wanted = ("Program", "Simulated", *(("Gap", "Blind") if result.analysis.coverage.blind else ()))
+    about_run = [fact for fact in facts.run_facts(result) if fact[0] in wanted]
     lines = fact_lines([*about_run, *facts.gate_facts(result), *_notes(experiment)])
     if experiment.usual[0].failure and experiment.log:
         lines += ["", "The program's last words:"]
