@@ -8,10 +8,11 @@ import pytest
 
 from hazard_trace.sanitizer.api import check
 from hazard_trace.tracer import migrations
+from hazard_trace.tracer.connection import connect
 from hazard_trace.tracer.errors import TraceError
 from hazard_trace.tracer.events import Operation
 from hazard_trace.tracer.migrations import STEPS, Step
-from hazard_trace.tracer.reader import connect, open_trace
+from hazard_trace.tracer.reader import open_trace
 from hazard_trace.tracer.schema import FORMAT_VERSION
 from support.released import unpack_spool, unpack_trace
 from support.spools import Spooler, collected, judged, make_spool

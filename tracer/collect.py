@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .claims import ClaimedError, claim, holding_claims
 from .collector import DAMAGED, Collector
+from .connection import DAMAGE, connect
 from .ending import describe_ending
 from .environment import new_run
 from .errors import TraceError
@@ -17,8 +18,8 @@ from .events import Gap, GapKind
 from .frames import ModulePaths
 from .manifest import DamagedManifestError, Manifest, sync_folder
 from .progress import BYTES, SILENT, Progress
-from .reader import DAMAGE, Trace, connect
-from .schema import WORKING_TABLES
+from .reader import Trace
+from .schema import is_unfinished
 from .segments import LIVE_TRACE, SpoolContents, is_held, list_segments
 from .summary import AnalystFactory
 from .validation import check_contents
@@ -195,5 +196,5 @@ def _readable(live: Path) -> Iterator[Path]:
 
 
 def _is_finished(connection: sqlite3.Connection) -> bool:
-    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    return bool(tables) and tables.isdisjoint(WORKING_TABLES)
+    is_empty = connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+    return not is_empty and not is_unfinished(connection)

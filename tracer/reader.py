@@ -1,6 +1,5 @@
 """Reads a trace."""
 
-import os
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from .connection import DAMAGE, connect, explain_damage, spool_of
 from .errors import DamagedTraceError, MissingRowError, TraceError
 from .events import (
     Access,
@@ -38,21 +38,15 @@ from .events import (
     StackId,
 )
 from .hot_loops import LazyMap
-from .migrations import format_of, present_as_current
 from .schema import (
-    APPLICATION_ID,
     DEEPEST_STACK,
-    FORMAT_VERSION,
     LARGEST_FOOTPRINT,
     index_name,
     is_unfinished,
 )
-from .segments import LIVE_TRACE, is_held
+from .segments import is_held
 from .summary import Depth, KeptConflicts, PendingOperation, Summary, Wait
-from .validation import check_contents, check_picked_rows, check_schema, restrict
-
-DAMAGE = (DamagedTraceError, sqlite3.DatabaseError)
-"""What reading a damaged trace raises. Anything else is a fault of ours."""
+from .validation import check_contents, check_picked_rows
 
 _Member = TypeVar("_Member", bound=StrEnum)
 
@@ -406,47 +400,14 @@ def _can_conflict(first: Access, second: Access) -> bool:
     )
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    """Opens a trace read-only, as if it had the current format. It does not check the rows."""
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise TraceError(f"{path} {problem}; name a trace that `hazard-trace run` wrote")
-    connection = None
-    try:
-        connection = sqlite3.connect(_address(path), uri=True, check_same_thread=False)
-        restrict(connection)
-        _check_format(connection, path)
-        check_schema(connection)
-        present_as_current(connection)
-        opened, connection = connection, None
-        return opened
-    except (*DAMAGE, OSError) as error:
-        raise TraceError(explain_damage(path, error)) from error
-    finally:
-        if connection:
-            connection.close()
-
-
-def _address(path: Path) -> str:
-    """A file that no one writes is read without locks, and without making files beside it."""
-    real = path.resolve()
-    may_change = _spool_of(path) and (is_held(real.parent) or os.path.exists(f"{real}-wal"))
-    return f"{real.as_uri()}?{'mode=ro' if may_change else 'immutable=1'}"
-
-
-def _spool_of(path: Path) -> Path | None:
-    real = path.resolve()
-    return real.parent if real.name == LIVE_TRACE else None
-
-
 @contextmanager
 def open_trace(path: Path) -> Iterator[Trace]:
     """Holds one snapshot. Damage that shows while the trace is in use becomes a TraceError too."""
-    spool = _spool_of(path) if path.is_file() else None
+    spool = spool_of(path) if path.is_file() else None
     try:
         connection = connect(path)
     except TraceError:
-        if spool is None or _spool_of(path):
+        if spool is None or spool_of(path):
             raise
         connection = connect(path)  # Its run has ended just now, and moved it.
     try:
@@ -457,35 +418,3 @@ def open_trace(path: Path) -> Iterator[Trace]:
             yield trace
     except DAMAGE as error:
         raise TraceError(explain_damage(path, error)) from error
-
-
-def _check_format(connection: sqlite3.Connection, path: Path) -> None:
-    (application,) = connection.execute("PRAGMA application_id").fetchone()
-    version = format_of(connection)
-    if application != APPLICATION_ID or version < 1:
-        raise TraceError(_not_a_trace(path))
-    if version > FORMAT_VERSION:
-        raise TraceError(
-            f"{path} has trace format {version} and this release reads formats up to "
-            f"{FORMAT_VERSION}; upgrade hazard-trace"
-        )
-    # SQLite takes the missing end of a last page for zeros.
-    (page_size,) = connection.execute("PRAGMA page_size").fetchone()
-    if _spool_of(path) is None and path.stat().st_size % page_size:
-        raise DamagedTraceError("its end is missing")
-
-
-def _not_a_trace(path: Path) -> str:
-    return f"{path} is not a trace; name a file that `hazard-trace run` wrote"
-
-
-def explain_damage(path: Path, error: Exception) -> str:
-    """The user's line for one of DAMAGE. A misuse of SQLite is no damage, and is raised again."""
-    if isinstance(error, sqlite3.ProgrammingError):
-        raise error
-    code = getattr(error, "sqlite_errorcode", None)
-    if code == sqlite3.SQLITE_NOTADB:
-        return _not_a_trace(path)
-    if code == sqlite3.SQLITE_CANTOPEN or isinstance(error, OSError):
-        return f"{path} cannot be opened; check its permissions"
-    return f"{path} is damaged ({str(error)[:120]}); copy or record it again"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from ...tracer.connection import DAMAGE, explain_damage
 from ...tracer.errors import TraceError
 from ...tracer.progress import SILENT, Progress
-from ...tracer.reader import DAMAGE, Trace, explain_damage, open_trace
+from ...tracer.reader import Trace, open_trace
 from .build import Builder
 from .cache import nameless_database, needing_room
 from .lookup import Lookup, open_lookup

@@ -6,9 +6,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...tracer.connection import DAMAGE, connect, explain_damage
 from ...tracer.errors import TraceError
 from ...tracer.events import Event, EventId, Moment, Stack
-from ...tracer.reader import DAMAGE, Trace, connect, explain_damage
+from ...tracer.reader import Trace
 
 
 class Range(NamedTuple):

@@ -52,4 +52,14 @@ void for_each_module(int (*visit)(dl_phdr_info*, std::size_t, void*), void* stat
     }
 }
 
+ModuleCounts count_modules() {
+    ModuleCounts counts;
+    const auto read = [](dl_phdr_info* first, std::size_t, void* result) {
+        *static_cast<ModuleCounts*>(result) = {first->dlpi_adds, first->dlpi_subs};
+        return 1;
+    };
+    for_each_module(read, &counts);
+    return counts;
+}
+
 } // namespace hazard

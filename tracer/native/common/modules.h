@@ -16,4 +16,12 @@ bool can_list_modules();
 // dl_iterate_phdr, except that in such a child there are none.
 void for_each_module(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state);
 
+// How many have been loaded and unloaded so far.
+struct ModuleCounts {
+    unsigned long long loads = 0;
+    unsigned long long unloads = 0;
+};
+
+ModuleCounts count_modules();
+
 } // namespace hazard

@@ -65,16 +65,6 @@ int locate_in_module(dl_phdr_info* module, std::size_t, void* state) {
     return 0;
 }
 
-unsigned long long count_unloads() {
-    unsigned long long count = 0;
-    const auto read = [](dl_phdr_info* first, std::size_t, void* result) {
-        *static_cast<unsigned long long*>(result) = first->dlpi_subs;
-        return 1;
-    };
-    for_each_module(read, &count);
-    return count;
-}
-
 } // namespace
 
 std::string executable_path() {
@@ -144,7 +134,7 @@ void StackTable::notice_unloads() {
     if (frees != 0 && std::exchange(frees_when_counted_, frees) == frees) {
         return;
     }
-    const unsigned long long unloads = count_unloads();
+    const unsigned long long unloads = count_modules().unloads;
     if (unloads != unloads_) {
         unloads_ = unloads;
         tree_.clear();

@@ -116,16 +116,6 @@ int scan_module(dl_phdr_info* module, std::size_t, void* state) {
     return 0;
 }
 
-unsigned long long count_loads() {
-    unsigned long long loads = 0;
-    const auto read = [](dl_phdr_info* first, std::size_t, void* result) {
-        *static_cast<unsigned long long*>(result) = first->dlpi_adds;
-        return 1;
-    };
-    for_each_module(read, &loads);
-    return loads;
-}
-
 // A module is listed before it is relocated. dladdr waits for the lock that another thread's
 // dlopen holds until then.
 void await_loader() {
@@ -157,7 +147,7 @@ int restore_in_module(dl_phdr_info* module, std::size_t, void* state) {
 void watch_imports() {
     const int saved_errno = errno;
     while (imports_are_watched && can_list_modules()) {
-        Scan scan{count_loads()};
+        Scan scan{count_modules().loads};
         if (scan.loads == loads_covered) {
             break;
         }
