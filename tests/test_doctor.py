@@ -102,15 +102,15 @@ def test_a_backend_that_hangs_is_a_stated_result(beside, compiled):
 
 def test_a_plugin_adds_its_layer_its_unmodelled_imports_and_its_missing_libraries(beside):
     runtime = link(beside.parent / "elsewhere/libgone.so", "-Wl,-soname,libgone.so")
-    imports = ["hipGetDeviceCount", "hipMemcpyToSymbol"]
+    imports = ["hipGetDeviceCount", "hipIpcOpenMemHandle"]
     link(
         beside.with_name("libggml-hip.so"), runtime, imports=imports, exports=["ggml_backend_init"]
     )
-    link(beside.with_name("libggml-no-plugin.so"), imports=["cudaMemcpyToSymbol"])
+    link(beside.with_name("libggml-no-plugin.so"), imports=["cudaIpcOpenMemHandle"])
     rows = doctor(beside)
 
     assert (rows["hip layer"], rows["cuda layer"]) == ("recorded in libggml-hip.so", "not used")
-    assert rows["Unmodelled"].startswith("libggml-hip.so imports hipMemcpyToSymbol;")
+    assert rows["Unmodelled"].startswith("libggml-hip.so imports hipIpcOpenMemHandle;")
     assert rows["Missing"].startswith("libgone.so, so ggml will skip libggml-hip.so;")
     assert rows["Verdict"] == "program can be recorded in part (ggml, hip)."
 

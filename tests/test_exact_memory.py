@@ -84,7 +84,9 @@ def test_a_download_that_has_finished_leaves_its_target_free_to_go(play):
     recording = play("free_target", device="discrete")
 
     recording.assert_clean()
-    assert recording.query("SELECT count(*) FROM event_log WHERE operation = 'host_free'") == [(1,)]
+    # The download was complete on return, so the free is no event of its own.
+    operations = [name for (name,) in recording.query("SELECT operation FROM event_log")]
+    assert (operations.count("tensor_get_async"), operations.count("host_free")) == (1, 0)
 
 
 def test_vulkan_buffers_share_a_base_and_no_bytes(play):

@@ -112,7 +112,9 @@ FORGED = {
     "a stack with no frames": ("frames are missing", "DELETE FROM stacks WHERE stack_id = 1"),
 }
 """These come with row counts to match."""
-AS_FORMAT_1 = "DROP TABLE row_counts; PRAGMA user_version = 1;"
+AS_FORMAT_1 = """DROP TABLE row_counts; ALTER TABLE frames DROP COLUMN place;
+    ALTER TABLE queues DROP COLUMN integrated; ALTER TABLE queues DROP COLUMN version;
+    PRAGMA user_version = 1;"""
 
 
 def assert_refused(path, reason):

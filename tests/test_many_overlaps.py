@@ -8,7 +8,7 @@ from hazard_trace.sanitizer import overlaps
 from hazard_trace.sanitizer.api import check
 from hazard_trace.sanitizer.overlaps import find_overlaps
 from hazard_trace.sanitizer.suppressions import tensor_of
-from hazard_trace.tracer.errors import TraceError
+from hazard_trace.tracer.errors import HazardTraceError
 from hazard_trace.tracer.events import Access, Footprint, Mode
 from hazard_trace.tracer.rows import encode_rows
 from support.counting import count_calls
@@ -98,7 +98,7 @@ def test_what_cannot_be_compared_in_time_gets_no_verdict_and_no_blame(tmp_path, 
     monkeypatch.setattr(overlaps, "_MOST_EFFORT", 10_000)
     tables = [one._replace(width=8, stride=8, row_list=1) for one in nested(read, "r", exact=False)]
 
-    with pytest.raises(TraceError, match=r"^two events have too many .* no verdict"):
+    with pytest.raises(HazardTraceError, match=r"^two events have too many .* no verdict"):
         check(save(two_graphs(tables, nested(write, "w")), tmp_path / "trace.db"))
 
 

@@ -108,7 +108,7 @@ def test_the_notes_of_format_1_leave_it_clean(tmp_path):
     notes = [old for old, (kind, _) in zip(FILED, NOW, strict=True) if kind in (old[0], "flush")]
     report = check(with_gaps(unpack_trace("cuda-clean", tmp_path), notes))
 
-    assert (report.verdict, len(report.gaps), report.events > 0) == ("clean", 8, True)
+    assert (report.verdict, len(report.gaps), report.events > 0) == ("clean", 9, True)
 
 
 def test_a_call_that_the_spools_recorder_missed_is_a_gap_though_it_has_a_hook_now(tmp_path):

@@ -198,7 +198,8 @@ def test_findings_name_the_undocumented_behaviour_that_they_rest_on(judged, runt
 
 def test_every_rule_has_a_pair_and_a_line_in_the_manual():
     manual = (REPOSITORY / "docs/runtimes.md").read_text()
-    sources = "".join(path.read_text() for path in PROGRAMS.glob("pairs_*.h"))
+    headers = re.findall(r'"(pairs_\w+\.h)"', (PROGRAMS / "runtime_pairs.cpp").read_text())
+    sources = "".join((PROGRAMS / name).read_text() for name in headers)
     programs = {name.replace("_", "-") for name in re.findall(r"^PROGRAM\((\w+)\)", sources, re.M)}
 
     assert RULES.keys() <= PAIRS.keys()

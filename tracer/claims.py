@@ -49,7 +49,7 @@ def claim(output: Path) -> None:
     name = os.fsdecode(os.fsencode(output.name)[-_LONGEST_NAME:])
     claims, path = _claims.get(), output.parent.resolve() / f".{name}.claim"
     while path not in claims:
-        descriptor = _open(path)
+        descriptor = _open(path, output)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -63,11 +63,13 @@ def claim(output: Path) -> None:
             os.close(descriptor)
 
 
-def _open(path: Path) -> int:
-    """NFS locks only a file that is open for writing. Another user's file can only be read."""
-    is_foreign = path.exists() and not os.access(path, os.W_OK)
-    access = os.O_RDONLY if is_foreign else os.O_RDWR | os.O_CREAT
-    return os.open(path, access | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+def _open(path: Path, output: Path) -> int:
+    if path.exists() and not os.access(path, os.W_OK):
+        raise TraceError(
+            f"another user has claimed {output}; choose another -o, or delete {path} if their "
+            "hazard-trace has ended"
+        )
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
 def _is_at(path: Path, descriptor: int) -> bool:

@@ -3,6 +3,7 @@
 #include "recorder/runtime/callback_hooks.h"
 
 #include <deque>
+#include <forward_list>
 
 #include "recorder/runtime/dispatch.h"
 #include "recorder/runtime/hooks.h"
@@ -106,7 +107,9 @@ template <std::size_t data_argument> Callback* interpose(Recorder& recorder, Run
     const HostCall host_call{reinterpret_cast<AnyFunction>(call.words[1]), call.words[2]};
     Queue& stream = call.stream(recorder, call.words[0]);
     if (recorder.graphs.is_capturing(stream)) {
-        auto* captured = new CapturedCallback{host_call, {}};
+        // The list keeps them reachable, for a program that looks for leaks.
+        static auto& all = *new std::forward_list<CapturedCallback>;
+        CapturedCallback* captured = &all.emplace_front(CapturedCallback{host_call, {}});
         recorder.graphs.capture_callback(stream, *captured);
         call.words[1] = to_word(run_captured<data_argument>);
         call.words[2] = to_word(captured);

@@ -49,14 +49,14 @@ void Callbacks::submit(const std::shared_ptr<simulator::Stream>& stream, const W
     held_.emplace(Place{stream.get(), mark.count},
                   Callback{mark, callback.run, callback.function, Clock::now()});
     keep_a_helper_idle();
-    changed_.notify_all();
+    changed().notify_all();
 }
 
 bool Callbacks::run_without_blocking(const simulator::Mark& mark) {
     while (Callback* next = advance(mark)) {
         if (next->is_running()) {
             // A program that polls leaves the lock, and the processor, to the callback's thread.
-            changed_.wait_for(mutex_, kPatienceOfQuery);
+            changed().wait_for(mutex_, kPatienceOfQuery);
             return false;
         }
         run(*next);
@@ -68,7 +68,7 @@ void Callbacks::wait(simulator::Mark mark) {
     while (Callback* next = advance(mark)) {
         require(next->runner != std::this_thread::get_id(), Status::NotPermitted);
         if (next->is_running()) {
-            changed_.wait(mutex_);
+            changed().wait(mutex_);
         } else {
             run(*next);
         }
@@ -76,7 +76,7 @@ void Callbacks::wait(simulator::Mark mark) {
 }
 
 void Callbacks::restart_in_child() {
-    new (&changed_) std::condition_variable_any;
+    conditions_.emplace_front();
     idle_helpers_ = 0;
     for (auto& [place, callback] : held_) {
         if (callback.runner != std::this_thread::get_id()) {
@@ -115,7 +115,7 @@ void Callbacks::run(Callback& callback) {
     held_.erase({mark.stream.get(), mark.count});
     scheduler_.release(mark);
     scheduler_.wait(mark);
-    changed_.notify_all();
+    changed().notify_all();
 }
 
 // A callback that blocks takes its helper with it, so the others need another.
@@ -133,7 +133,7 @@ void Callbacks::help() {
     is_helper = true;
     accept_own_faults();
     const std::lock_guard lock(mutex_);
-    while (changed_.wait_for(mutex_, kIdleLimit, [&] { return !held_.empty(); })) {
+    while (changed().wait_for(mutex_, kIdleLimit, [&] { return !held_.empty(); })) {
         Clock::time_point next_look = Clock::now() + kFirstHold;
         if (Callback* due = find_due(next_look)) {
             awaited_.insert(due->function);
@@ -143,7 +143,7 @@ void Callbacks::help() {
             run(*due);
             ++idle_helpers_;
         } else {
-            changed_.wait_until(mutex_, next_look);
+            changed().wait_until(mutex_, next_look);
         }
     }
     --idle_helpers_;

@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <forward_list>
 #include <map>
 #include <thread>
 
@@ -47,6 +48,7 @@ class Callbacks {
         bool is_running() const { return runner != std::thread::id(); }
     };
 
+    std::condition_variable_any& changed() { return conditions_.front(); }
     Callback* advance(const simulator::Mark& mark);
     void run(Callback& callback);
 
@@ -57,7 +59,8 @@ class Callbacks {
 
     simulator::Scheduler& scheduler_;
     std::recursive_mutex& mutex_;
-    std::condition_variable_any changed_;
+    // The child of a fork needs a new one, and cannot destroy one that its parent's threads await.
+    std::forward_list<std::condition_variable_any> conditions_{1};
     // Those that have not returned.
     std::map<Place, Callback> held_;
     // The functions that a helper has had to run.
