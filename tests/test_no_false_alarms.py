@@ -89,11 +89,11 @@ def test_mtp_has_only_start_up(exercise, mtp_model, build):
     # Both the host and the graphs write the hidden state, and still there is not even a possible
     # finding. The newest build keeps it in a table on the device; the older one downloads it.
     tensor, by_host = {
-        9222: ("h_pre_norm", "tensor_get_async"),
-        "newest": ("h_nextn_dev", "tensor_set"),
+        9222: ("h_pre_norm", ["tensor_get_async"]),
+        "newest": ("h_nextn_dev", ["tensor_get", "tensor_set"]),
     }[build.name]
     writers = "SELECT DISTINCT operation FROM access_log WHERE tensor = ? AND mode = 'write'"
-    assert sorted(recording.query(writers, tensor)) == [("graph_launch",), (by_host,)]
+    assert sorted(one for (one,) in recording.query(writers, tensor)) == ["graph_launch", *by_host]
 
 
 @on_builds(9222, 5649, 6441, 7880, "newest")

@@ -180,7 +180,7 @@ bool copy_async(ggml_backend_t source, ggml_backend_t target, const ggml_tensor*
 
 // With INSIDE_GRAPH set, a graph's first kernel is followed by a call that orders it, and no more.
 void interrupt_graph(const Queue& queue, const std::string& how) {
-    launch(queue.stream, node_kernel, nullptr);
+    launch<void*>(queue.stream, node_kernel, nullptr);
     if (how == "free") {
         void* scratch = nullptr;
         CHECK(hipMalloc(&scratch, 1));
