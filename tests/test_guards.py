@@ -1,5 +1,7 @@
 """--watch-reads on a runtime's memory: each kind of it, neighbours, signals and threads."""
 
+from collections import Counter
+
 import pytest
 
 from support.bare import on_standin
@@ -38,12 +40,11 @@ def play(run, compiled):
 
 def counts_of(recording):
     assert "exited with status 0" in recording.stderr
-    return {
-        (one["kind"], one["earlier"]["operation"], one["later"]["operation"], one["certainty"]): (
-            one["count"]
-        )
-        for one in recording.findings
-    }
+    counts = Counter()
+    for one in recording.findings:
+        operations = one["earlier"]["operation"], one["later"]["operation"]
+        counts[one["kind"], *operations, one["certainty"]] += one["count"]
+    return counts
 
 
 @pytest.mark.parametrize(

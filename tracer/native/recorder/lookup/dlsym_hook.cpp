@@ -74,14 +74,14 @@ void* look_up_gpu_name(void* handle, const char* name) {
 
 // RTLD_NEXT comes from other interposers. It finds the exported hook, if that is still ahead.
 HAZARD_UNCHECKED Word route_dlsym(Word handle, const char* name, Word caller) {
-    if (reinterpret_cast<void*>(handle) == RTLD_NEXT || name == nullptr || is_own_code(caller)) {
-        return reinterpret_cast<Word>(real_dlsym());
-    }
+    const void* library = reinterpret_cast<void*>(handle);
     // This is how a program comes to call a library that it has opened.
-    if (reinterpret_cast<void*>(handle) != RTLD_DEFAULT) {
+    if (library != RTLD_NEXT && library != RTLD_DEFAULT && !is_own_code(caller)) {
         watch_imports();
     }
-    return reinterpret_cast<Word>(is_gpu_name(name) ? look_up_gpu_name : real_dlsym());
+    const bool is_ours =
+        library != RTLD_NEXT && name != nullptr && is_gpu_name(name) && !is_own_code(caller);
+    return reinterpret_cast<Word>(is_ours ? look_up_gpu_name : real_dlsym());
 }
 
 } // namespace
