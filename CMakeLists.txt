@@ -37,7 +37,7 @@ endfunction()
 
 file(GLOB COMMON CONFIGURE_DEPENDS ${NATIVE}/common/*.cpp)
 file(GLOB_RECURSE RECORDER CONFIGURE_DEPENDS ${NATIVE}/recorder/*.cpp)
-file(GLOB SIMULATOR CONFIGURE_DEPENDS ${NATIVE}/simulator/*.cpp)
+file(GLOB SIMULATOR CONFIGURE_DEPENDS ${NATIVE}/sim/ggml/*.cpp)
 
 add_library(common OBJECT ${COMMON})
 add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
@@ -48,4 +48,4 @@ target_compile_options(hazard_recorder PRIVATE -ftls-model=initial-exec $<$<CONF
 add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)
 
-add_subdirectory(${NATIVE}/standin)
+add_subdirectory(${NATIVE}/sim/runtime)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Result
-from hazard_trace.sanitizer.gate import Gate
-from hazard_trace.sanitizer.index.follow import follow
+from hazard_trace.sanitizer.gate.verdict import Gate
+from hazard_trace.sanitizer.timeline.follow import follow
 from hazard_trace.viewer.browser.app import Browser
 from hazard_trace.viewer.browser.model import Model
 from programs import soak_program

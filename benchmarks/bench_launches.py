@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import Result, cpu_seconds, paired
-from hazard_trace.sanitizer.detector import Detector
-from hazard_trace.sanitizer.order import Conflicts, Observer
-from hazard_trace.tracer.events import (
+from hazard_trace.sanitizer.core.order import Conflicts, Observer
+from hazard_trace.sanitizer.rules.detector import Detector
+from hazard_trace.tracer.trace.events import (
     Access,
     Buffer,
     Call,

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from harness import Result, cpu_seconds, paired
 from hazard_trace.sanitizer import api
-from hazard_trace.tracer.collect import collect
-from hazard_trace.tracer.environment import prepare_spool, recorder_variables
-from hazard_trace.tracer.events import Simulation
+from hazard_trace.tracer.collect.offline import collect
+from hazard_trace.tracer.launch.environment import prepare_spool, recorder_variables
+from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
 from hazard_trace.tracer.libraries import native_library
-from hazard_trace.tracer.manifest import NO_LIMITS
-from hazard_trace.tracer.schema import TABLES
-from hazard_trace.tracer.simulation import simulator_environment, simulator_libraries
+from hazard_trace.tracer.spool.manifest import NO_LIMITS
+from hazard_trace.tracer.trace.events import Simulation
+from hazard_trace.tracer.trace.schema import TABLES
 from programs import cuda_bench
 
 TOKENS_PER_ROUND, ROUNDS = 512, 20

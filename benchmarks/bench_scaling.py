@@ -8,11 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import Result, paired
-from hazard_trace.tracer.events import Access, Buffer, Memory, Mode, Operation, Run
 from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.rows import RowGroups, encode_rows
-from hazard_trace.tracer.schema import TABLES
-from hazard_trace.tracer.writer import TraceWriter
+from hazard_trace.tracer.trace.events import Access, Buffer, Memory, Mode, Operation, Run
+from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
+from hazard_trace.tracer.trace.schema import TABLES
+from hazard_trace.tracer.trace.writer import TraceWriter
 
 BUFFER = Buffer(1, "pinned", "CUDA", "GPU0", Memory.PINNED, size=1 << 40)
 # A process of its own for each analysis, so that no cache is warm and the peak is its own.

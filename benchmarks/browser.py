@@ -19,7 +19,7 @@ from typing import NamedTuple
 import pexpect  # type: ignore[import-untyped]
 from sqlite_utils import Database
 
-from hazard_trace.tracer.writer import state_row_counts, upgrade
+from hazard_trace.tracer.trace.writer import state_row_counts, upgrade
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "llama-server.db"
 TOOL = str(Path(sys.executable).with_name("hazard-trace"))

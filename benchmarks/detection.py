@@ -18,12 +18,12 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 from demo import free_port
 from hazard_trace.sanitizer.api import check
-from hazard_trace.tracer.events import Simulation
-from hazard_trace.tracer.exercise import Exercise
-from hazard_trace.tracer.manifest import Limits
-from hazard_trace.tracer.symbols import open_module
-from hazard_trace.viewer.proof.results import Outcome, changed_facts
-from hazard_trace.viewer.proof.runs import Runner
+from hazard_trace.tracer.spool.manifest import Limits
+from hazard_trace.tracer.symbols.resolver import open_module
+from hazard_trace.tracer.trace.events import Simulation
+from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
+from hazard_trace.viewer.workflows.prove.results import Outcome, changed_facts
+from hazard_trace.viewer.workflows.prove.runs import Runner
 from llama_builds import fetch_build
 from mtp_model import write_mtp_model
 from tiny_model import write_model

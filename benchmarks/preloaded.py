@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hazard_trace.tracer.events import Simulation
+from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
 from hazard_trace.tracer.libraries import native_library
-from hazard_trace.tracer.segments import EVENTS_LOST
-from hazard_trace.tracer.simulation import simulator_environment, simulator_libraries
+from hazard_trace.tracer.spool.segments import EVENTS_LOST
+from hazard_trace.tracer.trace.events import Simulation
 
 Command = Sequence[str | Path]
 

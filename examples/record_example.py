@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from demo import TOOL, free_port
-from hazard_trace.sanitizer.gate import load_gate
-from hazard_trace.sanitizer.index.cache import open_index
+from hazard_trace.sanitizer.gate.verdict import load_gate
+from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.viewer.browser.app import Browser
 from hazard_trace.viewer.browser.model import Model
 from llama_builds import DEMO_BUILD, fetch_build

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..tracer.errors import HazardTraceError
-from ..tracer.events import Frame
-from ..tracer.reader import open_trace
-from . import analysis, findings
-from .advice import advice, summary
-from .gate import Gate, judge, load_gate
+from ..tracer.trace.events import Frame
+from ..tracer.trace.reader import open_trace
+from .analysis import result as analysis
+from .findings import grouping as findings
+from .findings.advice import advice, summary
+from .gate.verdict import Gate, judge, load_gate
 
 __all__ = ["Finding", "Frame", "HazardTraceError", "Report", "Side", "check"]
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import click
 
-from ..tracer.claims import holding_claims
 from ..tracer.errors import HazardTraceError
+from ..tracer.trace.claims import holding_claims
 from .commands.group import LazyGroup
+from .console.failures import report_failure, thread_failures
+from .console.streams import checked_streams
+from .console.terminal import tell
 from .exit_codes import BAD_USAGE, FAILED, INTERRUPTED
-from .failures import report_failure, thread_failures
-from .streams import checked_streams
-from .terminal import tell
 
 
 @click.group(

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hazard_trace.tracer.doctor.child import NoAnswer, ask
-from hazard_trace.viewer.self_test.bindings import GPUS, Cuda, NoGpuError
+from hazard_trace.viewer.workflows.self_test.bindings import GPUS, Cuda, NoGpuError
 
 from .steps import skip
 from .target import Target

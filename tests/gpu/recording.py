@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hazard_trace.sanitizer.api import HazardTraceError, Report, check
-from hazard_trace.viewer.self_test.bindings import Cuda
+from hazard_trace.viewer.workflows.self_test.bindings import Cuda
 
 from .target import Target
 

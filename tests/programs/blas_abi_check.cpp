@@ -1,7 +1,7 @@
 // Compiles only if the recorder's BLAS constants agree with the headers. On HIP only the data types
 // come from AMD's own.
 #include "blas.h"
-#include "recorder/blas/abi.h"
+#include "recorder/cuda_hip/blas/abi.h"
 
 using namespace hazard::blas;
 

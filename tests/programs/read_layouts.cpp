@@ -5,12 +5,12 @@
 #include <sstream>
 
 #include "common/modules.cpp"
-#include "recorder/kernels/amd_metadata.cpp"
-#include "recorder/kernels/compression.cpp"
-#include "recorder/kernels/elf.cpp"
-#include "recorder/kernels/images.cpp"
-#include "recorder/kernels/ptx.cpp"
-#include "recorder/kernels/signature.cpp"
+#include "recorder/cuda_hip/kernels/amd_metadata.cpp"
+#include "recorder/cuda_hip/kernels/compression.cpp"
+#include "recorder/cuda_hip/kernels/elf.cpp"
+#include "recorder/cuda_hip/kernels/images.cpp"
+#include "recorder/cuda_hip/kernels/ptx.cpp"
+#include "recorder/cuda_hip/kernels/signature.cpp"
 
 using namespace hazard::kernels;
 

@@ -5,9 +5,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "recorder/clock.h"
-#include "recorder/fingerprint.cpp"
-#include "recorder/tensor_set.h"
+#include "recorder/core/clock.h"
+#include "recorder/ggml/tensor_set.h"
+#include "recorder/support/hash.cpp"
 
 #define EXPECT(condition)                                                                          \
     if (!(condition)) {                                                                            \

@@ -1,6 +1,6 @@
 // Compiles only if the recorder's declarations agree with CUDA's or HIP's headers.
 #include "gpu.h"
-#include "recorder/runtime/structs.h"
+#include "recorder/cuda_hip/structs.h"
 
 using namespace hazard::runtime;
 

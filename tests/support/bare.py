@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hazard_trace.tracer.events import Operation
 from hazard_trace.tracer.libraries import native_library
+from hazard_trace.tracer.trace.events import Operation
 
 LOST, EXITED, HAS_STATUS = 1, 2, 4
 EVENT, PROCESS, QUEUE = 1, 2, 3

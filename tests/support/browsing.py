@@ -4,8 +4,8 @@ import asyncio
 from contextlib import contextmanager
 from functools import wraps
 
-from hazard_trace.sanitizer.gate import load_gate
-from hazard_trace.sanitizer.index.cache import open_index
+from hazard_trace.sanitizer.gate.verdict import load_gate
+from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.viewer.browser.app import Browser
 from hazard_trace.viewer.browser.model import Model
 from support.written import save

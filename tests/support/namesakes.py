@@ -1,6 +1,6 @@
 """Stories whose findings differ only in the stack of the later operation."""
 
-from hazard_trace.tracer.events import Frame
+from hazard_trace.tracer.trace.events import Frame
 from support.story import GPU, PINNED, Story, frames, read, write
 from support.written import RUN
 

@@ -15,8 +15,8 @@ from xml.etree import ElementTree
 import click
 
 from hazard_trace.sanitizer import api
-from hazard_trace.tracer.connection import connect
-from hazard_trace.tracer.schema import VIEWS
+from hazard_trace.tracer.trace.connection import connect
+from hazard_trace.tracer.trace.schema import VIEWS
 from hazard_trace.viewer import exit_codes
 from hazard_trace.viewer.cli import cli
 

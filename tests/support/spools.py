@@ -4,15 +4,15 @@ import os
 import struct
 from dataclasses import replace
 
-from hazard_trace.sanitizer.analysis import analyse
-from hazard_trace.sanitizer.gate import Gate, judge
-from hazard_trace.sanitizer.tally import Tally
-from hazard_trace.tracer import spool as records
-from hazard_trace.tracer.collect import collect
-from hazard_trace.tracer.events import Operation
-from hazard_trace.tracer.manifest import Manifest
-from hazard_trace.tracer.reader import open_trace
-from hazard_trace.tracer.segments import HAS_EXIT_STATUS, HEADER, MAGIC, PROCESS_EXITED
+from hazard_trace.sanitizer.analysis.analyser import Tally
+from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.gate.verdict import Gate, judge
+from hazard_trace.tracer.collect.offline import collect
+from hazard_trace.tracer.spool import records
+from hazard_trace.tracer.spool.manifest import Manifest
+from hazard_trace.tracer.spool.segments import HAS_EXIT_STATUS, HEADER, MAGIC, PROCESS_EXITED
+from hazard_trace.tracer.trace.events import Operation
+from hazard_trace.tracer.trace.reader import open_trace
 from support.written import RUN
 
 EXITED = PROCESS_EXITED | HAS_EXIT_STATUS

@@ -2,9 +2,9 @@
 
 from itertools import count
 
-from hazard_trace.sanitizer.analysis import analyse
-from hazard_trace.sanitizer.gate import Gate, judge
-from hazard_trace.tracer.events import (
+from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.gate.verdict import Gate, judge
+from hazard_trace.tracer.trace.events import (
     Access,
     Buffer,
     Event,

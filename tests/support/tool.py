@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
+SUPPORT = REPOSITORY / "tests/support"
 TOOL = Path(sys.executable).with_name("hazard-trace")
 
 

@@ -4,7 +4,8 @@ import sqlite3
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from hazard_trace.tracer.events import (
+from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace.events import (
     Access,
     Buffer,
     Frame,
@@ -16,10 +17,9 @@ from hazard_trace.tracer.events import (
     Run,
     Simulation,
 )
-from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.rows import encode_rows
-from hazard_trace.tracer.schema import NULLABLE, TABLES
-from hazard_trace.tracer.writer import TraceWriter, state_row_counts
+from hazard_trace.tracer.trace.rows import encode_rows
+from hazard_trace.tracer.trace.schema import NULLABLE, TABLES
+from hazard_trace.tracer.trace.writer import TraceWriter, state_row_counts
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
 
 HOSTILE = "\x1b[2J[bold]x[/]\n```|<b>&]]>{0}'; DROP TABLE events;--\u202e\uffff"

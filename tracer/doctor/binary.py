@@ -7,8 +7,8 @@ from typing import Any
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
-from ..dynamic_symbols import dynamic_symbols
-from ..symbols import separate_debug_file
+from ..symbols.dynamic_symbols import dynamic_symbols
+from ..symbols.resolver import separate_debug_file
 
 _IS_PIE = 0x08000000  # DF_1_PIE
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any
 
-from ..events import describe_exit
+from ..trace.events import describe_exit
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import shutil
 import stat
 from dataclasses import dataclass
 
+from ..coverage.runtime_imports import is_vendor_library, unmodelled
 from ..errors import HazardTraceError
 from ..libraries import native_library
-from ..runtime_imports import is_vendor_library, unmodelled
 from .binary import Binary, read_binary
 from .loader import Loader
 from .plugins import find_plugins, plugin_folder

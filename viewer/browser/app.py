@@ -13,8 +13,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import TabbedContent, TabPane
 
-from ...sanitizer.findings import Finding
-from ..plain import printable
+from ...sanitizer.findings.grouping import Finding
+from ..console.plain import printable
 from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
 from .details import run_page
 from .dialogs import AcceptDialog, PageDialog, help_page

@@ -8,11 +8,11 @@ from operator import itemgetter
 
 from textual.content import Content
 
-from ...sanitizer.findings import Finding
-from ...sanitizer.strides import touches
-from ...tracer.events import Access
-from ..plain import counted
-from ..shared_bytes import Range, shared_bytes
+from ...sanitizer.core.strides import touches
+from ...sanitizer.findings.grouping import Finding
+from ...tracer.trace.events import Access
+from ..console.plain import counted
+from ..explain.shared_bytes import Range, shared_bytes
 from .page import BAD, DOUBT, FAINT, LABEL_WIDTH, MUTED, QUEUED, joined, plain
 
 Fills = Callable[[int, int], bool]

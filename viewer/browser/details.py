@@ -6,18 +6,18 @@ from posixpath import basename
 
 from textual.content import Content
 
-from ...sanitizer.advice import advice, summary
-from ...sanitizer.analysis import Analysis, Side
-from ...sanitizer.callers import is_program_code, own_frames
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Result, Verdict
-from ...tracer.events import Access, Event, EventId, Frame, Mode, Stack
-from ..narrator import call_behind, duration
-from ..plain import counted
+from ...sanitizer.analysis.result import Analysis, Side
+from ...sanitizer.findings.advice import advice, summary
+from ...sanitizer.findings.callers import is_program_code, own_frames
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.verdict import Result, Verdict
+from ...tracer.trace.events import Access, Event, EventId, Frame, Mode, Stack
+from ..console.plain import counted
+from ..explain.narrator import call_behind, duration
+from ..explain.sources import source_lines
 from ..reports import facts, wording
 from ..reports.identity import describe_difference, describe_names
 from ..reports.outstanding import Outstanding, outstanding_facts
-from ..sources import source_lines
 from .buffer_bar import buffer_bar
 from .model import Model
 from .page import (

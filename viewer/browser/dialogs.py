@@ -12,11 +12,11 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label
 
-from ...sanitizer.advice import summary
-from ...sanitizer.findings import Finding
+from ...sanitizer.findings.advice import summary
+from ...sanitizer.findings.grouping import Finding
 from ...tracer.errors import HazardTraceError
-from ...tracer.events import EventId
-from ..plain import counted
+from ...tracer.trace.events import EventId
+from ..console.plain import counted
 from .model import Model
 from .page import BAD, MUTED, Page, Writer, field, heading, plain
 from .status import Status

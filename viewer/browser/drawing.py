@@ -8,9 +8,9 @@ from math import ceil
 
 from textual.content import Content
 
-from ...sanitizer.index.contents import HOST, Lane
-from ...sanitizer.index.queries import Occurrence, Span, Wait
-from ...tracer.events import Event, EventId, Operation
+from ...sanitizer.timeline.contents import HOST, Lane
+from ...sanitizer.timeline.queries import Occurrence, Span, Wait
+from ...tracer.trace.events import Event, EventId, Operation
 from ..reports import wording
 from .canvas import Canvas
 from .model import Model

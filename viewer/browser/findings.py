@@ -11,8 +11,8 @@ from textual.coordinate import Coordinate
 from textual.message import Message
 from textual.widgets import DataTable, Input
 
-from ...sanitizer.findings import Finding
-from ..plain import printable
+from ...sanitizer.findings.grouping import Finding
+from ..console.plain import printable
 from ..reports import wording
 from .details import finding_page
 from .model import Model

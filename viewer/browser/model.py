@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...sanitizer.accepting import accept
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, judge, load_gate
-from ...sanitizer.index.follow import Follower
-from ...sanitizer.index.queries import Index
-from ...sanitizer.suppression_files import shipped_sets
-from ..narrator import Narrator
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.add_suppression import accept
+from ...sanitizer.gate.suppression_files import shipped_sets
+from ...sanitizer.gate.verdict import Gate, judge, load_gate
+from ...sanitizer.timeline.follow import Follower
+from ...sanitizer.timeline.queries import Index
+from ..explain.narrator import Narrator
 
 DEFAULT_FILE = "hazard-trace.toml"
 

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ..plain import printable
+from ..console.plain import printable
 
 BAD = "$text-error"
 GOOD = "$text-success"

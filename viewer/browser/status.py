@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from ...sanitizer.analysis import Analysis
-from ..plain import counted
+from ...sanitizer.analysis.result import Analysis
+from ..console.plain import counted
 from ..reports import facts, wording
 from ..reports.outstanding import describe_seconds
 from .model import Model

@@ -14,9 +14,9 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.message import Message
 
-from ...sanitizer.findings import Finding
-from ...sanitizer.index.queries import Occurrence
-from ...tracer.events import EventId
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.timeline.queries import Occurrence
+from ...tracer.trace.events import EventId
 from .details import event_page
 from .dialogs import GoToDialog, PageDialog
 from .drawing import Drawing, Viewport

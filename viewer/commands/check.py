@@ -3,8 +3,8 @@ from typing import Unpack
 
 import click
 
+from ..console.terminal import show, terminal_progress
 from ..exit_codes import FOR_VERDICT
-from ..terminal import show, terminal_progress
 from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from ..plain import printable
-from ..terminal import terminal_progress
+from ..console.plain import printable
+from ..console.terminal import terminal_progress
 from .limits import max_size_option
 from .platform import require_linux
 
@@ -36,8 +36,8 @@ def collect(spool: Path, output: Path, max_size: int, root: Path | None) -> None
       hazard-trace collect llama-server-20261225-120000.db.spool -o trace.db
     """
     require_linux()
-    from ...sanitizer.tally import Tally
-    from ...tracer import collect as collector
+    from ...sanitizer.analysis.analyser import Tally
+    from ...tracer.collect import offline as collector
 
     with terminal_progress() as progress:
         collector.collect(

@@ -1,8 +1,8 @@
 import click
 
-from ...tracer.simulation import STANDINS
+from ...tracer.launch.simulation import STANDINS
+from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, HAZARDS, INCONCLUSIVE
-from ..terminal import show, terminal_progress
 from .platform import require_linux
 
 
@@ -65,8 +65,8 @@ def _diagnose(program: str | None, timeout: int) -> None:
 
 def _self_test(standin: str | None, rules: tuple[str, ...], timeout: int, follows: bool) -> int:
     from ..reports.self_test import render_self_test
-    from ..self_test.results import Outcome
-    from ..self_test.runner import run_self_test
+    from ..workflows.self_test.results import Outcome
+    from ..workflows.self_test.runner import run_self_test
 
     with terminal_progress() as progress:
         test = run_self_test(standin, rules, timeout, progress)

@@ -40,8 +40,8 @@ def env(
       hazard-trace collect /var/tmp/spool -o trace.db
     """
     require_linux()
-    from ...tracer.manifest import Limits
-    from ...tracer.service import prepare_service
+    from ...tracer.launch.service import prepare_service
+    from ...tracer.spool.manifest import Limits
 
     simulation = make_simulation(simulate, devices, schedule, seed)
     variables = prepare_service(

@@ -9,12 +9,12 @@ import click
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import Progress
-from ..plain import printable
-from ..terminal import show, terminal_progress
+from ..console.plain import printable
+from ..console.terminal import show, terminal_progress
 from .gate import trace_argument
 
 if TYPE_CHECKING:
-    from ...sanitizer.findings import Finding
+    from ...sanitizer.findings.grouping import Finding
 
 _SHORTEST_PREFIX = 4
 _SUGGESTIONS = 5
@@ -23,7 +23,7 @@ _SHELL_WORD = re.compile(r"\w[\w.#+/-]*")
 
 
 def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from ...sanitizer.index.lookup import open_lookup
+    from ...sanitizer.timeline.lookup import open_lookup
 
     try:
         with open_lookup(Path(os.path.expanduser(context.params.get("trace") or ""))) as lookup:
@@ -53,10 +53,10 @@ def explain(trace: Path, subject: str) -> None:
 
 
 def _explain(path: Path, subject: str, progress: Progress) -> str:
-    from ...sanitizer.index.lookup import open_lookup
-    from ...sanitizer.touches import find_touches
-    from ...tracer.reader import open_trace
-    from ..explanations.tensor import explain_tensor
+    from ...sanitizer.timeline.lookup import open_lookup
+    from ...sanitizer.timeline.touches import find_touches
+    from ...tracer.trace.reader import open_trace
+    from ..explain.tensor import explain_tensor
 
     with open_trace(path) as trace, open_lookup(path) as lookup:
         names = lookup.tensor_names()
@@ -68,10 +68,10 @@ def _explain(path: Path, subject: str, progress: Progress) -> str:
 
 
 def _explain_finding(path: Path, subject: str, tensors: list[str], progress: Progress) -> str:
-    from ...sanitizer.findings import ID_LENGTH
-    from ...sanitizer.gate import Gate, judge
-    from ...sanitizer.index.cache import open_index
-    from ..explanations.finding import explain_finding
+    from ...sanitizer.findings.grouping import ID_LENGTH
+    from ...sanitizer.gate.verdict import Gate, judge
+    from ...sanitizer.timeline.cache import open_index
+    from ..explain.finding import explain_finding
 
     with open_index(path, progress) as index:
         result = judge(index.analysis, Gate())

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from ...sanitizer.overlaps import Kind
-from ...tracer.events import BLIND_KINDS
+from ...sanitizer.core.overlaps import Kind
 from ...tracer.progress import Progress
+from ...tracer.trace.events import BLIND_KINDS
 
 if TYPE_CHECKING:
-    from ...sanitizer.gate import Gate, Result
+    from ...sanitizer.gate.verdict import Gate, Result
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -31,7 +31,7 @@ class GateOptions(TypedDict):
 def _complete_suppressions(
     context: click.Context, parameter: click.Parameter, typed: str
 ) -> list[CompletionItem]:
-    from ...sanitizer.suppression_files import shipped_sets
+    from ...sanitizer.gate.suppression_files import shipped_sets
 
     sets = [CompletionItem(name) for name in shipped_sets() if typed and name.startswith(typed)]
     return sets or [CompletionItem(typed, type="file")]
@@ -69,15 +69,15 @@ def gate_options(command: Command) -> Command:
 
 
 def make_gate(options: GateOptions) -> "Gate":
-    from ...sanitizer.gate import load_gate
+    from ...sanitizer.gate.verdict import load_gate
 
     return load_gate(**options)
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
-    from ...sanitizer.analysis import analyse
-    from ...sanitizer.gate import judge
-    from ...tracer.reader import open_trace
+    from ...sanitizer.analysis.result import analyse
+    from ...sanitizer.gate.verdict import judge
+    from ...tracer.trace.reader import open_trace
 
     with open_trace(path) as trace:
         return judge(analyse(trace, progress), gate)

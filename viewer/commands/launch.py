@@ -5,12 +5,12 @@ from urllib.parse import urlsplit
 
 import click
 
-from ...tracer.events import Simulation
-from ...tracer.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
+from ...tracer.launch.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
+from ...tracer.trace.events import Simulation
 from .gate import Command
 
 if TYPE_CHECKING:
-    from ...tracer.workload import Workload
+    from ...tracer.workloads.workload import Workload
 
 _SIMULATION_OPTIONS = [
     click.option(
@@ -83,8 +83,8 @@ def make_simulation(
 def make_workload(
     exercise: bool, ready: str | None, drive: str | None, timeout: int
 ) -> "Workload | None":
-    from ...tracer.exercise import Exercise
-    from ...tracer.workload import Drive
+    from ...tracer.workloads.llama_server.exercise import Exercise
+    from ...tracer.workloads.workload import Drive
 
     if ready is None and drive is None:
         return Exercise(timeout) if exercise else None

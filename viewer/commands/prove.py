@@ -7,10 +7,10 @@ from typing import Unpack
 
 import click
 
-from ...tracer.simulation import COMPUTING_DEVICES
+from ...tracer.launch.simulation import COMPUTING_DEVICES
+from ..console.plain import printable
+from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, HAZARDS, INCONCLUSIVE
-from ..plain import printable
-from ..terminal import show, terminal_progress
 from .gate import GateOptions, gate_options, make_gate
 from .launch import (
     make_simulation,
@@ -67,10 +67,10 @@ def prove(
     require_linux()
     from tempfile import TemporaryDirectory
 
-    from ...tracer.events import Simulation
-    from ..proof.experiment import Experiment
-    from ..proof.runs import Runner
+    from ...tracer.trace.events import Simulation
     from ..reports.proof import render_summary, render_trial
+    from ..workflows.prove.experiment import Experiment
+    from ..workflows.prove.runs import Runner
 
     gate = make_gate(gating)
     asked = make_simulation(simulate, devices, schedule, seed)

@@ -3,7 +3,7 @@ from typing import Unpack
 
 import click
 
-from ..terminal import show, terminal_progress
+from ..console.terminal import show, terminal_progress
 from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
 
 

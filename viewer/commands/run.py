@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from ...tracer.events import Run
+from ...tracer.trace.events import Run
+from ..console.plain import printable
+from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
-from ..plain import printable
-from ..terminal import show, terminal_progress
 from .gate import GateOptions, gate_options, judge_trace, make_gate
 from .launch import (
     make_simulation,
@@ -21,7 +21,7 @@ from .limits import limit_options
 from .platform import require_linux
 
 if TYPE_CHECKING:
-    from ...tracer.setting import Setting
+    from ...tracer.launch.setting import Setting
 
 _SIGNAL_EXIT_BASE = 128
 
@@ -79,10 +79,10 @@ def run(
         -- llama-server -m model.gguf -ngl 99 -np 4 -ub 16
     """
     require_linux()
-    from ...tracer.manifest import Limits
-    from ...tracer.record import record
-    from ...tracer.setting import Setting
-    from ..live_report import LiveReport
+    from ...tracer.launch.record import record
+    from ...tracer.launch.setting import Setting
+    from ...tracer.spool.manifest import Limits
+    from ..reports.live import LiveReport
     from ..reports.text import render_text
 
     if gating["fail_on"] and not check:
@@ -105,14 +105,14 @@ def run(
 
 
 def _waiting_after(finding: str | None, setting: "Setting") -> AbstractContextManager[None]:
-    from ...sanitizer.findings import (
+    from ...sanitizer.findings.grouping import (
         FINGERPRINT_LENGTH,
         ID_LENGTH,
         earlier_site,
         is_fingerprint,
         is_id,
     )
-    from ...tracer.inserted_wait import inserting_waits
+    from ...tracer.launch.inserted_wait import inserting_waits
 
     if finding is None:
         return nullcontext()

@@ -6,7 +6,7 @@ from typing import Unpack
 import click
 
 from ...tracer.errors import HazardTraceError
-from ..terminal import terminal_progress
+from ..console.terminal import terminal_progress
 from .gate import GateOptions, gate_options, make_gate, trace_argument
 
 
@@ -32,9 +32,9 @@ def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
     Example:
       hazard-trace view trace.db --suppressions llama.cpp --suppressions accepted.toml
     """
-    from ...sanitizer.index.cache import may_grow, open_index
-    from ...sanitizer.index.follow import follow
-    from ...tracer.reader import open_trace
+    from ...sanitizer.timeline.cache import may_grow, open_index
+    from ...sanitizer.timeline.follow import follow
+    from ...tracer.trace.reader import open_trace
 
     gate = make_gate(gating)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):

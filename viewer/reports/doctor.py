@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import click
 
+from ...tracer.coverage.runtime_imports import is_vendor_library
 from ...tracer.doctor.child import NoAnswer
 from ...tracer.doctor.diagnosis import Diagnosis
 from ...tracer.doctor.ggml_devices import GgmlDevice
 from ...tracer.doctor.gpus import Gpu
 from ...tracer.doctor.program import Layer, Program
-from ...tracer.runtime_imports import is_vendor_library
-from ..plain import printable
+from ..console.plain import printable
 
 _MAX_WIDTH = 110
 _MIN_WIDTH = 60

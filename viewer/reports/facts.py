@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...sanitizer.advice import advice
-from ...sanitizer.analysis import Coverage, Side
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Result
-from ...sanitizer.suppression_files import shipped_sets
-from ...tracer.events import Mode, describe_exit
-from ..plain import counted
+from ...sanitizer.analysis.result import Coverage, Side
+from ...sanitizer.findings.advice import advice
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.suppression_files import shipped_sets
+from ...sanitizer.gate.verdict import Result
+from ...tracer.trace.events import Mode, describe_exit
+from ..console.plain import counted
 from . import wording
 from .outstanding import outstanding_facts
 

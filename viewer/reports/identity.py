@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from posixpath import basename
 
-from ...sanitizer.findings import Finding
-from ...tracer.events import Frame
-from ..plain import counted
+from ...sanitizer.findings.grouping import Finding
+from ...tracer.trace.events import Frame
+from ..console.plain import counted
 from . import wording
 from .facts import Fact
 

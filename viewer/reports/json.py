@@ -4,14 +4,14 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ...sanitizer.advice import advice, summary
-from ...sanitizer.analysis import Analysis, Side
-from ...sanitizer.baseline import Known
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result
-from ...sanitizer.outstanding import OpenWait
-from ...sanitizer.suppressions import Suppression
-from ...tracer.events import Queue
+from ...sanitizer.analysis.outstanding import OpenWait
+from ...sanitizer.analysis.result import Analysis, Side
+from ...sanitizer.findings.advice import advice, summary
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.baseline import Known
+from ...sanitizer.gate.suppressions import Suppression
+from ...sanitizer.gate.verdict import Gate, Result
+from ...tracer.trace.events import Queue
 from . import wording
 
 SCHEMA = 1

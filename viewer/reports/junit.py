@@ -4,11 +4,11 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from ...sanitizer.advice import summary
-from ...sanitizer.baseline import Known
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result
-from ..plain import printable
+from ...sanitizer.findings.advice import summary
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.baseline import Known
+from ...sanitizer.gate.verdict import Gate, Result
+from ..console.plain import printable
 from . import facts, wording
 from .text import FILE_WIDTH, fact_lines, finding_lines
 

@@ -4,10 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.privacy import scrub
-from ..plain import counted, printable
+from ..console.plain import counted, printable
 from . import facts, wording
 from .identity import describe_difference
 from .text import FILE_WIDTH, fact_lines, finding_lines

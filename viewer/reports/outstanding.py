@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ...sanitizer.analysis import Analysis
-from ...sanitizer.outstanding import OpenWait, Pending
-from ...tracer.events import Process, Queue
-from ..plain import counted
+from ...sanitizer.analysis.outstanding import OpenWait, Pending
+from ...sanitizer.analysis.result import Analysis
+from ...tracer.trace.events import Process, Queue
+from ..console.plain import counted
 from . import wording
 
 _BRIEF = 6

@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 import click
 
-from ...sanitizer.advice import advice, summary
-from ...sanitizer.gate import Verdict
-from ..plain import counted, printable
-from ..proof.experiment import Experiment, Trial
-from ..proof.results import SAME_TEXT, Change
+from ...sanitizer.findings.advice import advice, summary
+from ...sanitizer.gate.verdict import Verdict
+from ..console.plain import counted, printable
+from ..workflows.prove.experiment import Experiment, Trial
+from ..workflows.prove.results import SAME_TEXT, Change
 from . import facts, wording
 from .identity import identity_facts
 from .text import fact_lines, labelled

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ...sanitizer.advice import summary
-from ...sanitizer.analysis import Side
-from ...sanitizer.callers import own_frames
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Result
-from ...sanitizer.overlaps import Kind
-from ...tracer.events import Frame
-from ..plain import counted, printable
-from ..sources import local_path
+from ...sanitizer.analysis.result import Side
+from ...sanitizer.core.overlaps import Kind
+from ...sanitizer.findings.advice import summary
+from ...sanitizer.findings.callers import own_frames
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.verdict import Result
+from ...tracer.trace.events import Frame
+from ..console.plain import counted, printable
+from ..explain.sources import local_path
 from . import facts, wording
 from .identity import identity_facts
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from ...sanitizer.runtime_rules import RULES
+from ...sanitizer.rules.runtimes import RULES
 from ...tracer.privacy import home_directory
-from ..plain import printable
-from ..self_test.results import Driver, Outcome, Result, Section, SelfTest
+from ..console.plain import printable
+from ..workflows.self_test.results import Driver, Outcome, Result, Section, SelfTest
 
 _HEADINGS = ("Rule", "Claim", "Racy", "Fixed", "Driver", "Result")
 _DRIVER = {

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ...sanitizer.advice import summary
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result, Verdict
-from ..plain import counted, printable
+from ...sanitizer.findings.advice import summary
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.verdict import Gate, Result, Verdict
+from ..console.plain import counted, printable
 from . import facts, wording
 from .identity import identity_facts
 

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...sanitizer.advice import actors, uses_gone_memory
-from ...sanitizer.analysis import Analysis, Side
-from ...sanitizer.callers import brief_name, call_site, own_frames
-from ...sanitizer.findings import Finding
-from ...sanitizer.gate import Gate, Result, Verdict
-from ...sanitizer.strides import has_gaps
-from ...tracer.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
-from ...tracer.simulation import ASSUMPTIONS
-from ..plain import counted
-from ..shared_bytes import shared_bytes
+from ...sanitizer.analysis.result import Analysis, Side
+from ...sanitizer.core.strides import has_gaps
+from ...sanitizer.findings.advice import actors, uses_gone_memory
+from ...sanitizer.findings.callers import brief_name, call_site, own_frames
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.gate.verdict import Gate, Result, Verdict
+from ...tracer.launch.simulation import ASSUMPTIONS
+from ...tracer.trace.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
+from ..console.plain import counted
+from ..explain.shared_bytes import shared_bytes
 
 _OPERATIONS = {
     Operation.BUFFER_FREE: "buffer free",

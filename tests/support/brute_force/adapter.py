@@ -1,7 +1,7 @@
 """Drives the analyzer. A new core has to change nothing else in the oracle."""
 
-from hazard_trace.sanitizer.detector import Detector
-from hazard_trace.sanitizer.order import Observer
+from hazard_trace.sanitizer.core.order import Observer
+from hazard_trace.sanitizer.rules.detector import Detector
 
 
 def detected_conflicts(events):

@@ -2,7 +2,7 @@
 
 import random
 
-from hazard_trace.tracer.events import Buffer, Memory, Mode, Queue
+from hazard_trace.tracer.trace.events import Buffer, Memory, Mode, Queue
 from support.brute_force.backends import SMALL_COPY
 from support.story import (
     DEVICE,

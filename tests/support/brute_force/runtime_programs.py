@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, field
 from itertools import count
 
-from hazard_trace.tracer.events import (
+from hazard_trace.tracer.trace.events import (
     Access,
     Buffer,
     Call,

@@ -1,0 +1,1 @@
+"""Runs the rules and the core over a trace's events."""

@@ -1,0 +1,1 @@
+"""Primitives in, conflicts out. It knows no API."""

@@ -1,0 +1,77 @@
+"""The frames that tell one call site from every other, for a finding's fingerprint."""
+
+import re
+from collections.abc import Iterable
+
+from ...tracer.trace.events import Frame, Operation, Stack
+from .callers import is_platform_code, is_program_code
+
+# Which of their functions reaches the driver depends on versions, shapes and the device.
+_GPU_LIBRARY = re.compile(
+    r"lib(cuda|cudart|cublas|cublasLt|nccl|amdhip64|hipblas|hipblaslt|rocblas|rccl)\.so|libhazard_"
+)
+_GGML_BACKEND = re.compile(r"libggml-(?!base\b)")
+_GGML_OPERATIONS = frozenset(
+    {
+        Operation.BUFFER_CLEAR,
+        Operation.TENSOR_SET,
+        Operation.TENSOR_GET,
+        Operation.TENSOR_MEMSET,
+        Operation.TENSOR_COPY,
+        Operation.TENSOR_SET_ASYNC,
+        Operation.TENSOR_GET_ASYNC,
+        Operation.TENSOR_COPY_ASYNC,
+        Operation.GRAPH_LAUNCH,
+        Operation.HOST_GRAPH,
+    }
+)
+# What a toolkit compiles into a program: a static runtime, its C++ overloads, and launch stubs.
+_TOOLKIT_FUNCTION = re.compile(r"(?:^| )(?:cu|cuda|cublas|hip)[A-Z]|__device_stub_")
+_BARE_NAME = re.compile(r"(\w+)(?:<.*)?$")
+
+
+def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
+    """The frames from the call out to the program's nearest exported function, innermost first.
+
+    The callers beyond are left out, so that one cause stays one finding however it is reached.
+    """
+    path: list[Frame] = []
+    for frame in stack:
+        if _is_implementation(frame, operation) or frame in path:
+            continue
+        path.append(frame)
+        if frame.exported and is_program_code(frame) and not _is_generated(path):
+            break
+    return tuple(path)
+
+
+def place_of(frame: Frame) -> str:
+    """Names the call instruction, in a way that no run or folder changes.
+
+    With a `place`, edits to other functions do not change it either.
+    """
+    if frame.function is None:
+        return frame.label
+    library = frame.module.partition(".")[0] if ".so" in frame.module else ""
+    return f"{library} {frame.place or f'{frame.function}+{frame.offset:#x}'}"
+
+
+def _is_implementation(frame: Frame, operation: Operation) -> bool:
+    """Whether it only carries the operation out. A graph's first kernel varies with the prompt."""
+    if _GGML_BACKEND.match(frame.module):
+        return operation in _GGML_OPERATIONS
+    return is_platform_code(frame) or bool(_GPU_LIBRARY.match(frame.module))
+
+
+def _is_generated(path: list[Frame]) -> bool:
+    """Whether the last frame is the toolkit's.
+
+    nvcc calls a stub from a function with the kernel's name, which the stub's name holds mangled.
+    """
+    *inner, frame = path
+    if frame.is_python:
+        return False
+    name = _BARE_NAME.search(frame.label)
+    stub = inner[-1].label if inner and "__device_stub_" in inner[-1].label else ""
+    is_wrapper = name is not None and f"{len(name[1])}{name[1]}" in stub
+    return is_wrapper or bool(_TOOLKIT_FUNCTION.search(frame.label))

@@ -1,0 +1,198 @@
+"""Applies suppressions to an analysis, and gives the verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from ...tracer.errors import HazardTraceError
+from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
+from ..analysis.result import Analysis, Site
+from ..core.overlaps import Kind, Overlap
+from ..findings.grouping import Finding, FindingGroups
+from .baseline import Baseline, Known, load_baseline
+from .suppression_files import load_suppressions, shipped_sets
+from .suppressions import Suppression
+from .text_files import suggest
+
+POSSIBLE = "possible"
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    HAZARDS = "hazards"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Gate:
+    fail_on: tuple[str, ...] = ()
+    """Kinds narrow what fails, and "possible" widens it."""
+    suppressions: tuple[Suppression, ...] = ()
+    baseline: Baseline | None = None
+    allowed_gaps: tuple[str, ...] = ()
+    """The kinds of blind gap that do not rule out a clean verdict."""
+
+    def is_known(self, finding: Finding) -> bool:
+        return self.baseline is not None and self.baseline.holds(finding)
+
+    def fails(self, finding: Finding) -> bool:
+        kinds = set(self.fail_on) - {POSSIBLE}
+        sure_enough = finding.certain or POSSIBLE in self.fail_on
+        return sure_enough and (not kinds or finding.kind in kinds) and not self.is_known(finding)
+
+
+def load_gate(
+    fail_on: Sequence[str] = (),
+    suppressions: Iterable[str] = (),
+    baseline: str | None = None,
+    allow_gap: Sequence[str] = (),
+) -> Gate:
+    choices = [*Kind, POSSIBLE]
+    for word in fail_on:
+        if word not in choices:
+            raise HazardTraceError(f"cannot fail on {word!r}; {suggest(word, choices)}")
+    for word in allow_gap:
+        if word not in BLIND_KINDS:
+            raise HazardTraceError(
+                f"no kind of blind gap is {word!r}; {suggest(word, BLIND_KINDS)}"
+            )
+    return Gate(
+        tuple(fail_on),
+        tuple(entry for name in dict.fromkeys(suppressions) for entry in load_suppressions(name)),
+        None if baseline is None else load_baseline(baseline),
+        tuple(allow_gap),
+    )
+
+
+@dataclass(frozen=True)
+class Result:
+    analysis: Analysis
+    gate: Gate
+    findings: list[Finding]
+    suppressed: dict[Suppression, int]
+    """How many conflicts each entry accepted; 0 for an unused one."""
+    matching_sets: dict[str, int]
+    """The shipped sets that were not named, with how many findings each would accept."""
+    doubts: list[str]
+    """Why the run cannot show that the program is clean."""
+    sites: dict[str, list[Site]]
+    """Those of each finding, by its fingerprint."""
+    fixed: list[Known]
+    """The baseline's findings that this run does not have. Empty unless `saw_everything`."""
+
+    @property
+    def allowed_gaps(self) -> list[Gap]:
+        """The blind gaps that the gate lets pass."""
+        gaps = self.analysis.coverage.gaps
+        return [gap for gap in gaps if gap.is_blind and gap.kind in self.gate.allowed_gaps]
+
+    @property
+    def allowed_kinds(self) -> list[str]:
+        return list(dict.fromkeys(gap.kind for gap in self.allowed_gaps))
+
+    @property
+    def saw_everything(self) -> bool:
+        """Whether a finding that the run lacks is gone. An allowed gap can still hide one."""
+        return not self.doubts and not self.allowed_gaps
+
+    @property
+    def failing(self) -> list[Finding]:
+        return [finding for finding in self.findings if self.gate.fails(finding)]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failing:
+            return Verdict.HAZARDS
+        return Verdict.INCONCLUSIVE if self.doubts else Verdict.CLEAN
+
+
+def judge(analysis: Analysis, gate: Gate) -> Result:
+    findings, suppressed, sites = _group(analysis.sites, gate.suppressions)
+    matching_sets = {}
+    for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
+        fewer = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)]).findings
+        counts = {one.fingerprint: one.count for one in fewer}
+        if matched := sum(counts.get(one.fingerprint) != one.count for one in findings):
+            matching_sets[name] = matched
+    doubts = _doubts(analysis, gate)
+    result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, [])
+    if gate.baseline and result.saw_everything:
+        return replace(result, fixed=_fixed(analysis, gate.baseline))
+    return result
+
+
+def findings_of(sites: list[Site], gate: Gate) -> list[Finding]:
+    return _group(sites, gate.suppressions).findings
+
+
+class _Grouped(NamedTuple):
+    findings: list[Finding]
+    suppressed: dict[Suppression, int]
+    sites: dict[str, list[Site]]
+
+
+def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
+    groups = FindingGroups()
+    accepted: Counter[Suppression] = Counter()
+    for site in sites:
+        for kind, overlaps in _by_kind(site.overlaps).items():
+            remaining = overlaps
+            for entry in suppressions:
+                if entry.matches_site(site, kind) and any(map(entry.matches_overlap, overlaps)):
+                    accepted[entry] += site.count
+                    remaining = [one for one in remaining if not entry.matches_overlap(one)]
+            if remaining:
+                groups.add(site, kind, remaining)
+    counts = {entry: accepted[entry] for entry in suppressions}
+    return _Grouped(groups.sorted(), counts, dict(groups.sites))
+
+
+def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
+    """A finding that is merely suppressed has not been fixed."""
+    findings = _group(analysis.sites, ()).findings
+    present = {name for finding in findings for name in finding.names}
+    return [known for known in baseline.findings.values() if known.key not in present]
+
+
+def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:
+    kinds = defaultdict(list)
+    for overlap in overlaps:
+        kinds[overlap.kind].append(overlap)
+    return kinds
+
+
+def _doubts(analysis: Analysis, gate: Gate) -> list[str]:
+    coverage = analysis.coverage
+    doubts = ["the program is still running"] if analysis.running else _failures(analysis.run)
+    doubts += [
+        gap.detail for gap in coverage.gaps if gap.is_blind and gap.kind not in gate.allowed_gaps
+    ]
+    if not coverage.queued_operations:
+        hint = "; on a machine with no GPU, add --simulate integrated"
+        ran_on_host = coverage.events and not analysis.run.simulation
+        cause = f": ggml ran on the CPU only{hint}" if ran_on_host else ""
+        doubts.append(f"no asynchronous work was observed{cause}")
+    doubts += [
+        f"the recording of {program} was cut short with work pending"
+        for program in analysis.cut_short
+    ]
+    if not analysis.running:
+        doubts += dict.fromkeys(
+            f"{one.process.program} ended in a wait for {one.queue.name} that never returned"
+            for one in analysis.pending
+            if one.host_waiting and one.process.program not in analysis.cut_short
+        )
+    return doubts
+
+
+def _failures(run: Run) -> list[str]:
+    failures = []
+    if run.exit_status is None:
+        failures.append("the end of the program was not seen")
+    elif run.exit_status != 0 and not run.told_to_stop:
+        failures.append(f"the program {describe_exit(run.exit_status)}")
+    if run.workload_failure:
+        failures.append(f"the workload failed: {run.workload_failure}")
+    return failures

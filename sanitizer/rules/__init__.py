@@ -1,0 +1,1 @@
+"""Events in, primitives out: what each API's calls order."""

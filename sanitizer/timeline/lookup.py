@@ -1,0 +1,80 @@
+"""Random access to a trace's events and tensors."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...tracer.errors import TraceError
+from ...tracer.trace.connection import DAMAGE, connect, explain_damage
+from ...tracer.trace.events import Event, EventId, Moment, Stack
+from ...tracer.trace.reader import Trace
+
+
+class Range(NamedTuple):
+    buffer: int
+    start: int
+    end: int
+
+
+class Lookup:
+    """A trimmed trace lacks some events, and one that is being written can drop them any time."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._query = connection.execute
+        self._trace = Trace(connection)
+
+    def reload(self) -> None:
+        self._trace.reload()
+
+    def events(self, first: EventId, last: EventId) -> list[Event]:
+        self._query("BEGIN")
+        try:
+            return [event for _, event in self._trace.events(first, last)]
+        finally:
+            self._connection.rollback()
+
+    def nearest(self, number: EventId, forward: bool) -> EventId | None:
+        """That event if the trace holds it, or else the next that it holds in that direction."""
+        sql = (
+            "min(id) FROM events WHERE id >= ?" if forward else "max(id) FROM events WHERE id <= ?"
+        )
+        found: EventId | None = self._query(f"SELECT {sql}", (number,)).fetchone()[0]
+        return found
+
+    def holds_any(self, first: EventId, last: EventId) -> bool:
+        return (self.nearest(first, forward=True) or last + 1) <= last
+
+    def event(self, number: EventId) -> Event | None:
+        return next(iter(self.events(number, number)), None)
+
+    def stack(self, event: Event) -> Stack:
+        return self._trace.stack(event.stack)
+
+    def moment(self, number: EventId) -> Moment | None:
+        with suppress(LookupError):
+            return self._trace.moment(number)
+        return None
+
+    def tensor_names(self) -> list[str]:
+        return [str(name) for (name,) in self._query("SELECT name FROM tensors ORDER BY id")]
+
+    def ranges_of(self, tensor: str) -> list[Range]:
+        rows = self._query(
+            """SELECT DISTINCT buffer_id, offset, offset + length FROM accesses
+               WHERE tensor_id IN (SELECT id FROM tensors WHERE name = ?) AND length > 0""",
+            (tensor,),
+        )
+        return [Range(*row) for row in rows]
+
+
+@contextmanager
+def open_lookup(path: Path) -> Iterator[Lookup]:
+    """Does not check the trace's rows: that takes too long to repeat."""
+    try:
+        with closing(connect(path)) as connection:
+            yield Lookup(connection)
+    except DAMAGE as error:
+        raise TraceError(explain_damage(path, error)) from error

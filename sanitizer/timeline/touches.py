@@ -1,0 +1,245 @@
+"""Who touches a tensor's bytes, and what orders each of them after the one before."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
+from weakref import WeakSet
+
+from ...tracer.progress import SILENT, Progress
+from ...tracer.trace.events import Access, Buffer, Event, Footprint, Mode, Queue
+from ...tracer.trace.reader import Trace
+from ..analysis.result import Analysis, Side, analyse
+from ..core.clocks import Edge
+from ..core.order import Conflicts, Observer
+from ..core.strides import has_gaps, touches
+from ..findings.callers import site_key
+from ..findings.grouping import finding_id
+from .lookup import Range
+
+Actor = Queue | None
+Chain = tuple[Edge, ...]
+
+
+@dataclass(eq=False)
+class Toucher:
+    """All the operations of one kind, by one actor, from one caller."""
+
+    first: Side
+    count: int = 0
+    accesses: dict[tuple[Mode, Buffer], dict[str, None]] = field(default_factory=dict)
+    """The names under which it touches the bytes. A graph reuses memory for other tensors."""
+    is_sparse: bool = False
+    """Whether some access of it touches only some rows of its range."""
+    awaited: tuple[Event, Chain] | None = None
+    """One of its operations on a queue, and how the host came to wait for that."""
+
+
+@dataclass
+class Ordered:
+    """Pairs that are ordered in the same way. The events are those of the first."""
+
+    earlier: Event
+    later: Event
+    chain: Chain
+    """Empty if the earlier one is the host's, or both are on one queue."""
+    count: int = 0
+
+
+@dataclass
+class Unordered:
+    earlier: Event
+    later: Event
+    count: int = 0
+    findings: dict[str, str] = field(default_factory=dict)
+    """Each id with its kind."""
+    surely_overlaps: bool = False
+
+
+@dataclass
+class Pair:
+    ordered: dict[Hashable, Ordered] = field(default_factory=dict)
+    unordered: Unordered | None = None
+    apart: int = 0
+    """How often nothing orders two whose rows differ. It counts conflicts too, if there are any."""
+
+
+@dataclass
+class Touches:
+    tensor: str
+    touchers: list[Toucher]
+    pairs: dict[tuple[Toucher, Toucher], Pair]
+    """The earlier and the later one, where one writes and one touches the tensor by its name."""
+    queues: list[Queue]
+    analysis: Analysis
+    """Of the whole run, which a trimmed trace has more of than its events."""
+
+
+def find_touches(
+    trace: Trace, tensor: str, ranges: Iterable[Range], progress: Progress = SILENT
+) -> Touches:
+    tracker = _Tracker(trace, tensor, _Segments(tensor, ranges))
+    analysis = analyse(trace, progress, tracker)
+    # Whoever only shares reused memory with other tensors has no bearing on this one.
+    paired = {toucher for pair in tracker.pairs for toucher in pair}
+    touchers = [
+        toucher
+        for toucher in tracker.touchers.values()
+        if toucher in paired or any(tensor in names for names in toucher.accesses.values())
+    ]
+    return Touches(tensor, touchers, dict(tracker.pairs), list(tracker.queues), analysis)
+
+
+def _is_sparse(access: Access) -> bool:
+    return has_gaps(access) or bool(access.row_list)
+
+
+class _Touch(NamedTuple):
+    """What one operation does to one segment."""
+
+    writes: bool = False
+    named: bool = False
+    replaces: bool = False
+
+
+class _Segments:
+    """The tensor's bytes, cut wherever one of its ranges begins or ends."""
+
+    def __init__(self, tensor: str, ranges: Iterable[Range]) -> None:
+        self._tensor = tensor
+        self._ranges: dict[int, list[Range]] = defaultdict(list)
+        depth_changes: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        for buffer, start, end in ranges:
+            depth_changes[buffer][start] += 1
+            depth_changes[buffer][end] -= 1
+        for buffer, changes in depth_changes.items():
+            depth = 0
+            for start, end in pairwise(sorted(changes)):
+                if depth := depth + changes[start]:
+                    self._ranges[buffer].append(Range(buffer, start, end))
+        self.touched_by = lru_cache(4096)(self._touched_by)
+
+    def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _Touch], list[Access]]:
+        touched: dict[Range, _Touch] = {}
+        accesses = []
+        for access in footprint.accesses:
+            if segments := [one for one in self._under(access) if touches(access, *one[1:])]:
+                accesses.append(access)
+            writes, named = access.mode is not Mode.READ, access.tensor == self._tensor
+            for segment in segments:
+                covers = access.offset <= segment.start and segment.end <= access.end
+                replaces = writes and covers and access.exact and not _is_sparse(access)
+                touch = (writes, named, replaces)
+                touched[segment] = _Touch(*map(max, touch, touched.get(segment, _Touch())))
+        return touched, accesses
+
+    def _under(self, access: Access) -> list[Range]:
+        ranges = self._ranges.get(access.buffer.id, []) if access.length > 0 else []
+        first = bisect_right(ranges, access.offset, key=itemgetter(2))
+        return ranges[first : bisect_left(ranges, access.end, key=itemgetter(1))]
+
+
+@dataclass(eq=False)
+class _Use:
+    event: Event
+    actor: Actor
+    toucher: Toucher
+    chains: dict[Actor, Chain] = field(default_factory=dict)
+    """For each actor that has come after it, the first waits that made it so."""
+
+
+class _Tracker(Observer):
+    def __init__(self, trace: Trace, tensor: str, segments: _Segments) -> None:
+        self._trace = trace
+        self._tensor = tensor
+        self._segments = segments
+        self.touchers: dict[Hashable, Toucher] = {}
+        self.pairs: dict[tuple[Toucher, Toucher], Pair] = defaultdict(Pair)
+        self.queues: dict[Queue, None] = {}
+        # For each segment, the newest uses since it was last replaced.
+        self._history: dict[Range, dict[tuple[Toucher, _Touch], _Use]] = defaultdict(dict)
+        self._pending: WeakSet[_Use] = WeakSet()
+        self._caller = lru_cache(None)(lambda stack: site_key(trace.stack(stack)))
+
+    def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
+        if actor:
+            self.queues[actor] = None
+        touched, accesses = self._segments.touched_by(footprint)
+        if not touched:
+            return
+        use = _Use(event, actor, self._toucher(event, actor))
+        use.toucher.count += 1
+        for access in accesses:
+            use.toucher.accesses.setdefault((access.mode, access.buffer), {})[access.tensor] = None
+            use.toucher.is_sparse |= _is_sparse(access)
+        for earlier in self._follow(use, touched):
+            self._note_order(earlier, use)
+        if actor:
+            self._pending.add(use)
+
+    def edge(self, edge: Edge) -> None:
+        for use in list(self._pending):
+            covered = use.actor and use.event.id <= edge.mark.clock.get(use.actor, 0)
+            if covered and edge.waiter is not use.actor and edge.waiter not in use.chains:
+                chain = use.chains[edge.waiter] = (*use.chains.get(edge.mark.queue, ()), edge)
+                if edge.waiter is None:
+                    use.toucher.awaited = use.toucher.awaited or (use.event, chain)
+                    self._pending.discard(use)
+
+    def conflicts(self, conflicts: Conflicts) -> None:
+        overlaps = [
+            one
+            for one in conflicts.overlaps
+            if self._tensor in (one.earlier.tensor, one.later.tensor)
+        ]
+        if not overlaps:
+            return
+        earlier = self._toucher(conflicts.earlier, conflicts.pattern.queue)
+        later = self._toucher(conflicts.later, conflicts.later_actor)
+        pair = self.pairs[earlier, later]
+        unordered = pair.unordered = pair.unordered or Unordered(conflicts.earlier, conflicts.later)
+        unordered.count += len(conflicts.positions)
+        unordered.surely_overlaps |= any(one.is_certain for one in overlaps)
+        for kind in sorted({one.kind for one in overlaps}):
+            unordered.findings[finding_id(kind, earlier.first, later.first)] = kind
+
+    def end_process(self) -> None:
+        self._history.clear()
+        self._pending.clear()
+
+    def _toucher(self, event: Event, actor: Actor) -> Toucher:
+        key = (event.operation, actor, self._caller(event.stack))
+        if key not in self.touchers:
+            self.touchers[key] = Toucher(Side(event, actor, self._trace.stack(event.stack)))
+        return self.touchers[key]
+
+    def _follow(self, use: _Use, touched: dict[Range, _Touch]) -> Iterable[_Use]:
+        """Enters a use in the history. Returns each toucher's newest that it must come after."""
+        before: dict[Toucher, _Use] = {}
+        for segment, touch in touched.items():
+            history = self._history[segment]
+            for (_, other), earlier in history.items():
+                if (touch.writes or other.writes) and (touch.named or other.named):
+                    known = before.get(earlier.toucher, earlier)
+                    before[earlier.toucher] = max(known, earlier, key=attrgetter("event.id"))
+            if touch.replaces:
+                history.clear()
+            history[use.toucher, touch] = use
+        return before.values()
+
+    def _note_order(self, earlier: _Use, later: _Use) -> None:
+        chain: Chain | None = ()
+        if earlier.actor is not None and earlier.actor is not later.actor:
+            chain = earlier.chains.get(later.actor) or earlier.chains.get(None)
+        if chain is None:
+            # Unless their rows differ it is a conflict, and the detector tells of those.
+            if earlier.toucher.is_sparse or later.toucher.is_sparse:
+                self.pairs[earlier.toucher, later.toucher].apart += 1
+        elif earlier.event.id != later.event.id:
+            way = tuple((edge.waiter, edge.mark.queue, edge.rule) for edge in chain)
+            known = self.pairs[earlier.toucher, later.toucher].ordered
+            known.setdefault(way, Ordered(earlier.event, later.event, chain)).count += 1

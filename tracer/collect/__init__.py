@@ -1,0 +1,1 @@
+"""Turns a spool into a trace, after the run or during it."""

@@ -1,0 +1,1 @@
+"""Finds out from a program's files what the recorder cannot see."""

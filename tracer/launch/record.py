@@ -1,0 +1,188 @@
+"""Records one run of a program into a trace."""
+
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from ..collect.live import LiveTrace, Watcher
+from ..collect.offline import check_destination, reason_of
+from ..coverage.linkage import explain_silence
+from ..errors import LaunchError, TraceError
+from ..libraries import native_library
+from ..privacy import public_command, public_environment
+from ..process_tree import environment_of
+from ..progress import SILENT, Progress
+from ..spool.manifest import NO_LIMITS, Limits, Manifest
+from ..trace.claims import ClaimedError, claim, holding_claims
+from ..trace.events import Run, Simulation
+from ..workloads.workload import Workload
+from .environment import new_run, recorder_variables
+from .setting import Setting
+from .simulation import begin_notes, simulator_environment, simulator_libraries
+from .supervisor import supervise
+
+_SMALLEST_BACKLOG = 10**9
+"""A burst waits in the spool until it is analysed. A small trace is no reason to lose it."""
+
+
+@holding_claims()
+def record(
+    command: Sequence[str],
+    output: Path | None = None,
+    simulation: Simulation | None = None,
+    workload: Workload | None = None,
+    progress: Progress = SILENT,
+    setting: Setting | None = None,
+    *,
+    limits: Limits = NO_LIMITS,
+    watcher: Watcher | None = None,
+) -> Path:
+    """Runs `command` to its end and returns the trace's path. Call it on the main thread.
+
+    Without a watcher to analyse it, the trace is never trimmed.
+    """
+    setting = setting or Setting()
+    program = _find_program(command[0])
+    simulator = simulator_libraries(simulation)
+    libraries = [native_library("recorder"), *simulator.preload]
+    if output is not None:
+        check_destination(output)
+    output, spool = _make_spool(output, command[0])
+    manifest = Manifest(_describe_run(command, simulation, workload), explain_silence(program))
+    with closing(_begin(spool, output, manifest, limits, watcher)) as live:
+        try:
+            with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
+                environment = _environment(preload, audit, spool, simulation, limits)
+                environment |= setting.environment
+                outcome = supervise(
+                    program, command, environment, workload, progress, setting, live
+                )
+        except LaunchError:
+            shutil.rmtree(spool)
+            raise
+        except Exception as error:
+            error.add_note(f"the program may still be running; {live.remedy}")
+            raise
+        manifest.gaps = [*outcome.gaps, *setting.gaps]
+        manifest.ended_untold = live.ended_before(outcome.told_at)
+        manifest.run = replace(
+            manifest.run,
+            exit_status=outcome.exit_status,
+            told_to_stop=outcome.told_to_stop,
+            workload_failure=outcome.workload_failure,
+        )
+        try:
+            live.finish(progress)
+        except KeyboardInterrupt as error:
+            raise TraceError(f"interrupted; {live.remedy}") from error
+        finally:
+            progress.end()
+    return output
+
+
+def _begin(
+    spool: Path, output: Path, manifest: Manifest, limits: Limits, watcher: Watcher | None
+) -> LiveTrace:
+    try:
+        manifest.save(spool)
+        if manifest.run.simulation:
+            begin_notes(manifest.run.simulation, spool)
+        return LiveTrace(spool, output, manifest, limits.max_size, watcher)
+    except (OSError, sqlite3.OperationalError) as error:
+        shutil.rmtree(spool, ignore_errors=True)
+        raise TraceError(
+            f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
+        ) from error
+
+
+def _find_program(name: str) -> str:
+    if program := shutil.which(name):
+        return program
+    if os.sep not in name:
+        raise LaunchError(f"{name} was not found on PATH; give its full path")
+    if os.path.exists(name):
+        raise LaunchError(f"{name} is not an executable file; name the program itself")
+    raise LaunchError(f"{name} does not exist; check the program's path")
+
+
+def _default_names(program: str) -> Iterator[Path]:
+    name = re.sub(r"[^\w.-]", "_", os.path.basename(program), flags=re.ASCII).lstrip("-.")
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    yield Path(f"{stem}.db")
+    yield from (Path(f"{stem}-{number}.db") for number in count(2))
+
+
+def _make_spool(output: Path | None, program: str) -> tuple[Path, Path]:
+    """Claims the trace's name, and makes the spool beside it. Returns both."""
+    try:
+        if output is not None:
+            claim(output)
+            spool = tempfile.mkdtemp(".spool", f"{output.name}.", output.parent)
+            return output, Path(spool).absolute()
+        names = _default_names(program)
+        while True:
+            name = next(names)
+            with suppress(ClaimedError, FileExistsError):
+                claim(name)
+                os.mkdir(f"{name}.spool", mode=0o700)
+                if not os.path.lexists(name):
+                    return name, Path(f"{name}.spool").absolute()
+                os.rmdir(f"{name}.spool")
+    except OSError as error:
+        folder = output.parent if output else "the current folder"
+        raise TraceError(
+            f"cannot write in {folder}: {error.strerror}; choose another place with -o"
+        ) from error
+
+
+def _describe_run(
+    command: Sequence[str], simulation: Simulation | None, workload: Workload | None
+) -> Run:
+    return replace(
+        new_run(public_command(command), public_environment(os.environ)),
+        simulation=simulation,
+        workload=workload.name if workload else None,
+    )
+
+
+@contextmanager
+def _preloadable(libraries: list[Path]) -> Iterator[list[Path]]:
+    """LD_PRELOAD cannot quote a space or a colon, so such paths go through links."""
+    if not any(re.search(r"[\s:]", str(library)) for library in libraries):
+        yield libraries
+        return
+    with tempfile.TemporaryDirectory(prefix="hazard-trace-") as folder:
+        links = [Path(folder, library.name) for library in libraries]
+        for link, library in zip(links, libraries, strict=True):
+            link.symlink_to(library)
+        yield links
+
+
+def _environment(
+    preload: list[Path],
+    audit: list[Path],
+    spool: Path,
+    simulation: Simulation | None,
+    limits: Limits,
+) -> dict[str, str]:
+    environment = dict(os.environ)
+    # Python sets this for itself in the C locale.
+    if "LC_CTYPE" not in environment_of(os.getpid()):
+        environment.pop("LC_CTYPE", None)
+    for variable, ours in (("LD_PRELOAD", preload), ("LD_AUDIT", audit)):
+        # The user's own come first: a sanitizer's runtime insists on it.
+        if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
+            environment[variable] = libraries
+    backlog = limits.max_size and max(limits.max_size, _SMALLEST_BACKLOG)
+    environment |= recorder_variables(spool, limits._replace(max_size=backlog))
+    if simulation:
+        environment |= simulator_environment(simulation, spool)
+    return environment

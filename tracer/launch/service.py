@@ -1,0 +1,102 @@
+"""Sets a folder up to record programs that something else starts: a service, a container."""
+
+import os
+import re
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import TraceError
+from ..libraries import native_library
+from ..spool.manifest import Limits, Manifest
+from ..trace.events import Simulation
+from .environment import prepare_spool, recorder_variables
+from .simulation import begin_notes, simulator_environment, simulator_libraries
+
+_LIBRARY_FOLDER = "lib"
+# A shell, systemd and Docker each read quotes and spaces their own way, and the loader splits its
+# lists at spaces and colons. So a value holds only what all four take literally.
+_LITERAL = re.compile(r"[\w@+=,./-]+")
+
+
+def prepare_service(
+    directory: Path,
+    limits: Limits,
+    simulation: Simulation | None = None,
+    mounted_at: Path | None = None,
+) -> dict[str, str]:
+    """Returns the variables. They name no file outside the folder."""
+    seen = _as_the_program_sees_it(directory, mounted_at)
+    _check_same_simulation(directory, simulation)
+    is_new = not _has_recordings(directory)
+    spool = prepare_spool(directory, limits, simulation)
+    simulator = simulator_libraries(simulation)
+    loaded = {
+        "LD_PRELOAD": [native_library("recorder"), *simulator.preload],
+        "LD_AUDIT": simulator.audit,
+    }
+    try:
+        spool.chmod(0o700)
+        _copy_libraries([path for paths in loaded.values() for path in paths], spool)
+        if simulation and is_new:
+            begin_notes(simulation, spool)
+    except OSError as error:
+        raise TraceError(f"cannot write in {directory}: {error.strerror}") from error
+    variables = {
+        name: ":".join(str(seen / _LIBRARY_FOLDER / path.name) for path in paths)
+        for name, paths in loaded.items()
+    }
+    variables |= recorder_variables(seen, limits)
+    if simulation:
+        variables |= simulator_environment(simulation, seen)
+    # Without the home directory the recorder takes its program's.
+    if not _LITERAL.fullmatch(variables["HAZARD_TRACE_HOME"]):
+        del variables["HAZARD_TRACE_HOME"]
+    return {name: value for name, value in variables.items() if value}
+
+
+def _as_the_program_sees_it(directory: Path, mounted_at: Path | None) -> Path:
+    """Links are not followed, so that one can stand in for a path that cannot be written."""
+    if mounted_at is not None and not mounted_at.is_absolute():
+        raise TraceError("--mounted-at takes an absolute path, such as /trace")
+    seen = mounted_at or directory.absolute()
+    if not _LITERAL.fullmatch(str(seen)):
+        raise TraceError(
+            f"LD_PRELOAD and environment files cannot hold the path {seen}; choose one of letters, "
+            "digits and @+=,._- or name a symbolic link to the folder that has such a path"
+        )
+    return seen
+
+
+def _has_recordings(directory: Path) -> bool:
+    return any(directory.glob("*.segment"))
+
+
+def _check_same_simulation(directory: Path, simulation: Simulation | None) -> None:
+    if Manifest.is_in(directory) and _has_recordings(directory):
+        manifest = Manifest.load(directory)
+        if not manifest.launched and manifest.run.simulation != simulation:
+            raise TraceError(
+                f"{directory} holds a recording with other simulation options; name another folder"
+            )
+
+
+def _copy_libraries(libraries: list[Path], spool: Path) -> None:
+    """Each replaces the old copy by its name: writing into that would crash a running program."""
+    if os.statvfs(spool).f_flag & os.ST_NOEXEC:
+        raise TraceError(f"{spool} is mounted noexec, so no library loads from it; choose another")
+    folder = spool / _LIBRARY_FOLDER
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for library in libraries:
+        descriptor, draft = tempfile.mkstemp(dir=folder)
+        try:
+            with open(descriptor, "wb") as copy, library.open("rb") as original:
+                shutil.copyfileobj(original, copy)
+                copy.flush()
+                with suppress(PermissionError):  # Root may be preparing it for a service's user.
+                    os.fchown(descriptor, spool.stat().st_uid, -1)
+                os.fsync(descriptor)
+            os.replace(draft, folder / library.name)
+        finally:
+            Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,102 @@
+// The process's one recorder, and the rules for entering it from someone else's code.
+#pragma once
+
+#include <cerrno>
+
+#include "common/symbols.h"
+#include "recorder/core/recorder.h"
+#include "recorder/host/guards/pages.h"
+
+namespace hazard {
+
+// Starts the recorder if need be. Returns whether this thread's call can be recorded.
+bool is_recording();
+
+// The hook on one of ggml's exported functions.
+class ExportedHook : public HiddenFunction {
+  public:
+    using HiddenFunction::HiddenFunction;
+
+    // Probes ggml if need be. Returns whether the call to `function`, which the code at `caller`
+    // is making, can be recorded.
+    bool can_record(const void* caller, AnyFunction function);
+
+  private:
+    std::atomic<AnyFunction> accepted_{nullptr};
+};
+
+// Holds the recorder for one thread. Empty when nothing is being recorded, and when this thread
+// holds it already: the recorder's own calls into ggml come back through the hooks.
+class RecorderLock {
+  public:
+    RecorderLock();
+    ~RecorderLock();
+    RecorderLock(const RecorderLock&) = delete;
+    RecorderLock& operator=(const RecorderLock&) = delete;
+
+    Recorder* get() const { return recorder_; }
+
+  private:
+    guards::Pause pause_;
+    Recorder* recorder_ = nullptr;
+    int saved_errno_ = errno;
+};
+
+// A failure inside `action` ends the recording, never the host.
+template <class Action> void with_recorder(Action action) noexcept {
+    const RecorderLock lock;
+    Recorder* recorder = lock.get();
+    if (recorder == nullptr || recorder->spool.abandoned()) {
+        return;
+    }
+    try {
+        recorder->keep_segment_open();
+        action(*recorder);
+    } catch (...) {
+        recorder->spool.abandon();
+    }
+}
+
+// For code that does not hold the recorder.
+inline void state_gap(GapKind kind, std::string_view detail) {
+    if (is_recording()) {
+        with_recorder([&](Recorder& recorder) { recorder.spool.gap(kind, detail); });
+    }
+}
+
+// For work that allocates without holding the recorder.
+template <class Action> void abandon_if_out_of_memory(Action action) {
+    try {
+        action();
+    } catch (const std::bad_alloc&) {
+        with_recorder([](Recorder& recorder) { recorder.spool.abandon(); });
+    }
+}
+
+// For a process that is about to end by itself.
+void finish_recording() noexcept;
+void record_exit(int status) noexcept;
+
+// Valid once is_recording has returned true. Only for what is said to need no lock.
+const Recorder& unlocked_recorder();
+
+// Valid once can_record has returned true. Needs no lock.
+const ggml::Api& ggml_api();
+
+// Marks the time that a thread spends inside a recorded call. Transfers and graphs that a backend
+// runs in there are how it does the outer work, not more work.
+class CallScope {
+  public:
+    CallScope();
+    ~CallScope();
+    CallScope(const CallScope&) = delete;
+    CallScope& operator=(const CallScope&) = delete;
+
+    static bool is_open();
+    bool is_outermost() const { return is_outermost_; }
+
+  private:
+    bool is_outermost_;
+};
+
+} // namespace hazard

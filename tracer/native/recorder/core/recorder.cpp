@@ -1,0 +1,318 @@
+#include "recorder/core/recorder.h"
+
+#include <algorithm>
+
+#include "recorder/ggml/backend_rules.h"
+#include "recorder/host/guards/placing.h"
+#include "recorder/support/thread_ids.h"
+
+namespace hazard {
+namespace {
+
+constexpr std::size_t kClosedQueuesPerRemoval = 32;
+
+QueueId id_of(const Queue* queue) {
+    return queue != nullptr ? queue->id : 0;
+}
+
+bool touches_host_memory(const Work& work) {
+    return std::any_of(work.accesses.begin(), work.accesses.end(),
+                       [](const Access& access) { return access.place.host_address != nullptr; });
+}
+
+// Whether the call cannot be one in which a backend waits unasked. A store must be reported ahead
+// of any call that may order it, but rereading every watch at every call would be slow.
+bool never_waits(const Work& work) {
+    if (work.progress != Progress::Pending) {
+        return false;
+    }
+    if (work.queue == nullptr) {
+        const bool plain = work.buffer != nullptr && work.buffer->is_plain;
+        return work.operation == Operation::HostGraph ||
+               (plain && work.operation != Operation::BufferFree);
+    }
+    return std::none_of(work.accesses.begin(), work.accesses.end(), is_pageable);
+}
+
+bool may_wait(Operation operation) {
+    return operation == Operation::Synchronize || operation == Operation::EventSynchronize ||
+           operation == Operation::DeviceSynchronize || operation == Operation::BufferFree ||
+           operation == Operation::BufferFreeAsync || operation == Operation::QueueFree;
+}
+
+} // namespace
+
+Recorder::Recorder(const ggml::Api& ggml_api, SpoolSettings settings)
+    : api(ggml_api), spool(std::move(settings)) {}
+
+void Recorder::close_queue(QueueId queue) {
+    closed_queues_.push_back(queue);
+    if (++closed_since_removal_ == kClosedQueuesPerRemoval) {
+        remove_closed_queues();
+    }
+}
+
+void Recorder::remove_closed_queues() {
+    const auto is_needed = [&](QueueId id) {
+        const Queue* queue = queues.find(id);
+        return watch.involves(id) || loose_memory.involves(id) ||
+               (queue != nullptr && graphs.is_capturing(*queue));
+    };
+    const auto done = std::partition(closed_queues_.begin(), closed_queues_.end(), is_needed);
+    std::for_each(done, closed_queues_.end(), [&](QueueId id) { queues.remove(id); });
+    closed_queues_.erase(done, closed_queues_.end());
+    closed_since_removal_ = 0;
+    queues.prune_clocks();
+    waited_for_.forget_queues([&](QueueId id) { return queues.find(id) == nullptr; });
+}
+
+void Recorder::define_all() {
+    for (const QueueId queue : streams.remove_those_of_ended_threads()) {
+        closed_queues_.push_back(queue);
+    }
+    remove_closed_queues();
+    spool.append(RecordType::Process, Fields().text(executable_path()));
+    stacks_.forget();
+    footprints_.forget();
+    calls_.clear();
+    buffers.define_all();
+    queues.define_all();
+}
+
+// Only the holder of the lock writes it, so it needs no atomic addition.
+void Recorder::count_possible_wait() {
+    possible_waits.store(possible_waits.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+}
+
+bool Recorder::needs_implicit_order() const {
+    return guards::enabled || !watch.callbacks.is_empty();
+}
+
+EventNumber Recorder::write(EventRecord& event) {
+    experiments_.before_event(event.operation);
+    event.number = ++last_event_;
+    event.time = monotonic_time();
+    event.thread = thread_id();
+    callbacks.note_progress(event.time);
+    if (may_wait(event.operation)) {
+        count_possible_wait();
+    }
+    spool.append(event);
+    return event.number;
+}
+
+// Within a segment, a call's id is its place in the order of definition.
+CallId Recorder::intern_call(const Origin& origin) {
+    const std::pair call{origin.function, origin.operation};
+    // The newest are those of the program's steady state.
+    const auto known = std::find(calls_.rbegin(), calls_.rend(), call);
+    if (known != calls_.rend()) {
+        return static_cast<CallId>(calls_.rend() - known);
+    }
+    calls_.push_back(call);
+    const auto id = static_cast<CallId>(calls_.size());
+    Fields fields;
+    fields.numbers(id, origin.function->layer, origin.operation);
+    spool.append(RecordType::Call, fields.text(origin.function->name));
+    stacks_.list_new_modules();
+    return id;
+}
+
+EventNumber Recorder::note(EventRecord event, const Origin& origin) {
+    event.stack = stacks_.current();
+    event.call = origin.function != nullptr ? intern_call(origin) : 0;
+    return write(event);
+}
+
+void Recorder::note_gone(const Accesses& accesses, const SavedStack& ender,
+                         const RuntimeFunction& launch) {
+    EventRecord event;
+    event.operation = Operation::MemoryGone;
+    event.footprint = footprints_.intern(accesses);
+    event.stack = stacks_.intern(ender);
+    event.call = intern_call({&launch, Operation::MemoryGone});
+    write(event);
+}
+
+void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin) {
+    event.clock = queue != nullptr ? queue->clock : Clock{};
+    if (needs_implicit_order() && queue != nullptr) {
+        event.clock.join(queues.implicit_order(*queue));
+    }
+    note(ordering_event(Operation::EventRecord, queue, &event), origin);
+}
+
+void Recorder::wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin) {
+    queue.clock.join(event.clock);
+    note(ordering_event(Operation::EventWait, &queue, &event), origin);
+}
+
+void Recorder::report(const HostStores& stores) {
+    if (!stores.accesses.empty()) {
+        EventRecord event;
+        event.operation = Operation::HostStore;
+        event.related = stores.unchanged_at;
+        event.footprint = footprints_.intern(stores.accesses);
+        write(event);
+    }
+}
+
+bool Recorder::is_on_runtime(const Work& work) const {
+    if (work.queue != nullptr) {
+        return is_on_runtime(*work.queue);
+    }
+    return work.buffer != nullptr && work.buffer->memory == Memory::Device &&
+           is_on_runtime(*work.buffer);
+}
+
+void Recorder::notice_stores() {
+    report(watch.compare_all(last_event_));
+}
+
+void Recorder::prepare(const Work& work) {
+    if (!watch.is_empty()) {
+        const bool touched_only = work.operation != Operation::GraphLaunch && never_waits(work);
+        report(touched_only ? watch.compare_touched(work.accesses, last_event_)
+                            : watch.compare_all(last_event_));
+        watch.exclude_written(work.accesses);
+    }
+    if (guards::enabled) {
+        guards::lift_from_freed(work.accesses);
+    }
+    if (work.operation == Operation::GraphLaunch) {
+        spool.flush_if_durable();
+    }
+}
+
+// Experts are uploaded in as many calls as the prompt's choice of them has gaps. Each is recorded
+// as the whole tensor, so a run of them says no more about order than its first does.
+EventNumber Recorder::note_work(const Work& work, const EventRecord& event, const Origin& origin) {
+    if (work.operation != Operation::TensorSetAsync ||
+        std::none_of(work.accesses.begin(), work.accesses.end(), is_widened)) {
+        return note(event, origin);
+    }
+    const bool continues = widened_upload_.number == last_event_ &&
+                           widened_upload_.queue == event.queue &&
+                           widened_upload_.footprint == event.footprint;
+    if (continues) {
+        experiments_.before_unrecorded_submission();
+    } else {
+        widened_upload_ = event;
+        widened_upload_.number = note(event, origin);
+    }
+    return last_event_;
+}
+
+EventNumber Recorder::commit(const Work& work, const Origin& origin) {
+    if (callbacks.is_undecided() && work.progress == Progress::Done && work.queue != nullptr) {
+        callbacks.note_wait(work.queue->clock);
+        callbacks.note_wait(queues.implicit_order(*work.queue));
+    }
+    EventRecord event = ordering_event(work.operation, work.queue, nullptr);
+    event.form = work.form;
+    event.source_queue = id_of(work.source_queue);
+    event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
+    event.related = work.first_part;
+    event.gpu_event = work.gpu_event;
+    event.footprint = work.graph != nullptr ? footprints_.intern(work.graph->packed)
+                                            : footprints_.intern(work.accesses);
+    if (!work.rows.empty()) {
+        spool.append(RecordType::Rows, pack(work.rows));
+    }
+    const EventNumber number = note_work(work, event, origin);
+    if (work.graph != nullptr) {
+        indices.update(work.graph->written);
+    } else {
+        indices.update(work.accesses, work.uploads);
+    }
+    if (work.queue == nullptr) {
+        return number;
+    }
+    experiments_.after_submission(work.operation, *work.queue);
+    const bool runs_on_source =
+        work.source_queue != nullptr && !rules_of(work.queue->backend).copies_on_destination;
+    Queue& runner = runs_on_source ? *work.source_queue : *work.queue;
+    if (needs_implicit_order()) {
+        runner.clock.join(queues.implicit_order(runner));
+    }
+    runner.clock.advance({runner.id, number});
+    if (&runner != work.queue) {
+        work.queue->clock.join(runner.clock);
+    }
+    if (guards::enabled && work.progress != Progress::Done) {
+        guards::place(runner, number, work.accesses, work.progress != Progress::Pending, buffers,
+                      spool);
+    }
+    if (work.progress == Progress::Pending && touches_host_memory(work)) {
+        watch.callbacks.note_reader({runner.id, number}, runner.clock);
+        watch.begin({runner.id, number}, work.accesses);
+        if (work.operation != Operation::GraphLaunch) {
+            loose_memory.add({runner.id, number}, work.accesses);
+        }
+    } else if (work.progress == Progress::Done) {
+        count_possible_wait();
+        retire(runner.clock);
+    }
+    return number;
+}
+
+void Recorder::retire(const Clock& clock) {
+    waited_for_.join(clock);
+    watch.retire(clock);
+    loose_memory.retire(clock);
+    if (guards::enabled) {
+        guards::retire(clock);
+    }
+}
+
+Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
+    // A runtime's implicit edges are not in these clocks, so there a wait may cover any watch.
+    if (!watch.is_empty()) {
+        report(origin.function != nullptr ? watch.compare_all(last_event_)
+                                          : watch.compare_covered(clock, last_event_));
+    }
+    return {note(event, origin), event.queue, clock};
+}
+
+void Recorder::leave_wait(const Wait& wait, bool succeeded) {
+    if (succeeded && callbacks.is_undecided()) {
+        callbacks.note_wait(wait.clock);
+    }
+    if (succeeded && !watch.is_empty()) {
+        report(watch.compare_covered(wait.clock, last_event_));
+    }
+    if (succeeded) {
+        retire(wait.clock);
+    }
+    EventRecord event;
+    event.operation = succeeded ? Operation::WaitEnd : Operation::WaitFailed;
+    event.queue = wait.queue;
+    event.related = wait.entry;
+    write(event);
+}
+
+// Memory that no buffer owns is left out: by now the stack frames that held it have been reused.
+void Recorder::finish() {
+    const guards::Pause pause;
+    guards::remove_all();
+    callbacks.note_progress(monotonic_time());
+    watch.distrust_buffers();
+    report(watch.compare_buffers(last_event_));
+    watch.expect_unmapping();
+}
+
+void Recorder::restart_in_child() {
+    forget_thread_id();
+    last_event_ = 0;
+    widened_upload_ = {};
+    queues.reset_clocks();
+    waited_for_.clear();
+    spool.restart_in_child();
+    watch.forget_all();
+    loose_memory.forget_all();
+    callbacks.forget_all();
+    guards::restart_in_child();
+}
+
+} // namespace hazard

@@ -1,0 +1,79 @@
+// Reading an image of device code. Its size is not given, and nothing that it claims is trusted.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <string>
+
+#include "recorder/support/safe_copy.h"
+
+namespace hazard::kernels {
+
+struct Unreadable {};
+
+inline void require(bool condition) {
+    if (!condition) {
+        throw Unreadable{};
+    }
+}
+
+inline std::string_view part_of(std::string_view bytes, std::size_t offset, std::size_t size) {
+    require(offset <= bytes.size() && size <= bytes.size() - offset);
+    return bytes.substr(offset, size);
+}
+
+template <class Value> Value value_in(std::string_view bytes, std::size_t offset) {
+    Value value;
+    std::memcpy(&value, part_of(bytes, offset, sizeof(value)).data(), sizeof(value));
+    return value;
+}
+
+constexpr std::size_t kLargestRead = std::size_t{1} << 30;
+
+// A stretch of this process's memory.
+class Image {
+  public:
+    explicit Image(const char* start, std::size_t size = SIZE_MAX) : start_(start), size_(size) {}
+    explicit Image(const std::string& bytes) : Image(bytes.data(), bytes.size()) {}
+
+    Image part(std::size_t offset, std::size_t size) const {
+        require(offset <= size_ && size <= size_ - offset);
+        return Image(start_ + offset, size);
+    }
+
+    std::string read(std::size_t offset, std::size_t size) const {
+        require(size <= kLargestRead);
+        const char* from = part(offset, size).start_;
+        std::string bytes(size, '\0');
+        require(copy_safely(bytes.data(), from, size));
+        return bytes;
+    }
+
+    template <class Value> Value value(std::size_t offset) const {
+        return value_in<Value>(read(offset, sizeof(Value)), 0);
+    }
+
+    // Up to the first zero. No read crosses a page, since the next may not be mapped.
+    std::string text() const {
+        constexpr std::size_t kSmallestPage = 4096;
+        std::string text;
+        while (text.size() < std::min(size_, kLargestRead)) {
+            const std::size_t done = text.size();
+            const std::size_t in_page =
+                reinterpret_cast<std::size_t>(start_ + done) % kSmallestPage;
+            text += read(done, std::min(kSmallestPage - in_page, size_ - done));
+            if (const std::size_t end = text.find('\0', done); end != std::string::npos) {
+                text.resize(end);
+                break;
+            }
+        }
+        return text;
+    }
+
+  private:
+    const char* start_;
+    std::size_t size_;
+};
+
+} // namespace hazard::kernels

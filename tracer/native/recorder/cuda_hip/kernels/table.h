@@ -1,0 +1,42 @@
+// The kernels that a program has loaded, by the handles that it launches them with.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "common/arguments.h"
+#include "recorder/cuda_hip/kernels/layout.h"
+
+namespace hazard::kernels {
+
+// One that is part of a program's file stays in place, and is read when it is first needed.
+struct LoadedImage {
+    const char* address = nullptr;
+    std::shared_ptr<const Layouts> layouts = nullptr;
+};
+
+// What is found out about a kernel at its first launch.
+struct Description {
+    std::string symbol;
+    bool is_known = false;
+    Layout layout = {};
+};
+
+struct Kernel {
+    std::shared_ptr<LoadedImage> image = nullptr;
+    Word host_function = 0;              // For one that a compiler's code has registered,
+    const char* static_symbol = nullptr; // and its symbol: there may be 100,000 of these.
+    std::string symbol = "";
+    std::shared_ptr<const Description> description = nullptr;
+};
+
+struct KernelTable {
+    std::unordered_map<Word, std::shared_ptr<LoadedImage>> images;
+    std::unordered_map<Word, Kernel> kernels;
+    std::unordered_map<Word, std::string> variables; // Their names, by their shadows on the host.
+    // Of parameters and variables. Captured graphs refer to them, so they stay.
+    std::set<std::string> names;
+};
+
+} // namespace hazard::kernels

@@ -1,0 +1,75 @@
+// Joins the two layers. When a ggml backend works through a recorded GPU runtime, the runtime's
+// calls decide the order, and the ggml call around them says what they are for.
+#pragma once
+
+#include "recorder/core/recorder.h"
+
+namespace hazard {
+
+// Lives for the length of one ggml call, on the thread that makes it.
+class Meaning {
+  public:
+    Meaning() = default;
+    ~Meaning();
+    Meaning(const Meaning&) = delete;
+    Meaning& operator=(const Meaning&) = delete;
+
+    // The meaning of the runtime calls that this thread makes now, or null.
+    static Meaning* current();
+
+    // The work must outlive this.
+    void lend(Work& work);
+
+    // Whether the runtime's copies and memsets are this work itself. In a graph or an all-reduce
+    // they are only steps of it.
+    bool is_transfer() const;
+
+    // Gives a runtime's copy or memset the operation and the tensor names of the ggml call.
+    void label(Work& transfer);
+
+    // Puts the work's footprint on a stream that the runtime has been given a step of it on.
+    void land(Recorder& recorder, Queue& stream, const Origin& origin);
+
+    // A graph is a thousand launches. After the first with a stream or BLAS handle, the others
+    // need not be looked at, until a call changes what that handle means or may wait for the first.
+    bool has_seen(Word handle) const;
+    void note_seen(Word handle);
+    void forget_handles() { seen_handles_.clear(); }
+    void note_wait(const Queue& stream);
+
+    // An event that is recorded on a stream does not cover the steps that follow it there. If there
+    // are any when the call ends, the footprint is put on that stream once more.
+    void note_record(const Queue& stream);
+    bool has_late_steps() const;
+    void land_late_steps(Recorder& recorder);
+
+    // Whether the work touches memory and no runtime call has accounted for it.
+    bool is_unclaimed() const { return work_ != nullptr && !claimed_ && work_->touches_memory(); }
+    void commit_unclaimed(Recorder& recorder);
+
+  private:
+    enum class Stage { Landed, Recorded, HasLateSteps };
+
+    struct Landing {
+        QueueId stream;
+        Origin origin;
+        Stage stage;
+    };
+
+    std::string_view name_for(const Access& access) const;
+    void commit_part(Recorder& recorder, Queue& stream, const Origin& origin);
+    void notice_waits();
+
+    Work* work_ = nullptr;
+    Meaning* outer_ = nullptr;
+    bool claimed_ = false;
+    SmallVector<Word, 4> seen_handles_;
+    SmallVector<Landing, 4> landings_;
+    std::uint32_t possible_waits_ = 0; // The recorder's count when those two were last true.
+};
+
+// The queue that a ggml backend's work really runs on: its stream, or else its own. Null if it is
+// on a runtime and has not been seen to use a stream.
+Queue* working_queue(Recorder& recorder, Queue& backend);
+
+} // namespace hazard

@@ -1,0 +1,118 @@
+#include "recorder/stacks/call_tree.h"
+
+#include <unwind.h>
+
+#include <array>
+#include <utility>
+
+#include "common/modules.h"
+#include "common/symbols.h"
+
+namespace hazard {
+namespace {
+
+#if defined(__x86_64__)
+constexpr bool kHasFrameRules = true;
+#else
+constexpr bool kHasFrameRules = false;
+#endif
+
+// Further callers of one path are found through the map.
+constexpr std::uint8_t kMaxListedCallers = 8;
+
+// Nothing may throw from inside the unwinder, so it fills an array.
+struct Unwound {
+    std::array<NativeFrame, kMaxStackDepth> frames;
+    std::size_t depth = 0;
+};
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* context, void* state) {
+    auto& stack = *static_cast<Unwound*>(state);
+    int was_interrupted = 0;
+    const Word address = _Unwind_GetIPInfo(context, &was_interrupted);
+    // The frame before is then the C library's return from a handler. Alone, it is from ours.
+    if (was_interrupted != 0 && stack.depth == 1) {
+        stack.depth = 0;
+    }
+    if (address != 0 && !is_own_code(address)) {
+        stack.frames[stack.depth++] = {address + (was_interrupted != 0), _Unwind_GetCFA(context)};
+    }
+    return stack.depth == kMaxStackDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+Word word_at(Word address, std::ptrdiff_t offset) {
+    return *reinterpret_cast<const Word*>(address + static_cast<Word>(offset));
+}
+
+} // namespace
+
+Frames unwind_stack() {
+    Unwound stack;
+    if (can_list_modules()) {
+        _Unwind_Backtrace(add_frame, &stack);
+    }
+    return {stack.frames.data(), stack.frames.data() + stack.depth};
+}
+
+[[gnu::noinline]] CallTree::Path& CallTree::extend(Path& path, Word return_address) {
+    Path*& caller = callers_[{&path, return_address}];
+    if (caller == nullptr) {
+        const auto depth = static_cast<std::uint8_t>(path.depth + !is_own_code(return_address));
+        const bool is_last = return_address == 0 || depth == kMaxStackDepth;
+        const FrameRule rule =
+            is_last ? FrameRule{FrameRule::Kind::Outermost} : frame_rule_at(return_address);
+        caller =
+            &paths_.emplace_back(Path{return_address, rule, nullptr, nullptr, 0, false, depth});
+        if (path.listed_callers < kMaxListedCallers) {
+            ++path.listed_callers;
+            caller->sibling = std::exchange(path.first_caller, caller);
+        }
+    }
+    return *caller;
+}
+
+CallTree::Path& CallTree::follow(Path& path, Word return_address) {
+    Path* caller = path.first_caller;
+    while (caller != nullptr && caller->return_address != return_address) {
+        caller = caller->sibling;
+    }
+    return caller != nullptr ? *caller : extend(path, return_address);
+}
+
+// Asking for its frame's address makes this function keep a frame pointer, which is where the walk
+// starts: it points at the caller's, and the return address follows.
+[[gnu::noinline]] CallTree::Path* CallTree::find_current() {
+    using Kind = FrameRule::Kind;
+    if (!kHasFrameRules) {
+        return nullptr;
+    }
+    const Word own_frame = to_word(__builtin_frame_address(0));
+    Word frame_pointer = word_at(own_frame, 0);
+    Word frame_end = own_frame + 2 * sizeof(Word);
+    for (Path* path = &root_;;) {
+        const Word return_address = word_at(frame_end, -std::ptrdiff_t{sizeof(Word)});
+        Path* caller = path->first_caller;
+        if (__builtin_expect(caller == nullptr || caller->return_address != return_address,
+                             false)) {
+            caller = &follow(*path, return_address);
+        }
+        path = caller;
+        const FrameRule rule = path->rule;
+        if (rule.kind == Kind::Unusual || rule.kind == Kind::Outermost) {
+            return rule.kind == Kind::Outermost ? path : nullptr;
+        }
+        // Written so as to need no branch: which way one would go differs from frame to frame.
+        frame_end = (rule.kind == Kind::EndsAboveFramePointer ? frame_pointer : frame_end) +
+                    static_cast<Word>(rule.distance);
+        const Word saved = word_at(frame_end, rule.saved_frame_pointer);
+        frame_pointer = rule.saved_frame_pointer != FrameRule::kUntouched ? saved : frame_pointer;
+    }
+}
+
+void CallTree::clear() {
+    root_ = {};
+    paths_.clear();
+    callers_.clear();
+}
+
+} // namespace hazard

@@ -1,0 +1,66 @@
+// Recognises a call stack in a few nanoseconds a frame.
+//
+// Every return address of the stack is read at every call, so another caller can never be taken
+// for a known one. What is remembered is only how to step over each frame.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "recorder/spool/records.h"
+#include "recorder/stacks/frame_rules.h"
+
+namespace hazard {
+
+constexpr std::size_t kMaxStackDepth = 48;
+
+struct NativeFrame {
+    Word address; // Just past the instruction that it is at, as a return address is.
+    Word stack_pointer;
+};
+
+// Innermost first, without our own.
+using Frames = std::vector<NativeFrame>;
+
+// The general way, which takes microseconds.
+Frames unwind_stack();
+
+class CallTree {
+  public:
+    // The frames from the innermost up to one return address.
+    struct Path {
+        Word return_address = 0;
+        FrameRule rule = {};
+        Path* first_caller = nullptr; // This and its siblings are the longer paths found first.
+        Path* sibling = nullptr;
+        StackId stack = 0; // This and the next are for the tree's owner to fill in.
+        bool may_be_under_python = false;
+        std::uint8_t depth = 0;
+        std::uint8_t listed_callers = 0;
+    };
+
+    // The whole of this thread's stack. Null if only `unwind_stack` can walk it.
+    Path* find_current();
+
+    // Call it when a library has been unloaded, since other code may take its addresses.
+    void clear();
+
+  private:
+    using Edge = std::pair<const Path*, Word>;
+
+    struct EdgeHash {
+        std::size_t operator()(const Edge& edge) const {
+            return to_word(edge.first) * 31 + edge.second;
+        }
+    };
+
+    Path& follow(Path& path, Word return_address);
+    Path& extend(Path& path, Word return_address);
+
+    Path root_{};
+    std::deque<Path> paths_;
+    std::unordered_map<Edge, Path*, EdgeHash> callers_;
+};
+
+} // namespace hazard

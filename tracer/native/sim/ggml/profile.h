@@ -1,0 +1,38 @@
+// How each kind of simulated GPU behaves. sanitizer/rules/ggml.py holds the same rules, with their
+// sources, under the registry's name.
+#pragma once
+
+#include <string_view>
+
+namespace hazard::simulator {
+
+enum class PinnedUse {
+    None,      // The backend offers no pinned memory.
+    Transfers, // It is only copied from and to.
+    Compute,   // Graphs also work straight from it.
+};
+
+// What has become of an asynchronous transfer of pageable memory when its call returns.
+enum class Pageable { Pending, Staged, Finished };
+
+enum class CopyOrder {
+    OnSource,            // The destination waits for it, but it does not wait for the destination.
+    OnSourceBetweenBoth, // It waits for the destination too.
+    OnDestination,       // From pinned memory or the same device only. It waits for no other queue.
+};
+
+struct Profile {
+    const char* registry = "SIM-CUDA";
+    PinnedUse pinned = PinnedUse::Transfers;
+    Pageable uploads = Pageable::Staged;
+    Pageable downloads = Pageable::Finished;
+    CopyOrder copies = CopyOrder::OnSource;
+    bool free_waits = true;
+    bool has_made_up_addresses = false;
+    bool has_one_queue = false; // All the backends of a device submit to it.
+};
+
+// An unknown name gets the discrete one.
+Profile profile_named(std::string_view name);
+
+} // namespace hazard::simulator

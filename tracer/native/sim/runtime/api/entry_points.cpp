@@ -1,0 +1,129 @@
+// Looking a function up by name, version and kind of default stream.
+//
+// The answer comes from this library's own symbol table, as a real driver's does. dlsym could give
+// a preloaded hook instead.
+#include <string>
+
+#include "common/symbols.h"
+#include "sim/runtime/api/api.h"
+#include "sim/runtime/loader/dynamic_section.h"
+#include "sim/runtime/loader/stubs.h"
+
+namespace hazard::standin {
+namespace {
+
+constexpr std::uint64_t kPerThreadFlag = 2;
+
+enum class Found : int { Yes, No };
+
+// From `version` on, `name` means the symbol with this suffix. Later revisions come later.
+struct Revision {
+    std::string_view name;
+    int version;
+    std::string_view suffix = "_v2";
+};
+
+#ifdef HAZARD_HIP
+constexpr std::string_view kSymbolPrefix = "hip";
+constexpr const char* kPerThreadSuffixes[] = {"_spt"};
+constexpr Revision kRevisions[] = {{"GetDeviceProperties", 600, "R0600"}};
+#else
+constexpr std::string_view kSymbolPrefix = "cu";
+constexpr const char* kPerThreadSuffixes[] = {"_ptsz", "_ptds"};
+// clang-format off
+constexpr Revision kRevisions[] = {
+    {"CtxCreate", 3020}, {"CtxCreate", 11040, "_v3"}, {"CtxCreate", 12050, "_v4"},
+    {"CtxDestroy", 4000}, {"CtxPopCurrent", 4000}, {"CtxPushCurrent", 4000},
+    {"CtxGetDevice", 13000}, {"CtxSynchronize", 13000},
+    {"DeviceGetUuid", 11040}, {"DeviceTotalMem", 3020}, {"DevicePrimaryCtxRelease", 11000},
+    {"DevicePrimaryCtxReset", 11000}, {"DevicePrimaryCtxSetFlags", 11000},
+    {"EventDestroy", 4000}, {"EventElapsedTime", 12080}, {"GetProcAddress", 12000},
+    {"GraphExecUpdate", 12000}, {"GraphInstantiate", 11000}, {"LaunchHostFunc", 13020},
+    {"MemAdvise", 12020}, {"MemPrefetchAsync", 12020},
+    {"MemAlloc", 3020}, {"MemAllocHost", 3020}, {"MemAllocPitch", 3020}, {"MemFree", 3020},
+    {"MemGetAddressRange", 3020}, {"MemGetInfo", 3020}, {"MemHostGetDevicePointer", 3020},
+    {"MemHostRegister", 6050}, {"MemcpyBatchAsync", 13000}, {"Memcpy3DBatchAsync", 13000},
+    {"Memcpy2D", 3020}, {"Memcpy2DAsync", 3020}, {"Memcpy2DUnaligned", 3020},
+    {"Memcpy3D", 3020}, {"Memcpy3DAsync", 3020},
+    {"MemcpyDtoD", 3020}, {"MemcpyDtoDAsync", 3020}, {"MemcpyDtoH", 3020},
+    {"MemcpyDtoHAsync", 3020}, {"MemcpyHtoD", 3020}, {"MemcpyHtoDAsync", 3020},
+    {"MemsetD8", 3020}, {"MemsetD16", 3020}, {"MemsetD32", 3020},
+    {"MemsetD2D8", 3020}, {"MemsetD2D16", 3020}, {"MemsetD2D32", 3020},
+    {"ModuleGetGlobal", 3020},
+    {"StreamBeginCapture", 10010}, {"StreamDestroy", 4000}, {"StreamGetCtx", 12050},
+    {"StreamGetCaptureInfo", 11030}, {"StreamGetCaptureInfo", 12030, "_v3"},
+};
+// clang-format on
+#endif
+
+void* own_function(const std::string& symbol) {
+    static const Exports& exports =
+        *new Exports(DynamicSection(to_word(__ehdr_start), _DYNAMIC).exports());
+    const auto found = exports.find(symbol);
+    return found != exports.end() ? reinterpret_cast<void*>(found->second) : nullptr;
+}
+
+// Null only if the name cannot be one of this library's.
+void* entry_point(std::string_view name, int version, bool per_thread) {
+    if (!is_named_with(name, kSymbolPrefix)) {
+        return nullptr;
+    }
+    std::string symbol(name);
+    for (const Revision& revision : kRevisions) {
+        if (revision.name == name.substr(kSymbolPrefix.size()) && revision.version <= version) {
+            symbol = std::string(name).append(revision.suffix);
+        }
+    }
+    for (const char* suffix : kPerThreadSuffixes) {
+        if (void* variant = per_thread ? own_function(symbol + suffix) : nullptr) {
+            return variant;
+        }
+    }
+    void* function = own_function(symbol);
+    return function != nullptr ? function : stub_for(symbol);
+}
+
+// Without a flag, the default stream is that of the symbol that was called.
+bool look_up(const char* name, void** function, int version, std::uint64_t flags, Found* found) {
+    require(name != nullptr && flags <= kPerThreadFlag);
+    const bool per_thread =
+        flags == 0 ? this_thread.per_thread != PerThread::Explicit : flags == kPerThreadFlag;
+    at(function) = entry_point(name, version, per_thread);
+    put_if_wanted(found, *function != nullptr ? Found::Yes : Found::No);
+    return *function != nullptr;
+}
+
+// The last minor release of the runtime that the program is linked against.
+int runtime_version() {
+    return kIsHip ? linked_version() * 100 : linked_version() * 1000 + 90;
+}
+
+} // namespace
+
+#define LOOK_UP_PARAMETERS                                                                         \
+    (const char* name, void** function, int version, std::uint64_t flags, Found* found)
+
+STREAM_CALL(GetDriverEntryPoint,
+            (const char* name, void** function, std::uint64_t flags, Found* found),
+            { look_up(name, function, runtime_version(), flags, found); })
+
+#ifdef HAZARD_HIP
+STREAM_CALL(GetProcAddress, LOOK_UP_PARAMETERS,
+            { require(look_up(name, function, version, flags, found)); })
+#else
+STREAM_CALL(GetDriverEntryPointByVersion, LOOK_UP_PARAMETERS,
+            { look_up(name, function, version, flags, found); })
+
+EARLY_CU_CALL(GetProcAddress_v2, LOOK_UP_PARAMETERS,
+              { look_up(name, function, version, flags, found); })
+EARLY_CU_CALL(GetProcAddress, (const char* name, void** function, int version, std::uint64_t flags),
+              { require(look_up(name, function, version, flags, nullptr), Status::NotFound); })
+
+// NVIDIA's own libraries reach the driver through these tables, which are not documented.
+HAZARD_EXPORT void cuGetExportTable() {
+    stop_as_unsupported("cuGetExportTable, which a static CUDA runtime needs; build with "
+                        "-cudart shared, or in Python use cuda.bindings.driver");
+}
+#endif
+
+} // namespace hazard::standin

@@ -1,0 +1,67 @@
+// Takes the machine's other accelerators, and BLAS, out of ggml's registry.
+//
+// Backends can be loaded at any time, so the functions that list them are interposed, and each
+// brings the registry up to date first.
+#include <algorithm>
+#include <string_view>
+
+#include "common/symbols.h"
+#include "sim/runtime/api/api.h"
+
+namespace hazard::standin {
+namespace {
+
+// A backend that is not listed may be someone's own, written over the runtime that is stood in for.
+constexpr std::string_view kOtherBackends[] = {
+    kIsHip ? "CUDA" : "ROCm", "BLAS", "CANN", "MUSA", "OpenCL", "SYCL", "Vulkan", "WebGPU",
+};
+
+template <class Function> Function* find_function(const char* name, const void* caller) {
+    return reinterpret_cast<Function*>(find_definition(name, caller));
+}
+
+void hide_other_backends(const void* caller) {
+    auto* count = find_function<std::size_t()>("ggml_backend_reg_count", caller);
+    auto* get = find_function<Handle(std::size_t)>("ggml_backend_reg_get", caller);
+    auto* name = find_function<const char*(Handle)>("ggml_backend_reg_name", caller);
+    auto* unload = find_function<void(Handle)>("ggml_backend_unload", caller);
+    if (count == nullptr || get == nullptr || name == nullptr || unload == nullptr) {
+        return;
+    }
+    for (std::size_t index = count(); index-- > 0;) {
+        const Handle backend = get(index);
+        if (std::count(std::begin(kOtherBackends), std::end(kOtherBackends), name(backend)) > 0) {
+            // Keeps a plugin's code loaded: the program may still hold a pointer into it.
+            library_at(name(backend));
+            unload(backend);
+        }
+    }
+}
+
+Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* caller) {
+    static std::mutex mutex;
+    static thread_local bool busy = false;
+    if (!busy) {
+        const std::lock_guard lock(mutex);
+        busy = true;
+        hide_other_backends(caller);
+        busy = false;
+    }
+    const AnyFunction original = hidden.resolve(caller);
+    return original != nullptr ? arguments.forward(original) : 0;
+}
+
+} // namespace
+
+#define REGISTRY_HOOK(symbol)                                                                      \
+    HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
+        static HiddenFunction hidden(#symbol);                                                     \
+        return dispatch(hidden, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));                \
+    }
+
+REGISTRY_HOOK(ggml_backend_reg_count)
+REGISTRY_HOOK(ggml_backend_dev_count)
+REGISTRY_HOOK(ggml_backend_dev_by_name)
+REGISTRY_HOOK(ggml_backend_dev_by_type)
+
+} // namespace hazard::standin

@@ -1,0 +1,1 @@
+"""The spool: the files that the recorder appends to."""

@@ -1,0 +1,131 @@
+"""The files of a spool. Each process writes a series of segments, each of which stands alone."""
+
+import fcntl
+import os
+import stat
+import struct
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import TraceError
+from .records import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
+
+MAGIC = b"HZSPOOL\0"
+VERSION = 1
+HEADER = struct.Struct("<8sIIIIQQQQQ")
+EVENTS_LOST = 1
+PROCESS_EXITED = 2
+HAS_EXIT_STATUS = 4
+
+LIVE_TRACE = "live.db"
+"""The trace, for as long as `run` writes it."""
+
+_LARGEST_SEGMENT = 64 << 20
+_LATEST_TIME = 2**62
+
+
+class ProcessKey(NamedTuple):
+    wall_time: int
+    """The date at `start_time`, whose own clock restarts with the machine."""
+    start_time: int
+    pid: int
+    birth: int
+    """The same after exec, and another where a pid is reused. 0 if it is not known."""
+
+    def continues(self, earlier: "ProcessKey") -> bool:
+        return self.birth != 0 and (self.pid, self.birth) == (earlier.pid, earlier.birth)
+
+
+class Segment(NamedTuple):
+    process: ProcessKey
+    sequence: int
+    flags: int
+    used: int
+    alive_at: int
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path) -> "Segment":
+        header = _read(path, 0, HEADER.size)
+        if len(header) < HEADER.size:
+            raise DamagedSegmentError
+        magic, version, flags, pid, sequence, start, used, *rest = HEADER.unpack(header)
+        wall, alive_at, birth = rest
+        is_ours = magic == MAGIC and version == VERSION and HEADER.size <= used <= _LARGEST_SEGMENT
+        if not is_ours or max(start, wall, alive_at, birth) >= _LATEST_TIME:
+            raise DamagedSegmentError
+        return cls(ProcessKey(wall, start, pid, birth), sequence, flags, used, alive_at, path)
+
+    def batch(self, start: int, size: int) -> Batch:
+        """About `size` bytes of records, and at least one."""
+        left = self.used - start
+        try:
+            data = _read(self.path, start, min(max(size, RECORD_HEADER.size), left))
+            if len(data) >= RECORD_HEADER.size:
+                first_size = RECORD_HEADER.size + RECORD_HEADER.unpack_from(data)[1]
+                if len(data) < first_size <= left:
+                    data = _read(self.path, start, first_size)
+        except FileNotFoundError:
+            data = b""
+        batch = read_batch(data)
+        return batch if batch.size else batch._replace(is_damaged=True)
+
+
+def _read(path: Path, start: int, size: int) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except PermissionError as error:
+        raise TraceError(f"{path} cannot be read; run this as its owner") from error
+    try:
+        is_regular = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        return os.pread(descriptor, size, start) if is_regular else b""
+    finally:
+        os.close(descriptor)
+
+
+def is_held(path: Path) -> bool:
+    """A recorder locks its newest segment, and `run` its spool, for as long as they live."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def exit_status(flags: int) -> int | None:
+    return flags >> 8 & 0xFF if flags & HAS_EXIT_STATUS else None
+
+
+class SpoolContents(NamedTuple):
+    processes: list[list[Segment]]
+    """Each process's segments in order, the processes by their start."""
+    damaged: bool
+    """Whether a segment cannot be read."""
+    starved: bool
+    """Whether a process could not even begin one."""
+
+
+def list_segments(directory: Path) -> SpoolContents:
+    """Headers are read after the names, so only a process's last one can be out of date."""
+    names = os.listdir(directory)
+    processes = defaultdict(list)
+    damaged = False
+    for name in names:
+        try:
+            if name.endswith(".segment"):
+                segment = Segment.open(directory / name)
+                processes[segment.process].append(segment)
+        except DamagedSegmentError:
+            damaged = True
+        except FileNotFoundError:
+            continue  # Its process has deleted it. The events' numbers show that.
+    starved = any(name.endswith(".lost") for name in names)
+    starved |= bool(directory.stat().st_mode & stat.S_ISUID)
+    return SpoolContents([sorted(processes[key]) for key in sorted(processes)], damaged, starved)

@@ -1,0 +1,147 @@
+"""Resolves return addresses to functions and source lines."""
+
+import os
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from ..errors import HazardTraceError
+from ..libraries import native_library
+from ..privacy import home_directory, scrub
+from ..spool.records import PythonLine
+from ..trace.events import PYTHON_MODULE, Frame
+from ..trace.schema import LONGEST_NAME
+from .demangle import function_name
+from .source_lines import SourceLine, find_source_lines
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_FUNCTION_TYPE = 2
+_LOCAL_BINDING = 0
+_DEBUG_ROOT = Path("/usr/lib/debug/.build-id")
+
+
+class _Function(NamedTuple):
+    symbol: str
+    is_global: bool
+    start: int
+
+
+class _SymbolTable:
+    def __init__(self, elf: ELFFile, name: str) -> None:
+        table = elf.get_section_by_name(name)
+        entries = self._names = b""
+        if table is not None and table["sh_type"] != "SHT_NOBITS":
+            entries, self._names = table.data(), elf.get_section(table["sh_link"]).data()
+        # Unpacking the entries directly is some hundred times faster than pyelftools' objects.
+        self._functions = sorted(
+            (start, start + size, name_at, info >> 4 != _LOCAL_BINDING)
+            for name_at, info, _, section, start, size in _SYMBOL.iter_unpack(entries)
+            if section != 0 and info & 0xF == _FUNCTION_TYPE
+        )
+        self._reach = list(accumulate((function[1] for function in self._functions), max))
+
+    def function_at(self, address: int) -> _Function | None:
+        first = bisect_right(self._reach, address)
+        last = bisect_right(self._functions, address, key=lambda function: function[0])
+        covering = (
+            _Function(self._name(name_at), is_global, start)
+            for start, end, name_at, is_global in self._functions[first:last]
+            if address < end
+        )
+        # Aliases share an address. The choice must not depend on their order in the table.
+        return min(covering, default=None)
+
+    def _name(self, start: int) -> str:
+        symbol = self._names[start : self._names.index(b"\0", start)]
+        return symbol.decode(errors="replace").partition("@")[0]
+
+
+class Module:
+    """A program or library. Raises whatever pyelftools raises for a file that it cannot read."""
+
+    def __init__(self, module: str, root: Path | None = None) -> None:
+        self._name = module_name(module)
+        path = module_file(module, root)
+        if not os.path.isfile(path):
+            raise FileNotFoundError(path)
+        with open(path, "rb") as file:
+            elf = ELFFile(file)
+            self._exported = _SymbolTable(elf, ".dynsym")
+            self._is_program = any(elf.iter_segments("PT_INTERP"))
+            self._debug_path = separate_debug_file(elf) or path
+        self._stamp = _stamp(self._debug_path)
+        with open(self._debug_path, "rb") as file:
+            self._private = _SymbolTable(ELFFile(file), ".symtab")
+
+    def frame(self, offset: int) -> Frame:
+        """Without its source line, which is slow to find."""
+        # A return address can be the first byte of the next function; the call is just before it.
+        exported = self._exported.function_at(offset - 1)
+        function = exported or self._private.function_at(offset - 1)
+        if function is None:
+            return Frame(self._name, offset)
+        # A program exports next to nothing, so there external linkage counts instead.
+        is_exported = bool(exported) or (self._is_program and function.is_global)
+        name, within = scrub(function_name(function.symbol)), f"+{offset - function.start:#x}"
+        place = scrub(function.symbol)[: LONGEST_NAME - len(within)] + within
+        return Frame(self._name, offset, name, is_exported, place=place)
+
+    def source_lines(self, offsets: Iterable[int]) -> dict[int, SourceLine]:
+        """None are known if the file has been rebuilt since its names were read."""
+        if _stamp(self._debug_path) != self._stamp:
+            return {}
+        with open(self._debug_path, "rb") as file:
+            lines = find_source_lines(ELFFile(file), sorted({offset - 1 for offset in offsets}))
+        return {call + 1: SourceLine(scrub(one.file), one.line) for call, one in lines.items()}
+
+
+def python_frame(place: PythonLine) -> Frame:
+    file = scrub(os.path.normpath(place.file))[:LONGEST_NAME] if place.file else None
+    function = scrub(place.function)[:LONGEST_NAME] or "?"
+    offset = max(place.line - place.first_line, 0)
+    return Frame(PYTHON_MODULE, offset, function, True, file, place.line or None)
+
+
+def _stamp(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def open_module(module: str, root: Path | None = None) -> Module:
+    return _open_module(module, root, _stamp(module_file(module, root)))
+
+
+@lru_cache(maxsize=64)
+def _open_module(module: str, root: Path | None, stamp: tuple[int, int]) -> Module:
+    return Module(module, root)
+
+
+def module_file(module: str, root: Path | None = None) -> str:
+    """`root` stands for the / of the program's own file system."""
+    if own := re.fullmatch(r"libhazard_(\w+)\.so", module):
+        with suppress(HazardTraceError):
+            return str(native_library(own[1]))
+    path = f"{home_directory()}{module[1:]}" if module.startswith("~/") else module
+    return f"{root}/{path}" if root else path
+
+
+def module_name(module: str) -> str:
+    return scrub(os.path.basename(module)) or "?"
+
+
+def separate_debug_file(elf: ELFFile) -> Path | None:
+    notes = elf.get_section_by_name(".note.gnu.build-id")
+    if notes is None:
+        return None
+    note_header_size = 16
+    build_id = notes.data()[note_header_size:].hex()
+    path = _DEBUG_ROOT / build_id[:2] / f"{build_id[2:]}.debug"
+    return path if path.is_file() else None

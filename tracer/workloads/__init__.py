@@ -1,0 +1,1 @@
+"""What drives a server while it is recorded."""

@@ -1,0 +1,90 @@
+"""A running llama-server's settings: its config.ini, then its environment, then its arguments."""
+
+import csv
+import os
+import re
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from ...errors import WorkloadError
+from ...process_tree import arguments_of, environment_of, path_seen_by
+from .config import config_of
+
+
+class Option(NamedTuple):
+    variable: str
+    flags: tuple[str, ...]
+
+    @property
+    def config_keys(self) -> list[str]:
+        """Sorted, since of several spellings in one section llama.cpp takes the last in order."""
+        return sorted([self.variable, *(flag.lstrip("-") for flag in self.flags)])
+
+
+API_KEY = Option("LLAMA_API_KEY", ("--api-key",))
+API_KEY_FILE = Option("LLAMA_ARG_API_KEY_FILE", ("--api-key-file",))
+API_PREFIX = Option("LLAMA_ARG_API_PREFIX", ("--api-prefix",))
+BATCH = Option("LLAMA_ARG_BATCH", ("-b", "--batch-size"))
+CERTIFICATE = Option("LLAMA_ARG_SSL_CERT_FILE", ("--ssl-cert-file",))
+EMBEDDINGS = Option("LLAMA_ARG_EMBEDDINGS", ("--embedding", "--embeddings"))
+UBATCH = Option("LLAMA_ARG_UBATCH", ("-ub", "--ubatch-size"))
+
+
+class ServerOptions:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._arguments = arguments_of(pid)
+        self._environment = environment_of(pid)
+        self._config = config_of(pid, self._environment)
+
+    def get(self, option: Option) -> str:
+        return next(reversed(self._values(option)), "")
+
+    def number(self, option: Option, default: int) -> int:
+        """llama.cpp ignores what follows the digits."""
+        digits = re.match(r"\s*[+-]?\d+", self.get(option))
+        return int(digits[0]) if digits else default
+
+    def is_on(self, option: Option) -> bool:
+        """In config.ini, llama.cpp turns a switch on whatever its value, even with `false`."""
+        value = self._environment.get(option.variable, "").lower()
+        return (
+            bool(self._configured(option))
+            or value in ("1", "true", "on", "enabled")
+            or any(word.replace("_", "-") in option.flags for word in self._arguments)
+        )
+
+    def keys(self) -> list[str]:
+        """The candidates. Keys add up, and builds differ in how commas and quotes separate them."""
+        keys = []
+        for given in reversed(self._values(API_KEY)):
+            keys += [given, given.split(",")[0]]
+            with suppress(csv.Error):
+                keys += next(csv.reader([given]))
+        for file in filter(None, reversed(self._values(API_KEY_FILE))):
+            try:
+                lines = os.fsdecode(path_seen_by(self._pid, file).read_bytes()).splitlines()
+            except OSError as error:
+                if any(keys):
+                    continue
+                raise WorkloadError(f"the key file cannot be read: {error.strerror}") from error
+            keys += [line for line in lines if line and not line.startswith("#")][:1]
+        return [key for key in dict.fromkeys(keys) if key]
+
+    def _values(self, option: Option) -> list[str]:
+        """In the order in which the server has applied them."""
+        values = self._configured(option)
+        if option.variable in self._environment:
+            values.append(self._environment[option.variable])
+        for word, following in pairwise([*self._arguments, ""]):
+            flag, equals, attached = word.partition("=")
+            if flag.replace("_", "-") in option.flags:
+                values.append(attached if equals else following)
+        return values
+
+    def _configured(self, option: Option) -> list[str]:
+        values = []
+        for section in self._config:
+            values += [section[key] for key in option.config_keys if key in section][-1:]
+        return values

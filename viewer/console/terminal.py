@@ -1,0 +1,36 @@
+"""What a command prints: its result, its messages and its progress."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TextIO
+
+import click
+
+from ...tracer.progress import Progress
+from .plain import printable
+from .progress import Bar, Lines
+
+
+def show(text: str, err: bool = False) -> None:
+    click.echo(text, err=err, color=wants_colour(sys.stderr if err else sys.stdout))
+
+
+def tell(message: str) -> None:
+    """One line on standard error, which says whose it is."""
+    show(f"hazard-trace: {printable(message)}", err=True)
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return _can_draw(stream) and not os.environ.get("NO_COLOR")
+
+
+def _can_draw(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@contextmanager
+def terminal_progress() -> Iterator[Progress]:
+    with closing(Bar(tell) if _can_draw(sys.stderr) else Lines(tell)) as progress:
+        yield progress

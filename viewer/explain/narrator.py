@@ -1,0 +1,104 @@
+"""Puts the events of an indexed trace into words, for `explain` and for the browser."""
+
+from typing import NamedTuple
+
+from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.timeline.contents import HOST, Lane
+from ...sanitizer.timeline.lookup import Lookup
+from ...sanitizer.timeline.queries import Index, Occurrence, Span, Wait
+from ...tracer.trace.events import Event, EventId, Mode, Operation
+from ..reports import wording
+
+_UNITS = (("s", 10**9), ("ms", 10**6), ("µs", 10**3))
+VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.FREE: "frees"}
+
+
+class Step(NamedTuple):
+    event: EventId | None
+    """None for the wait that is missing."""
+    text: str
+    callers: str = ""
+
+
+def duration(nanoseconds: int) -> str:
+    unit, size = next((one for one in _UNITS if nanoseconds >= one[1]), ("ns", 1))
+    return f"{nanoseconds / size:,.{1 if size > 1 else 0}f} {unit}"
+
+
+def call_behind(lookup: Lookup, event: Event) -> Event:
+    """A wait takes effect as it returns, and has its name and stack where it was entered."""
+    is_return = event.operation is Operation.WAIT_END and event.related
+    return (lookup.event(event.related or 0) if is_return else None) or event
+
+
+def describe_wait(waiter: str, queue: str, call: Event, mark: EventId, rule: str) -> str:
+    reach = "" if mark == call.id else f" up to #{mark}"
+    why = f" (rule: {rule})" if rule else ""
+    return f"{waiter} waits for {queue}{reach} in {wording.describe_call(call)}{why}"
+
+
+class Narrator:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._lookup = index.lookup
+        self.labels = wording.label_queues(index.analysis, index.queues)
+        self.lanes = ["host", *(self.labels[queue] for queue in index.queues)]
+
+    def actor(self, lane: Lane) -> str:
+        return "the host" if lane == HOST else self.lanes[lane]
+
+    def wait(self, wait: Wait) -> Step:
+        actors = self.actor(wait.waiter), self.actor(wait.lane)
+        cause = self._lookup.event(wait.cause)
+        if cause is None:
+            return Step(wait.cause, f"{actors[0]} waits for {actors[1]}")
+        call = call_behind(self._lookup, cause)
+        text = describe_wait(*actors, call, wait.mark, wait.rule)
+        return Step(call.id, text, wording.describe_callers(self._lookup.stack(call)))
+
+    def wait_at(self, cause: EventId | None, lane: Lane) -> Step | None:
+        """One event can wait for several queues: this prefers that of `lane`."""
+        waits = self._index.waits(cause, cause) if cause else []
+        return self.wait(min(waits, key=lambda wait: wait.lane != lane)) if waits else None
+
+    def pending(self, span: Span) -> str:
+        pending = f"pending on {self.lanes[span.lane]}"
+        if span.until is None:
+            return f"{pending} {'now' if self._index.analysis.running else 'to the end'}"
+        if span.is_cut:
+            return f"{pending} until #{span.until} at least; the events after that are dropped"
+        start, end = (self._lookup.moment(one) for one in (span.event, span.until))
+        took = f" for {duration(end.time_ns - start.time_ns)}," if start and end else ""
+        return f"{pending}{took} until #{span.until}"
+
+    def missing(self, occurrence: Occurrence) -> str:
+        later = self.actor(occurrence.later_lane)
+        return f"nothing makes {later} wait for #{occurrence.earlier}"
+
+    def story(self, finding: Finding) -> list[Step]:
+        """The last wait, the two accesses with the gap between them, and the wait that is late."""
+        site, overlap = finding.example, finding.overlaps[0]
+        occurrence = self._index.example(site)
+        lane, span = occurrence.earlier_lane, self._index.span(occurrence.earlier)
+        earlier, later = site.earlier, site.later
+        first = f"{self.actor(lane)} is given {wording.describe_call(earlier.event)}, which "
+        first += (
+            f"{VERBS[overlap.earlier.mode]} {wording.describe_tensor(overlap.earlier) or 'bytes'}"
+        )
+        second = f"{self.actor(occurrence.later_lane)} {VERBS[overlap.later.mode]} the same bytes: "
+        place = f" on {later.actor if later.queue else 'the host'}"
+        steps = [
+            Step(earlier.event.id, first, wording.describe_callers(earlier.stack)),
+            Step(None, self.missing(occurrence)),
+            Step(
+                later.event.id,
+                second + wording.describe_operation(later).removesuffix(place),
+                wording.describe_callers(later.stack),
+            ),
+        ]
+        if wait := self.wait_at(occurrence.last_wait, lane):
+            covers = f"{wait.text}; that covers its work only up to #{site.newest_ordered}"
+            steps.insert(int((wait.event or 0) > earlier.event.id), wait._replace(text=covers))
+        if late := self.wait_at(span.until if span and not span.is_cut else None, lane):
+            steps.append(late._replace(text=f"too late, {late.text}"))
+        return steps

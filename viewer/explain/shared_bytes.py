@@ -1,0 +1,68 @@
+"""The bytes that the two sides of a conflict share, where a side may touch only some rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...sanitizer.core.overlaps import Overlap
+from ...sanitizer.core.strides import has_gaps
+from ...sanitizer.findings.grouping import Finding
+from ...tracer.trace.events import Access
+
+Range = tuple[int, int]
+
+_MOST_ROWS = 20_000
+
+
+class SharedBytes(NamedTuple):
+    overlaps: list[Overlap]
+    """Those in the buffer of the finding's first."""
+    ranges: list[Range]
+    """Apart and in order."""
+    is_counted: bool
+    """False if there are too many rows to list. Then the ranges hold the gaps too."""
+
+    @property
+    def is_strided(self) -> bool:
+        return any(has_gaps(one.earlier) or has_gaps(one.later) for one in self.overlaps)
+
+    @property
+    def size(self) -> int:
+        return sum(end - start for start, end in self.ranges)
+
+
+def shared_bytes(finding: Finding) -> SharedBytes:
+    buffer = finding.overlaps[0].earlier.buffer
+    overlaps = [one for one in finding.overlaps if one.earlier.buffer is buffer]
+    rows = sum(
+        (one.end - one.start) // access.stride
+        for one in overlaps
+        for access in (one.earlier, one.later)
+        if has_gaps(access)
+    )
+    pieces = [] if rows > _MOST_ROWS else [piece for one in overlaps for piece in _shared(one)]
+    hulls = [(one.start, one.end) for one in overlaps]
+    return SharedBytes(overlaps, _merged(pieces or hulls), is_counted=bool(pieces))
+
+
+def _shared(overlap: Overlap) -> Iterator[Range]:
+    for start, end in _rows(overlap.earlier, overlap.start, overlap.end):
+        yield from _rows(overlap.later, start, end)
+
+
+def _rows(access: Access, start: int, end: int) -> Iterable[Range]:
+    """What it touches of a part of its range."""
+    if not has_gaps(access):
+        return [(start, end)]
+    starts = range(start - (start - access.offset) % access.stride, end, access.stride)
+    rows = ((max(row, start), min(row + access.width, end)) for row in starts)
+    return ((first, last) for first, last in rows if first < last)
+
+
+def _merged(ranges: Sequence[Range]) -> list[Range]:
+    merged: list[Range] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged

@@ -1,0 +1,141 @@
+"""Runs the program again and again, and keeps what each run computed."""
+
+import math
+import os
+import stat
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ....sanitizer.findings.grouping import earlier_site
+from ....tracer.errors import TraceError
+from ....tracer.launch.holds import HoldPlan
+from ....tracer.launch.inserted_wait import inserting_waits
+from ....tracer.launch.record import record
+from ....tracer.launch.setting import Setting, Streams
+from ....tracer.progress import SILENT, Progress, Silent
+from ....tracer.spool.manifest import NO_LIMITS, Limits
+from ....tracer.trace.events import Run, Simulation, describe_exit
+from ....tracer.trace.reader import open_trace
+from ....tracer.workloads.llama_server.exercise import Exercise
+from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Drive, Workload
+from .results import Line, Outcome
+
+_MAX_OUTPUT_BYTES = 16 << 20
+_STDIN = Path("/dev/stdin")
+
+
+@dataclass(frozen=True)
+class Runner:
+    command: tuple[str, ...]
+    simulation: Simulation
+    workload: Workload | None
+    folder: Path
+    limits: Limits = NO_LIMITS
+    patience: float = 20
+    """Seconds that a changed run gets, on top of a multiple of an ordinary one's."""
+    progress: Progress = SILENT
+
+    @property
+    def trace(self) -> Path:
+        """That of the last run, unless it was given another place."""
+        return self.folder / "trace.db"
+
+    def run(
+        self,
+        plan: HoldPlan | None = None,
+        wait_after: str = "",
+        trace: Path | None = None,
+        time_limit: float = math.inf,
+    ) -> Outcome:
+        program = self._streams("program")
+        for stale in self._streams("drive")[1:]:
+            stale.unlink(missing_ok=True)
+        variables = (plan or HoldPlan()).save(self.folder / "holds")
+        setting = Setting(variables, program, time_limit=time_limit)
+        workload = self._fresh_workload()
+        select = partial(earlier_site, wait_after)
+        start = time.monotonic()
+        with inserting_waits(wait_after, select, setting) if wait_after else nullcontext():
+            run = self._record(trace or self.trace, workload, setting)
+        outcome = Outcome(_describe_failure(run), seconds=time.monotonic() - start)
+        if isinstance(workload, Exercise):
+            outcome.answers = workload.answers
+        else:
+            outcome.lines = _read_lines(self._streams("drive") if workload else program)
+        return outcome
+
+    def _record(self, trace: Path, workload: Workload | None, setting: Setting) -> Run:
+        try:
+            record(
+                self.command,
+                trace,
+                self.simulation,
+                workload,
+                _StepsOnly(self.progress),
+                setting,
+                limits=self.limits,
+            )
+        except TraceError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        with open_trace(trace) as opened:
+            return opened.run
+
+    def log(self) -> list[str]:
+        """What the program printed in the last run."""
+        return [line.text.rstrip() for line in _read_lines(self._streams("program"))]
+
+    def _streams(self, name: str) -> Streams:
+        return Streams(_input(), self.folder / f"{name}.out", self.folder / f"{name}.err")
+
+    def _fresh_workload(self) -> Workload | None:
+        if isinstance(self.workload, Exercise):
+            return replace(self.workload, with_probabilities=True, answers=[])
+        if isinstance(self.workload, Drive):
+            return replace(self.workload, streams=self._streams("drive"))
+        return None
+
+
+class _StepsOnly(Silent):
+    """Passes on a run's long steps. Its messages would bury those of the proof."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
+        self._progress.advance(step, done, total, unit)
+
+    def end(self) -> None:
+        self._progress.end()
+
+
+def _input() -> Path:
+    """Only a file can be read from its start by every run."""
+    try:
+        return _STDIN if stat.S_ISREG(_STDIN.stat().st_mode) else Path(os.devnull)
+    except OSError:
+        return Path(os.devnull)
+
+
+def _describe_failure(run: Run) -> str:
+    if run.workload_failure == INTERRUPTED or (run.told_to_stop and not run.workload):
+        raise KeyboardInterrupt
+    if run.workload_failure == OVERDUE:
+        return "the program did not end"
+    if run.failed:
+        return f"the program {describe_exit(run.exit_status or 0)}"
+    return f"the workload failed: {run.workload_failure}" if run.workload_failure else ""
+
+
+def _read_lines(streams: Streams) -> list[Line]:
+    lines = []
+    for path in filter(Path.exists, streams[1:]):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _MAX_OUTPUT_BYTES))
+            text = file.read().decode(errors="replace")
+        lines += [Line(path.name, line) for line in text.splitlines(keepends=True) if line.strip()]
+    return lines
