@@ -90,7 +90,7 @@ void launch(RuntimeCall& call, std::size_t stream_argument) {
 
 void launch_kernel(RuntimeCall& call, LaunchForm form) {
     const kernels::Launch kernel = read_launch(call, form);
-    if (CallScope::is_open() || Meaning::current() != nullptr) {
+    if (CallScope::is_open() || GgmlCallScope::current() != nullptr) {
         launch_on_stream(call, kernel.stream);
     } else {
         launch_outside_ggml(call, kernel);

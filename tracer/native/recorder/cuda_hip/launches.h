@@ -9,20 +9,20 @@ namespace hazard::runtime {
 // Makes the call, and records a launch with no accesses of its own.
 // `handle` is the stream or BLAS handle that `find_stream` starts from.
 template <class FindStream> void launch_on(RuntimeCall& call, Word handle, FindStream find_stream) {
-    Meaning* meaning = Meaning::current();
-    if (is_recorded_by_ggml() || (meaning != nullptr && meaning->has_seen(handle))) {
+    GgmlCallScope* ggml_call = GgmlCallScope::current();
+    if (is_recorded_by_ggml() || (ggml_call != nullptr && ggml_call->has_seen(handle))) {
         call.forward();
         return;
     }
     const Recorder& known = unlocked_recorder();
-    if (meaning == nullptr &&
+    if (ggml_call == nullptr &&
         (known.buffers.may_have_mapped_memory() || known.spool.is_durable())) {
         with_recorder([](Recorder& recorder) { expect_unknown_writes(recorder); });
     }
     call.forward_then([&](Recorder& recorder) {
         note_kernel(recorder, call, find_stream(recorder));
-        if (meaning != nullptr) {
-            meaning->note_seen(handle);
+        if (ggml_call != nullptr) {
+            ggml_call->note_seen(handle);
         }
     });
 }

@@ -9,8 +9,8 @@ namespace {
 
 Wait enter_stream_wait(Recorder& recorder, const RuntimeCall& call) {
     const Queue& stream = call.stream(recorder, call.words[0]);
-    if (Meaning* meaning = Meaning::current()) {
-        meaning->note_wait(stream);
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        ggml_call->note_wait(stream);
     }
     const EventRecord entry = ordering_event(Operation::Synchronize, &stream, nullptr);
     const bool is_legacy = stream.kind == QueueKind::Legacy;
@@ -64,8 +64,8 @@ void record(RuntimeCall& call, bool is_external) {
         if (!recorder.graphs.capture_record(stream, event, is_external)) {
             recorder.record_gpu_event(&stream, recorder.queues.gpu_event(event),
                                       call.origin(Operation::EventRecord));
-            if (Meaning* meaning = Meaning::current()) {
-                meaning->note_record(stream);
+            if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+                ggml_call->note_record(stream);
             }
         }
     });

@@ -62,19 +62,19 @@ Accesses mapped_memory_besides(Recorder& recorder, const Spans& arguments) {
 }
 
 bool is_step_of_ggml_call() {
-    const Meaning* meaning = Meaning::current();
-    return meaning != nullptr && !meaning->is_transfer();
+    const GgmlCallScope* ggml_call = GgmlCallScope::current();
+    return ggml_call != nullptr && !ggml_call->is_transfer();
 }
 
 } // namespace
 
 bool is_recorded_by_ggml() {
-    return CallScope::is_open() && Meaning::current() == nullptr;
+    return CallScope::is_open() && GgmlCallScope::current() == nullptr;
 }
 
 void forget_handles() {
-    if (Meaning* meaning = Meaning::current()) {
-        meaning->forget_handles();
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        ggml_call->forget_handles();
     }
 }
 
@@ -89,8 +89,8 @@ void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream) {
         return;
     }
     const Origin origin = call.origin(Operation::KernelLaunch);
-    if (Meaning* meaning = Meaning::current()) {
-        meaning->land(recorder, stream, origin);
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        ggml_call->record_on_stream(recorder, stream, origin);
     } else {
         const Work kernel{Operation::KernelLaunch, Form::Single, &stream};
         allow_unknown_writes(recorder, {stream.id, recorder.commit(kernel, origin)});
@@ -144,8 +144,8 @@ EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const Str
                                    resolve_spans(recorder, work.read_at_once)};
                 recorder.commit(reading, {&function, work.operation});
             }
-            if (Meaning* meaning = Meaning::current()) {
-                meaning->label(queued);
+            if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+                ggml_call->label(queued);
             }
             number = recorder.commit(queued, {&function, work.behaves_as});
             if (is_blocking(work.operation) &&

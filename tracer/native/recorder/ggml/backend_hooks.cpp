@@ -98,12 +98,12 @@ Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) 
 
 Word on_synchronize(const Arguments& arguments, AnyFunction original) {
     Work waiting{Operation::Synchronize};
-    Meaning meaning;
+    GgmlCallScope ggml_call;
     return record_wait(arguments, original, [&](Recorder& recorder) {
         Queue* queue = queue_of(recorder, arguments);
         if (is_on_runtime(recorder, queue)) {
             waiting.queue = queue;
-            meaning.lend(waiting);
+            ggml_call.attach(waiting);
         } else if (queue != nullptr) {
             const EventRecord event = ordering_event(Operation::Synchronize, queue, nullptr);
             return recorder.enter_wait(event, queue->clock, kGgmlCall);

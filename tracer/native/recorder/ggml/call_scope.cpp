@@ -7,7 +7,7 @@
 namespace hazard {
 namespace {
 
-thread_local Meaning* current_meaning = nullptr;
+thread_local GgmlCallScope* current_scope = nullptr;
 
 template <class Items, class Item> bool contains(const Items& items, Item item) {
     return std::find(items.begin(), items.end(), item) != items.end();
@@ -27,30 +27,30 @@ Queue* working_queue(Recorder& recorder, Queue& backend) {
     return stream;
 }
 
-Meaning::~Meaning() {
+GgmlCallScope::~GgmlCallScope() {
     if (work_ != nullptr) {
-        current_meaning = outer_;
+        current_scope = outer_;
     }
 }
 
-Meaning* Meaning::current() {
-    return current_meaning;
+GgmlCallScope* GgmlCallScope::current() {
+    return current_scope;
 }
 
-void Meaning::lend(Work& work) {
+void GgmlCallScope::attach(Work& work) {
     work_ = &work;
-    outer_ = current_meaning;
-    current_meaning = this;
+    outer_ = current_scope;
+    current_scope = this;
 }
 
-bool Meaning::is_transfer() const {
+bool GgmlCallScope::is_transfer() const {
     return work_->operation != Operation::GraphLaunch && work_->operation != Operation::AllReduce &&
            work_->operation != Operation::Synchronize;
 }
 
 // A tensor that is split over devices lies in memory that ggml does not show, so there the name
 // goes by the direction alone.
-std::string_view Meaning::name_for(const Access& access) const {
+std::string_view GgmlCallScope::name_for(const Access& access) const {
     std::string_view name = "";
     for (const Access& meant : work_->accesses) {
         if (meant.mode == access.mode && meant.place.range.overlaps(access.place.range)) {
@@ -63,7 +63,7 @@ std::string_view Meaning::name_for(const Access& access) const {
     return name;
 }
 
-void Meaning::label(Work& transfer) {
+void GgmlCallScope::label(Work& transfer) {
     claimed_ = true;
     transfer.operation = work_->operation;
     transfer.form = work_->form;
@@ -80,7 +80,7 @@ void Meaning::label(Work& transfer) {
 }
 
 // Whatever the host has waited for, on any thread, the steps that follow are pending again.
-void Meaning::notice_waits() {
+void GgmlCallScope::notice_waits() {
     const std::uint32_t count = unlocked_recorder().possible_waits.load(std::memory_order_relaxed);
     if (std::exchange(possible_waits_, count) != count) {
         seen_handles_.clear();
@@ -88,7 +88,7 @@ void Meaning::notice_waits() {
     }
 }
 
-void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
+void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Origin& origin) {
     notice_waits();
     if (!work_->touches_memory()) {
         return;
@@ -108,7 +108,7 @@ void Meaning::land(Recorder& recorder, Queue& stream, const Origin& origin) {
     commit_part(recorder, stream, origin);
 }
 
-void Meaning::commit_part(Recorder& recorder, Queue& stream, const Origin& origin) {
+void GgmlCallScope::commit_part(Recorder& recorder, Queue& stream, const Origin& origin) {
     Work part = *work_;
     part.queue = &stream;
     part.source_queue = nullptr;
@@ -119,23 +119,23 @@ void Meaning::commit_part(Recorder& recorder, Queue& stream, const Origin& origi
     }
 }
 
-bool Meaning::has_seen(Word handle) const {
+bool GgmlCallScope::has_seen(Word handle) const {
     return contains(seen_handles_, handle) &&
            unlocked_recorder().possible_waits.load(std::memory_order_relaxed) == possible_waits_;
 }
 
-void Meaning::note_seen(Word handle) {
+void GgmlCallScope::note_seen(Word handle) {
     notice_waits();
     seen_handles_.push_back(handle);
 }
 
-void Meaning::note_wait(const Queue& stream) {
+void GgmlCallScope::note_wait(const Queue& stream) {
     if (work_->operation == Operation::Synchronize) {
         work_->queue->stream = stream.id;
     }
 }
 
-void Meaning::note_record(const Queue& stream) {
+void GgmlCallScope::note_record(const Queue& stream) {
     seen_handles_.clear();
     for (Landing& landing : landings_) {
         if (landing.stream == stream.id) {
@@ -144,12 +144,12 @@ void Meaning::note_record(const Queue& stream) {
     }
 }
 
-bool Meaning::has_late_steps() const {
+bool GgmlCallScope::has_late_steps() const {
     return std::any_of(landings_.begin(), landings_.end(),
                        [](const Landing& landing) { return landing.stage == Stage::HasLateSteps; });
 }
 
-void Meaning::land_late_steps(Recorder& recorder) {
+void GgmlCallScope::record_late_steps(Recorder& recorder) {
     notice_waits();
     for (const Landing& landing : landings_) {
         Queue* stream = recorder.queues.find(landing.stream);
@@ -160,7 +160,7 @@ void Meaning::land_late_steps(Recorder& recorder) {
 }
 
 // The backend did the work by calls that are not hooked, or on another thread.
-void Meaning::commit_unclaimed(Recorder& recorder) {
+void GgmlCallScope::commit_unclaimed(Recorder& recorder) {
     Work work = *work_;
     for (Queue** queue : {&work.queue, &work.source_queue}) {
         if (*queue != nullptr && (*queue = working_queue(recorder, **queue)) == nullptr) {

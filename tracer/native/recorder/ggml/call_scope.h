@@ -7,18 +7,18 @@
 namespace hazard {
 
 // Lives for the length of one ggml call, on the thread that makes it.
-class Meaning {
+class GgmlCallScope {
   public:
-    Meaning() = default;
-    ~Meaning();
-    Meaning(const Meaning&) = delete;
-    Meaning& operator=(const Meaning&) = delete;
+    GgmlCallScope() = default;
+    ~GgmlCallScope();
+    GgmlCallScope(const GgmlCallScope&) = delete;
+    GgmlCallScope& operator=(const GgmlCallScope&) = delete;
 
-    // The meaning of the runtime calls that this thread makes now, or null.
-    static Meaning* current();
+    // The ggml call that this thread is inside, or null.
+    static GgmlCallScope* current();
 
     // The work must outlive this.
-    void lend(Work& work);
+    void attach(Work& work);
 
     // Whether the runtime's copies and memsets are this work itself. In a graph or an all-reduce
     // they are only steps of it.
@@ -28,7 +28,7 @@ class Meaning {
     void label(Work& transfer);
 
     // Puts the work's footprint on a stream that the runtime has been given a step of it on.
-    void land(Recorder& recorder, Queue& stream, const Origin& origin);
+    void record_on_stream(Recorder& recorder, Queue& stream, const Origin& origin);
 
     // A graph is a thousand launches. After the first with a stream or BLAS handle, the others
     // need not be looked at, until a call changes what that handle means or may wait for the first.
@@ -41,7 +41,7 @@ class Meaning {
     // are any when the call ends, the footprint is put on that stream once more.
     void note_record(const Queue& stream);
     bool has_late_steps() const;
-    void land_late_steps(Recorder& recorder);
+    void record_late_steps(Recorder& recorder);
 
     // Whether the work touches memory and no runtime call has accounted for it.
     bool is_unclaimed() const { return work_ != nullptr && !claimed_ && work_->touches_memory(); }
@@ -61,7 +61,7 @@ class Meaning {
     void notice_waits();
 
     Work* work_ = nullptr;
-    Meaning* outer_ = nullptr;
+    GgmlCallScope* outer_ = nullptr;
     bool claimed_ = false;
     SmallVector<Word, 4> seen_handles_;
     SmallVector<Landing, 4> landings_;

@@ -57,7 +57,7 @@ void commit_parts(Recorder& recorder, std::vector<Work>& parts) {
 Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
     const CallScope scope;
     Work whole{Operation::AllReduce};
-    Meaning steps;
+    GgmlCallScope steps;
     std::vector<Work> parts;
     with_recorder([&](Recorder& recorder) {
         parts = describe_parts(recorder, arguments);
@@ -65,7 +65,7 @@ Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
             recorder.prepare(part);
         }
         // With no accesses of its own, this keeps the copies and kernels inside off the record.
-        steps.lend(whole);
+        steps.attach(whole);
     });
     const Word result = arguments.forward(original);
     if (returned_true(result)) {

@@ -34,13 +34,13 @@ Word record_and_call(const Arguments& arguments, AnyFunction original, Describe 
         return arguments.forward(original);
     }
     Work work;
-    Meaning meaning;
+    GgmlCallScope ggml_call;
     bool is_undecided = false;
     with_recorder([&](Recorder& recorder) {
         describe(recorder, work);
         recorder.prepare(work);
         if (recorder.is_on_runtime(work)) {
-            meaning.lend(work);
+            ggml_call.attach(work);
         } else if (answer == Answer::FalseIfDeclined) {
             is_undecided = true;
         } else {
@@ -53,10 +53,10 @@ Word record_and_call(const Arguments& arguments, AnyFunction original, Describe 
     }
     if (is_undecided) {
         with_recorder([&](Recorder& recorder) { recorder.commit(work, kGgmlCall); });
-    } else if (meaning.is_unclaimed()) {
-        with_recorder([&](Recorder& recorder) { meaning.commit_unclaimed(recorder); });
-    } else if (meaning.has_late_steps()) {
-        with_recorder([&](Recorder& recorder) { meaning.land_late_steps(recorder); });
+    } else if (ggml_call.is_unclaimed()) {
+        with_recorder([&](Recorder& recorder) { ggml_call.commit_unclaimed(recorder); });
+    } else if (ggml_call.has_late_steps()) {
+        with_recorder([&](Recorder& recorder) { ggml_call.record_late_steps(recorder); });
     }
     return result;
 }

@@ -18,7 +18,7 @@ std::unordered_map<Word, Operand>& workspaces() {
 
 // There the ggml call says what is touched, and a thousand launches must cost next to nothing.
 bool is_inside_ggml() {
-    return CallScope::is_open() || Meaning::current() != nullptr;
+    return CallScope::is_open() || GgmlCallScope::current() != nullptr;
 }
 
 Queue& stream_of_handle(Recorder& recorder, const RuntimeCall& call) {

@@ -98,7 +98,7 @@ bool is_part_of_recorded_call(const LookedUp& function) {
     if (function.source == Source::GgmlSlot) {
         return CallScope::is_open();
     }
-    return !is_in_callback && (is_inside_runtime() || Meaning::current() != nullptr);
+    return !is_in_callback && (is_inside_runtime() || GgmlCallScope::current() != nullptr);
 }
 
 void note_call(LookedUp& function, const void* caller) {
