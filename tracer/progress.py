@@ -1,11 +1,11 @@
 """How the long steps tell a user interface where they are."""
 
-from typing import Protocol
-
 BYTES = "bytes"
 
 
-class Progress(Protocol):
+class Progress:
+    """Shows nothing. A user interface overrides what it shows."""
+
     def say(self, message: str) -> None:
         """A step has begun, while the program may be writing to the same terminal."""
 
@@ -16,15 +16,4 @@ class Progress(Protocol):
         """The last step is over, and other output may follow."""
 
 
-class Silent:
-    def say(self, message: str) -> None:
-        pass
-
-    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
-        pass
-
-    def end(self) -> None:
-        pass
-
-
-SILENT = Silent()
+SILENT = Progress()

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..launch.simulation import read_notes
 from ..spool.manifest import Manifest
 from ..spool.segments import PROCESS_EXITED, ProcessKey, exit_status
+from ..spool.simulator_notes import SimulatorNotes
 from ..trace.events import Gap, GapKind, Run, describe_exit
 from .collector import Collector, Place
 
@@ -36,7 +36,7 @@ def describe_ending(
     if not places and not run.failed and not collector.trace.one(_ANY_LOSS):
         gaps.append(Gap(GapKind.UNOBSERVED, manifest.silence))
     if run.simulation:
-        notes = read_notes(spool)
+        notes = SimulatorNotes(spool)
         run = replace(run, invalid_indices=min(notes.invalid_indices, 2**62))
         # A program that failed had no chance to use the simulation, and needs no advice on it.
         if notes.failure or notes.unsupported or not run.failed:

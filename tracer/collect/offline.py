@@ -9,9 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import TraceError
-from ..launch.environment import new_run
 from ..progress import BYTES, SILENT, Progress
-from ..spool.manifest import DamagedManifestError, Manifest, sync_folder
+from ..spool.manifest import DamagedManifestError, Manifest, new_run, sync_folder
 from ..spool.segments import LIVE_TRACE, SpoolContents, is_held, list_segments
 from ..trace.claims import ClaimedError, claim, holding_claims
 from ..trace.connection import DAMAGE, connect

@@ -2,14 +2,12 @@
 
 import os
 from dataclasses import replace
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import TraceError
 from ..privacy import home_directory
-from ..spool.manifest import Limits, Manifest
-from ..trace.events import Run, Simulation
+from ..spool.manifest import Limits, Manifest, new_run
+from ..trace.events import Simulation
 
 _SILENCE = (
     "no process recorded anything: check that the program got the variables, can write to this "
@@ -27,11 +25,6 @@ def recorder_variables(spool: Path, limits: Limits) -> dict[str, str]:
     if limits.watch_reads:
         variables["HAZARD_TRACE_WATCH_READS"] = "1"
     return variables
-
-
-def new_run(command: str = "", environment: str = "") -> Run:
-    started = datetime.now(UTC).isoformat(timespec="seconds")
-    return Run(version("hazard-trace"), started, command, environment)
 
 
 def prepare_spool(directory: Path, limits: Limits, simulation: Simulation | None = None) -> Path:

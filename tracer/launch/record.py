@@ -20,11 +20,11 @@ from ..libraries import native_library
 from ..privacy import public_command, public_environment
 from ..process_tree import environment_of
 from ..progress import SILENT, Progress
-from ..spool.manifest import NO_LIMITS, Limits, Manifest
+from ..spool.manifest import NO_LIMITS, Limits, Manifest, new_run
 from ..trace.claims import ClaimedError, claim, holding_claims
 from ..trace.events import Run, Simulation
 from ..workloads.workload import Workload
-from .environment import new_run, recorder_variables
+from .environment import recorder_variables
 from .setting import Setting
 from .simulation import begin_notes, simulator_environment, simulator_libraries
 from .supervisor import supervise

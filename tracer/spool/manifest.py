@@ -3,6 +3,8 @@
 import json
 import os
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, get_origin, get_type_hints
 
@@ -73,6 +75,11 @@ class Manifest:
                 f"{spool} is not a spool; name the folder that `hazard-trace run` left behind, or "
                 "that `hazard-trace env` made"
             ) from error
+
+
+def new_run(command: str = "", environment: str = "") -> Run:
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    return Run(version("hazard-trace"), started, command, environment)
 
 
 def _holds_events(spool: Path) -> bool:

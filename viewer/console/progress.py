@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...tracer.progress import BYTES
+from ...tracer.progress import BYTES, Progress
 
 if TYPE_CHECKING:
     import rich.progress
@@ -44,7 +44,7 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-class Display(ABC):
+class Display(Progress, ABC):
     """Draws from a thread of its own, since one piece of a step can take minutes."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
@@ -154,9 +154,10 @@ class Bar(Display):
 
 def _start_bar() -> "rich.progress.Progress":
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn
+    from rich.progress import BarColumn, SpinnerColumn
+    from rich.progress import Progress as RichProgress
 
-    bar = Progress(
+    bar = RichProgress(
         SpinnerColumn(finished_text="-"),
         "{task.description}",
         BarColumn(),

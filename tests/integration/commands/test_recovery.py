@@ -16,7 +16,7 @@ from hazard_trace.sanitizer.gate.verdict import Gate
 from hazard_trace.tracer.collect import live
 from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.errors import TraceError
-from hazard_trace.tracer.progress import SILENT, Silent
+from hazard_trace.tracer.progress import SILENT, Progress
 from hazard_trace.tracer.spool import segments
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.spool.records import EVENT, read_batch
@@ -254,7 +254,7 @@ def test_a_process_that_is_still_running_is_said_to_be(tmp_path):
 
 
 def test_an_interrupted_collect_leaves_the_earlier_trace_and_the_spool(tmp_path):
-    class Interrupter(Silent):
+    class Interrupter(Progress):
         def advance(self, step, done, total, unit=""):
             if done:
                 raise KeyboardInterrupt

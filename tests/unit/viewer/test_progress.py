@@ -12,7 +12,7 @@ import pytest
 from hazard_trace.sanitizer.gate.verdict import Gate
 from hazard_trace.tracer.collect.live import LiveTrace
 from hazard_trace.tracer.collect.offline import collect
-from hazard_trace.tracer.progress import BYTES, Silent
+from hazard_trace.tracer.progress import BYTES, Progress
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.console import progress
 from hazard_trace.viewer.console.progress import Lines, Step
@@ -57,7 +57,7 @@ def test_a_log_gets_lines_only_once_work_has_lasted(monkeypatch):
     assert lines.empty()
 
 
-class Steps(Silent):
+class Steps(Progress):
     def __init__(self):
         self.sizes = []
 

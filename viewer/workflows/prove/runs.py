@@ -15,7 +15,7 @@ from ....tracer.launch.holds import HoldPlan
 from ....tracer.launch.inserted_wait import inserting_waits
 from ....tracer.launch.record import record
 from ....tracer.launch.setting import Setting, Streams
-from ....tracer.progress import SILENT, Progress, Silent
+from ....tracer.progress import SILENT, Progress
 from ....tracer.spool.manifest import NO_LIMITS, Limits
 from ....tracer.trace.events import Run, Simulation, describe_exit
 from ....tracer.trace.reader import open_trace
@@ -100,7 +100,7 @@ class Runner:
         return None
 
 
-class _StepsOnly(Silent):
+class _StepsOnly(Progress):
     """Passes on a run's long steps. Its messages would bury those of the proof."""
 
     def __init__(self, progress: Progress) -> None:
