@@ -15,7 +15,19 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(NATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tracer/native)
 
-include_directories(${NATIVE})
+# The script names the files that it read, so that a change to one of them runs it again.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -I -S ${PROJECT_SOURCE_DIR}/tools/generate_headers.py
+          ${PROJECT_BINARY_DIR}
+  OUTPUT_VARIABLE DESCRIPTIONS OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE FAILED)
+if(FAILED)
+  message(FATAL_ERROR "tools/generate_headers.py failed")
+endif()
+string(REPLACE "\n" ";" DESCRIPTIONS "${DESCRIPTIONS}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${DESCRIPTIONS})
+
+include_directories(${NATIVE} ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections)
 if(HAZARD_TRACE_WERROR)
   add_compile_options(-Werror)

@@ -4,7 +4,7 @@ endif
 
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(shell find tracer/native -type f)
+NATIVE := $(shell find tracer/native -type f; $(PYTHON) -I -S tools/generate_headers.py 2>/dev/null)
 CXX_SOURCES := $(shell find tracer tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 NEW_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -C build-dir=build/native
@@ -53,7 +53,7 @@ lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
-	MYPYPATH=build/typed:examples:benchmarks $(BIN)/mypy examples/*.py benchmarks/*.py
+	MYPYPATH=build/typed:examples:benchmarks $(BIN)/mypy examples/*.py benchmarks/*.py tools/*.py
 	MYPYPATH=build/typed:examples:benchmarks:tests $(BIN)/mypy -p gpu
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 

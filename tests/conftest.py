@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 import sys
 from functools import cache
 from itertools import count
@@ -9,7 +10,7 @@ from mtp_model import write_mtp_model
 from support import ask
 from support.builds import KNOWN_HARMLESS, compile_program, get_build
 from support.gpu_toolkits import toolkit
-from support.tool import free_port, record
+from support.tool import REPOSITORY, free_port, record
 from tiny_model import write_model
 
 
@@ -96,6 +97,15 @@ def compiled(tmp_path_factory):
         return (build.compile if build else compile_program)(source, output, *flags)
 
     return compile_once
+
+
+@pytest.fixture(scope="session")
+def native_includes(tmp_path_factory):
+    """The compiler's flags for a program that includes the product's own C++."""
+    folder = tmp_path_factory.mktemp("headers")
+    script = REPOSITORY / "tools/generate_headers.py"
+    subprocess.check_output([sys.executable, "-I", "-S", script, folder])
+    return f"-I{REPOSITORY / 'tracer/native'}", f"-I{folder}"
 
 
 @pytest.fixture(scope="session")

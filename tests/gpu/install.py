@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import venv
+from collections.abc import Iterable
 from pathlib import Path
 
 from .places import REPOSITORY, WHEELHOUSE
@@ -21,8 +22,8 @@ print(cli.__file__, native_library("recorder").parent, sep="\\n")
 """
 
 
-def _last_change(folder: Path) -> int:
-    return max(int(path.stat().st_mtime) for path in folder.rglob("*") if path.is_file())
+def _last_change(paths: Iterable[Path]) -> int:
+    return max(int(path.stat().st_mtime) for path in paths if path.is_file())
 
 
 def _fault_of(python: Path) -> str | None:
@@ -32,7 +33,9 @@ def _fault_of(python: Path) -> str | None:
     places = [Path(line) for line in answer_of(str(python), "-c", _WHERE_INSTALLED).splitlines()]
     if len(places) < 2 or places[-2].resolve() != REPOSITORY / "viewer/cli.py":
         return ".venv has no working installation of this checkout"
-    if _last_change(places[-1]) < _last_change(REPOSITORY / "tracer/native"):
+    descriptions = answer_of(str(python), "-I", "-S", REPOSITORY / "tools/generate_headers.py")
+    sources = [*(REPOSITORY / "tracer/native").rglob("*"), *map(Path, descriptions.splitlines())]
+    if _last_change(places[-1].rglob("*")) < _last_change(sources):
         return "the libraries in .venv are older than their sources"
     return None
 

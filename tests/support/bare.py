@@ -2,19 +2,20 @@
 
 import fcntl
 import os
-import struct
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from hazard_trace.tracer.libraries import native_library
+from hazard_trace.tracer.spool import layout
 from hazard_trace.tracer.trace.events import Operation
 
-LOST, EXITED, HAS_STATUS = 1, 2, 4
-EVENT, PROCESS, QUEUE = 1, 2, 3
-HEADER = struct.Struct("<8sIIIIQQQQQ")
-RECORD = struct.Struct("<III")
+LOST, EXITED, HAS_STATUS = layout.EVENTS_LOST, layout.PROCESS_EXITED, layout.HAS_EXIT_STATUS
+PROCESS, QUEUE = layout.RecordType.PROCESS, layout.RecordType.QUEUE
+HEADER = layout.struct_of(layout.SegmentHeader)
+RECORD = layout.struct_of(layout.RecordHeader)
+EVENT = layout.struct_of(layout.EventRecord)
 
 
 def on_standin():
@@ -65,12 +66,12 @@ class RawSegment:
 
     @cached_property
     def events(self):
-        operations = list(Operation)
+        operations = layout.members_of(Operation)
         events = []
         for kind, start, end in self.records():
-            if kind == EVENT:
-                number, time, code = struct.unpack_from("<Q8xQ28xH", self.data, start + RECORD.size)
-                events.append(RawEvent(number, time, operations[code - 1], start, end))
+            if kind == layout.RecordType.EVENT:
+                raw = layout.EventRecord(*EVENT.unpack_from(self.data, start + RECORD.size))
+                events.append(RawEvent(raw.number, raw.time, operations[raw.operation], start, end))
         return events
 
     def is_sound(self):

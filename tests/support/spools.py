@@ -1,5 +1,6 @@
 """Writes a Story as the recorder would have spooled it, and collects it."""
 
+import json
 import os
 import struct
 from dataclasses import replace
@@ -8,26 +9,37 @@ from hazard_trace.sanitizer.analysis.analyser import Tally
 from hazard_trace.sanitizer.analysis.result import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.tracer.collect.offline import collect
-from hazard_trace.tracer.spool import records
+from hazard_trace.tracer.spool import layout
+from hazard_trace.tracer.spool.layout import HAS_EXIT_STATUS, MAGIC, PROCESS_EXITED, RecordType
 from hazard_trace.tracer.spool.manifest import Manifest
-from hazard_trace.tracer.spool.segments import HAS_EXIT_STATUS, HEADER, MAGIC, PROCESS_EXITED
-from hazard_trace.tracer.trace.events import Operation
+from hazard_trace.tracer.spool.segments import HEADER
 from hazard_trace.tracer.trace.reader import open_trace
 from support.written import RUN
 
 EXITED = PROCESS_EXITED | HAS_EXIT_STATUS
 EVENT_SPACING_NS = 25_000
-_OPERATIONS = {operation: number for number, operation in enumerate(Operation, start=1)}
+_NUMBERS = {
+    enum: {member: number for number, member in layout.members_of(enum).items()}
+    for enum in layout.ENUMS
+}
+
+
+def packed(record):
+    """The bytes of one of layout.py's classes."""
+    data = b""
+    for value, encoding in zip(record, layout.encodings_of(type(record)).values(), strict=True):
+        if encoding.is_text:
+            data += struct.pack("<" + encoding.code, len(value.encode())) + value.encode()
+        else:
+            number = _NUMBERS.get(type(value), {}).get(value, value)
+            data += struct.pack("<" + encoding.code, number)
+    return data
 
 
 def sealed(kind, payload):
-    unsealed = struct.pack("<III", kind, len(payload), 0) + payload
-    check = -int.from_bytes(unsealed, "little") % 0xFFFFFFFF
-    return struct.pack("<III", kind, len(payload), check) + payload
-
-
-def text(*words):
-    return b"".join(struct.pack("<H", len(word.encode())) + word.encode() for word in words)
+    header = layout.RecordHeader(kind, len(payload), 0)
+    check = -int.from_bytes(packed(header) + payload, "little") % 0xFFFFFFFF
+    return packed(header._replace(check=check)) + payload
 
 
 def make_spool(folder, launched=True, pid=100, **outcome):
@@ -62,8 +74,13 @@ class Spooler:
         if self._sequence >= 0:
             self._save(0, 0)
         self._sequence += 1
-        self._data, self._known = bytearray(sealed(2, text(f"/bin/program{self._pid}"))), {}
-        self._data += b"".join(sealed(7, text(*gap)) for gap in self._story.gaps)
+        self._data, self._known = bytearray(), {}
+        self._append(RecordType.PROCESS, layout.SpooledProcess(f"/bin/program{self._pid}"))
+        for gap in self._story.gaps:
+            self._append(RecordType.GAP, layout.GapRecord(*gap))
+
+    def _append(self, kind, *parts):
+        self._data += sealed(kind, b"".join(map(packed, parts)))
 
     def _save(self, flags, alive_for):
         alive_at = self._written * EVENT_SPACING_NS + int(alive_for * 1e9)
@@ -84,12 +101,11 @@ class Spooler:
         )
         call = self._once(event.call, self._call)
         if event.rows:
-            numbers = [int(one) for one in event.rows.replace("[", "").replace("]", "").split(",")]
-            self._data += sealed(10, struct.pack(f"<{len(numbers)}Q", *numbers))
+            groups = (layout.RowGroupsRecord(*numbers) for numbers in json.loads(event.rows))
+            self._append(RecordType.ROWS, *groups)
         when = event.id, event.related or 0, event.id * EVENT_SPACING_NS
-        rest = event.gpu_event or 0, _OPERATIONS[event.operation], 0, call
-        details = records.EVENT_DETAILS.pack(self._pid, *ids, *rest)
-        self._data += sealed(1, records.EVENT.pack(*when, details)[records.RECORD_HEADER.size :])
+        rest = event.gpu_event or 0, event.operation, layout.Form.SINGLE, call, 0
+        self._append(RecordType.EVENT, layout.EventRecord(*when, self._pid, *ids, *rest))
 
     def _once(self, thing, define):
         if thing and thing not in self._known:
@@ -97,39 +113,40 @@ class Spooler:
         return self._known.get(thing, 0)
 
     def _stack(self, number):
-        frames = (struct.pack("<Q", 1) + text(frame.label) for frame in self._story.stack(number))
-        self._data += sealed(5, struct.pack("<I", number) + b"".join(frames))
+        frames = (layout.FrameRecord(1, frame.label) for frame in self._story.stack(number))
+        self._append(RecordType.STACK, layout.IdRecord(number), *frames)
         return number
 
     def _queue(self, queue):
-        kind = struct.pack("<IB", queue.id, records.QUEUE_KINDS.index(queue.kind))
-        self._data += sealed(3, kind + text(queue.name, queue.backend, queue.device))
+        names = queue.name, queue.backend, queue.device
+        self._append(RecordType.QUEUE, layout.SpooledQueue(queue.id, queue.kind, *names))
         return queue.id
 
     def _buffer(self, buffer):
-        nature = records.MEMORIES.index(buffer.memory), buffer.plain, buffer.pooled, 0
-        numbers = struct.pack("<IIQQB??B", buffer.id, buffer.id, 0, buffer.size or 0, *nature)
-        self._data += sealed(4, numbers + text(buffer.name, buffer.backend, buffer.device))
+        place = buffer.id, buffer.id, 0, buffer.size or 0
+        nature = buffer.memory, buffer.plain, buffer.pooled, 0
+        names = buffer.name, buffer.backend, buffer.device
+        self._append(RecordType.BUFFER, layout.SpooledBuffer(*place, *nature, *names))
         return buffer.id
 
     def _call(self, call):
         number = len(self._known) + 1
-        kinds = records.LAYERS.index(call.layer), _OPERATIONS[call.operation]
-        self._data += sealed(8, struct.pack("<IBH", number, *kinds) + text(call.name))
+        self._append(
+            RecordType.CALL, layout.SpooledCall(number, call.layer, call.operation, call.name)
+        )
         return number
 
     def _footprint(self, footprint):
-        packed = b"".join(map(self._access, footprint.accesses))
+        accesses = list(map(self._access, footprint.accesses))
         number = len(self._known) + 1
-        self._data += sealed(6, struct.pack("<I", number) + packed)
+        self._append(RecordType.FOOTPRINT, layout.IdRecord(number), *accesses)
         return number
 
     def _access(self, access):
         place = self._once(access.buffer, self._buffer), access.offset, access.length
-        nature = records.MODES.index(access.mode), access.exact, access.operand or 0
+        nature = access.mode, access.exact, access.operand or 0
         shape = access.width, access.stride, access.row_list
-        numbers = struct.pack("<IQQB?bQQH", *place, *nature, *shape)
-        return numbers + text(access.tensor, access.consumer)
+        return layout.SpooledAccess(*place, *nature, *shape, access.tensor, access.consumer)
 
 
 def collected(spool, trace, max_size=None):

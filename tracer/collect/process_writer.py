@@ -274,7 +274,7 @@ class ProcessWriter:
         if queue.id not in self._queues and self._find("working_queues", queue.id) is None:
             trace = self._trace
             new = self._queues[queue.id] = trace.next_id("queue")
-            names = (stored_name(str(text)) for text in queue[1:5])
+            names = map(stored_name, (queue.name, queue.backend, queue.device, str(queue.kind)))
             row = (new, self._id, *names, queue.integrated, stored_name(queue.version))
             trace.insert("queues", [row])
             trace.query("INSERT INTO working_queues VALUES (?, ?, ?)", (self._id, queue.id, new))

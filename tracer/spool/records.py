@@ -1,86 +1,55 @@
-"""Reads the records that the recorder writes. Its spool/records.h defines the format."""
+"""Reads the records that the recorder writes. layout.py describes their bytes."""
 
 import re
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from ..trace.events import Gap, Layer, Memory, Mode, QueueKind
+from ..trace.events import Gap, Mode
 from ..trace.rows import encode_rows
+from . import layout
+from .layout import (
+    RecordType,
+    SpooledAccess,
+    SpooledBuffer,
+    SpooledCall,
+    SpooledModule,
+    SpooledProcess,
+    SpooledQueue,
+)
 
-USAGES = {0: "any", 1: "weights", 2: "compute"}
-MODES = tuple(Mode)
-MEMORIES = tuple(Memory)
-LAYERS = tuple(Layer)
-QUEUE_KINDS = tuple(QueueKind)
+__all__ = [
+    "SpooledAccess",
+    "SpooledBuffer",
+    "SpooledCall",
+    "SpooledModule",
+    "SpooledProcess",
+    "SpooledQueue",
+]
 
-EVENT = struct.Struct("<12xQQq36s4x")
-"""A whole record: its number, the related one's, the time, and the part that often repeats."""
-EVENT_DETAILS = struct.Struct("<IIIIIIIHHI")
-"""That part: thread, stack, footprint, queue, source queue, buffer, GPU event, operation, form and
-call."""
-RECORD_HEADER = struct.Struct("<II4x")
-_EVENT_TYPE = 1
-_EVENT_START = struct.pack("<II", _EVENT_TYPE, EVENT.size - RECORD_HEADER.size)
+_Layout = TypeVar("_Layout", bound=tuple[Any, ...])
+
+RECORD_HEADER = struct.Struct(layout.struct_of(layout.RecordHeader, slice(-1)).format + "4x")
+"""Its type and size, without the check."""
+EVENT_DETAILS = layout.struct_of(layout.EventRecord, slice(3, -1))
+"""The part of an event that often repeats: its fields from `thread` to `call`."""
+_EVENT_HEAD = layout.struct_of(layout.EventRecord, slice(3)).format[1:]
+EVENT = struct.Struct(f"<{RECORD_HEADER.size}x{_EVENT_HEAD}{EVENT_DETAILS.size}s4x")
+"""A whole record: its number, the related one's, the time, and the details, left packed."""
+_EVENT_START = RECORD_HEADER.pack(RecordType.EVENT, EVENT.size - RECORD_HEADER.size)[:-4]
 _EVENTS = re.compile(
     b"(?:%s.{%d})++" % (re.escape(_EVENT_START), EVENT.size - len(_EVENT_START)), re.DOTALL
 )
 _CHECK_MODULUS = 0xFFFFFFFF
 _PIECE = 4096
-_BUFFER = struct.Struct("<IIQQB??B")
-_QUEUE = struct.Struct("<IB")
-_CALL = struct.Struct("<IBH")
-_ACCESS = struct.Struct("<IQQB?bQQHH")  # It ends with the length of the tensor's name.
-_ROW_GROUPS = struct.Struct("<QQQQQ")
-_FLAG = struct.Struct("<?")
-_ID = struct.Struct("<I")
-_OFFSET = struct.Struct("<Q")
-_PYTHON_FRAME = 1 << 63
-"""In a frame's offset. The rest of it is then two lines, and a file and a function follow."""
-_TEXT_LENGTH = struct.Struct("<H")
+_ACCESS = layout.struct_of(SpooledAccess, slice(-1))  # It ends with the length of `tensor`.
+_TEXT_LENGTH = layout.struct_of(SpooledAccess, slice(-1, None))
+_ROW_GROUPS = layout.struct_of(layout.RowGroupsRecord)
+_MODES = layout.members_of(Mode)
 
 
 class DamagedSegmentError(Exception):
     """A segment ends in the middle of a record, or holds one that makes no sense."""
-
-
-class SpooledProcess(NamedTuple):
-    path: str
-
-
-class SpooledModule(NamedTuple):
-    path: str
-
-
-class SpooledCall(NamedTuple):
-    id: int
-    name: str
-    layer: Layer
-    operation: int
-
-
-class SpooledQueue(NamedTuple):
-    id: int
-    name: str
-    backend: str
-    device: str
-    kind: QueueKind
-    integrated: bool = False
-    version: str = ""
-
-
-class SpooledBuffer(NamedTuple):
-    id: int
-    allocation: int
-    allocation_offset: int
-    size: int
-    memory: Memory
-    plain: bool
-    pooled: bool
-    usage: str
-    name: str
-    backend: str
-    device: str
 
 
 class Address(NamedTuple):
@@ -105,20 +74,6 @@ class SpooledStack(NamedTuple):
     frames: tuple[SpooledFrame, ...]
 
 
-class SpooledAccess(NamedTuple):
-    allocation: int
-    offset: int
-    length: int
-    mode: Mode
-    exact: bool
-    operand: int
-    width: int
-    stride: int
-    row_list: int
-    tensor: str
-    consumer: str
-
-
 class SpooledRows(NamedTuple):
     """They belong to the next event."""
 
@@ -130,6 +85,7 @@ class SpooledFootprint(NamedTuple):
     packed: bytes
 
     def accesses(self) -> list[SpooledAccess]:
+        """Read without a cursor, for speed: a graph has thousands."""
         packed, position, accesses = self.packed, 0, []
         try:
             while position < len(packed):
@@ -142,7 +98,7 @@ class SpooledFootprint(NamedTuple):
                 consumer = packed[middle + _TEXT_LENGTH.size : position].decode(
                     errors="backslashreplace"
                 )
-                fields = allocation, offset, length, MODES[mode], *details, tensor, consumer
+                fields = allocation, offset, length, _MODES[mode], *details, tensor, consumer
                 accesses.append(tuple.__new__(SpooledAccess, fields))
         except (struct.error, LookupError) as error:
             raise DamagedSegmentError from error
@@ -164,86 +120,72 @@ Record = (
 )
 
 
-class _Fields:
-    """A cursor over one record's bytes."""
+class _Cursor:
+    """Takes one record's bytes apart. Raises struct.error or LookupError if they do not fit."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._position = 0
 
-    def remain(self) -> bool:
-        return self._position < len(self._data)
-
-    def numbers(self, layout: struct.Struct) -> tuple[Any, ...]:
-        values = layout.unpack_from(self._data, self._position)
-        self._position += layout.size
-        return values
-
-    def text(self, errors: str = "backslashreplace") -> str:
-        (length,) = self.numbers(_TEXT_LENGTH)
-        self._position += length
-        if self._position > len(self._data):
-            raise struct.error("the text is longer than its record")
-        return self._data[self._position - length : self._position].decode(errors=errors)
-
     def rest(self) -> bytes:
         return self._data[self._position :]
 
-    def path(self) -> str:
-        return self.text(errors="surrogateescape")
+    def has_more(self) -> bool:
+        return self._position < len(self._data)
+
+    def read(self, record: type[_Layout]) -> _Layout:
+        """The data may end ahead of the fields that have a default."""
+        values: list[Any] = []
+        required = len(record._fields) - len(record._field_defaults)  # type: ignore[attr-defined]
+        for encoding in layout.encodings_of(record).values():
+            if len(values) == required and not self.has_more():
+                break
+            value = self._take(encoding.code)
+            values.append(encoding.decode(self._take(f"{value}s") if encoding.is_text else value))
+        return record(*values)
+
+    def _take(self, code: str) -> Any:
+        (value,) = struct.unpack_from("<" + code, self._data, self._position)
+        self._position += struct.calcsize("<" + code)
+        return value
 
 
-def _read_queue(fields: _Fields) -> SpooledQueue:
-    number, kind = fields.numbers(_QUEUE)
-    queue = SpooledQueue(number, fields.text(), fields.text(), fields.text(), QUEUE_KINDS[kind])
-    if not fields.remain():  # The first release's record ends here.
-        return queue
-    return queue._replace(integrated=fields.numbers(_FLAG)[0], version=fields.text())
+def _read_frame(cursor: _Cursor) -> SpooledFrame:
+    offset, path = cursor.read(layout.FrameRecord)
+    if offset < layout.PYTHON_FRAME:
+        return Address(path, offset)
+    lines = divmod(offset - layout.PYTHON_FRAME, 1 << 32)
+    return PythonLine(path, cursor.read(layout.FunctionRecord).name, *lines)
 
 
-def _read_call(fields: _Fields) -> SpooledCall:
-    number, layer, operation = fields.numbers(_CALL)
-    return SpooledCall(number, fields.text(), LAYERS[layer], operation)
-
-
-def _read_buffer(fields: _Fields) -> SpooledBuffer:
-    number, allocation, offset, size, memory, plain, pooled, usage = fields.numbers(_BUFFER)
-    nature = MEMORIES[memory], plain, pooled, USAGES.get(usage, "any")
-    names = fields.text(), fields.text(), fields.text()
-    return SpooledBuffer(number, allocation, offset, size, *nature, *names)
-
-
-def _read_frame(fields: _Fields) -> SpooledFrame:
-    (offset,) = fields.numbers(_OFFSET)
-    if offset < _PYTHON_FRAME:
-        return Address(fields.path(), offset)
-    return PythonLine(fields.path(), fields.text(), *divmod(offset - _PYTHON_FRAME, 1 << 32))
-
-
-def _read_stack(fields: _Fields) -> SpooledStack:
-    (number,) = fields.numbers(_ID)
+def _read_stack(cursor: _Cursor) -> SpooledStack:
+    number = cursor.read(layout.IdRecord).id
     frames = []
-    while fields.remain():
-        frames.append(_read_frame(fields))
+    while cursor.has_more():
+        frames.append(_read_frame(cursor))
     return SpooledStack(number, tuple(frames))
 
 
-_DEFINITIONS: dict[int, Callable[[_Fields], Record]] = {
-    2: lambda fields: SpooledProcess(fields.path()),
-    3: _read_queue,
-    4: _read_buffer,
-    5: _read_stack,
-    6: lambda fields: SpooledFootprint(fields.numbers(_ID)[0], fields.rest()),
-    7: lambda fields: Gap(fields.text(), fields.text()),
-    8: _read_call,
-    9: lambda fields: SpooledModule(fields.path()),
-    10: lambda fields: SpooledRows(encode_rows(_ROW_GROUPS.iter_unpack(fields.rest()))),
+_DEFINITIONS: dict[int, Callable[[_Cursor], Record]] = {
+    RecordType.PROCESS: lambda cursor: cursor.read(SpooledProcess),
+    RecordType.QUEUE: lambda cursor: cursor.read(SpooledQueue),
+    RecordType.BUFFER: lambda cursor: cursor.read(SpooledBuffer),
+    RecordType.STACK: _read_stack,
+    RecordType.FOOTPRINT: lambda cursor: SpooledFootprint(
+        cursor.read(layout.IdRecord).id, cursor.rest()
+    ),
+    RecordType.GAP: lambda cursor: Gap(*cursor.read(layout.GapRecord)),
+    RecordType.CALL: lambda cursor: cursor.read(SpooledCall),
+    RecordType.MODULE: lambda cursor: cursor.read(SpooledModule),
+    RecordType.ROWS: lambda cursor: SpooledRows(
+        encode_rows(_ROW_GROUPS.iter_unpack(cursor.rest()))
+    ),
 }
 
 
 def read_stack(data: bytes) -> SpooledStack:
-    """The recorder also sends this record, alone, to ask about a call site."""
-    return _read_stack(_Fields(data))
+    """Reads a stack's payload, which the recorder also sends alone to ask about a call site."""
+    return _read_stack(_Cursor(data))
 
 
 class Batch(NamedTuple):
@@ -267,13 +209,13 @@ def read_batch(data: bytes) -> Batch:
         start, end = position + RECORD_HEADER.size, position + RECORD_HEADER.size + size
         if end > len(data):
             break
-        if kind == _EVENT_TYPE and (events := _EVENTS.match(data, position)):
+        if events := _EVENTS.match(data, position):
             runs.append(events[0])
             end = events.end()
             count += (end - position) // EVENT.size
         else:
             try:
-                others.append((count, _DEFINITIONS[kind](_Fields(data[start:end]))))
+                others.append((count, _DEFINITIONS[kind](_Cursor(data[start:end]))))
             except (struct.error, LookupError):
                 is_damaged = True
                 break

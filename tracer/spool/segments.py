@@ -3,20 +3,17 @@
 import fcntl
 import os
 import stat
-import struct
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import TraceError
+from . import layout
+from .layout import EVENTS_LOST as EVENTS_LOST
+from .layout import PROCESS_EXITED as PROCESS_EXITED
 from .records import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
-MAGIC = b"HZSPOOL\0"
-VERSION = 1
-HEADER = struct.Struct("<8sIIIIQQQQQ")
-EVENTS_LOST = 1
-PROCESS_EXITED = 2
-HAS_EXIT_STATUS = 4
+HEADER = layout.struct_of(layout.SegmentHeader)
 
 LIVE_TRACE = "live.db"
 """The trace, for as long as `run` writes it."""
@@ -47,15 +44,18 @@ class Segment(NamedTuple):
 
     @classmethod
     def open(cls, path: Path) -> "Segment":
-        header = _read(path, 0, HEADER.size)
-        if len(header) < HEADER.size:
+        data = _read(path, 0, HEADER.size)
+        if len(data) < HEADER.size:
             raise DamagedSegmentError
-        magic, version, flags, pid, sequence, start, used, *rest = HEADER.unpack(header)
-        wall, alive_at, birth = rest
-        is_ours = magic == MAGIC and version == VERSION and HEADER.size <= used <= _LARGEST_SEGMENT
-        if not is_ours or max(start, wall, alive_at, birth) >= _LATEST_TIME:
+        header = layout.SegmentHeader(*HEADER.unpack(data))
+        process = ProcessKey(header.wall_time, header.start_time, header.process, header.birth)
+        if (
+            (header.magic, header.version) != (layout.MAGIC, layout.VERSION)
+            or not HEADER.size <= header.used <= _LARGEST_SEGMENT
+            or max(*process, header.alive_at) >= _LATEST_TIME
+        ):
             raise DamagedSegmentError
-        return cls(ProcessKey(wall, start, pid, birth), sequence, flags, used, alive_at, path)
+        return cls(process, header.sequence, header.flags, header.used, header.alive_at, path)
 
     def batch(self, start: int, size: int) -> Batch:
         """About `size` bytes of records, and at least one."""
@@ -100,7 +100,7 @@ def is_held(path: Path) -> bool:
 
 
 def exit_status(flags: int) -> int | None:
-    return flags >> 8 & 0xFF if flags & HAS_EXIT_STATUS else None
+    return flags >> 8 & 0xFF if flags & layout.HAS_EXIT_STATUS else None
 
 
 class SpoolContents(NamedTuple):

@@ -11,7 +11,7 @@ StackId = int
 
 
 class Operation(StrEnum):
-    """What an event records. The order is that of `Operation` in the recorder's records.h."""
+    """What an event records. Spools and traces number these in order, so add only at the end."""
 
     BUFFER_ALLOC = "buffer_alloc"
     BUFFER_FREE = "buffer_free"

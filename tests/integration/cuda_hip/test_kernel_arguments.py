@@ -8,7 +8,6 @@ import pytest
 
 from support.builds import compile_program
 from support.gpu_toolkits import hipcc, toolkit
-from support.tool import REPOSITORY
 
 KERNEL, MEMSET = "kernel_launch", "memset_async"
 PAIRS = {
@@ -73,8 +72,8 @@ def test_such_a_finding_does_not_fail_the_default_gate(run, pairs):
 
 
 @pytest.fixture(scope="module")
-def read_layouts(tmp_path_factory):
-    flags = f"-I{REPOSITORY / 'tracer/native'}", "-fsanitize=address,undefined", "-ldl"
+def read_layouts(tmp_path_factory, native_includes):
+    flags = *native_includes, "-fsanitize=address,undefined", "-ldl"
     program = tmp_path_factory.mktemp("layouts") / "read"
     compile_program("read_layouts.cpp", program, *flags, "-fno-sanitize-recover=all")
     return lambda *words: set(subprocess.check_output([program, *words], text=True).splitlines())

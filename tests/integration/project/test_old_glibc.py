@@ -36,6 +36,7 @@ def libraries(toolchain, tmp_path_factory):
         "CMAKE_CXX_COMPILER": toolchain / f"bin/{TARGET}-g++",
         "CMAKE_MAKE_PROGRAM": TOOLS / "ninja",
         "CMAKE_INSTALL_PREFIX": folder,
+        "Python_EXECUTABLE": sys.executable,
         "HAZARD_TRACE_WERROR": "ON",
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]

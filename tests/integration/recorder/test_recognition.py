@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from support.bare import on_standin
-from support.tool import REPOSITORY
 
 
 def column_of(recording, column, operation):
@@ -64,8 +63,8 @@ def test_a_graph_that_is_edited_in_place(run, compiled, build):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-DHAZARD_TRACE_PLAIN_FINGERPRINTS",)])
-def test_the_hash_and_the_containers(compiled, flags):
+def test_the_hash_and_the_containers(compiled, native_includes, flags):
     checks = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", *flags]
-    program = compiled("recorder_parts.cpp", None, f"-I{REPOSITORY / 'tracer/native'}", *checks)
+    program = compiled("recorder_parts.cpp", None, *native_includes, *checks)
 
     assert subprocess.check_output(program, text=True) == "checked\n"

@@ -28,10 +28,10 @@ OPTIONS = {
 PARENTS_THREAD = re.compile(r"==\d+==Running thread \d+ was not suspended\. False leaks .*\n")
 
 
-def sanitized_recorder(folder, sanitizers):
+def sanitized_recorder(folder, sanitizers, includes):
     sources = sorted([*NATIVE.glob("common/*.cpp"), *NATIVE.glob("recorder/**/*.cpp")])
     (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
-    flags = [f"-I{NATIVE}", "-shared", "-fPIC", "-fvisibility=hidden", "-D_GLIBCXX_ASSERTIONS"]
+    flags = [*includes, "-shared", "-fPIC", "-fvisibility=hidden", "-D_GLIBCXX_ASSERTIONS"]
     checks = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
     link = [f"-Wl,--version-script={NATIVE / 'exports.map'}", "-ldl"]
     return compile_program(folder / "all.cpp", folder / "libsanitized.so", *flags, *checks, *link)
@@ -51,12 +51,14 @@ def with_a_safe_name(library, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sanitizers", RUNTIMES)
-def test_sixteen_threads_with_fork_dlclose_and_signals(compiled, build, tmp_path, sanitizers):
+def test_sixteen_threads_with_fork_dlclose_and_signals(
+    compiled, native_includes, build, tmp_path, sanitizers
+):
     runtime = compiled("empty_runtime.cpp", None, "-shared", "-fPIC")
     library = compiled("callers.cpp", None, "-O2", "-shared", "-fPIC", "-DFRAME=1000")
     program = compiled("crowd.cpp", build, str(runtime), "-ldl")
     library = with_a_safe_name(library, tmp_path)
-    recorder = sanitized_recorder(tmp_path, sanitizers)
+    recorder = sanitized_recorder(tmp_path, sanitizers, native_includes)
     preload = f"{runtime_of(sanitizers)}:{recorder}:{native_library('simulator')}"
     settings = {"HAZARD_TRACE_SIMULATE": "integrated", "HAZARD_TRACE_MAX_SIZE": 1 << 20}
     settings |= OPTIONS[sanitizers]

@@ -32,12 +32,10 @@ def test_only_a_note_leaves_the_verdict_clean(kind):
     assert result.analysis.coverage.blind == ([] if is_note else [kind])
 
 
-def test_the_recorder_and_the_manual_have_the_declared_kinds():
-    native = re.findall(r'GapKind k\w+\{"(\w+)"\}', (RECORDER / "spool/gap_kinds.h").read_text())
+def test_the_manual_has_the_declared_kinds():
     manual = (REPOSITORY / "docs/limits.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (Blind|Note) \|", manual, re.M)
 
-    assert set(native) - set(GapKind) == {"unhooked"}
     assert dict(rows) == {kind: kind.effect.name.capitalize() for kind in GapKind}
 
 

@@ -31,15 +31,6 @@ def test_the_manual_names_every_table_column_and_operation():
     assert {*TABLES, *VIEWS, *columns, *Operation} - documented == set()
 
 
-def test_the_operations_are_in_the_recorders_order():
-    header = (REPOSITORY / "tracer/native/recorder/spool/records.h").read_text()
-    body = re.search(r"enum class Operation.*?{(.*?)}", header, re.DOTALL)[1]
-
-    assert [name.lower() for name in re.findall(r"[A-Z]\w+", body)] == [
-        operation.replace("_", "") for operation in Operation
-    ]
-
-
 def test_a_trace_holds_no_secret(run, build, model, tmp_path):
     home = tmp_path / "secret-home"
     home.mkdir()

@@ -338,15 +338,18 @@ void BufferTable::note_change(const TrackedBuffer& tracked) {
 }
 
 void BufferTable::define(const TrackedBuffer& tracked) {
-    Fields fields;
-    fields.number(tracked.id).number(tracked.allocation).number(tracked.allocation_offset);
-    fields.number<std::uint64_t>(tracked.size)
-        .number(tracked.memory)
-        .number(tracked.is_plain)
-        .number(tracked.is_pooled);
-    fields.number(static_cast<std::uint8_t>(tracked.usage));
-    spool_.append(RecordType::Buffer,
-                  fields.text(tracked.name).text(tracked.backend).text(tracked.device));
+    const SpooledBuffer record{tracked.id,
+                               tracked.allocation,
+                               tracked.allocation_offset,
+                               tracked.size,
+                               tracked.memory,
+                               tracked.is_plain,
+                               tracked.is_pooled,
+                               static_cast<std::uint8_t>(tracked.usage),
+                               tracked.name,
+                               tracked.backend,
+                               tracked.device};
+    spool_.append(RecordType::Buffer, packed(record));
 }
 
 void BufferTable::define_all() {

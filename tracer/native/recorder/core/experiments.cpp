@@ -78,10 +78,9 @@ Experiments::Experiments(Spool& spool, StackTable& stacks)
 
 // Only the launcher can name the functions in a stack. It is asked once about each.
 bool Experiments::ask_launcher(Operation operation) {
-    Fields question;
-    question.number(static_cast<StackId>(operation));
+    std::string question = packed(IdRecord{static_cast<StackId>(operation)});
     stacks_.describe_current(question);
-    const std::optional<bool> answer = ask(launcher_, question.bytes());
+    const std::optional<bool> answer = ask(launcher_, question);
     if (!answer) {
         spool_.gap(gaps::kLost,
                    "--wait-after could not reach hazard-trace, and may have missed a wait");

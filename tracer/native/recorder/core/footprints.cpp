@@ -26,15 +26,16 @@ Fingerprint fingerprint(const Accesses& accesses) {
     return print;
 }
 
-std::string packed(const Accesses& accesses) {
-    Fields fields;
+std::string packed_accesses(const Accesses& accesses) {
+    std::string bytes;
     for (const Access& access : accesses) {
         const Range& range = access.place.range;
-        fields.numbers(range.allocation, range.offset, range.length, access.mode, access.exact,
-                       access.operand, access.width, access.stride, access.row_list);
-        fields.text(access.tensor).text(access.consumer != nullptr ? access.consumer : "");
+        pack(bytes,
+             SpooledAccess{range.allocation, range.offset, range.length, access.mode, access.exact,
+                           access.operand, access.width, access.stride, access.row_list,
+                           access.tensor, access.consumer != nullptr ? access.consumer : ""});
     }
-    return fields.bytes();
+    return bytes;
 }
 
 bool starts_before(const Range& one, const Range& other) {
@@ -61,20 +62,22 @@ bool RangeSet::overlaps(const Range& range) const {
            (after != ranges_.begin() && std::prev(after)->overlaps(range));
 }
 
-PackedFootprint::PackedFootprint(const Accesses& accesses) : bytes_(packed(accesses)) {
+PackedFootprint::PackedFootprint(const Accesses& accesses) : bytes_(packed_accesses(accesses)) {
     print_.add_bytes(bytes_.data(), bytes_.size());
 }
 
 template <class Pack> FootprintId FootprintTable::intern(const Fingerprint& print, Pack pack) {
     const FootprintId id = known_.insert(print, last_id_ + 1);
     if (id > last_id_) {
-        spool_.append(RecordType::Footprint, Fields().number(++last_id_).raw(pack()));
+        spool_.append(RecordType::Footprint, packed(IdRecord{++last_id_}).append(pack()));
     }
     return id;
 }
 
 FootprintId FootprintTable::intern(const Accesses& accesses) {
-    return accesses.empty() ? 0 : intern(fingerprint(accesses), [&] { return packed(accesses); });
+    return accesses.empty()
+               ? 0
+               : intern(fingerprint(accesses), [&] { return packed_accesses(accesses); });
 }
 
 FootprintId FootprintTable::intern(const PackedFootprint& footprint) {

@@ -91,10 +91,9 @@ GpuEvent& QueueTable::gpu_event(const void* handle) {
 }
 
 void QueueTable::define(const Queue& queue) {
-    Fields fields;
-    fields.number(queue.id).number(queue.kind);
-    fields.text(queue.name).text(queue.backend).text(queue.device);
-    spool_.append(RecordType::Queue, fields.number(queue.is_integrated).text(queue.ggml_version));
+    const SpooledQueue record{queue.id,     queue.kind,          queue.name,        queue.backend,
+                              queue.device, queue.is_integrated, queue.ggml_version};
+    spool_.append(RecordType::Queue, packed(record));
 }
 
 void QueueTable::prune_clocks() {

@@ -71,7 +71,7 @@ void Recorder::define_all() {
         closed_queues_.push_back(queue);
     }
     remove_closed_queues();
-    spool.append(RecordType::Process, Fields().text(executable_path()));
+    spool.append(RecordType::Process, packed(SpooledProcess{executable_path()}));
     stacks_.forget();
     footprints_.forget();
     calls_.clear();
@@ -112,9 +112,8 @@ CallId Recorder::intern_call(const Origin& origin) {
     }
     calls_.push_back(call);
     const auto id = static_cast<CallId>(calls_.size());
-    Fields fields;
-    fields.numbers(id, origin.function->layer, origin.operation);
-    spool.append(RecordType::Call, fields.text(origin.function->name));
+    spool.append(RecordType::Call, packed(SpooledCall{id, origin.function->layer, origin.operation,
+                                                      origin.function->name}));
     stacks_.list_new_modules();
     return id;
 }
@@ -218,7 +217,11 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     event.footprint = work.graph != nullptr ? footprints_.intern(work.graph->packed)
                                             : footprints_.intern(work.accesses);
     if (!work.rows.empty()) {
-        spool.append(RecordType::Rows, pack(work.rows));
+        std::string rows;
+        for (const RowGroupsRecord& groups : work.rows) {
+            pack(rows, groups);
+        }
+        spool.append(RecordType::Rows, rows);
     }
     const EventNumber number = note_work(work, event, origin);
     if (work.graph != nullptr) {

@@ -69,14 +69,6 @@ template <class Index> class IndexList {
 
 } // namespace
 
-Fields pack(const Rows& rows) {
-    Fields fields;
-    for (const RowGroups& groups : rows) {
-        fields.numbers(groups.list, groups.first, groups.size, groups.step, groups.count);
-    }
-    return fields;
-}
-
 const char* IndexTable::find_indices(const Place& place) const {
     const Range& wanted = place.range;
     if (place.host_address != nullptr) {

@@ -11,18 +11,8 @@
 
 namespace hazard {
 
-// `count` groups of `size` adjacent rows. Each group starts `step` rows after the one before.
-struct RowGroups {
-    std::uint64_t list;
-    std::uint64_t first;
-    std::uint64_t size;
-    std::uint64_t step;
-    std::uint64_t count;
-};
-
+using RowGroups = RowGroupsRecord;
 using Rows = std::vector<RowGroups>;
-
-Fields pack(const Rows& rows);
 
 // A tensor, by where it starts.
 using TensorPlace = std::pair<BufferId, std::uint64_t>;

@@ -86,8 +86,8 @@ bool Spool::start_segment() {
     if (segment_ == nullptr) {
         const std::uint64_t now = monotonic_time();
         const auto process = static_cast<std::uint32_t>(getpid());
-        next_header_ = {"HZSPOOL", kSpoolVersion,         0,           process, 0,
-                        now,       sizeof(SegmentHeader), wall_time(), now,     process_birth()};
+        next_header_ = {kSpoolMagic, kSpoolVersion,         0,           process, 0,
+                        now,         sizeof(SegmentHeader), wall_time(), now,     process_birth()};
     }
     flush_if_durable();
     delete_oldest_segments();
@@ -161,20 +161,20 @@ void Spool::append(const EventRecord& event) {
     }
 }
 
-void Spool::append(RecordType type, const Fields& fields) {
-    append(type, fields.bytes().data(), fields.bytes().size());
+void Spool::append(RecordType type, std::string_view payload) {
+    append(type, payload.data(), payload.size());
 }
 
 void Spool::gap(GapKind kind, std::string_view detail) {
     if (gap_kinds_.find(detail) == gap_kinds_.end()) {
         gap_kinds_.emplace(detail, kind.name);
-        append(RecordType::Gap, Fields().text(kind.name).text(detail));
+        append(RecordType::Gap, packed(GapRecord{kind.name, detail}));
     }
 }
 
 void Spool::state_gaps() {
     for (const auto& [detail, kind] : gap_kinds_) {
-        append(RecordType::Gap, Fields().text(kind).text(detail));
+        append(RecordType::Gap, packed(GapRecord{kind, detail}));
     }
 }
 

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "recorder/spool/flusher.h"
-#include "recorder/spool/gap_kinds.h"
 #include "recorder/support/timestamps.h"
 
 namespace hazard {
@@ -34,7 +33,7 @@ class Spool {
     }
 
     void append(const EventRecord& event);
-    void append(RecordType type, const Fields& fields);
+    void append(RecordType type, std::string_view payload);
 
     // States a gap in coverage, once in each segment.
     void gap(GapKind kind, std::string_view detail);

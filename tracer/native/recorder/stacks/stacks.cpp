@@ -12,9 +12,6 @@
 namespace hazard {
 namespace {
 
-// In a frame's offset. The rest of it is then two lines, and a file and a function follow.
-constexpr std::uint64_t kPythonFrame = std::uint64_t{1} << 63;
-
 // A program that generates Python code can name any number of files.
 constexpr std::size_t kMaxKnownPaths = 4096;
 
@@ -80,25 +77,26 @@ const std::string& StackTable::path_of(const char* loader_name) {
                : paths_.emplace(loader_name, module_path(loader_name)).first->second;
 }
 
-void StackTable::describe(const NativeFrame& frame, Fields& fields) {
+void StackTable::describe(const NativeFrame& frame, std::string& bytes) {
     Location location{frame.address};
     for_each_module(locate_in_module, &location);
-    fields.number<std::uint64_t>(location.offset)
-        .text(location.module != nullptr ? path_of(location.module) : "");
+    pack(bytes,
+         FrameRecord{location.offset, location.module != nullptr ? path_of(location.module) : ""});
 }
 
-void StackTable::describe(const python::SourcePlace& place, Fields& fields) {
+void StackTable::describe(const python::SourcePlace& place, std::string& bytes) {
     // By now the program may be in another folder than the one that a relative name is from.
     const bool is_absolute = !place.file.empty() && place.file[0] == '/';
-    fields.number(kPythonFrame | std::uint64_t{place.first_line} << 32 | place.line)
-        .text(without_folder(is_absolute ? path_of(place.file.c_str()) : place.file,
-                             std::getenv("HOME")))
-        .text(place.function);
+    const std::string file =
+        without_folder(is_absolute ? path_of(place.file.c_str()) : place.file, std::getenv("HOME"));
+    pack(bytes,
+         FrameRecord{kPythonFrame | std::uint64_t{place.first_line} << 32 | place.line, file});
+    pack(bytes, FunctionRecord{place.function});
 }
 
 // Python's frames go where the native frame that runs them is, and the interpreter's own are left
 // out. Those whose native frames were not reached come last.
-void StackTable::describe_current(Fields& fields) {
+void StackTable::describe_current(std::string& bytes) {
     const auto python =
         has_python_frames_ ? python_.describe() : std::vector<python::PlacedFrame>{};
     auto next = python.begin();
@@ -107,14 +105,14 @@ void StackTable::describe_current(Fields& fields) {
         const CodeRange callee{std::exchange(callee_start, frame.stack_pointer),
                                frame.stack_pointer};
         for (; next != python.end() && callee.holds(next->anchor); ++next) {
-            describe(next->place, fields);
+            describe(next->place, bytes);
         }
         if (!has_python_frames_ || !python_.is_interpreter(frame.address)) {
-            describe(frame, fields);
+            describe(frame, bytes);
         }
     }
     for (; next != python.end(); ++next) {
-        describe(next->place, fields);
+        describe(next->place, bytes);
     }
 }
 
@@ -148,7 +146,7 @@ void StackTable::notice_unloads() {
 void StackTable::list_new_modules() {
     for (const std::string& name : loaded_libraries()) {
         if (listed_modules_.insert(name).second) {
-            spool_.append(RecordType::Module, Fields().text(path_of(name.c_str())));
+            spool_.append(RecordType::Module, packed(SpooledModule{path_of(name.c_str())}));
         }
     }
 }
@@ -195,11 +193,11 @@ Fingerprint StackTable::identify_current() {
 }
 
 SavedStack StackTable::save_current() {
-    Fields fields;
+    std::string bytes;
     notice_unloads();
     identify_current();
-    describe_current(fields);
-    return fields.bytes();
+    describe_current(bytes);
+    return bytes;
 }
 
 StackId StackTable::intern(const SavedStack& stack) {
@@ -207,7 +205,7 @@ StackId StackTable::intern(const SavedStack& stack) {
     print.add_bytes(stack.data(), stack.size());
     const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
     if (is_new) {
-        spool_.append(RecordType::Stack, Fields().number(++last_id_).raw(stack));
+        spool_.append(RecordType::Stack, packed(IdRecord{++last_id_}) + stack);
     }
     return entry->second;
 }
@@ -215,9 +213,9 @@ StackId StackTable::intern(const SavedStack& stack) {
 [[gnu::noinline]] StackId StackTable::intern_current() {
     const auto [entry, is_new] = known_.try_emplace(identify_current(), last_id_ + 1);
     if (is_new) {
-        Fields fields;
-        describe_current(fields.number(++last_id_));
-        spool_.append(RecordType::Stack, fields);
+        std::string bytes = packed(IdRecord{++last_id_});
+        describe_current(bytes);
+        spool_.append(RecordType::Stack, bytes);
     }
     return entry->second;
 }

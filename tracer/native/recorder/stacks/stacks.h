@@ -37,7 +37,7 @@ class StackTable {
     Fingerprint identify_current();
 
     // Appends the frames of the stack that was last identified.
-    void describe_current(Fields& fields);
+    void describe_current(std::string& bytes);
 
     // Spools the paths of the loaded modules that it has not yet, for their imports to be checked.
     void list_new_modules();
@@ -45,8 +45,8 @@ class StackTable {
   private:
     StackId intern_current();
     StackId intern_with_python(CallTree::Path& path);
-    void describe(const NativeFrame& frame, Fields& fields);
-    void describe(const python::SourcePlace& place, Fields& fields);
+    void describe(const NativeFrame& frame, std::string& bytes);
+    void describe(const python::SourcePlace& place, std::string& bytes);
     void notice_unloads();
     const std::string& path_of(const char* loader_name);
 
