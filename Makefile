@@ -34,7 +34,7 @@ test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
 	$(BIN)/pytest -n auto -m upstream
 
-# It needs no network, so it installs nothing into .venv. docs/doctor.md has its variables.
+# It needs no network, so it installs nothing into .venv. docs/limits.md has its variables.
 test-gpu:
 	@$(NEW_PYTHON)
 	@PYTHONPATH=tests:benchmarks:examples $(PYTHON) -P -m gpu $(GPU_OPTIONS)

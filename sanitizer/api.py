@@ -1,4 +1,4 @@
-"""The Python API: open a trace, list its findings. docs/python-api.md describes it."""
+"""The Python API: open a trace, list its findings. docs/trace-format.md describes it."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The ordering rules of CUDA and HIP, by name. docs/runtimes.md gives their sources."""
+"""The ordering rules of CUDA and HIP, by name."""
 
 from enum import Enum, auto
 from functools import lru_cache

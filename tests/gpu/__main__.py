@@ -1,4 +1,4 @@
-"""Plans and runs the steps of `make test-gpu`. docs/doctor.md describes them."""
+"""Plans and runs the steps of `make test-gpu`. docs/limits.md describes them."""
 
 import argparse
 import os

@@ -29,7 +29,7 @@ def test_bad_input_raises_one_kind_of_error(tmp_path):
 
 
 def test_the_manuals_example_prints_what_the_manual_shows():
-    manual = (REPOSITORY / "docs/python-api.md").read_text()
-    code, output = re.findall(r"```\w*\n(.*?)```", manual, re.DOTALL)
+    manual = (REPOSITORY / "docs/trace-format.md").read_text()
+    ((code, output),) = re.findall(r"```python\n(.*?)```\n\n```\n(.*?)```", manual, re.DOTALL)
 
     assert subprocess.check_output([sys.executable, "-c", code], cwd=REPOSITORY).decode() == output

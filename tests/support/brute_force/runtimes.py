@@ -1,4 +1,4 @@
-"""The rule tables of docs/runtimes.md, drawn as edges."""
+"""The ordering rules of CUDA and HIP, drawn as edges."""
 
 from collections import defaultdict
 
