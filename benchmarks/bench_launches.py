@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from harness import Result, cpu_seconds, paired
-from hazard_trace.sanitizer.core.order import Conflicts, Observer
+from hazard_trace.sanitizer.core.conflict import Conflict
+from hazard_trace.sanitizer.core.order import Observer
 from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.tracer.trace.events import (
     Access,
@@ -92,13 +93,13 @@ class Collected(Observer):
     follows_order = False
 
     def __init__(self) -> None:
-        self.found: list[Conflicts] = []
+        self.found: list[Conflict] = []
 
-    def conflicts(self, conflicts: Conflicts) -> None:
-        self.found.append(conflicts)
+    def conflict(self, conflict: Conflict) -> None:
+        self.found.append(conflict)
 
 
-def detect(events: list[Event]) -> list[Conflicts]:
+def detect(events: list[Event]) -> list[Conflict]:
     collected = Collected()
     feed = Detector(collected).feed
     for event in events:
@@ -111,18 +112,18 @@ def check_first_hazards(events: list[Event], theirs: dict[str, list[int]]) -> fl
     launches = dict(zip((event.id for event in events if event.footprint), count(1)))
     ours: dict[str, tuple[int, set[int]]] = {}
     found = detect(events)
-    for conflicts in found:
-        later = launches[conflicts.later.id]
-        for overlap in conflicts.overlaps:
+    for conflict in found:
+        later = launches[conflict.later.event.id]
+        for overlap in conflict.overlaps:
             first, rivals = ours.setdefault(str(overlap.later.buffer.id), (later, set()))
             if first == later:
-                rivals.add(launches[conflicts.earlier.id])
+                rivals.add(launches[conflict.earlier.event.id])
     if not theirs or ours.keys() != theirs.keys():
         raise RuntimeError("the two find hazards on different buffers")
     for buffer, (later, earlier) in theirs.items():
         if later != ours[buffer][0] or earlier not in ours[buffer][1]:
             raise RuntimeError(f"the first hazard on buffer {buffer} differs")
-    return len({conflicts.later.id for conflicts in found}) / LAUNCHES
+    return len({conflict.later.event.id for conflict in found}) / LAUNCHES
 
 
 def compare(folder: Path, buffers: int, target: float | None) -> Result:

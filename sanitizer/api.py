@@ -9,6 +9,7 @@ from ..tracer.errors import HazardTraceError
 from ..tracer.trace.events import Frame
 from ..tracer.trace.reader import open_trace
 from .analysis import result as analysis
+from .core.conflict import ConflictSide
 from .findings import grouping as findings
 from .findings.advice import advice, summary
 from .gate.verdict import Gate, judge, load_gate
@@ -103,5 +104,5 @@ def _finding(finding: findings.Finding, gate: Gate) -> Finding:
     )
 
 
-def _side(side: analysis.Side) -> Side:
+def _side(side: ConflictSide) -> Side:
     return Side(side.actor, str(side.event.operation), side.event.id, side.stack)

@@ -1,7 +1,7 @@
 """Runs a detector over each process of a trace, and keeps count of what they conclude."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from operator import itemgetter
 
@@ -9,22 +9,19 @@ from ...tracer.errors import DamagedTraceError
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.trace.events import (
     QUEUED_WORK,
-    Access,
     Event,
     EventId,
     Footprint,
-    Mode,
     Operation,
     Queue,
 )
 from ...tracer.trace.reader import Trace
 from ...tracer.trace.summary import Depth, KeptConflicts, Summary, Wait
-from ..core.clocks import Edge
-from ..core.order import Conflicts, Observer
-from ..core.overlaps import Kind, Overlap, by_buffer, find_overlaps, split_pageable
-from ..rules.detector import Detector
-from ..rules.ggml import is_pair_verified
-from ..rules.runtimes import rule_of, undocumented_behaviour
+from ..core.conflict import Conflict, ConflictSide
+from ..core.order import Edge, Observer
+from ..core.ranges.overlaps import overlaps_of
+from ..findings.identity import DistinctConflicts
+from ..rules.detector import Detector, clear_caches
 
 SLICE = 4096
 """How many events are read between looks at the clock and the caches."""
@@ -38,31 +35,6 @@ _WITHOUT_A_CALL = frozenset(
     }
 )
 _GRAPH_LAUNCH = Operation.GRAPH_LAUNCH
-_MOST_RECOGNISED = 16384
-
-
-def overlaps_of(pairs: Iterable[tuple[Access, Access]]) -> tuple[Overlap, ...]:
-    return tuple(Overlap(_kind(first.mode, second.mode), first, second) for first, second in pairs)
-
-
-def _kind(earlier: Mode, later: Mode) -> Kind:
-    return (
-        Kind.USE_AFTER_FREE if Mode.FREE in (earlier, later) else Kind(f"{later}-after-{earlier}")
-    )
-
-
-def _shape(
-    earlier: Event, queue: Queue, later: Event, actor: Queue | None, overlaps: Sequence[Overlap]
-) -> Hashable:
-    """All that a gate can see of a conflict: everything but its time and its bytes."""
-    return (
-        (earlier.operation, earlier.stack, queue, later.operation, later.stack, actor),
-        frozenset(
-            (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain) for one in overlaps
-        ),
-        is_pair_verified(earlier, later),
-        undocumented_behaviour(earlier, later, queue, actor),
-    )
 
 
 class _Counter(Observer):
@@ -71,8 +43,7 @@ class _Counter(Observer):
     def __init__(self, observer: Observer | None) -> None:
         self.follows_order = observer is not None and observer.follows_order
         self._observer = observer or Observer()
-        self.shapes: dict[Hashable, KeptConflicts] = {}
-        self.recognised: dict[Hashable, KeptConflicts] = {}
+        self.distinct = DistinctConflicts()
 
     def operation(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
         self._observer.operation(event, actor, footprint)
@@ -83,32 +54,23 @@ class _Counter(Observer):
     def end_process(self) -> None:
         self._observer.end_process()
 
-    def conflicts(self, conflicts: Conflicts) -> None:
-        self._observer.conflicts(conflicts)
-        pattern, _, positions, later, actor, footprint, _, _, variant = conflicts
-        key = (pattern, later.operation, later.stack, actor, footprint, variant)
-        if key not in self.recognised:
-            if len(self.recognised) >= _MOST_RECOGNISED:
-                self.recognised.clear()
-            self.recognised[key] = self._kept(conflicts)
-        self.recognised[key].count += len(positions)
+    def conflict(self, conflict: Conflict) -> None:
+        self._observer.conflict(conflict)
+        self.distinct.add(conflict)
 
-    def _kept(self, conflicts: Conflicts) -> KeptConflicts:
-        sides = conflicts.earlier, conflicts.pattern.queue, conflicts.later, conflicts.later_actor
-        shape = _shape(*sides, conflicts.overlaps)
-        if shape not in self.shapes:
-            pairs = tuple((one.earlier, one.later) for one in conflicts.overlaps)
-            self.shapes[shape] = KeptConflicts(*sides, pairs, conflicts.newest_ordered)
-        return self.shapes[shape]
 
-    def restore(self, conflicts: Iterable[KeptConflicts]) -> None:
-        self.recognised.clear()
-        self.shapes.clear()
-        for place, one in enumerate(conflicts):
-            shape = _shape(
-                one.earlier, one.queue, one.later, one.later_queue, overlaps_of(one.pairs)
-            )
-            self.shapes[place if shape in self.shapes else shape] = replace(one)
+def restored(kept: KeptConflicts) -> Conflict:
+    sides = ConflictSide(kept.earlier, kept.queue), ConflictSide(kept.later, kept.later_queue)
+    return Conflict(*sides, overlaps_of(kept.pairs), kept.newest_ordered, kept.count)
+
+
+def _kept(conflict: Conflict) -> KeptConflicts:
+    (earlier, queue, _), (later, actor, _) = conflict.earlier, conflict.later
+    assert queue
+    pairs = tuple((one.earlier, one.later) for one in conflict.overlaps)
+    return KeptConflicts(
+        earlier, queue, later, actor, pairs, conflict.newest_ordered, conflict.count
+    )
 
 
 class Tally:
@@ -135,7 +97,7 @@ class Tally:
             tally._totals.last_event = max(oldest, trace.first_kept) - 1
             while tally.position < summary.last_event and tally._read(summary.last_event, SLICE):
                 pass
-            tally._counter.restore(summary.conflicts)
+            tally._counter.distinct = DistinctConflicts(map(restored, summary.conflicts))
             tally._totals = replace(summary, conflicts=[], pending=[], waits=[])
         return tally
 
@@ -146,7 +108,7 @@ class Tally:
 
     @property
     def kinds_of_conflict(self) -> int:
-        return len(self._counter.shapes)
+        return len(self._counter.distinct.conflicts)
 
     def catch_up(self) -> None:
         while not self.advance(SLICE):
@@ -161,7 +123,7 @@ class Tally:
         self._counter.end_process()
 
     def conflicts(self) -> list[KeptConflicts]:
-        return [replace(one) for one in self._counter.shapes.values()]
+        return list(map(_kept, self._counter.distinct.conflicts))
 
     def open_waits(self) -> list[Wait]:
         waits = (wait for detector in self._detectors.values() for wait in detector.open_waits())
@@ -197,7 +159,7 @@ class Tally:
             totals.last_event = max(end, start)
         if trace.generation != self._generation:
             self._generation = trace.generation
-            self._drop_caches()
+            clear_caches()
         return self.position - start
 
     def _feed(self, events: Iterable[tuple[int, Event]]) -> int:
@@ -245,9 +207,3 @@ class Tally:
         for queue, depth in detector.depths.items():
             if depth.graphs > queues.get(queue, Depth()).graphs:
                 queues[queue] = depth
-
-    def _drop_caches(self) -> None:
-        """They would keep alive the footprints that the reader has let go."""
-        self._counter.recognised.clear()
-        for cached in (by_buffer, find_overlaps, split_pageable, rule_of):
-            cached.cache_clear()

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ...tracer.trace.events import QUEUED_WORK, Event, EventId, Operation, StackId
 from ...tracer.trace.reader import Trace
-from ..core.order import Conflicts, Observer
-from ..core.overlaps import Kind
-from .result import Site
+from ..core.conflict import Conflict
+from ..core.order import Observer
+from ..core.ranges.overlaps import Kind
 
-_Sites = tuple[Kind, Operation, StackId | None, Operation, StackId | None]
+_CallSites = tuple[Kind, Operation, StackId | None, Operation, StackId | None]
 
 
 class Position(NamedTuple):
@@ -29,19 +29,20 @@ class Occurrences(Observer):
     """Give it to `analyse`, and then let it read the same trace."""
 
     def __init__(self) -> None:
-        self._pairs: dict[_Sites, dict[EventId, EventId]] = defaultdict(dict)
+        self._pairs: dict[_CallSites, dict[EventId, EventId]] = defaultdict(dict)
         self._positions: dict[EventId, Position] = {}
         self.calls: dict[int, list[Operation]] = defaultdict(list)
         """By process. Two runs that agree in these batched their work alike."""
 
-    def conflicts(self, conflicts: Conflicts) -> None:
-        for kind in {overlap.kind for overlap in conflicts.overlaps}:
-            pairs = self._pairs[_sites(kind, conflicts.earlier, conflicts.later)]
-            for position in reversed(conflicts.positions):
-                earlier = conflicts.repeats[position].id
+    def conflict(self, conflict: Conflict) -> None:
+        later = conflict.later.event
+        for kind in {overlap.kind for overlap in conflict.overlaps}:
+            pairs = self._pairs[_call_sites(kind, conflict.earlier.event, later)]
+            for position in reversed(conflict.positions):
+                earlier = conflict.repeats[position].id
                 if earlier in pairs:
                     break
-                pairs[earlier] = conflicts.later.id
+                pairs[earlier] = later.id
 
     def read(self, trace: Trace) -> None:
         wanted = {one for pairs in self._pairs.values() for pair in pairs.items() for one in pair}
@@ -58,10 +59,13 @@ class Occurrences(Observer):
     def calls_in_order(self) -> list[list[Operation]]:
         return [self.calls[process] for process in sorted(self.calls)]
 
-    def of(self, kind: Kind, sites: list[Site]) -> list[Occurrence]:
+    def of(self, kind: Kind, conflicts: list[Conflict]) -> list[Occurrence]:
         """In order, one for each earlier operation, from the first process that has any."""
         firsts: dict[EventId, EventId] = {}
-        for key in {_sites(kind, site.earlier.event, site.later.event) for site in sites}:
+        for key in {
+            _call_sites(kind, conflict.earlier.event, conflict.later.event)
+            for conflict in conflicts
+        }:
             for earlier, later in self._pairs[key].items():
                 firsts[earlier] = min(later, firsts.get(earlier, later))
         found = sorted(
@@ -71,5 +75,5 @@ class Occurrences(Observer):
         return [one for one in found if one.earlier.process == found[0].earlier.process]
 
 
-def _sites(kind: Kind, earlier: Event, later: Event) -> _Sites:
+def _call_sites(kind: Kind, earlier: Event, later: Event) -> _CallSites:
     return kind, earlier.operation, earlier.stack, later.operation, later.stack

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ...tracer.progress import SILENT, Progress
-from ...tracer.trace.events import Event, EventId, Gap, GapKind, Queue, QueueKind, Run, Stack
+from ...tracer.trace.events import EventId, Gap, GapKind, Queue, QueueKind, Run
 from ...tracer.trace.reader import Trace
 from ...tracer.trace.summary import KeptConflicts, Summary
+from ..core.conflict import Conflict
 from ..core.order import Observer
-from ..core.overlaps import Overlap
-from ..rules.ggml import BACKEND_RULES, is_pair_verified
-from ..rules.runtimes import undocumented_behaviour
-from .analyser import SLICE, Tally, overlaps_of
+from ..findings.identity import described
+from ..rules.ggml_table import BACKEND_RULES
+from .analyser import SLICE, Tally, restored
 from .outstanding import (
     Backlog,
     LastCall,
@@ -26,32 +25,6 @@ from .outstanding import (
 )
 
 _LAYERS = ("ggml", "cuda", "hip", "host")
-
-
-class Side(NamedTuple):
-    """One of the two operations of a conflict."""
-
-    event: Event
-    queue: Queue | None
-    stack: Stack
-
-    @property
-    def actor(self) -> str:
-        return self.queue.name if self.queue else "host"
-
-
-@dataclass
-class Site:
-    """Conflicts that differ only in their time and bytes. The sides are those of the first."""
-
-    earlier: Side
-    later: Side
-    overlaps: tuple[Overlap, ...]
-    newest_ordered: EventId
-    rules_are_verified: bool
-    undocumented: tuple[str, ...] = ()
-    """The behaviour that these conflicts rest on and that no vendor promises."""
-    count: int = 0
 
 
 @dataclass
@@ -74,7 +47,7 @@ class Coverage:
 class Analysis:
     run: Run
     coverage: Coverage
-    sites: list[Site] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
     pending: list[Pending] = field(default_factory=list)
     cut_short: list[str] = field(default_factory=list)
     """The programs whose recording ends with work pending, and not by their own exit."""
@@ -147,7 +120,7 @@ def conclude(trace: Trace, summary: Summary) -> Analysis:
     return Analysis(
         trace.run,
         coverage,
-        sites_of(trace, summary.conflicts),
+        conflicts_of(trace, summary.conflicts),
         pending,
         [process.program for process in sorted(cut_short)],
         open_waits(trace, summary.waits),
@@ -158,19 +131,8 @@ def conclude(trace: Trace, summary: Summary) -> Analysis:
     )
 
 
-def sites_of(trace: Trace, conflicts: Iterable[KeptConflicts]) -> list[Site]:
-    return [
-        Site(
-            Side(one.earlier, one.queue, trace.stack(one.earlier.stack)),
-            Side(one.later, one.later_queue, trace.stack(one.later.stack)),
-            overlaps_of(one.pairs),
-            one.newest_ordered,
-            is_pair_verified(one.earlier, one.later),
-            undocumented_behaviour(one.earlier, one.later, one.queue, one.later_queue),
-            one.count,
-        )
-        for one in conflicts
-    ]
+def conflicts_of(trace: Trace, conflicts: Iterable[KeptConflicts]) -> list[Conflict]:
+    return [described(restored(one), trace.stack) for one in conflicts]
 
 
 def _missing_ends(trace: Trace, running: bool) -> list[Gap]:

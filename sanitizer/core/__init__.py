@@ -1,1 +1,1 @@
-"""Primitives in, conflicts out. It knows no API."""
+"""Primitives in, conflicts out. It knows no API. Read order.py first."""

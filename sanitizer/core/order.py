@@ -1,178 +1,190 @@
-"""The order of one process's operations, and the conflicts that it leaves."""
+"""Happens-before for one process, built from five primitives.
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from itertools import groupby
+    access(actor, ...)    an operation touches a footprint
+    alloc(actor, ...)     a buffer comes into being
+    free(actor, ...)      a buffer ends
+    release(actor, ...)   gives a token for all that the actor has done so far
+    acquire(actor, ...)   puts all that the actor does from now on after a token
+
+Order is kept as vector clocks. Whatever the host has done or acquired precedes all that any actor
+does afterwards. So the host's own accesses are never pending, and a queue's clock holds only what
+the queue adds to the host's.
+"""
+
+from collections.abc import KeysView
 from typing import NamedTuple
 
-from ...tracer.trace.events import Event, EventId, Footprint, Queue
-from .clocks import Clock, Edge, Mark, join
-from .overlaps import Overlap, find_overlaps, narrow_to_rows
-from .pending import PendingWork, Suspects, representatives
-from .repeats import Pattern, Repeats
+from ...tracer.trace.events import NO_ACCESSES, Event, EventId, Footprint, Queue
+from .conflict import Conflict, ConflictSide
+from .pending import Clock, PendingWork
+from .ranges.overlaps import find_overlaps
+from .repeats import Repeats
 
-COMPARED_SINGLY = 16
-"""Up to so many repeats have their rows compared one by one. More get an index."""
+Actor = Queue | None
+HOST = None
+
 _SWEEP_INTERVAL = 16
-_new = tuple.__new__  # Several times faster than a named tuple's own constructor.
 
 
-class Conflicts(NamedTuple):
-    """One operation against the pending repeats of another that are not ordered before it."""
+class Token(NamedTuple):
+    """A place in a queue that can be waited for: all that it was given up to an event."""
 
-    pattern: Pattern
-    repeats: list[Event]
-    positions: range
-    """Which of `repeats` conflict."""
-    later: Event
-    later_actor: Queue | None
-    """None for the host."""
-    later_footprint: Footprint
-    overlaps: tuple[Overlap, ...]
-    newest_ordered: EventId
-    """The newest operation of the earlier queue that does precede `later`; 0 if none."""
-    variant: Hashable = ()
-    """Tells apart conflicts of the same two footprints that the picked rows make different."""
+    queue: Queue
+    event: Event
+    clock: Clock
 
-    @property
-    def earlier(self) -> Event:
-        """The last of the earlier operations."""
-        return self.repeats[self.positions[-1]]
+
+class Edge(NamedTuple):
+    """An acquire: all that precedes `token` also precedes what `waiter` does from `cause` on."""
+
+    token: Token
+    waiter: Actor
+    cause: Event
+    rule: str
+    """The name of the rule, when the call is not simply a wait."""
 
 
 class Observer:
-    """Is told what the detector concludes, in the order of the events. Override what you need."""
+    """Is told what the core concludes, in the order of the events. Override what you need."""
 
     follows_order = True
-    """False spares the detector the telling of operations and edges."""
+    """Whether it wants operations and edges, as well as conflicts."""
 
-    def conflicts(self, conflicts: Conflicts) -> None:
+    def conflict(self, conflict: Conflict) -> None:
         pass
 
-    def operation(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
-        """An event can give two: the host's part of it, and a queue's."""
+    def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
+        """An access. An event can give two: the host's part of it, and a queue's."""
 
     def edge(self, edge: Edge) -> None:
-        """Only edges that order something new are told."""
+        """An acquire that advances its actor's clock."""
 
     def end_process(self) -> None:
-        pass
+        """Nothing more will be known of the work that is pending."""
 
 
 class Order:
-    """The host is a single timeline, and whatever it has waited for precedes all that it does or
-    submits afterwards. So a queue's own clock holds only what the queue adds to the host's.
-    """
-
     def __init__(self, observer: Observer) -> None:
-        self._host: Clock = {}
-        self.pending = PendingWork(self._host)
         self._observer = observer
         self._tells_order = observer.follows_order
-        self._clocks: dict[Queue, Clock] = defaultdict(dict)
-        self._closed: list[Queue] = []
+        self._host: Clock = {}
+        self._clocks: dict[Queue, Clock] = {}
+        self._last_acquires: dict[Queue, EventId] = {}
         self._sweep_at = _SWEEP_INTERVAL
+        self.pending = PendingWork(self._host)
+        self.busy: KeysView[Queue] = self._clocks.keys()
+        """At least the queues that have work pending, or that wait for some."""
 
-    def queues(self) -> list[Queue]:
-        return list(self._clocks)
-
-    def mark(self, queue: Queue, event: Event) -> Mark:
-        return _new(Mark, (queue, event, dict(self._clocks.get(queue, ()))))
-
-    def is_done(self, clock: Clock) -> bool:
-        """Whether the host has waited for all of it."""
-        return not any(self.pending.has_up_to(queue, newest) for queue, newest in clock.items())
-
-    def host_waits(self, mark: Mark, cause: Event, rule: str = "") -> None:
-        if join(self._host, mark.clock):
-            self.pending.retire()
-            if self._tells_order:
-                self._observer.edge(Edge(mark, None, cause, rule))
-
-    def queue_waits(self, queue: Queue, mark: Mark, cause: Event, rule: str = "") -> None:
-        if join(self._clocks[queue], mark.clock) and self._tells_order:
-            self._observer.edge(Edge(mark, queue, cause, rule))
-
-    def drain(self, queue: Queue, cause: Event, rule: str) -> None:
-        """The host waits for all that the queue has been given."""
-        self.host_waits(self.mark(queue, cause), cause, rule)
-
-    def follow(self, queue: Queue, leader: Queue, cause: Event, rule: str) -> None:
-        """A queue waits for all that another has been given."""
-        if queue is not leader:
-            self.queue_waits(queue, self.mark(leader, cause), cause, rule)
-
-    def run_on_host(self, event: Event, footprint: Footprint) -> None:
+    def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
         if self._tells_order:
-            self._observer.operation(event, None, footprint)
-        if self.pending.lines:
-            suspects = self.pending.suspects(representatives(footprint), self._host)
-            self._check(event, None, footprint, suspects)
-
-    def submit(self, event: Event, queue: Queue, footprint: Footprint) -> None:
-        if self._tells_order:
-            self._observer.operation(event, queue, footprint)
-        clock = self._clocks[queue]
-        clock[queue] = event.id
-        if suspects := self.pending.add(queue, event, footprint, clock):
-            self._check(event, queue, footprint, suspects)
-
-    def close(self, queue: Queue) -> list[Queue]:
-        """The queue gets no more work. Returns the closed queues that are forgotten with this."""
-        self._closed.append(queue)
-        if len(self._closed) < self._sweep_at:
-            return []
-        done = dict.fromkeys(one for one in self._closed if self.is_done(self._clocks[one]))
-        self._closed = [one for one in self._closed if one not in done]
-        self._sweep_at = 2 * len(self._closed) + _SWEEP_INTERVAL
-        for one in done:
-            del self._clocks[one]
-        for clock in (self._host, *self._clocks.values()):
-            for gone in clock.keys() - self._clocks.keys():
-                del clock[gone]
-        return list(done)
-
-    def _check(
-        self, event: Event, actor: Queue | None, footprint: Footprint, suspects: Suspects
-    ) -> None:
-        own = self._clocks[actor] if actor else self._host
-        for queue, last in suspects.items():
-            newest = max(self._host.get(queue, 0), own.get(queue, 0))
+            self._observer.operation(event, actor, footprint)
+        if actor is HOST:
+            clock = self._host
+            unordered = self.pending.unordered_queues(footprint.outline, clock)
+        else:
+            clock = self._clocks.get(actor) or self._clocks.setdefault(actor, {})
+            clock[actor] = event.id
+            unordered = self.pending.add(actor, event, footprint, clock)
+        for queue, last in unordered.items():
+            newest = max(self._host.get(queue, 0), clock.get(queue, 0))
             for repeats in self.pending.near(queue, footprint, newest, last):
-                pattern, events = repeats.pattern, repeats.events
-                positions = range(repeats.first_after(newest), len(events))
-                # The parts of one graph, on its several streams, do not conflict with each other.
-                if actor and event.related and pattern.footprint.accesses == footprint.accesses:
-                    positions = range(positions.start, repeats.first_after(event.related - 1))
-                if positions and (overlaps := find_overlaps(pattern.footprint, footprint)):
-                    found = Conflicts(
-                        pattern, events, positions, event, actor, footprint, overlaps, newest
-                    )
-                    for conflicts in _by_picked_rows(found, repeats):
-                        self._observer.conflicts(conflicts)
+                self._compare(repeats, queue, newest, ConflictSide(event, actor), footprint)
+
+    def alloc(self, actor: Actor, event: Event) -> None:
+        """On a queue it is a write, which every use must follow. The host's precedes them all."""
+        if actor is not HOST:
+            self.access(actor, event, event.footprint or NO_ACCESSES)
+
+    def free(self, actor: Actor, event: Event) -> None:
+        """An access that conflicts with reads and writes alike."""
+        self.access(actor, event, event.footprint or NO_ACCESSES)
+
+    def release(self, actor: Queue, cause: Event) -> Token:
+        clock = self._clocks.get(actor)
+        return Token(actor, cause, clock.copy() if clock else {})
+
+    def acquire(self, actor: Actor, token: Token, cause: Event, rule: str = "") -> None:
+        if actor is HOST:
+            advanced = self._advance_host(token)
+        elif advanced := self._advance_queue(actor, token.clock):
+            self._last_acquires[actor] = cause.id
+        if advanced and self._tells_order:
+            self._observer.edge(Edge(token, actor, cause, rule))
+
+    def wait(self, actor: Actor, queue: Queue, cause: Event, rule: str) -> None:
+        """A release and its acquire at once: the actor follows all that the queue was given."""
+        if queue in self._clocks and queue is not actor:
+            self.acquire(actor, self.release(queue, cause), cause, rule)
+
+    def is_done(self, token: Token) -> bool:
+        """Whether the host has waited for all that precedes the token."""
+        return all(newest <= self.done(queue) for queue, newest in token.clock.items())
+
+    def done(self, queue: Queue) -> EventId:
+        """The queue's newest operation that the host has waited for."""
+        return self._host.get(queue, 0)
+
+    def _advance_host(self, token: Token) -> bool:
+        advanced = join(self._host, token.clock)
+        self.pending.retire(advanced)
+        if not self.pending.queues:
+            self._clocks.clear()
+        elif self._clocks.get(token.queue) == token.clock:
+            del self._clocks[token.queue]
+        if len(self._host) >= self._sweep_at:
+            self._forget_what_is_done()
+        return bool(advanced)
+
+    def _advance_queue(self, queue: Queue, other: Clock) -> bool:
+        clock = self._clocks.get(queue)
+        # A token that follows the queue's last change holds its whole clock. Copying that is many
+        # times faster than joining it, which matters when work is chained across many queues.
+        last_acquire = self._last_acquires.get(queue, 0)
+        if clock and not last_acquire < clock.get(queue, 0) <= other.get(queue, 0):
+            return bool(join(clock, other))
+        if advanced := bool(other) and other != clock:
+            self._clocks[queue] = other.copy()
+        return advanced
+
+    def _forget_what_is_done(self) -> None:
+        """Keeps clocks short in a program that makes ever new queues and is never idle."""
+        host = self._host
+        for queue, clock in list(self._clocks.items()):
+            if left := {one: newest for one, newest in clock.items() if newest > host.get(one, 0)}:
+                self._clocks[queue] = left
+            else:
+                del self._clocks[queue]
+        self._sweep_at = len(host) + max(len(self._clocks), _SWEEP_INTERVAL)
+
+    def _compare(
+        self,
+        repeats: Repeats,
+        queue: Queue,
+        newest_ordered: EventId,
+        later: ConflictSide,
+        footprint: Footprint,
+    ) -> None:
+        """Reports the conflicts between an operation and a queue's pending repeats of another."""
+        events, first_part = repeats.events, later.event.related
+        start, stop = repeats.first_after(newest_ordered), len(events)
+        # The parts of one operation, on its several queues, do not conflict with each other.
+        if later.queue and first_part and repeats.footprint.accesses == footprint.accesses:
+            stop = repeats.first_after(first_part - 1)
+        if start < stop and (overlaps := find_overlaps(repeats.footprint, footprint)):
+            for alike, shared in repeats.narrow(
+                range(start, stop), overlaps, later.event, footprint
+            ):
+                earlier = ConflictSide(events[alike[-1]], queue)
+                self._observer.conflict(
+                    Conflict(earlier, later, shared, newest_ordered, len(alike), events, alike)
+                )
 
 
-def _by_picked_rows(found: Conflicts, repeats: Repeats) -> Iterator[Conflicts]:
-    """Repeats of one footprint can each pick other rows of its tables."""
-    picks_rows = found.pattern.footprint.picks_rows or found.later_footprint.picks_rows
-    if not (picks_rows and any(overlap.depends_on_rows for overlap in found.overlaps)):
-        yield found
-        return
-    for alike in _stretches(found, repeats):
-        rows = found.repeats[alike.start].rows
-        if overlaps := narrow_to_rows(found.overlaps, rows, found.later.rows):
-            yield found._replace(
-                positions=alike,
-                overlaps=overlaps,
-                variant=frozenset(
-                    (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain)
-                    for one in overlaps
-                ),
-            )
-
-
-def _stretches(found: Conflicts, repeats: Repeats) -> list[range]:
-    if len(found.positions) > COMPARED_SINGLY:
-        return repeats.picks.divide(found.positions, found.overlaps, found.later)
-    runs = groupby(found.positions, lambda position: found.repeats[position].rows)
-    return [range(run[0], run[-1] + 1) for run in (list(alike) for _, alike in runs)]
+def join(clock: Clock, other: Clock) -> list[Queue]:
+    """Advances `clock` to `other`. Returns the queues whose entries changed."""
+    advanced = []
+    for queue, newest in other.items():
+        if newest > clock.get(queue, 0):
+            clock[queue] = newest
+            advanced.append(queue)
+    return advanced

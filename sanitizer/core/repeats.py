@@ -1,66 +1,69 @@
-"""Finds, in a long line of pending operations, those near some bytes."""
+"""Pending operations that repeat one another, and an index of them by their bytes.
+
+Repeats are compared once and counted, so a program that never waits stays cheap to analyse.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from ...tracer.trace.events import (
-    Buffer,
-    Event,
-    EventId,
-    Footprint,
-    Mode,
-    Operation,
-    Queue,
-    StackId,
-)
-from .picked_rows import PickIndex
+from ...tracer.trace.events import Buffer, Event, EventId, Footprint, Mode
+from .ranges.grid import RangeGrid
+from .ranges.overlaps import Overlap, narrow_to_rows
+from .ranges.row_index import RowIndex
 
 EVENT_ID = attrgetter("id")
-_READ = Mode.READ
+COMPARED_SINGLY = 16
+"""Up to so many repeats have their rows compared one by one. More get an index."""
 _MOST_SPANS = 8
 
 
-class Pattern(NamedTuple):
-    """What repeated operations share."""
-
-    queue: Queue
-    footprint: Footprint
-    operation: Operation
-    stack: StackId | None
+def pattern_of(event: Event, footprint: Footprint) -> Hashable:
+    """What repeats share: the same bytes, touched by the same call from the same place."""
+    return footprint, event.operation, event.stack
 
 
 class Repeats:
-    """The pending operations of one pattern, oldest first.
+    """One queue's pending operations of one pattern, oldest first."""
 
-    They are compared once and counted, so a program that never waits stays cheap to analyse.
-    """
+    __slots__ = ("_retired", "_rows", "events", "footprint")
 
-    __slots__ = ("_picks", "_retired", "events", "pattern")
-
-    def __init__(self, pattern: Pattern) -> None:
-        self.pattern = pattern
+    def __init__(self, footprint: Footprint) -> None:
+        self.footprint = footprint
         self.events: list[Event] = []
         self._retired = 0
-        self._picks: PickIndex | None = None
+        self._rows: RowIndex | None = None
 
-    @property
-    def picks(self) -> PickIndex:
-        self._picks = self._picks or PickIndex(self.events)
-        return self._picks
+    def first_after(self, event: EventId) -> int:
+        return bisect_right(self.events, event, self._retired, key=EVENT_ID)
 
-    def first_after(self, newest_ordered: EventId) -> int:
-        return bisect_right(self.events, newest_ordered, self._retired, key=EVENT_ID)
-
-    def retire_oldest(self) -> bool:
-        """Returns whether none is left."""
+    def retire_oldest(self) -> None:
         self._retired += 1
         if 2 * self._retired >= len(self.events):
             self.events = self.events[self._retired :]
-            self._retired, self._picks = 0, None
-        return not self.events
+            self._retired, self._rows = 0, None
+
+    def narrow(
+        self, positions: range, overlaps: tuple[Overlap, ...], later: Event, footprint: Footprint
+    ) -> Iterator[tuple[range, tuple[Overlap, ...]]]:
+        """Divides the repeats by the rows that each picks, with what is left of the overlaps."""
+        picks_rows = self.footprint.picks_rows or footprint.picks_rows
+        if not (picks_rows and any(overlap.depends_on_rows for overlap in overlaps)):
+            yield positions, overlaps
+            return
+        if len(positions) > COMPARED_SINGLY:
+            self._rows = self._rows or RowIndex(self.events)
+            stretches = self._rows.divide(positions, overlaps, later)
+        else:
+            runs = (list(run) for _, run in groupby(positions, lambda at: self.events[at].rows))
+            stretches = [range(run[0], run[-1] + 1) for run in runs]
+        for alike in stretches:
+            if left := narrow_to_rows(overlaps, self.events[alike.start].rows, later.rows):
+                yield alike, left
 
 
 class _Span(NamedTuple):
@@ -69,95 +72,51 @@ class _Span(NamedTuple):
     start: int
     end: int
 
-    @property
-    def scale(self) -> int:
-        """Its cells are 2**scale bytes wide: 4 to 16 times its length."""
-        return ((self.end - self.start).bit_length() | 1) + 2
 
-
-def _spans(footprint: Footprint) -> tuple[_Span, ...]:
+@lru_cache(maxsize=1024)
+def spans_of(footprint: Footprint) -> list[_Span]:
     """Covers the footprint's bytes with a few spans for each buffer."""
     groups: dict[tuple[Buffer, bool], list[tuple[int, int]]] = defaultdict(list)
     for access in footprint.accesses:
-        groups[access.buffer, access.mode is not _READ].append((access.offset, access.end))
-    return tuple(
-        _Span(*group, *bounds)
-        for group, ranges in groups.items()
-        for bounds in (ranges if len(ranges) <= _MOST_SPANS else [_hull(ranges)])
-    )
-
-
-def _hull(ranges: Iterable[tuple[int, int]]) -> tuple[int, int]:
-    starts, ends = zip(*ranges, strict=True)
-    return min(starts), max(ends)
-
-
-_Cell = dict[Repeats, tuple[int, int]]
-"""The patterns with a span that starts there, in the order of their newest operations."""
-_Grid = dict[int, _Cell]
-_MOST_REMEMBERED = 1024
+        groups[access.buffer, access.mode is not Mode.READ].append((access.offset, access.end))
+    for ranges in groups.values():
+        if len(ranges) > _MOST_SPANS:
+            ranges[:] = [(min(ranges)[0], max(end for _, end in ranges))]
+    return [_Span(*group, *bounds) for group, ranges in groups.items() for bounds in ranges]
 
 
 class RepeatIndex:
-    """One queue's patterns, in a grid for each buffer, direction and size of span."""
+    """One queue's repeats, in a grid for each buffer and direction."""
 
     def __init__(self) -> None:
-        self._patterns: dict[Pattern, Repeats] = {}
-        self._grids: dict[tuple[Buffer, bool], dict[int, _Grid]] = {}
-        self._known_spans: dict[Footprint, tuple[_Span, ...]] = {}
+        self._patterns: dict[Hashable, Repeats] = {}
+        self._grids: dict[tuple[Buffer, bool], RangeGrid[Repeats]] = defaultdict(RangeGrid)
 
-    def add(self, pattern: Pattern, event: Event) -> None:
-        repeats = self._patterns.get(pattern) or self._patterns.setdefault(
-            pattern, Repeats(pattern)
-        )
-        repeats.events.append(event)
-        for span in self._spans_of(pattern.footprint):
-            scale, bounds = span.scale, span[2:]
-            grid = self._grids.setdefault(span[:2], {}).setdefault(scale, {})
-            cell = grid.setdefault(span.start >> scale, {})
-            known = cell.pop(repeats, bounds)
-            cell[repeats] = known if known == bounds else _hull([known, bounds])
-
-    def retire(self, pattern: Pattern) -> None:
-        """Takes out the pattern's oldest operation."""
+    def add(self, event: Event, footprint: Footprint) -> None:
+        if (pattern := pattern_of(event, footprint)) not in self._patterns:
+            self._patterns[pattern] = Repeats(footprint)
         repeats = self._patterns[pattern]
-        if not repeats.retire_oldest():
-            return
-        del self._patterns[pattern]
-        cells = {(one[:2], one.scale, one.start >> one.scale) for one in _spans(pattern.footprint)}
-        for group, scale, place in cells:
-            grids = self._grids[group]
-            del grids[scale][place][repeats]
-            if not grids[scale][place]:
-                del grids[scale][place]
-            if not grids[scale]:
-                del grids[scale]
-            if not grids:
-                del self._grids[group]
+        repeats.events.append(event)
+        for buffer, writes, start, end in spans_of(footprint):
+            self._grids[buffer, writes].add(repeats, start, end, event.id)
+
+    def retire(self, event: Event, footprint: Footprint) -> None:
+        """Takes out the oldest operation."""
+        pattern = pattern_of(event, footprint)
+        repeats = self._patterns[pattern]
+        repeats.retire_oldest()
+        if not repeats.events:
+            del self._patterns[pattern]
+            for buffer, writes, start, end in spans_of(footprint):
+                self._grids[buffer, writes].discard(repeats, start, end)
+                if not self._grids[buffer, writes]:
+                    del self._grids[buffer, writes]
 
     def near(self, footprint: Footprint, after: EventId) -> set[Repeats]:
         """At least those with an operation later than `after` that conflicts with `footprint`."""
-        found = set()
-        for span in self._spans_of(footprint):
-            for cell in self._cells(span):
-                for repeats, (start, end) in reversed(cell.items()):
-                    if repeats.events[-1].id <= after:
-                        break
-                    if start < span.end and span.start < end:
-                        found.add(repeats)
+        found: set[Repeats] = set()
+        for buffer, writes, start, end in spans_of(footprint):
+            for other_writes in (True, False) if writes else (True,):
+                if grid := self._grids.get((buffer, other_writes)):
+                    found.update(grid.near(start, end, after))
         return found
-
-    def _cells(self, span: _Span) -> Iterator[_Cell]:
-        for writes in (True, False) if span.writes else (True,):
-            for scale, grid in self._grids.get((span.buffer, writes), {}).items():
-                # A span can reach into the cell after its own.
-                first, last = (span.start >> scale) - 1, span.end >> scale
-                places = range(first, last + 1) if last - first < len(grid) else grid
-                yield from (grid[one] for one in places if first <= one <= last and one in grid)
-
-    def _spans_of(self, footprint: Footprint) -> tuple[_Span, ...]:
-        if footprint not in self._known_spans:
-            if len(self._known_spans) >= _MOST_REMEMBERED:
-                self._known_spans.clear()
-            self._known_spans[footprint] = _spans(footprint)
-        return self._known_spans[footprint]

@@ -3,8 +3,8 @@
 import re
 
 from ...tracer.trace.events import Mode, Operation
-from ..analysis.result import Site
-from ..core.overlaps import Kind
+from ..core.conflict import Conflict
+from ..core.ranges.overlaps import Kind
 from .callers import caller_of, is_ggml
 from .grouping import Finding
 
@@ -74,10 +74,10 @@ def advice(finding: Finding) -> str:
     return wait
 
 
-def _remedies(site: Site) -> tuple[str, ...]:
+def _remedies(conflict: Conflict) -> tuple[str, ...]:
     """The functions to use, of the layer that the program itself calls."""
-    call = site.earlier.event.call
-    if call is None or any(map(is_ggml, site.earlier.stack)):
+    call = conflict.earlier.event.call
+    if call is None or any(map(is_ggml, conflict.earlier.stack)):
         return "ggml_backend_synchronize", "ggml_backend_event_record", "ggml_backend_event_wait"
     prefix = "cu" if re.match("cu[A-Z]", call.name) else call.layer
     return tuple(prefix + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...tracer.trace.events import Access, Frame, Operation, Stack
-from ..analysis.result import Side, Site
-from ..core.overlaps import Kind, Overlap
+from ..core.conflict import Conflict, ConflictSide
+from ..core.ranges.overlaps import Kind, Overlap
 from .call_paths import call_path, place_of
 from .callers import caller_of, site_key
 
@@ -30,21 +30,21 @@ def is_fingerprint(text: str) -> bool:
     return re.fullmatch(f"[0-9a-fA-F]{{{FINGERPRINT_LENGTH}}}", text) is not None
 
 
-def finding_id(kind: Kind, earlier: Side, later: Side) -> str:
+def finding_id(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> str:
     """The short name, which two causes can share. Its second half says where to wait."""
     site = earlier.event.operation, site_key(earlier.stack)
     whole = _digest(ID_LENGTH // 2, kind, *site, later.event.operation, site_key(_stack(later)))
     return whole + _digest(ID_LENGTH // 2, *site)
 
 
-def fingerprint(kind: Kind, earlier: Side, later: Side) -> str:
+def fingerprint(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> str:
     """The name of one pair of call sites: 64 bits of the pair, then 32 of the earlier one."""
     first, second = (_call_key(side.event.operation, _stack(side)) for side in (earlier, later))
     whole = _digest(FINGERPRINT_LENGTH - _SITE_DIGITS, kind, first, second)
     return whole + _digest(_SITE_DIGITS, first)
 
 
-def names_of(kind: Kind, earlier: Side, later: Side) -> set[str]:
+def names_of(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> set[str]:
     """Its id, its fingerprint, and the one that it has in a format 1 trace of the same build."""
     as_before = (side._replace(stack=_without_places(side.stack)) for side in (earlier, later))
     return {
@@ -67,7 +67,7 @@ def earlier_site(name: str, operation: Operation, stack: Iterable[Frame]) -> str
     return f"{operation} from {caller_of(frames) or 'the program'}"
 
 
-def _stack(side: Side) -> Stack:
+def _stack(side: ConflictSide) -> Stack:
     """A store has a stack only with --watch-reads, and is the same finding without."""
     return () if side.event.operation is Operation.HOST_STORE else side.stack
 
@@ -99,7 +99,7 @@ class Finding:
     id: str
     fingerprint: str
     kind: Kind
-    example: Site
+    example: Conflict
     """Its first certain conflict, or else its first."""
     overlaps: list[Overlap]
     """Those of the example."""
@@ -129,20 +129,20 @@ class Finding:
 class FindingGroups:
     def __init__(self) -> None:
         self._findings: dict[str, Finding] = {}
-        self.sites: dict[str, list[Site]] = defaultdict(list)
+        self.conflicts: dict[str, list[Conflict]] = defaultdict(list)
         """Those of each finding, by its fingerprint."""
 
-    def add(self, site: Site, kind: Kind, overlaps: list[Overlap]) -> None:
-        key = fingerprint(kind, site.earlier, site.later)
+    def add(self, conflict: Conflict, kind: Kind, overlaps: list[Overlap]) -> None:
+        key = fingerprint(kind, conflict.earlier, conflict.later)
         if key not in self._findings:
-            identity = finding_id(kind, site.earlier, site.later)
-            self._findings[key] = Finding(identity, key, kind, site, overlaps)
-        self.sites[key].append(site)
+            identity = finding_id(kind, conflict.earlier, conflict.later)
+            self._findings[key] = Finding(identity, key, kind, conflict, overlaps)
+        self.conflicts[key].append(conflict)
         finding = self._findings[key]
-        finding.count += site.count
+        finding.count += conflict.count
         certain = [overlap for overlap in overlaps if overlap.is_certain]
-        if certain and site.rules_are_verified and not finding.certain:
-            finding.certain, finding.example, finding.overlaps = True, site, certain
+        if certain and conflict.rules_are_verified and not finding.certain:
+            finding.certain, finding.example, finding.overlaps = True, conflict, certain
         for access in (*(one.earlier for one in overlaps), *(one.later for one in overlaps)):
             if access.tensor:
                 finding.tensors.setdefault(access.tensor, access)
@@ -167,7 +167,7 @@ def _tell_apart(findings: list[Finding]) -> None:
         finding.namesakes, finding.difference = len(findings) - 1, Difference(*frames)
 
 
-def _differing_frames(sides: list[Side]) -> list[Frame | None]:
+def _differing_frames(sides: list[ConflictSide]) -> list[Frame | None]:
     """A path that has only frames in common with the others is shown by its innermost."""
     paths = [call_path(side.event.operation, _stack(side)) for side in sides]
     if len(set(paths)) == 1:

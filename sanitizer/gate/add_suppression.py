@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..analysis.result import Site
+from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
 from ..findings.grouping import Finding
 from .suppression_files import SuppressionError, parse_suppressions, shipped_sets
@@ -20,7 +20,7 @@ _CALLERS = 3
 Fields = dict[str, str | list[str]]
 
 
-def accept(name: str, finding: Finding, sites: Sequence[Site], reason: str) -> None:
+def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: str) -> None:
     """The file keeps its text, encoding and line ends, and is replaced only by a valid one."""
     if name in shipped_sets():
         raise SuppressionError(f"{name} is a set that ships with the tool; name a file of your own")
@@ -33,7 +33,7 @@ def accept(name: str, finding: Finding, sites: Sequence[Site], reason: str) -> N
         old = path.read_bytes() if path.exists() else b""
         parse_suppressions(name, old)
         new = old
-        for scope in _scopes(finding, sites):
+        for scope in _scopes(finding, conflicts):
             new = _append(new, _entry({"reason": " ".join(reason.split())} | scope))
         parse_suppressions(name, new)
         _replace(path, new)
@@ -41,15 +41,15 @@ def accept(name: str, finding: Finding, sites: Sequence[Site], reason: str) -> N
         raise SuppressionError(f"cannot write {name}: {error.strerror}") from error
 
 
-def _scopes(finding: Finding, sites: Sequence[Site]) -> Iterator[Fields]:
+def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[Fields]:
     """One for each caller. A fingerprint alone would also hide unseen callers and inputs."""
     by_callers = defaultdict(list)
-    for site in sites:
-        named = [one.label for one in site.later.stack if one.exported and is_program_code(one)]
-        by_callers[tuple(map(_pattern, named[:_CALLERS]))].append(site)
+    for conflict in conflicts:
+        named = [one.label for one in conflict.later.stack if one.exported and is_program_code(one)]
+        by_callers[tuple(map(_pattern, named[:_CALLERS]))].append(conflict)
     for callers, members in by_callers.items():
         scope: Fields = {"id": finding.id, "fingerprint": finding.fingerprint, "kind": finding.kind}
-        if all(is_only_possible(site, finding.kind) for site in members):
+        if all(is_only_possible(conflict, finding.kind) for conflict in members):
             scope["certainty"] = "possible"
         if callers:
             scope["later.stack"] = list(callers)
@@ -58,9 +58,14 @@ def _scopes(finding: Finding, sites: Sequence[Site]) -> Iterator[Fields]:
         yield scope
 
 
-def _tensor_patterns(finding: Finding, sites: Sequence[Site]) -> list[str]:
+def _tensor_patterns(finding: Finding, conflicts: Sequence[Conflict]) -> list[str]:
     """Numbers in names follow the model's layers. Empty if some bytes have no name."""
-    names = {tensor_of(one) for site in sites for one in site.overlaps if one.kind is finding.kind}
+    names = {
+        tensor_of(one)
+        for conflict in conflicts
+        for one in conflict.overlaps
+        if one.kind is finding.kind
+    }
     patterns = {re.sub(r"\d+", "*", _pattern(name)) for name in names}
     return [] if "" in patterns else sorted(patterns)
 

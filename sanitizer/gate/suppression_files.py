@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import Operation
-from ..core.overlaps import Kind
+from ..core.ranges.overlaps import Kind
 from ..findings.grouping import FINGERPRINT_FORM, is_fingerprint, is_id
 from .suppressions import SidePattern, Suppression
 from .text_files import decode, suggest

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from ...tracer.trace.events import Operation
-from ..analysis.result import Side, Site
-from ..core.overlaps import Kind, Overlap
+from ..core.conflict import Conflict, ConflictSide
+from ..core.ranges.overlaps import Kind, Overlap
 from ..findings.grouping import names_of
 
 
@@ -26,14 +26,14 @@ def tensor_of(overlap: Overlap) -> str:
     return overlap.earlier.tensor or overlap.later.tensor
 
 
-def is_only_possible(site: Site, kind: Kind) -> bool:
-    overlaps = (one for one in site.overlaps if one.kind is kind)
-    return not (site.rules_are_verified and any(one.is_certain for one in overlaps))
+def is_only_possible(conflict: Conflict, kind: Kind) -> bool:
+    overlaps = (one for one in conflict.overlaps if one.kind is kind)
+    return not (conflict.rules_are_verified and any(one.is_certain for one in overlaps))
 
 
-def _is_named(names: tuple[str, ...], site: Site, kind: Kind) -> bool:
+def _is_named(names: tuple[str, ...], conflict: Conflict, kind: Kind) -> bool:
     """Whether its id or fingerprint is among the names, if there are any."""
-    return not names or not names_of(kind, site.earlier, site.later).isdisjoint(names)
+    return not names or not names_of(kind, conflict.earlier, conflict.later).isdisjoint(names)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class SidePattern:
     stack: tuple[str, ...] = ()
     """Frames that must appear in this order, innermost first. Others may lie between."""
 
-    def matches(self, side: Side) -> bool:
+    def matches(self, side: ConflictSide) -> bool:
         if self.operations and side.event.operation not in self.operations:
             return False
         frames = iter(side.stack)
@@ -65,14 +65,14 @@ class Suppression:
     only_possible: bool = False
     fingerprints: tuple[str, ...] = ()
 
-    def matches_site(self, site: Site, kind: Kind) -> bool:
+    def matches_conflict(self, conflict: Conflict, kind: Kind) -> bool:
         return (
             (not self.kinds or kind in self.kinds)
-            and _is_named(self.ids, site, kind)
-            and _is_named(self.fingerprints, site, kind)
-            and self.earlier.matches(site.earlier)
-            and self.later.matches(site.later)
-            and (not self.only_possible or is_only_possible(site, kind))
+            and _is_named(self.ids, conflict, kind)
+            and _is_named(self.fingerprints, conflict, kind)
+            and self.earlier.matches(conflict.earlier)
+            and self.later.matches(conflict.later)
+            and (not self.only_possible or is_only_possible(conflict, kind))
         )
 
     def matches_overlap(self, overlap: Overlap) -> bool:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
-from ..analysis.result import Analysis, Site
-from ..core.overlaps import Kind, Overlap
+from ..analysis.result import Analysis
+from ..core.conflict import Conflict
+from ..core.ranges.overlaps import Kind, Overlap
 from ..findings.grouping import Finding, FindingGroups
 from .baseline import Baseline, Known, load_baseline
 from .suppression_files import load_suppressions, shipped_sets
@@ -77,7 +78,7 @@ class Result:
     """The shipped sets that were not named, with how many findings each would accept."""
     doubts: list[str]
     """Why the run cannot show that the program is clean."""
-    sites: dict[str, list[Site]]
+    conflicts: dict[str, list[Conflict]]
     """Those of each finding, by its fingerprint."""
     fixed: list[Known]
     """The baseline's findings that this run does not have. Empty unless `saw_everything`."""
@@ -109,49 +110,51 @@ class Result:
 
 
 def judge(analysis: Analysis, gate: Gate) -> Result:
-    findings, suppressed, sites = _group(analysis.sites, gate.suppressions)
+    findings, suppressed, conflicts = _group(analysis.conflicts, gate.suppressions)
     matching_sets = {}
     for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
-        fewer = _group(analysis.sites, [*gate.suppressions, *load_suppressions(name)]).findings
+        fewer = _group(analysis.conflicts, [*gate.suppressions, *load_suppressions(name)]).findings
         counts = {one.fingerprint: one.count for one in fewer}
         if matched := sum(counts.get(one.fingerprint) != one.count for one in findings):
             matching_sets[name] = matched
     doubts = _doubts(analysis, gate)
-    result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, sites, [])
+    result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, conflicts, [])
     if gate.baseline and result.saw_everything:
         return replace(result, fixed=_fixed(analysis, gate.baseline))
     return result
 
 
-def findings_of(sites: list[Site], gate: Gate) -> list[Finding]:
-    return _group(sites, gate.suppressions).findings
+def findings_of(conflicts: list[Conflict], gate: Gate) -> list[Finding]:
+    return _group(conflicts, gate.suppressions).findings
 
 
 class _Grouped(NamedTuple):
     findings: list[Finding]
     suppressed: dict[Suppression, int]
-    sites: dict[str, list[Site]]
+    conflicts: dict[str, list[Conflict]]
 
 
-def _group(sites: list[Site], suppressions: Sequence[Suppression]) -> _Grouped:
+def _group(conflicts: list[Conflict], suppressions: Sequence[Suppression]) -> _Grouped:
     groups = FindingGroups()
     accepted: Counter[Suppression] = Counter()
-    for site in sites:
-        for kind, overlaps in _by_kind(site.overlaps).items():
+    for conflict in conflicts:
+        for kind, overlaps in _by_kind(conflict.overlaps).items():
             remaining = overlaps
             for entry in suppressions:
-                if entry.matches_site(site, kind) and any(map(entry.matches_overlap, overlaps)):
-                    accepted[entry] += site.count
+                if entry.matches_conflict(conflict, kind) and any(
+                    map(entry.matches_overlap, overlaps)
+                ):
+                    accepted[entry] += conflict.count
                     remaining = [one for one in remaining if not entry.matches_overlap(one)]
             if remaining:
-                groups.add(site, kind, remaining)
+                groups.add(conflict, kind, remaining)
     counts = {entry: accepted[entry] for entry in suppressions}
-    return _Grouped(groups.sorted(), counts, dict(groups.sites))
+    return _Grouped(groups.sorted(), counts, dict(groups.conflicts))
 
 
 def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
     """A finding that is merely suppressed has not been fixed."""
-    findings = _group(analysis.sites, ()).findings
+    findings = _group(analysis.conflicts, ()).findings
     present = {name for finding in findings for name in finding.names}
     return [known for known in baseline.findings.values() if known.key not in present]
 

@@ -1,193 +1,129 @@
-"""What a transfer, a blocking call or a free orders, for each ggml backend."""
-
-import re
-from dataclasses import dataclass, replace
-from functools import lru_cache
+"""Turns the calls of ggml's backends into primitives, by the rows of ggml_table.py."""
 
 from ...tracer.trace.events import (
     NO_ACCESSES,
     Buffer,
     Event,
+    EventId,
     Memory,
     Mode,
     Operation,
     Queue,
-    QueueKind,
 )
-from .runtimes import rule_is_settled
+from ..core.order import HOST, Order, Token
+from .ggml_table import BACKEND_RULES, CONTRACT, BackendRules, rules_of
+from .pageable import split_pageable, uses_pageable
+
+_UPLOAD, _DOWNLOAD = Operation.TENSOR_SET_ASYNC, Operation.TENSOR_GET_ASYNC
 
 
-@dataclass(frozen=True)
-class Rules:
-    source: str
-    """Where the rules were read."""
-    verified: bool = True
-    free_waits: bool = False
-    """Freeing a buffer first waits for every queue that could be using it."""
-    closing_waits: bool = False
-    """Freeing the backend first waits for its queue."""
-    stages_pageable_uploads: bool = False
-    """An asynchronous upload has read pageable memory by the time it returns."""
-    finishes_pageable_uploads: bool = False
-    """It has also finished by then, and so has all that was ahead of it."""
-    finishes_pageable_downloads: bool = False
-    """An asynchronous download into pageable memory is complete when it returns."""
-    copies_on_destination: bool = False
-    """A copy between two queues runs on the destination's, and does not wait for the source."""
-    copy_waits_for_destination: bool = False
-    """A copy on the source's queue first waits for the destination's."""
-    one_queue_per_device: bool = False
-    """The backends of one device submit to the same queue."""
-    queued_buffers: tuple[str, ...] = ()
-    """Blocking calls on buffers whose names end so go through the device's queue, and wait."""
-    reads_may_wait: bool = False
-    """A blocking read of the device's memory may wait for the graphs that its queues have been
-    given. It counts as that wait, and its own conflicts with them are possible."""
-    copied_at_once: int = 0
-    """On an idle queue, a copy of up to so many bytes from pinned memory is a plain memcpy."""
-    unverified: tuple[Operation, ...] = ()
-    """What these order differs between builds."""
+class Backends:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        # These two are kept only for the queues whose rules need them.
+        self._last_graphs: dict[Queue, Token] = {}
+        self._last_uses: dict[Queue, EventId] = {}
+        """Of those that are not idle. Only a wait for the queue itself makes it so."""
 
+    def submit(self, event: Event, queue: Queue) -> None:
+        """An asynchronous transfer or a graph."""
+        order, rules = self._order, rules_of(queue)
+        footprint = event.footprint or NO_ACCESSES
+        if rules.copied_at_once and queue not in self._last_uses and _is_small_copy(event, queue):
+            order.access(HOST, event, footprint)
+            return
+        is_upload, is_download = event.operation is _UPLOAD, event.operation is _DOWNLOAD
+        if is_upload and rules.stages_pageable_uploads:
+            staged, footprint = split_pageable(footprint, Mode.READ)
+            if staged.accesses:
+                order.access(HOST, event, staged)
+        runner = queue if rules.copies_on_destination else event.source_queue or queue
+        if rules.copy_waits_for_destination:
+            self.take_turn(event, queue)
+            order.wait(runner, queue, event, "copy between queues")
 
-# Unless a rule says otherwise, a blocking call waits for no queued work, and a copy between two
-# queues runs on the source's, with the destination waiting for it.
-CONTRACT = Rules("the comments in ggml-backend.h", verified=False)
+        self.take_turn(event, runner)
+        order.access(runner, event, footprint)
+        order.wait(queue, runner, event, "copy between queues")
+        if rules.reads_may_wait and event.operation is Operation.GRAPH_LAUNCH:
+            self._last_graphs[queue] = order.release(queue, event)
 
-_HOST = Rules("ggml-backend.cpp: the CPU buffers are memcpy, memset and free")
+        if is_upload and rules.finishes_pageable_uploads and uses_pageable(footprint, Mode.READ):
+            self._finish(runner, event, "upload from pageable memory")
+        if (
+            is_download
+            and rules.finishes_pageable_downloads
+            and uses_pageable(footprint, Mode.WRITE)
+        ):
+            self._finish(runner, event, "download to pageable memory")
 
-_CUDA = Rules(
-    "ggml-cuda.cu: blocking calls use the per-thread stream, queues are non-blocking streams, and "
-    "buffers go through cudaFree or cudaFreeHost, which synchronize in practice; "
-    "NVIDIA's 'API synchronization behavior' for pageable memory",
-    free_waits=True,
-    stages_pageable_uploads=True,
-    finishes_pageable_downloads=True,
-)
+    def block(self, event: Event) -> None:
+        """A blocking call, a graph on the CPU, or the host's own load or store."""
+        order, buffer = self._order, event.buffer
+        if order.busy and buffer and buffer.name.endswith(_rules_of_buffer(buffer).queued_buffers):
+            for queue in self._busy_on_device(buffer):
+                order.wait(HOST, queue, event, "blocking call on the device's queue")
+        order.access(HOST, event, event.footprint or NO_ACCESSES)
+        for queue, graph in self._last_graphs.items():
+            if read_may_wait_for(event, queue):
+                order.acquire(HOST, graph, event, "blocking read on an integrated GPU")
 
-_VULKAN = Rules(
-    "ggml-vulkan.cpp: transfers of memory that it has not pinned go through a staging buffer and "
-    "ggml_vk_synchronize; ggml_backend_vk_cpy_tensor_async records into the destination's context; "
-    "blocking calls use a context of their own; ~vk_buffer_struct frees at once; ggml_vk_cleanup "
-    "synchronizes",
-    closing_waits=True,
-    finishes_pageable_uploads=True,
-    finishes_pageable_downloads=True,
-    copies_on_destination=True,
-)
+    def free(self, event: Event) -> None:
+        order, buffer = self._order, event.buffer
+        if buffer and _rules_of_buffer(buffer).free_waits and not event.call:
+            # Pinned memory is shared by all the devices of its backend.
+            is_shared = buffer.memory is Memory.PINNED
+            for queue in list(order.busy):
+                if queue.backend == buffer.backend and (is_shared or queue.device == buffer.device):
+                    order.wait(HOST, queue, event, "free")
+        order.free(HOST, event)
 
-# On an integrated GPU, each from the first version of ggml that is known to have it.
-_INTEGRATED_VULKAN = {
-    (1, 0): replace(
-        _VULKAN,
-        source="ggml_backend_vk_cpy_tensor_async, when the destination is visible to the host",
-        reads_may_wait=True,
-        copied_at_once=128 << 10,
-    ),
-    (0, 15): replace(
-        _VULKAN,
-        source="ggml_vk_buffer_read_2d waits on the compute queue if the memory is host-cached",
-        reads_may_wait=True,
-    ),
-}
+    def close(self, event: Event, queue: Queue) -> None:
+        if rules_of(queue).closing_waits:
+            self._order.wait(HOST, queue, event, "closing the backend")
+        self._last_graphs.pop(queue, None)
+        self._last_uses.pop(queue, None)
 
-_METAL = Rules(
-    "ggml-metal-context.m: an upload is copied into a new buffer, a download's target is wrapped "
-    "without a copy, all work goes to the device's one queue, and a copy waits for ev_sync; "
-    "ggml-metal-device.m: blocking calls are memcpy on shared buffers and a blit that is waited "
-    "for on private ones, and a free deallocates at once; ggml-metal.cpp: closing synchronizes",
-    closing_waits=True,
-    stages_pageable_uploads=True,
-    copy_waits_for_destination=True,
-    one_queue_per_device=True,
-    queued_buffers=("_Private",),
-)
-# Older builds have no ev_sync, and a trace cannot tell which it was.
-_ANY_METAL = replace(
-    _METAL, copy_waits_for_destination=False, unverified=(Operation.TENSOR_COPY_ASYNC,)
-)
+    def take_turn(self, event: Event, queue: Queue) -> None:
+        """Call it before anything is put into a queue."""
+        rules = rules_of(queue)
+        if rules.copied_at_once:
+            self._last_uses[queue] = event.id
+        if rules.one_queue_per_device:
+            for other in self._busy_on_device(queue):
+                self._order.wait(queue, other, event, "the device's one queue")
 
-_RUNTIME = Rules("runtime_rules.py: the CUDA or HIP calls that the backend made decide")
+    def note_use(self, event: Event, queue: Queue) -> None:
+        """The queue is no longer idle, though it was given no work."""
+        if rules_of(queue).copied_at_once:
+            self._last_uses[queue] = event.id
 
-BACKEND_RULES = {
-    "CPU": _HOST,
-    "CUDA": _CUDA,
-    "ROCm": _CUDA,  # ggml-hip is ggml-cuda.cu, compiled against vendors/hip.h.
-    "Vulkan": _VULKAN,
-    "Metal": _ANY_METAL,
-    "MTL": _ANY_METAL,
-    # tracer/native/simulator implements these.
-    "SIM-CUDA": _CUDA,
-    "SIM-Vulkan": _VULKAN,
-    "SIM-Metal": _METAL,
-}
+    def note_wait(self, entry: Event) -> None:
+        """A wait by the host has returned."""
+        if entry.queue and self._last_uses.get(entry.queue, entry.id) < entry.id:
+            del self._last_uses[entry.queue]
 
-_NOT_A_BACKEND_CALL = (
-    Operation.GRAPH_LAUNCH,
-    Operation.HOST_GRAPH,
-    Operation.HOST_STORE,
-    Operation.HOST_READ,
-    Operation.HOST_FREE,
-)
+    def _finish(self, queue: Queue, event: Event, rule: str) -> None:
+        self._order.wait(HOST, queue, event, rule)
+        self._last_uses.pop(queue, None)
 
-
-def rules_for(event: Event) -> Rules:
-    """The rules of the backend that carried the call out."""
-    if event.operation in _NOT_A_BACKEND_CALL:
-        return _HOST
-    if event.call:
-        return _RUNTIME if rule_is_settled(event) else CONTRACT
-    if event.queue and event.queue.kind is not QueueKind.BACKEND:
-        return _RUNTIME
-    if queue := event.queue or event.source_queue:
-        return rules_of(queue)
-    buffer = event.buffer
-    if buffer is None:
-        return _HOST
-    # A backend's pinned buffer is usually ggml's plain one, with only the free replaced.
-    if buffer.plain and not (event.operation is Operation.BUFFER_FREE and buffer.backend):
-        return _HOST
-    return BACKEND_RULES.get(buffer.backend, CONTRACT)
-
-
-def is_verified(event: Event) -> bool:
-    rules = rules_for(event)
-    return rules.verified and event.operation not in rules.unverified
-
-
-def is_pair_verified(earlier: Event, later: Event) -> bool:
-    """Whether the rules are sure enough of both operations for a conflict to be certain."""
-    may_have_waited = (
-        earlier.operation is Operation.GRAPH_LAUNCH
-        and earlier.queue is not None
-        and read_may_wait_for(later, earlier.queue)
-    )
-    return is_verified(earlier) and is_verified(later) and not may_have_waited
-
-
-def rules_of(queue: Queue) -> Rules:
-    if queue.integrated and queue.backend == "Vulkan":
-        return _integrated_vulkan(queue.version)
-    return BACKEND_RULES.get(queue.backend, CONTRACT)
-
-
-@lru_cache(maxsize=16)
-def _integrated_vulkan(version: str) -> Rules:
-    number = tuple(map(int, re.findall(r"\d{1,9}", version)))
-    return next((rules for first, rules in _INTEGRATED_VULKAN.items() if number >= first), _VULKAN)
+    def _busy_on_device(self, owner: Queue | Buffer) -> list[Queue]:
+        return [queue for queue in self._order.busy if _is_on_device(queue, owner)]
 
 
 def read_may_wait_for(event: Event, queue: Queue) -> bool:
+    """Whether the event is a blocking read that may wait for the queue's graphs."""
     buffer = event.buffer
     return (
         event.operation is Operation.TENSOR_GET
         and rules_of(queue).reads_may_wait
         and buffer is not None
         and buffer.memory is Memory.DEVICE
-        and is_on_device(queue, buffer)
+        and _is_on_device(queue, buffer)
     )
 
 
-def is_small_pinned_copy(event: Event, queue: Queue) -> bool:
+def _is_small_copy(event: Event, queue: Queue) -> bool:
     """Whether this queue, if it is idle, leaves the copy to the calling thread."""
     accesses = (event.footprint or NO_ACCESSES).accesses
     sources = [access for access in accesses if access.mode is Mode.READ]
@@ -200,15 +136,9 @@ def is_small_pinned_copy(event: Event, queue: Queue) -> bool:
     )
 
 
-def is_on_device(queue: Queue, owner: Queue | Buffer) -> bool:
+def _is_on_device(queue: Queue, owner: Queue | Buffer) -> bool:
     return (queue.backend, queue.device) == (owner.backend, owner.device)
 
 
-def goes_through_queue(buffer: Buffer) -> bool:
-    return buffer.name.endswith(BACKEND_RULES.get(buffer.backend, CONTRACT).queued_buffers)
-
-
-def free_waits_for(buffer: Buffer, queue: Queue) -> bool:
-    """Pinned memory is shared by all the devices of its backend."""
-    same_device = queue.device == buffer.device or buffer.memory is Memory.PINNED
-    return queue.backend == buffer.backend and same_device
+def _rules_of_buffer(buffer: Buffer) -> BackendRules:
+    return BACKEND_RULES.get(buffer.backend, CONTRACT)

@@ -1,8 +1,8 @@
 """Fills an index with what the detector concludes."""
 
 import sqlite3
-from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
@@ -11,20 +11,17 @@ from ...tracer.trace.events import Event, EventId, Footprint, Queue
 from ...tracer.trace.reader import Trace
 from ..analysis.outstanding import Pending
 from ..analysis.result import Analyser
-from ..core.clocks import Edge
-from ..core.order import Conflicts, Observer
-from ..core.overlaps import Overlap
+from ..core.conflict import Conflict
+from ..core.order import Actor, Edge, Observer
+from ..findings.identity import DistinctConflicts
 from .contents import HOST, SCHEMA, Lane, Summary
 
 _BATCH = 2_000
-_MOST_RECOGNISED = 16384
 _INSERTS = {
     "edges": "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?, ?)",
     "occurrences": "INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     "spans": "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)",
 }
-
-Actor = Queue | None
 
 
 class IndexWriteError(Exception):
@@ -48,10 +45,7 @@ class Builder:
         writer.flush()
         for queue in sorted(analysis.coverage.queues, key=lambda queue: queue.id):
             writer.lane(queue)
-        shapes = [
-            writer.shape(*site.earlier[:2], *site.later[:2], site.overlaps)
-            for site in analysis.sites
-        ]
+        shapes = list(map(writer.distinct.number, analysis.conflicts))
         queues = [queue for queue in writer.lanes if queue]
         return Summary(analysis, queues, shapes, self.analyser.position)
 
@@ -71,10 +65,8 @@ class _Writer(Observer):
         self._newest: EventId = 0
         self._pending_added: EventId = 0
         # For a waiter and a queue: the newest operation waited for, and by which event.
-        self._waits: dict[tuple[Actor, Queue], tuple[EventId, EventId]] = {}
-        self._shapes: dict[Hashable, int] = {}
-        self._recognised: dict[Hashable, int] = {}
-        self._totals: Counter[int] = Counter()
+        self._waits: dict[tuple[Actor, Actor], tuple[EventId, EventId]] = {}
+        self.distinct = DistinctConflicts()
         try:
             connection.executescript(SCHEMA)
         except sqlite3.Error as error:
@@ -87,40 +79,23 @@ class _Writer(Observer):
             self._pending[actor].append(event)
 
     def edge(self, edge: Edge) -> None:
-        mark, cause = edge.mark, edge.cause.id
-        lanes = self.lane(edge.waiter), self.lane(mark.queue)
-        self._add("edges", (cause, *lanes, mark.event.id, edge.rule))
-        for queue, newest in mark.clock.items():
+        token, cause = edge.token, edge.cause.id
+        lanes = self.lane(edge.waiter), self.lane(token.queue)
+        self._add("edges", (cause, *lanes, token.event.id, edge.rule))
+        for queue, newest in token.clock.items():
             if newest > self._waits.get((edge.waiter, queue), (0, 0))[0]:
                 self._waits[edge.waiter, queue] = newest, cause
             pending = self._pending[queue]
             while edge.waiter is None and pending and pending[0].id <= newest:
                 self._add_span(queue, pending.popleft(), cause)
 
-    def conflicts(self, conflicts: Conflicts) -> None:
-        queue, actor = conflicts.pattern.queue, conflicts.later_actor
-        earlier, later = conflicts.earlier, conflicts.later
-        accesses = conflicts.later_footprint, conflicts.variant
-        site = (conflicts.pattern, later.operation, later.stack, actor, accesses)
-        if site not in self._recognised:
-            if len(self._recognised) >= _MOST_RECOGNISED:
-                self._recognised.clear()
-            self._recognised[site] = self.shape(earlier, queue, later, actor, conflicts.overlaps)
-        shape = self._recognised[site]
+    def conflict(self, conflict: Conflict) -> None:
+        (earlier, queue, _), (later, actor, _) = conflict.earlier, conflict.later
+        number = self.distinct.add(conflict)
         _, wait = max(self._waits.get((waiter, queue), (0, 0)) for waiter in (None, actor))
-        where = (shape, later.id, earlier.id, self.lane(actor), self.lane(queue))
-        self._totals[shape] += len(conflicts.positions)
-        self._add("occurrences", (*where, len(conflicts.positions), wait, self._totals[shape]))
-
-    def shape(
-        self, earlier: Event, queue: Actor, later: Event, actor: Actor, overlaps: Sequence[Overlap]
-    ) -> int:
-        """Numbers all that a gate can see of a conflict: everything but its time and bytes."""
-        sides = (earlier.operation, earlier.stack, queue, later.operation, later.stack, actor)
-        tensors = frozenset(
-            (one.kind, one.earlier.tensor, one.later.tensor, one.is_certain) for one in overlaps
-        )
-        return self._shapes.setdefault((sides, tensors), len(self._shapes))
+        where = (number, later.id, earlier.id, self.lane(actor), self.lane(queue))
+        so_far = self.distinct.conflicts[number].count
+        self._add("occurrences", (*where, conflict.count, wait, so_far))
 
     def end_process(self) -> None:
         """Here it always means a hole, behind which nothing is known of the pending work."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId, Operation, Queue
-from ..analysis.result import Site
+from ..core.conflict import Conflict
 from .contents import Lane, Summary
 from .lookup import Lookup
 
@@ -61,7 +61,7 @@ class Index:
         self.lookup = lookup
         self.last_event = summary.last_event
         self._connection = connection
-        self._shapes = dict(zip(map(id, self.analysis.sites), summary.shapes, strict=True))
+        self._shapes = dict(zip(map(id, self.analysis.conflicts), summary.shapes, strict=True))
 
     @property
     def queue_lanes(self) -> range:
@@ -84,19 +84,23 @@ class Index:
         sql = "SELECT * FROM edges WHERE cause BETWEEN ? AND ? LIMIT ?"
         return [Wait(*row) for row in self._rows(sql, (first, last, most))]
 
-    def shapes(self, sites: Iterable[Site]) -> list[int]:
-        return sorted({self._shapes[id(site)] for site in sites})
+    def shapes(self, conflicts: Iterable[Conflict]) -> list[int]:
+        return sorted({self._shapes[id(conflict)] for conflict in conflicts})
 
-    def example(self, site: Site) -> Occurrence:
+    def example(self, conflict: Conflict) -> Occurrence:
         """A trimmed trace has its two events, but perhaps none of those between them."""
         rows = self._rows(
             f"SELECT {_OCCURRENCE} FROM occurrences WHERE shape = ? AND later = ? AND earlier = ?",
-            (self._shapes[id(site)], site.later.event.id, site.earlier.event.id),
+            (self._shapes[id(conflict)], conflict.later.event.id, conflict.earlier.event.id),
         )
         if rows:
             return Occurrence(*rows[0])
-        lanes = [[None, *self.queues].index(side.queue) for side in (site.later, site.earlier)]
-        return Occurrence(site.later.event.id, site.earlier.event.id, lanes[0], lanes[1], 1, 0)
+        lanes = [
+            [None, *self.queues].index(side.queue) for side in (conflict.later, conflict.earlier)
+        ]
+        return Occurrence(
+            conflict.later.event.id, conflict.earlier.event.id, lanes[0], lanes[1], 1, 0
+        )
 
     def step(self, shapes: Sequence[int], event: EventId, forward: bool) -> Occurrence | None:
         """The nearest occurrence beyond an event, with the last operation that conflicts."""

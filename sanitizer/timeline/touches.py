@@ -13,15 +13,14 @@ from weakref import WeakSet
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import Access, Buffer, Event, Footprint, Mode, Queue
 from ...tracer.trace.reader import Trace
-from ..analysis.result import Analysis, Side, analyse
-from ..core.clocks import Edge
-from ..core.order import Conflicts, Observer
-from ..core.strides import has_gaps, touches
+from ..analysis.result import Analysis, analyse
+from ..core.conflict import Conflict, ConflictSide
+from ..core.order import Actor, Edge, Observer
+from ..core.ranges.strides import has_gaps, touches
 from ..findings.callers import site_key
 from ..findings.grouping import finding_id
 from .lookup import Range
 
-Actor = Queue | None
 Chain = tuple[Edge, ...]
 
 
@@ -29,7 +28,7 @@ Chain = tuple[Edge, ...]
 class Toucher:
     """All the operations of one kind, by one actor, from one caller."""
 
-    first: Side
+    first: ConflictSide
     count: int = 0
     accesses: dict[tuple[Mode, Buffer], dict[str, None]] = field(default_factory=dict)
     """The names under which it touches the bytes. A graph reuses memory for other tensors."""
@@ -183,26 +182,28 @@ class _Tracker(Observer):
 
     def edge(self, edge: Edge) -> None:
         for use in list(self._pending):
-            covered = use.actor and use.event.id <= edge.mark.clock.get(use.actor, 0)
+            covered = use.actor and use.event.id <= edge.token.clock.get(use.actor, 0)
             if covered and edge.waiter is not use.actor and edge.waiter not in use.chains:
-                chain = use.chains[edge.waiter] = (*use.chains.get(edge.mark.queue, ()), edge)
+                chain = use.chains[edge.waiter] = (*use.chains.get(edge.token.queue, ()), edge)
                 if edge.waiter is None:
                     use.toucher.awaited = use.toucher.awaited or (use.event, chain)
                     self._pending.discard(use)
 
-    def conflicts(self, conflicts: Conflicts) -> None:
+    def conflict(self, conflict: Conflict) -> None:
         overlaps = [
             one
-            for one in conflicts.overlaps
+            for one in conflict.overlaps
             if self._tensor in (one.earlier.tensor, one.later.tensor)
         ]
         if not overlaps:
             return
-        earlier = self._toucher(conflicts.earlier, conflicts.pattern.queue)
-        later = self._toucher(conflicts.later, conflicts.later_actor)
+        earlier = self._toucher(*conflict.earlier[:2])
+        later = self._toucher(*conflict.later[:2])
         pair = self.pairs[earlier, later]
-        unordered = pair.unordered = pair.unordered or Unordered(conflicts.earlier, conflicts.later)
-        unordered.count += len(conflicts.positions)
+        unordered = pair.unordered = pair.unordered or Unordered(
+            conflict.earlier.event, conflict.later.event
+        )
+        unordered.count += conflict.count
         unordered.surely_overlaps |= any(one.is_certain for one in overlaps)
         for kind in sorted({one.kind for one in overlaps}):
             unordered.findings[finding_id(kind, earlier.first, later.first)] = kind
@@ -214,7 +215,7 @@ class _Tracker(Observer):
     def _toucher(self, event: Event, actor: Actor) -> Toucher:
         key = (event.operation, actor, self._caller(event.stack))
         if key not in self.touchers:
-            self.touchers[key] = Toucher(Side(event, actor, self._trace.stack(event.stack)))
+            self.touchers[key] = Toucher(ConflictSide(event, actor, self._trace.stack(event.stack)))
         return self.touchers[key]
 
     def _follow(self, use: _Use, touched: dict[Range, _Touch]) -> Iterable[_Use]:
@@ -240,6 +241,6 @@ class _Tracker(Observer):
             if earlier.toucher.is_sparse or later.toucher.is_sparse:
                 self.pairs[earlier.toucher, later.toucher].apart += 1
         elif earlier.event.id != later.event.id:
-            way = tuple((edge.waiter, edge.mark.queue, edge.rule) for edge in chain)
+            way = tuple((edge.waiter, edge.token.queue, edge.rule) for edge in chain)
             known = self.pairs[earlier.toucher, later.toucher].ordered
             known.setdefault(way, Ordered(earlier.event, later.event, chain)).count += 1

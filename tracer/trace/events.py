@@ -162,16 +162,17 @@ class Access(NamedTuple):
         return self.offset + self.length
 
 
-@dataclass(frozen=True, eq=False)
+_SMALL_FOOTPRINT = 8
+
+
 class Footprint:
     """The accesses of one operation. Events that repeat them share the object."""
 
-    accesses: tuple[Access, ...]
-
-    @cached_property
-    def outline(self) -> tuple[Access, ...]:
-        """One of its accesses for each buffer and mode."""
-        return tuple({(access.buffer, access.mode): access for access in self.accesses}.values())
+    def __init__(self, accesses: tuple[Access, ...]) -> None:
+        self.accesses = self.outline = accesses
+        """The outline has at least one of the accesses for each buffer and mode."""
+        if len(accesses) > _SMALL_FOOTPRINT:
+            self.outline = tuple({(one.buffer, one.mode): one for one in accesses}.values())
 
     @cached_property
     def picks_rows(self) -> bool:

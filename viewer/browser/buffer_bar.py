@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from textual.content import Content
 
-from ...sanitizer.core.strides import touches
+from ...sanitizer.core.ranges.strides import touches
 from ...sanitizer.findings.grouping import Finding
 from ...tracer.trace.events import Access
 from ..console.plain import counted

@@ -6,7 +6,8 @@ from posixpath import basename
 
 from textual.content import Content
 
-from ...sanitizer.analysis.result import Analysis, Side
+from ...sanitizer.analysis.result import Analysis
+from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.callers import is_program_code, own_frames
 from ...sanitizer.findings.grouping import Finding
@@ -78,7 +79,7 @@ def _story(model: Model, finding: Finding, width: int) -> Iterator[Content]:
             yield from field("", step.callers, width, MUTED)
 
 
-def _side(title: str, side: Side, mode: Mode, style: str, width: int) -> Iterator[Content]:
+def _side(title: str, side: ConflictSide, mode: Mode, style: str, width: int) -> Iterator[Content]:
     yield from heading(f"{title} {mode}", width)
     yield from field("", wording.describe_operation(side), width, style, indent=0)
     if not side.stack:

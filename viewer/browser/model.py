@@ -39,7 +39,7 @@ class Model:
         return files[-1] if files else DEFAULT_FILE
 
     def accept(self, finding: Finding, reason: str, file: str) -> None:
-        accept(file, finding, self.result.sites[finding.fingerprint], reason)
+        accept(file, finding, self.result.conflicts[finding.fingerprint], reason)
         names = [*(name for name in self.suppressions if name != file), file]
         gate = replace(self.result.gate, suppressions=load_gate(suppressions=names).suppressions)
         self.suppressions, self.result = names, judge(self.index.analysis, gate)
@@ -47,8 +47,10 @@ class Model:
     def queues_of(self, finding: Finding) -> list[str]:
         """The lanes' labels, of all its conflicts."""
         labels = self.narrator.labels
-        sites = self.result.sites[finding.fingerprint]
-        queues = (side.queue for site in sites for side in (site.earlier, site.later))
+        conflicts = self.result.conflicts[finding.fingerprint]
+        queues = (
+            side.queue for conflict in conflicts for side in (conflict.earlier, conflict.later)
+        )
         return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))
 
     def fields(self, finding: Finding) -> dict[str, list[str]]:

@@ -88,8 +88,8 @@ class Timeline(Page, can_focus=True):
 
     def _adopt(self, finding: Finding | None) -> None:
         self._index, self._finding = self._model.index, finding
-        sites = self._model.result.sites[finding.fingerprint] if finding else []
-        self._shapes = self._index.shapes(sites)
+        conflicts = self._model.result.conflicts[finding.fingerprint] if finding else []
+        self._shapes = self._index.shapes(conflicts)
 
     def follow(self, finding: Finding | None) -> None:
         """Without a finding, shows the end of the trace: that is what a hang leaves to look at."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from ...sanitizer.core.overlaps import Kind
+from ...sanitizer.core.ranges.overlaps import Kind
 from ...tracer.progress import Progress
 from ...tracer.trace.events import BLIND_KINDS
 

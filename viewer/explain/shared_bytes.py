@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...sanitizer.core.overlaps import Overlap
-from ...sanitizer.core.strides import has_gaps
+from ...sanitizer.core.ranges.overlaps import Overlap
+from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.grouping import Finding
 from ...tracer.trace.events import Access
 

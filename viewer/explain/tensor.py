@@ -5,10 +5,11 @@ from string import ascii_uppercase
 
 import click
 
+from ...sanitizer.core.order import Actor
 from ...sanitizer.findings.callers import caller_of
 from ...sanitizer.gate.verdict import Gate, judge
 from ...sanitizer.timeline.lookup import Lookup
-from ...sanitizer.timeline.touches import Actor, Chain, Ordered, Pair, Toucher, Touches, Unordered
+from ...sanitizer.timeline.touches import Chain, Ordered, Pair, Toucher, Touches, Unordered
 from ..console.plain import counted, printable
 from ..reports import wording
 from ..reports.text import labelled
@@ -121,9 +122,9 @@ class _Explanation:
         links = []
         for edge in chain:
             call = call_behind(self._lookup, edge.cause)
-            actors = self._actor(edge.waiter), self._actor(edge.mark.queue)
+            actors = self._actor(edge.waiter), self._actor(edge.token.queue)
             caller = caller_of(self._lookup.stack(call))
-            wait = describe_wait(*actors, call, edge.mark.event.id, edge.rule)
+            wait = describe_wait(*actors, call, edge.token.event.id, edge.rule)
             links.append(wait + (caller and f" from {caller}"))
         return ", then ".join(links)
 

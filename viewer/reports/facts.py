@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...sanitizer.analysis.result import Coverage, Side
+from ...sanitizer.analysis.result import Coverage
+from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice
 from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.suppression_files import shipped_sets
@@ -33,7 +34,7 @@ def finding_facts(finding: Finding, full: bool) -> Iterator[Fact]:
     yield "fix", advice(finding)
 
 
-def _side(side: Side, mode: Mode, full: bool) -> Iterator[Fact]:
+def _side(side: ConflictSide, mode: Mode, full: bool) -> Iterator[Fact]:
     yield mode, wording.describe_operation(side)
     if full:
         yield from ((FRAME, wording.describe_frame(frame)) for frame in side.stack)

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ...sanitizer.analysis.outstanding import OpenWait
-from ...sanitizer.analysis.result import Analysis, Side
+from ...sanitizer.analysis.result import Analysis
+from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.baseline import Known
@@ -149,7 +150,7 @@ def _fixed(known: Known) -> dict[str, Any]:
     }
 
 
-def _side(side: Side) -> dict[str, Any]:
+def _side(side: ConflictSide) -> dict[str, Any]:
     return {
         "actor": side.actor,
         "operation": side.event.operation,

@@ -2,7 +2,7 @@
 
 from ...sanitizer.analysis.analyser import Tally
 from ...sanitizer.analysis.outstanding import OpenWait, open_waits
-from ...sanitizer.analysis.result import conclude, sites_of
+from ...sanitizer.analysis.result import conclude, conflicts_of
 from ...sanitizer.gate.verdict import Gate, Result, findings_of, judge
 from ...tracer.trace.events import EventId
 from ...tracer.trace.reader import Trace
@@ -46,7 +46,7 @@ class LiveReport:
 
     def _show_new_findings(self) -> None:
         """A finding is shown once more if it becomes certain."""
-        for finding in findings_of(sites_of(self._trace, self._tally.conflicts()), self._gate):
+        for finding in findings_of(conflicts_of(self._trace, self._tally.conflicts()), self._gate):
             if (finding.fingerprint, finding.certain) not in self._shown:
                 self._shown.add((finding.fingerprint, finding.certain))
                 title = f"hazard-trace: new finding: {headline(finding, self._gate)}"

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ...sanitizer.analysis.result import Side
-from ...sanitizer.core.overlaps import Kind
+from ...sanitizer.core.conflict import ConflictSide
+from ...sanitizer.core.ranges.overlaps import Kind
 from ...sanitizer.findings.advice import summary
 from ...sanitizer.findings.callers import own_frames
 from ...sanitizer.findings.grouping import Finding
@@ -146,7 +146,7 @@ def _describe(finding: Finding, doubts: list[str]) -> Json:
     return {"text": f"{message['text']}\nSee [the earlier operation]({_EARLIER})."}
 
 
-def _place(side: Side) -> Json:
+def _place(side: ConflictSide) -> Json:
     """The innermost frame of the program's own code, if possible one in the current folder.
 
     GitHub requires a file and a line, so where they are not known it is the top of a stand-in.
@@ -157,7 +157,7 @@ def _place(side: Side) -> Json:
     return location | {"message": _message(wording.describe_operation(side))}
 
 
-def _stack(side: Side) -> Json:
+def _stack(side: ConflictSide) -> Json:
     return {
         "message": _message(wording.describe_operation(side)),
         "frames": [{"location": _location(frame), "module": frame.module} for frame in side.stack],

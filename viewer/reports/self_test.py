@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from ...sanitizer.rules.runtimes import RULES
+from ...sanitizer.rules.cuda_hip_table import RULES
 from ...tracer.privacy import home_directory
 from ..console.plain import printable
 from ..workflows.self_test.results import Driver, Outcome, Result, Section, SelfTest

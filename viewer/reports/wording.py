@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...sanitizer.analysis.result import Analysis, Side
-from ...sanitizer.core.strides import has_gaps
+from ...sanitizer.analysis.result import Analysis
+from ...sanitizer.core.conflict import ConflictSide
+from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.advice import actors, uses_gone_memory
 from ...sanitizer.findings.callers import brief_name, call_site, own_frames
 from ...sanitizer.findings.grouping import Finding
@@ -47,7 +48,7 @@ def name_operation(operation: Operation) -> str:
     return _OPERATIONS.get(operation, operation.replace("_", " "))
 
 
-def describe_operation(side: Side) -> str:
+def describe_operation(side: ConflictSide) -> str:
     event = side.event
     if event.operation is Operation.HOST_STORE and event.related:
         return f"direct host store, after #{event.related} and noticed at #{event.id}"

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hazard_trace.sanitizer.rules.runtimes import RULES
+from hazard_trace.sanitizer.rules.cuda_hip_table import RULES
 from hazard_trace.tracer.libraries import native_library
 from hazard_trace.viewer.reports.self_test import render_self_test
 from hazard_trace.viewer.workflows.self_test.program import pairs_for

@@ -8,7 +8,7 @@ import pytest
 
 from hazard_trace.sanitizer.analysis.result import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
-from hazard_trace.sanitizer.rules.runtimes import RULES
+from hazard_trace.sanitizer.rules.cuda_hip_table import RULES
 from hazard_trace.tracer.launch.record import record
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.trace.reader import open_trace

@@ -8,12 +8,12 @@ def detected_conflicts(events):
     """What the analyzer finds, in the form of `OrderGraph.conflicts`."""
     reports = []
     observer = Observer()
-    observer.conflicts = reports.append
+    observer.conflict = reports.append
     detector = Detector(observer)
     for event in events:
         detector.feed(event)
     return {
-        (report.repeats[position].id, report.later.id, *overlap, overlap.is_certain)
+        (report.repeats[position].id, report.later.event.id, *overlap, overlap.is_certain)
         for report in reports
         for position in report.positions
         for overlap in report.overlaps

@@ -77,7 +77,7 @@ async def test_the_details_scroll_to_both_stacks_and_their_source(pilot):
 @browsing(serving)
 async def test_undocumented_behaviour_is_shown(pilot):
     model = pilot.app.model
-    model.index.analysis.sites[0].undocumented = ("a memset returns early",)
+    model.index.analysis.conflicts[0].undocumented = ("a memset returns early",)
     model.result = judge(model.index.analysis, model.result.gate)
 
     assert "no vendor promises: a memset returns" in await after(pilot, "s")

@@ -132,7 +132,7 @@ def test_every_format_says_what_undocumented_behaviour_a_finding_rests_on(render
     result = serving().judge()
     assert "promises" not in render(result)
 
-    result.analysis.sites[0].undocumented = ("memset-returns-early",)
+    result.analysis.conflicts[0].undocumented = ("memset-returns-early",)
     text = render(judge(result.analysis, result.gate))
 
     assert "memset-returns-early" in text

@@ -119,7 +119,7 @@ class Experiment:
         return outcome.failure not in ("", *(one.failure for one in self.usual))
 
     def _moments(self, finding: Finding) -> list[Occurrence]:
-        return self._occurrences.of(finding.kind, self.result.sites[finding.fingerprint])
+        return self._occurrences.of(finding.kind, self.result.conflicts[finding.fingerprint])
 
     def _plan(self, finding: Finding) -> HoldPlan:
         moments = self._moments(finding)
@@ -128,7 +128,7 @@ class Experiment:
             return HoldPlan(
                 process, {one.earlier.submissions: one.later.calls + 1 for one in moments}
             )
-        queues = {site.earlier.queue for site in self.result.sites[finding.fingerprint]}
+        queues = {site.earlier.queue for site in self.result.conflicts[finding.fingerprint]}
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
         return HoldPlan(process, devices=dict.fromkeys(devices, moments[0].earlier.submissions))
 

@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from ....sanitizer.rules.runtimes import RULES, OnReturn
+from ....sanitizer.rules.cuda_hip_table import RULES, OnReturn
 from .bindings import LEGACY, Address, Stream
 from .pair import Pair, Pairs
 from .rig import EARLY, SIZE, Expected, Rig

@@ -8,7 +8,7 @@ import resource
 import sys
 from typing import Any
 
-from ....sanitizer.rules.runtimes import RULES
+from ....sanitizer.rules.cuda_hip_table import RULES
 from . import graph_pairs, memory_pairs, stream_pairs
 from .bindings import GPUS, Gpu, OldDriverError
 from .pair import Pair

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from queue import LifoQueue
 from typing import Any
 
-from ....sanitizer.rules.runtimes import RULES
+from ....sanitizer.rules.cuda_hip_table import RULES
 from ....tracer.doctor.child import ask
 from ....tracer.errors import HazardTraceError
 from ....tracer.progress import Progress

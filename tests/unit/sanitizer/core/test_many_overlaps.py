@@ -5,8 +5,8 @@ import random
 import pytest
 
 from hazard_trace.sanitizer.api import check
-from hazard_trace.sanitizer.core import overlaps
-from hazard_trace.sanitizer.core.overlaps import find_overlaps
+from hazard_trace.sanitizer.core.ranges import overlaps
+from hazard_trace.sanitizer.core.ranges.overlaps import find_overlaps
 from hazard_trace.sanitizer.gate.suppressions import tensor_of
 from hazard_trace.tracer.errors import HazardTraceError
 from hazard_trace.tracer.trace.events import Access, Footprint, Mode

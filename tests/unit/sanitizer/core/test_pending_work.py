@@ -149,5 +149,5 @@ def test_destroyed_streams_are_forgotten_once_their_work_is_done():
     for event in story.log:
         detector.feed(event)
 
-    assert max(len(edge.mark.clock) for edge in edges) < 30
+    assert max(len(edge.token.clock) for edge in edges) < 30
     assert [one[:2] for one in detected_conflicts(story.log)] == [(left_pending.id, racing.id)]

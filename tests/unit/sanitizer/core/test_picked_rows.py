@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from hazard_trace.sanitizer.core import order, pending
-from hazard_trace.sanitizer.core import picked_rows as picks
+from hazard_trace.sanitizer.core import pending, repeats
+from hazard_trace.sanitizer.core.ranges import row_index
 from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
 from support.brute_force import detected_conflicts
 from support.counting import count_calls
@@ -14,9 +14,9 @@ from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, table, wr
 
 def random_rows(chance):
     def groups():
-        step, repeats = chance.choice([(0, 1), (0, 1), (2, 3), (7, 3), (11, 18), (22, 17)])
+        step, times = chance.choice([(0, 1), (0, 1), (2, 3), (7, 3), (11, 18), (22, 17)])
         return RowGroups(
-            chance.randint(1, 2), chance.randrange(60), chance.randint(1, 3), step, repeats
+            chance.randint(1, 2), chance.randrange(60), chance.randint(1, 3), step, times
         )
 
     return encode_rows(groups() for _ in range(chance.randint(1, 4)))
@@ -57,9 +57,9 @@ def test_the_index_finds_what_comparing_each_finds(monkeypatch, allowance):
     monkeypatch.setattr(pending, "SEARCH_ALLOWANCE", allowance)
     for seed in range(25):
         log = random_program(seed)
-        monkeypatch.setattr(order, "COMPARED_SINGLY", len(log))
+        monkeypatch.setattr(repeats, "COMPARED_SINGLY", len(log))
         expected = detected_conflicts(log)
-        monkeypatch.setattr(order, "COMPARED_SINGLY", 0)
+        monkeypatch.setattr(repeats, "COMPARED_SINGLY", 0)
 
         assert len(expected) > 100
         assert detected_conflicts(log) == expected, seed
@@ -84,8 +84,8 @@ def test_empty_rows_do_not_decide_for_their_neighbours(width, size, count, place
 def test_a_program_that_never_waits_costs_a_few_comparisons_for_each_graph(
     monkeypatch, columns, races
 ):
-    compared = count_calls(monkeypatch, order, "narrow_to_rows")
-    shelved = count_calls(monkeypatch, picks._RowList, "add")
+    compared = count_calls(monkeypatch, repeats, "narrow_to_rows")
+    indexed = count_calls(monkeypatch, row_index._RowList, "add")
     graphs, story = 1000, Story()
     step = 2 * graphs
 
@@ -101,4 +101,4 @@ def test_a_program_that_never_waits_costs_a_few_comparisons_for_each_graph(
     assert result.analysis.coverage.graph_launches == 2 * graphs
     assert [finding.count for finding in result.findings] == ([graphs] if races else [])
     assert 0 < len(compared) < 4 * len(story.log)
-    assert 0 < len(shelved) < 4 * len(story.log)
+    assert 0 < len(indexed) < 4 * len(story.log)

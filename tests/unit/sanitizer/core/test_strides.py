@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from hazard_trace.sanitizer.core.strides import share_bytes
+from hazard_trace.sanitizer.core.ranges.strides import share_bytes
 from hazard_trace.tracer.trace.rows import RowGroups, decode_rows, encode_rows
 from support.story import DEVICE, GPU, OTHER_GPU, Story, read, table, write
 

@@ -83,7 +83,7 @@ def test_two_call_sites_with_one_id_are_two_findings(one, other):
     assert first.fingerprint != second.fingerprint
     assert [first.count, second.count] == [2, 1]
     assert first.difference != second.difference
-    assert [site.later.stack for site in result.sites[second.fingerprint]] == [other]
+    assert [site.later.stack for site in result.conflicts[second.fingerprint]] == [other]
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_the_shipped_set_accepts_only_clears_at_start_up(operation, caller, verd
 def accept_first(story, name, reason="harmless"):
     result = story.judge()
     finding = result.findings[0]
-    accept(str(name), finding, result.sites[finding.fingerprint], reason)
+    accept(str(name), finding, result.conflicts[finding.fingerprint], reason)
 
 
 def racing(operation="tensor_set", callers=(), tensor="mask_3", exact=True):

@@ -42,7 +42,7 @@ class Watcher:
 def opening_analyses(trace, conflicts=3):
     watcher = Watcher()
     with open_index(trace, watcher) as index:
-        assert sum(site.count for site in index.analysis.sites) == conflicts
+        assert sum(site.count for site in index.analysis.conflicts) == conflicts
     return watcher.analysed
 
 
@@ -62,7 +62,7 @@ def test_an_index_gives_the_report_that_the_events_give(suppressions):
             result = judge(index.analysis, gate)
             assert render_json(result) == expected
             for finding in result.findings:
-                shapes = index.shapes(result.sites[finding.fingerprint])
+                shapes = index.shapes(result.conflicts[finding.fingerprint])
                 assert index.conflicts_up_to(shapes, index.last_event) == finding.count
 
 
@@ -83,7 +83,7 @@ def test_conflicts_that_differ_only_in_their_bytes_are_stored_once(tmp_path):
         story.synchronize(GPU)
 
     with open_index(save(story, tmp_path / "trace.db")) as index:
-        assert [site.count for site in index.analysis.sites] == [50]
+        assert [site.count for site in index.analysis.conflicts] == [50]
 
 
 def test_it_is_made_again_when_the_trace_or_the_analyzer_changes(trace, monkeypatch):
@@ -99,7 +99,7 @@ def test_it_is_made_again_when_the_trace_or_the_analyzer_changes(trace, monkeypa
 
 
 def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch):
-    rules = tmp_path / "sanitizer/rules/ggml.py"
+    rules = tmp_path / "sanitizer/rules.py"
     rules.parent.mkdir()
     monkeypatch.setattr(cache, "__file__", str(rules.parent / "timeline/cache.py"))
     versions = set()

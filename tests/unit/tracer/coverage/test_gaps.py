@@ -5,7 +5,7 @@ import re
 import pytest
 
 from hazard_trace.sanitizer.api import HazardTraceError, check
-from hazard_trace.sanitizer.rules.ggml import BACKEND_RULES
+from hazard_trace.sanitizer.rules.ggml_table import BACKEND_RULES
 from hazard_trace.tracer.coverage.runtime_imports import is_vendor_library, unmodelled
 from hazard_trace.tracer.trace.events import Effect, Gap, GapKind
 from support.builds import compile_program

@@ -205,7 +205,7 @@ def test_reading_needs_no_right_to_write_and_leaves_no_file(originals, tmp_path)
     try:
         with open_index(path) as index:
             assert os.listdir(tmp_path) == [path.name]
-            assert len(index.analysis.sites) == len(judged(path).analysis.sites) > 0
+            assert len(index.analysis.conflicts) == len(judged(path).analysis.conflicts) > 0
     finally:
         tmp_path.chmod(0o700)
     assert path.read_bytes() == before

@@ -1,6 +1,6 @@
 // What the recorder must know of each ggml backend's rules, to stop watching bytes neither early
-// nor late. These are columns of BACKEND_RULES in sanitizer/rules/ggml.py, and a test holds the two
-// together.
+// nor late. These are columns of BACKEND_RULES in sanitizer/rules/ggml_table.py, and a test holds
+// the two together.
 #pragma once
 
 #include <string_view>

@@ -1,5 +1,5 @@
-// How each kind of simulated GPU behaves. sanitizer/rules/ggml.py holds the same rules, with their
-// sources, under the registry's name.
+// How each kind of simulated GPU behaves. sanitizer/rules/ggml_table.py holds the same rules, with
+// their sources, under the registry's name.
 #pragma once
 
 #include <string_view>

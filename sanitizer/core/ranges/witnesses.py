@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from ...tracer.trace.events import Access, Mode
+from ....tracer.trace.events import Access, Mode
 from .strides import has_gaps
 
 Pair = tuple[Access, Access]

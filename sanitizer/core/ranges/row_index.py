@@ -3,11 +3,12 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
-from ...tracer.trace.events import Access, Event
-from ...tracer.trace.rows import RowGroups, decode_rows
+from ....tracer.trace.events import Access, Event
+from ....tracer.trace.rows import RowGroups, decode_rows
+from .grid import RangeGrid
 from .overlaps import Overlap, is_table, rows_of
 from .strides import has_gaps
 
@@ -23,73 +24,49 @@ class _Rows(NamedTuple):
     end: int
 
 
-_Cell = dict[_Rows, list[Run]]
-
-
 def _since(runs: list[Run], oldest: Run) -> list[Run]:
     return runs[bisect_left(runs, oldest) :]
-
-
-class _Shelf:
-    """Ranges of rows, in a grid for each size. A cell is as wide as its longest range can be."""
-
-    def __init__(self) -> None:
-        self._grids: dict[int, dict[int, _Cell]] = defaultdict(dict)
-
-    def add(self, run: Run, start: int, size: int) -> None:
-        scale = size.bit_length()
-        cell = self._grids[scale].setdefault(start >> scale, {})
-        cell.setdefault(_Rows(start, start + size), []).append(run)
-
-    def near(self, rows: _Rows, oldest: Run) -> Iterator[Run]:
-        for cell in self._cells(rows):
-            for (start, end), runs in cell.items():
-                if start < rows.end and rows.start < end:
-                    yield from _since(runs, oldest)
-
-    def _cells(self, rows: _Rows) -> Iterator[_Cell]:
-        for scale, grid in self._grids.items():
-            first, last = (rows.start >> scale) - 1, rows.end >> scale
-            places = range(first, last + 1) if last - first < len(grid) else grid
-            yield from (grid[one] for one in places if first <= one <= last and one in grid)
 
 
 class _RowList:
     """What each run picks by one list of indices.
 
     Rows that recur at a fixed step, as in a transposed cache, span the whole table. They are
-    shelved by their remainder, which tells them apart.
+    indexed by their remainder, which tells them apart.
     """
 
     def __init__(self) -> None:
         self.runs = 0
         self._unknown: list[Run] = []
-        self._shelves: dict[int, _Shelf] = defaultdict(_Shelf)
+        self._grids: dict[int, RangeGrid[_Rows]] = defaultdict(RangeGrid)
+        """By step."""
+        self._picked_by: dict[tuple[int, _Rows], list[Run]] = defaultdict(list)
 
     def add(self, picked: list[RowGroups] | None) -> None:
         if picked is None:
             self._unknown.append(self.runs)
-        for groups in picked or ():
-            self._shelve(groups)
+        for _, first, size, step, repeats in picked or ():
+            if size >= step:
+                self._add_rows(_UNFOLDED, first, (repeats - 1) * step + size)
+            elif repeats <= _MOST_SPELLED_OUT:
+                for repeat in range(repeats):
+                    self._add_rows(_UNFOLDED, first + repeat * step, size)
+            else:
+                self._add_rows(step, first % step, size)
         self.runs += 1
 
     def near(self, table: Access, other: Iterable[Access], oldest: Run) -> Iterator[Run]:
         yield from _since(self._unknown, oldest)
-        for access in other:
-            for step, shelf in self._shelves.items():
-                for rows in _rows_under(table, access, step):
-                    for folded in _fold(rows, step):
-                        yield from shelf.near(folded, oldest)
+        for access, (step, grid) in product(other, self._grids.items()):
+            for rows in _rows_under(table, access, step):
+                for folded in _fold(rows, step):
+                    for found in grid.near(*folded, oldest - 1):
+                        yield from _since(self._picked_by[step, found], oldest)
 
-    def _shelve(self, groups: RowGroups) -> None:
-        _, first, size, step, repeats = groups
-        if size >= step:
-            self._shelves[_UNFOLDED].add(self.runs, first, (repeats - 1) * step + size)
-        elif repeats <= _MOST_SPELLED_OUT:
-            for repeat in range(repeats):
-                self._shelves[_UNFOLDED].add(self.runs, first + repeat * step, size)
-        else:
-            self._shelves[step].add(self.runs, first % step, size)
+    def _add_rows(self, step: int, start: int, size: int) -> None:
+        rows = _Rows(start, start + size)
+        self._grids[step].add(rows, *rows, self.runs)
+        self._picked_by[step, rows].append(self.runs)
 
 
 def _rows_under(table: Access, access: Access, step: int) -> Iterator[_Rows]:
@@ -107,15 +84,15 @@ def _rows_under(table: Access, access: Access, step: int) -> Iterator[_Rows]:
 
 
 def _fold(rows: _Rows, step: int) -> list[_Rows]:
-    """Three copies, since these rows and the shelved ones can both run past a whole step."""
+    """Three copies, since these rows and the indexed ones can both run past a whole step."""
     if step == _UNFOLDED:
         return [rows]
     start, size = rows.start % step, min(rows.end - rows.start, step)
     return [_Rows(start + shift, start + shift + size) for shift in (-step, 0, step)]
 
 
-class PickIndex:
-    """Of one list of repeats, which may grow at its end."""
+class RowIndex:
+    """The rows that are picked by one list of repeats, which may grow at its end."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._events = events

@@ -2,8 +2,8 @@
 
 from math import gcd
 
-from ...tracer.trace.events import Access
-from ...tracer.trace.rows import RowGroups
+from ....tracer.trace.events import Access
+from ....tracer.trace.rows import RowGroups
 
 _MAX_STEPS = 65536
 

@@ -1,16 +1,16 @@
 """Compares two footprints, byte range by byte range."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import chain, islice, starmap
 from typing import NamedTuple
 
-from ...tracer.errors import HazardTraceError
-from ...tracer.trace.events import Access, Buffer, Footprint, Memory, Mode
-from ...tracer.trace.rows import decode_rows
+from ....tracer.errors import HazardTraceError
+from ....tracer.trace.events import Access, Buffer, Footprint, Mode
+from ....tracer.trace.rows import decode_rows
 from .strides import covers, has_gaps, picked, share_bytes
 from .witnesses import Pair, witnesses
 
@@ -66,6 +66,11 @@ _KINDS = {
     (Mode.FREE, Mode.READ): Kind.USE_AFTER_FREE,
     (Mode.FREE, Mode.WRITE): Kind.USE_AFTER_FREE,
 }
+
+
+def overlaps_of(pairs: Iterable[Pair]) -> tuple[Overlap, ...]:
+    """For pairs of accesses that are known to conflict, as a trimmed trace stores them."""
+    return tuple(Overlap(_KINDS[first.mode, second.mode], first, second) for first, second in pairs)
 
 
 @lru_cache(maxsize=4096)
@@ -193,19 +198,3 @@ def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[Pair]
         for _, other in others:
             yield (firsts[other], seconds[index]) if side else (firsts[index], seconds[other])
         heappush(open_ends[side], (sides[side][index].end, index))
-
-
-@lru_cache(maxsize=4096)
-def split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footprint]:
-    """The accesses of that mode to pageable memory, and the rest."""
-    pageable, rest = [], []
-    for access in footprint.accesses:
-        if access.mode is mode and access.buffer.memory is Memory.HOST:
-            pageable.append(access)
-        else:
-            rest.append(access)
-    return Footprint(tuple(pageable)), Footprint(tuple(rest))
-
-
-def uses_pageable(footprint: Footprint, mode: Mode) -> bool:
-    return bool(split_pageable(footprint, mode)[0].accesses)

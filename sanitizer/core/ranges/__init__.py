@@ -1,0 +1,1 @@
+"""Range arithmetic: which bytes two footprints share."""

@@ -1,0 +1,20 @@
+"""The part of a transfer that is in pageable memory, which runtimes and backends treat apart."""
+
+from functools import lru_cache
+
+from ...tracer.trace.events import Access, Footprint, Memory, Mode
+
+
+@lru_cache(maxsize=4096)
+def split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footprint]:
+    """The accesses of that mode to pageable memory, and the rest."""
+    pageable: list[Access] = []
+    rest: list[Access] = []
+    for access in footprint.accesses:
+        is_pageable = access.mode is mode and access.buffer.memory is Memory.HOST
+        (pageable if is_pageable else rest).append(access)
+    return Footprint(tuple(pageable)), Footprint(tuple(rest))
+
+
+def uses_pageable(footprint: Footprint, mode: Mode) -> bool:
+    return bool(split_pageable(footprint, mode)[0].accesses)
