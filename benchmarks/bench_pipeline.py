@@ -11,7 +11,8 @@ from pathlib import Path
 from harness import Result, cpu_seconds, paired
 from hazard_trace.sanitizer import api
 from hazard_trace.tracer.collect.offline import collect
-from hazard_trace.tracer.launch.environment import prepare_spool, recorder_variables
+from hazard_trace.tracer.launch.environment import recorder_variables
+from hazard_trace.tracer.launch.service import prepare_spool
 from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
 from hazard_trace.tracer.libraries import native_library
 from hazard_trace.tracer.spool.manifest import NO_LIMITS
@@ -25,7 +26,7 @@ TOKENS = TOKENS_PER_ROUND * ROUNDS
 
 def spool_of_decoding(folder: Path, variables: Mapping[str, str]) -> Path:
     simulation = Simulation("cuda")
-    spool = prepare_spool(folder, NO_LIMITS, simulation)
+    spool = prepare_spool(folder, simulation)
     libraries = simulator_libraries(simulation)
     environment = {
         **os.environ,

@@ -16,7 +16,8 @@ CHOSEN_PYTHON = "python"
 """The file, in the step's folder, that names the installation's interpreter."""
 
 _WHERE_INSTALLED = """
-import hazard_trace.viewer.cli as cli, sqlite_utils, elftools, rich
+import charset_normalizer, elftools, platformdirs, psutil, rich, sqlite_utils, tomlkit
+import hazard_trace.viewer.cli as cli
 from hazard_trace.tracer.libraries import native_library
 print(cli.__file__, native_library("recorder").parent, sep="\\n")
 """

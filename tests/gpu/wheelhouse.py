@@ -18,7 +18,8 @@ def requirements() -> list[str]:
 def main() -> int:
     draft = WHEELHOUSE.with_suffix(".new")
     shutil.rmtree(draft, ignore_errors=True)
-    any_python = ["--only-binary", ":all:", "--implementation", "py", "--abi", "none"]
+    # psutil has no pure wheel, but one of the stable ABI serves every CPython too.
+    any_python = ["--only-binary", ":all:", "--implementation", "cp", "--abi", "abi3"]
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
     if status := subprocess.call([*download, *any_python, "--dest", draft, *requirements()]):
         return status

@@ -2,35 +2,32 @@
 
 import os
 import stat
+from contextlib import suppress
 
 from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
 
 from ..privacy import scrub
+from ..symbols.elf import has_interpreter, open_elf
 
 _REBUILD = "build it with -DBUILD_SHARED_LIBS=ON"
+_NO_CALL = (
+    f"made no call into a shared ggml, CUDA or HIP library; if it has ggml linked in statically, "
+    f"{_REBUILD}; a static cudart is seen only on a real driver, and otherwise needs -cudart shared"
+)
 
 
 def explain_silence(program: str) -> str:
-    name = scrub(os.path.basename(program))
-    if _is_static(program):
-        return f"{name} is statically linked, so the recorder cannot be preloaded; {_REBUILD}"
-    if _gains_privileges(program):
-        return f"{name} is set-user-ID or set-group-ID, so the loader ignores the recorder"
-    return (
-        f"{name} made no call into a shared ggml, CUDA or HIP library; "
-        f"if it has ggml linked in statically, {_REBUILD}; "
-        "a static cudart is seen only on a real driver, and otherwise needs -cudart shared"
-    )
+    return f"{scrub(os.path.basename(program))} {preload_obstacle(program) or _NO_CALL}"
 
 
-def _is_static(program: str) -> bool:
-    try:
-        with open(program, "rb") as file:
-            return not any(ELFFile(file).iter_segments("PT_INTERP"))
-    except (OSError, ELFError):
-        return False
-
-
-def _gains_privileges(program: str) -> bool:
-    return bool(os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID))
+def preload_obstacle(program: str) -> str | None:
+    """What keeps the recorder out of the program, as a sentence without its subject."""
+    with suppress(OSError, ELFError), open_elf(program) as elf:
+        if not has_interpreter(elf):
+            return (
+                "is statically linked, so the recorder cannot be preloaded; "
+                f"{_REBUILD} and without -static"
+            )
+    if os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID):
+        return "is set-user-ID or set-group-ID, so the loader ignores the recorder"
+    return None

@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
-from elftools.elf.elffile import ELFFile
-
 from ..libraries import native_library
-from ..symbols.dynamic_symbols import dynamic_symbols
+from ..symbols.elf import imports_and_exports, open_elf
 from .harmless_calls import is_harmless
 
 _GPU_FUNCTION = re.compile(
@@ -36,13 +35,10 @@ _VENDOR_LIBRARY = re.compile(
 
 def unmodelled_imports(path: str) -> list[str]:
     """The imports that could order work or touch memory unseen. None for an unreadable file."""
-    if is_vendor_library(path):
-        return []
-    try:
-        with open(path, "rb") as file:
-            imports = dynamic_symbols(ELFFile(file)).imports
-    except Exception:  # A damaged file makes pyelftools raise errors of many classes.
-        return []
+    imports: Iterable[str] = ()
+    if not is_vendor_library(path):
+        with suppress(Exception), open_elf(path) as elf:
+            imports, _ = imports_and_exports(elf)
     return unmodelled(imports)
 
 
@@ -59,5 +55,5 @@ def is_vendor_library(path: str) -> bool:
 
 @cache
 def hooked() -> frozenset[str]:
-    with open(native_library("recorder"), "rb") as file:
-        return dynamic_symbols(ELFFile(file)).exports
+    with open_elf(native_library("recorder")) as elf:
+        return imports_and_exports(elf)[1]

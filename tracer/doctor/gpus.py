@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _NAME_SIZE = 256
@@ -9,32 +10,16 @@ _NO_DEVICE = 100  # The same status in CUDA and in HIP.
 _MISSING_DEPENDENCY = re.compile(r"\b(lib(?!cuda\.|amdhip64\.)[\w.+-]+): cannot open")
 
 
-class Binding(NamedTuple):
-    package: str
-    module: str
-    distribution: str
-    no_library: str
-    """What is wrong if its first call cannot be made."""
-
-
-BINDINGS = {
-    # The driver's bindings need no toolkit; the runtime's do.
-    "cuda": Binding("cuda.bindings", "driver", "cuda-python", "no NVIDIA driver could be loaded"),
-    "hip": Binding("hip", "hip", "hip-python", "ROCm's libamdhip64.so could not be loaded"),
-}
-
-
-class Gpu(NamedTuple):
+class InstalledGpu(NamedTuple):
     name: str
     shares_host_memory: bool
 
 
-def list_cuda_gpus() -> list[Gpu]:
-    cuda = import_bindings("cuda")
-    started = _first_call(cuda.cuInit, 0, absent=BINDINGS["cuda"].no_library)
-    if started[0] == _NO_DEVICE:
+def list_cuda_gpus() -> list[InstalledGpu]:
+    # The driver's bindings need no toolkit; the runtime's do.
+    cuda = _import("cuda.bindings", "driver", "cuda-python")
+    if not _has_gpus(lambda: cuda.cuInit(0), "no NVIDIA driver could be loaded"):
         return []
-    _value(started)
     integrated = cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED
     devices = [_value(cuda.cuDeviceGet(index)) for index in range(_value(cuda.cuDeviceGetCount()))]
     return [
@@ -43,20 +28,18 @@ def list_cuda_gpus() -> list[Gpu]:
     ]
 
 
-def list_hip_gpus() -> list[Gpu]:
-    hip = import_bindings("hip")
-    count = _first_call(hip.hipGetDeviceCount, absent=BINDINGS["hip"].no_library)
-    if count[0] == _NO_DEVICE:
+def list_hip_gpus() -> list[InstalledGpu]:
+    hip = _import("hip", "hip", "hip-python")
+    if not _has_gpus(hip.hipGetDeviceCount, "ROCm's libamdhip64.so could not be loaded"):
         return []
     integrated = hip.hipDeviceAttribute_t.hipDeviceAttributeIntegrated
     return [
         _gpu(hip.hipDeviceGetName(_NAME_SIZE, one), hip.hipDeviceGetAttribute(integrated, one))
-        for one in range(_value(count))
+        for one in range(_value(hip.hipGetDeviceCount()))
     ]
 
 
-def import_bindings(runtime: str) -> Any:
-    package, module, distribution, _ = BINDINGS[runtime]
+def _import(package: str, module: str, distribution: str) -> Any:
     try:
         parent = importlib.import_module(package)
         return getattr(parent, module, None) or importlib.import_module(f"{package}.{module}")
@@ -64,13 +47,17 @@ def import_bindings(runtime: str) -> Any:
         raise RuntimeError(f"to list them, pip install {distribution}") from error
 
 
-def _first_call(function: Any, *arguments: Any, absent: str) -> Any:
+def _has_gpus(first_call: Callable[[], Any], absent: str) -> bool:
     """The bindings load the vendor's library at their first call."""
     try:
-        return function(*arguments)
+        result = first_call()
     except RuntimeError as error:
         needed = _MISSING_DEPENDENCY.search(str(error))
         raise RuntimeError(f"{absent}; it needs {needed[1]}" if needed else absent) from error
+    if result[0] == _NO_DEVICE:
+        return False
+    _value(result)
+    return True
 
 
 def _value(result: Any) -> Any:
@@ -80,6 +67,6 @@ def _value(result: Any) -> Any:
     return result[-1]
 
 
-def _gpu(name: Any, is_integrated: Any) -> Gpu:
+def _gpu(name: Any, is_integrated: Any) -> InstalledGpu:
     text = bytes(_value(name)).partition(b"\0")[0].decode(errors="replace")
-    return Gpu(text, bool(_value(is_integrated)))
+    return InstalledGpu(text, bool(_value(is_integrated)))

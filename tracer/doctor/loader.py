@@ -12,9 +12,7 @@ from .binary import Binary, read_binary
 
 _CACHE = Path("/etc/ld.so.cache")
 _MULTIARCH = sysconfig.get_config_var("MULTIARCH") or ""
-_DEFAULT_FOLDERS = f"/lib/{_MULTIARCH}:/usr/lib/{_MULTIARCH}:/lib64:/usr/lib64:/lib:/usr/lib".split(
-    ":"
-)
+_DEFAULT_PATH = f"/lib/{_MULTIARCH}:/usr/lib/{_MULTIARCH}:/lib64:/usr/lib64:/lib:/usr/lib"
 
 # A file, the one that brought it in, and so on back to the program.
 _Chain = tuple[Binary, ...]
@@ -95,7 +93,7 @@ def _candidates(name: str, chain: _Chain) -> Iterator[str]:
     folders += _folders(user.runpath, user)
     yield from (os.path.join(folder, name) for folder in folders)
     yield from (path for path in _cached_paths() if path.endswith(f"/{name}"))
-    yield from (os.path.join(folder, name) for folder in _DEFAULT_FOLDERS)
+    yield from (os.path.join(folder, name) for folder in _DEFAULT_PATH.split(":"))
 
 
 def _folders(search_path: str | None, owner: Binary) -> list[str]:

@@ -25,6 +25,21 @@ _OPERATIONS = dict(enumerate(Operation, start=1))
 @contextmanager
 def inserting_waits(finding: str, select: Selector, setting: Setting) -> Iterator[None]:
     """Programs that are recorded with `setting` meanwhile get the waits."""
+    unmatched = Gap(
+        GapKind.EXPERIMENT,
+        f"--wait-after {finding} matched no call, so no wait was inserted; check the id, and use "
+        "the workload that showed the finding; a fingerprint can change with the build",
+    )
+    setting.gaps.append(unmatched)
+
+    def should_wait(question: bytes) -> bool:
+        operation, addresses = read_stack(question)
+        if site := select(_OPERATIONS[operation], map(_frame_at, addresses)):
+            detail = f"--wait-after {finding} changed the program: it waited after each {site}"
+            setting.gaps[:] = [gap for gap in setting.gaps if gap != unmatched]
+            setting.gaps.append(Gap(GapKind.INSERTED, detail))
+        return bool(site)
+
     with (
         tempfile.TemporaryDirectory(prefix="hazard-trace-") as folder,
         socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
@@ -35,8 +50,7 @@ def inserting_waits(finding: str, select: Selector, setting: Setting) -> Iterato
         except OSError as error:
             raise LaunchError(f"cannot listen in {folder}: {error}; set TMPDIR") from error
         listener.listen()
-        desk = _Desk(finding, select, setting.gaps)
-        thread = threading.Thread(target=desk.serve, args=[listener], daemon=True)
+        thread = threading.Thread(target=_serve, args=[listener, should_wait], daemon=True)
         thread.start()
         try:
             yield
@@ -45,38 +59,11 @@ def inserting_waits(finding: str, select: Selector, setting: Setting) -> Iterato
             thread.join()
 
 
-class _Desk:
-    def __init__(self, finding: str, select: Selector, gaps: list[Gap]) -> None:
-        self._finding = finding
-        self._select = select
-        self._gaps = gaps
-        self._unmatched = Gap(
-            GapKind.EXPERIMENT,
-            f"--wait-after {finding} matched no call, so no wait was inserted; "
-            "check the id, and use the workload that showed the finding; "
-            "a fingerprint can change with the build",
-        )
-        gaps.append(self._unmatched)
-
-    def serve(self, listener: socket.socket) -> None:
+def _serve(listener: socket.socket, answer: Callable[[bytes], bool]) -> None:
+    with suppress(OSError):  # The listener has been shut down.
         while True:
-            try:
-                connection, _ = listener.accept()
-            except OSError:
-                return
-            with connection, suppress(OSError, LookupError, struct.error):
-                connection.send(bytes([self._answer(connection.recv(_LONGEST_QUESTION))]))
-
-    def _answer(self, question: bytes) -> bool:
-        operation, addresses = read_stack(question)
-        site = self._select(_OPERATIONS[operation], map(_frame_at, addresses))
-        if site is not None:
-            detail = (
-                f"--wait-after {self._finding} changed the program: it waited after each {site}"
-            )
-            self._gaps[:] = [gap for gap in self._gaps if gap != self._unmatched]
-            self._gaps.append(Gap(GapKind.INSERTED, detail))
-        return site is not None
+            with listener.accept()[0] as connection, suppress(OSError, LookupError, struct.error):
+                connection.send(bytes([answer(connection.recv(_LONGEST_QUESTION))]))
 
 
 @cache

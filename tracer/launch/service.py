@@ -5,16 +5,21 @@ import re
 import shutil
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import TraceError
 from ..libraries import native_library
-from ..spool.manifest import Limits, Manifest
+from ..spool.manifest import Limits, Manifest, new_run
 from ..trace.events import Simulation
-from .environment import prepare_spool, recorder_variables
+from .environment import recorder_variables
 from .simulation import begin_notes, simulator_environment, simulator_libraries
 
 _LIBRARY_FOLDER = "lib"
+_SILENCE = (
+    "no process recorded anything: check that the program got the variables, can write to this "
+    "folder, and uses ggml, CUDA or HIP as a shared library"
+)
 # A shell, systemd and Docker each read quotes and spaces their own way, and the loader splits its
 # lists at spaces and colons. So a value holds only what all four take literally.
 _LITERAL = re.compile(r"[\w@+=,./-]+")
@@ -28,21 +33,18 @@ def prepare_service(
 ) -> dict[str, str]:
     """Returns the variables. They name no file outside the folder."""
     seen = _as_the_program_sees_it(directory, mounted_at)
-    _check_same_simulation(directory, simulation)
-    is_new = not _has_recordings(directory)
-    spool = prepare_spool(directory, limits, simulation)
     simulator = simulator_libraries(simulation)
     loaded = {
         "LD_PRELOAD": [native_library("recorder"), *simulator.preload],
         "LD_AUDIT": simulator.audit,
     }
     try:
-        spool.chmod(0o700)
+        spool = prepare_spool(directory, simulation)
         _copy_libraries([path for paths in loaded.values() for path in paths], spool)
-        if simulation and is_new:
-            begin_notes(simulation, spool)
     except OSError as error:
-        raise TraceError(f"cannot write in {directory}: {error.strerror}") from error
+        raise TraceError(
+            f"cannot make a spool in {directory}: {error.strerror}; name another folder"
+        ) from error
     variables = {
         name: ":".join(str(seen / _LIBRARY_FOLDER / path.name) for path in paths)
         for name, paths in loaded.items()
@@ -69,17 +71,30 @@ def _as_the_program_sees_it(directory: Path, mounted_at: Path | None) -> Path:
     return seen
 
 
-def _has_recordings(directory: Path) -> bool:
-    return any(directory.glob("*.segment"))
-
-
-def _check_same_simulation(directory: Path, simulation: Simulation | None) -> None:
-    if Manifest.is_in(directory) and _has_recordings(directory):
-        manifest = Manifest.load(directory)
-        if not manifest.launched and manifest.run.simulation != simulation:
+def prepare_spool(directory: Path, simulation: Simulation | None) -> Path:
+    """Makes the folder a spool. What earlier programs left in it stays."""
+    spool = directory.absolute()
+    spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+    names = set(os.listdir(spool))
+    segments = {name for name in names if name.endswith(".segment")}
+    if Manifest.is_in(spool):
+        manifest = Manifest.load(spool)
+        if manifest.launched:
+            raise TraceError(f"{spool} is the spool of a `run`; name another folder")
+        if segments and manifest.run.simulation != simulation:
             raise TraceError(
                 f"{directory} holds a recording with other simulation options; name another folder"
             )
+    elif names - segments - {"lost+found"}:
+        raise TraceError(f"{spool} holds other files; name a new or empty folder")
+    else:
+        manifest = Manifest(new_run(), _SILENCE, launched=False)
+    manifest.run = replace(manifest.run, simulation=simulation)
+    manifest.save(spool)
+    spool.chmod(0o700)
+    if simulation and not segments:
+        begin_notes(simulation, spool)
+    return spool
 
 
 def _copy_libraries(libraries: list[Path], spool: Path) -> None:

@@ -1,14 +1,11 @@
 """What a caller can change about how a program is run."""
 
 import math
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from ..trace.events import Gap
-
-_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
 class Streams(NamedTuple):
@@ -17,13 +14,6 @@ class Streams(NamedTuple):
     stdin: Path
     stdout: Path
     stderr: Path
-
-    def file_actions(self) -> list[tuple[int, int, Path, int, int]]:
-        flags = (os.O_RDONLY, _WRITE, _WRITE)
-        return [
-            (os.POSIX_SPAWN_OPEN, number, path, flags[number], 0o600)
-            for number, path in enumerate(self)
-        ]
 
 
 @dataclass

@@ -10,65 +10,67 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
 
-from ..process_tree import pending_signals
+from ..process_tree import pending_signals, send_signal
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-RELAYED_SIGNALS = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_RELAYED_SIGNALS = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
 # `timeout` and service managers signal us first and the others a moment later.
 _SETTLE_SECONDS = 0.05
 
 
-@contextmanager
-def catching_signals(caught: Callable[[int], None]) -> Iterator[None]:
-    """A signal that we were started to ignore stays ignored, for the program too."""
-    previous = {
-        number: signal.signal(number, lambda received, _: caught(received))
-        for number in RELAYED_SIGNALS
-        if signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+class SignalRelay:
+    """Catches signals until it is closed. One that we were started to ignore stays ignored."""
 
-
-class Witness:
     def __init__(self) -> None:
-        self._pid, self._lifeline = self._start()
+        self.caught: deque[int] = deque()
+        self.group_was_told = False
+        """Whether a stop signal has gone to the whole group."""
+        self._witness, self._lifeline = _start_witness()
+        self._handlers = {
+            number: signal.signal(number, lambda received, _: self.caught.append(received))
+            for number in _RELAYED_SIGNALS
+            if signal.getsignal(number) != signal.SIG_IGN
+        }
 
-    @staticmethod
-    def _start() -> tuple[int, int]:
-        """The witness reads a pipe that nobody writes, so it ends when we do."""
-        reader, writer = os.pipe()
-        pid = os.posix_spawn(
-            shutil.which("cat", path=os.defpath) or shutil.which("cat") or "/bin/cat",
-            ["cat"],
-            {},
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, reader, 0),
-                (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ],
-            setsigmask=RELAYED_SIGNALS,
-        )
-        os.close(reader)
-        return pid, writer
-
-    def group_signals(self) -> set[int]:
-        """The signals that went to the whole group since the last call."""
+    def pass_on(self, pids: list[int]) -> None:
+        """Sends the caught signals that did not go to the whole group."""
         time.sleep(_SETTLE_SECONDS)
-        successor = self._start()
-        pending = pending_signals(self._pid)
-        self.close()
-        self._pid, self._lifeline = successor
-        return pending
+        successor = _start_witness()
+        delivered = pending_signals(self._witness)
+        self._end_witness()
+        self._witness, self._lifeline = successor
+        self.group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
+        while self.caught:
+            if (number := self.caught.popleft()) not in delivered:
+                send_signal(pids, number)
 
     def close(self) -> None:
+        self._end_witness()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _end_witness(self) -> None:
         os.close(self._lifeline)
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        os.kill(self._witness, signal.SIGKILL)
+        os.waitpid(self._witness, 0)
+
+
+def _start_witness() -> tuple[int, int]:
+    """Returns its id, and our end of a pipe that it reads, so that it ends when we do."""
+    reader, writer = os.pipe()
+    pid = os.posix_spawn(
+        shutil.which("cat", path=os.defpath) or shutil.which("cat") or "/bin/cat",
+        ["cat"],
+        {},
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, reader, 0),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ],
+        setsigmask=_RELAYED_SIGNALS,
+    )
+    os.close(reader)
+    return pid, writer

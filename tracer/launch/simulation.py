@@ -1,7 +1,7 @@
 """The launcher's side of the simulated GPUs and the stand-in runtimes."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..libraries import native_library
 from ..spool.simulator_notes import NOTES_FILE
@@ -26,8 +26,7 @@ COMPUTING_DEVICES = [device for device in ASSUMPTIONS if device not in _STANDIN_
 """Those that give real results."""
 
 
-@dataclass(frozen=True)
-class SimulatorLibraries:
+class SimulatorLibraries(NamedTuple):
     preload: list[Path]
     """They go after the recorder, whose hooks forward to them."""
     audit: list[Path]

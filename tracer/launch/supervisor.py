@@ -5,20 +5,18 @@ import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..errors import LaunchError, WorkloadError
-from ..process_tree import descendants, find_listeners, send_signal, still_recording
+from ..process_tree import descendants, find_listeners, mapped_files, send_signal
 from ..progress import Progress
 from ..trace.events import Gap
 from ..workloads.workload import INTERRUPTED, OVERDUE, Server, Workload
 from .setting import Setting, Streams
-from .signals import STOP_SIGNALS, Witness, catching_signals
+from .signals import STOP_SIGNALS, SignalRelay
 
 _POLL_SECONDS = 0.02
 _NOTICE_SECONDS = 0.25
@@ -29,9 +27,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal
 _CRASH_STATUSES = {status for number in _CRASHES for status in (-number, 128 + number)}
 
 
-@dataclass
-class Outcome:
-    pid: int
+class ProgramEnd(NamedTuple):
     exit_status: int
     """Negative for a signal."""
     told_to_stop: bool
@@ -61,14 +57,13 @@ def supervise(
     progress: Progress,
     setting: Setting,
     lookout: Lookout,
-) -> Outcome:
-    caught: deque[int] = deque()
+) -> ProgramEnd:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
-    with catching_signals(caught.append), closing(Witness()) as witness:
+    with closing(SignalRelay()) as relay:
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
         server = Server(_spawn(path, command, environment, setting.streams), spool, progress)
         lookout.start(server.pid)
-        return _Supervisor(server, workload, witness, caught, lookout).run(setting.time_limit)
+        return _Supervisor(server, workload, relay, lookout).run(setting.time_limit)
 
 
 def _spawn(
@@ -76,7 +71,11 @@ def _spawn(
 ) -> int:
     # Python ignores these two, and a child would inherit that.
     restored = (signal.SIGPIPE, signal.SIGXFSZ)
-    actions = streams.file_actions() if streams else []
+    write = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    actions = [
+        (os.POSIX_SPAWN_OPEN, number, file, write if number else os.O_RDONLY, 0o600)
+        for number, file in enumerate(streams or ())
+    ]
     try:
         return os.posix_spawn(
             path, list(command), environment, file_actions=actions, setsigdef=restored
@@ -89,77 +88,55 @@ def _spawn(
 
 class _Supervisor:
     def __init__(
-        self,
-        server: Server,
-        workload: Workload | None,
-        witness: Witness,
-        caught: deque[int],
-        lookout: Lookout,
+        self, server: Server, workload: Workload | None, relay: SignalRelay, lookout: Lookout
     ) -> None:
-        self._lookout = lookout
-        self._timeout = getattr(workload, "timeout", math.inf)
-        self._hang: str | None = None
-        self._stop_time = self._told_at = math.inf
         self._server = server
-        self._witness = witness
-        self._caught = caught
-        self._told_to_stop = False
-        self._group_was_told = False
-        self._told: list[int] = []
-        self._kill_time: float | None = None
+        self._workload = workload
+        self._relay = relay
+        self._lookout = lookout
+        self._timeout = workload.timeout if workload else math.inf
+        self._first_told = self._last_told = self._kill_time = math.inf
+        """When the program was told to stop, and when it will be killed for not stopping."""
+        self._terminated: list[int] = []
+        self._hang: str | None = None
         self._failure: str | None = None
-        self._driver = workload and threading.Thread(
-            target=self._drive, args=[workload], daemon=True
-        )
 
-    def run(self, time_limit: float) -> Outcome:
+    @property
+    def _was_told(self) -> bool:
+        return self._first_told < math.inf
+
+    def run(self, time_limit: float) -> ProgramEnd:
         deadline = time.monotonic() + time_limit
-        if self._driver:
-            self._driver.start()
+        driver = threading.Thread(target=self._drive, daemon=True)
+        if self._workload:
+            driver.start()
         while (status := self._exit_status()) is None:
             self._relay_signals(to=[self._server.pid])
-            self._stop_after_workload()
-            self._end_a_hang()
-            if time.monotonic() > deadline:
-                self._hang = OVERDUE
-                self._server.interrupted.set()
-                self._kill()
+            if self._workload and not driver.is_alive():
+                self._stop_after_workload()
+            self._end_a_hang(deadline)
             time.sleep(_POLL_SECONDS)
         self._server.ended.set()
         self._relay_signals(to=[])
-        while self._driver and self._driver.is_alive():
-            self._driver.join(_POLL_SECONDS)
+        while driver.is_alive():
+            driver.join(_POLL_SECONDS)
             self._relay_signals(to=[])
-        if self._told_to_stop:
+        if self._was_told:
             self._stop_stragglers()
         # Whatever it was told, a program that crashes has failed.
-        stopped = self._told_to_stop and status not in _CRASH_STATUSES
+        stopped = self._was_told and status not in _CRASH_STATUSES
         failure = self._hang or self._failure
-        return Outcome(self._server.pid, status, stopped, failure, self._server.gaps, self._told_at)
-
-    def _stop_stragglers(self) -> None:
-        """A wrapper script dies of a signal without passing it on, or without waiting."""
-        spool = self._server.spool
-        if not self._group_was_told:
-            send_signal(
-                [pid for pid in still_recording(spool) if pid not in self._told], signal.SIGTERM
-            )
-        if still_recording(spool):
-            self._server.progress.say("waiting for the program's other processes to end")
-        deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        while still_recording(spool) and time.monotonic() < deadline and not self._caught:
-            if self._is_hung():
-                send_signal(still_recording(spool), signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
+        return ProgramEnd(status, stopped, failure, self._server.gaps, self._first_told)
 
     def _exit_status(self) -> int | None:
         pid, status = os.waitpid(self._server.pid, os.WNOHANG)
         return os.waitstatus_to_exitcode(status) if pid else None
 
-    def _drive(self, workload: Workload) -> None:
+    def _drive(self) -> None:
+        assert self._workload
         self._failure = "it ended with an internal error"
         try:
-            workload.run(self._server)
+            self._workload.run(self._server)
             self._failure = None
         except WorkloadError as error:
             # Ctrl-C also reaches the workload's own processes, which may end before we notice it.
@@ -167,65 +144,78 @@ class _Supervisor:
             self._failure = INTERRUPTED if interrupted else str(error)
 
     def _relay_signals(self, to: list[int]) -> None:
-        if not self._caught:
+        if not self._relay.caught:
             return
-        if any(number in STOP_SIGNALS for number in list(self._caught)):
-            self._told_to_stop = True
+        if any(number in STOP_SIGNALS for number in list(self._relay.caught)):
             if not self._has_waited_since_told():
-                self._stop_time = time.monotonic()
-            self._told_at = min(self._told_at, self._stop_time)
+                self._last_told = time.monotonic()
+            self._first_told = min(self._first_told, self._last_told)
             self._server.interrupted.set()
-        delivered = self._witness.group_signals()
-        self._group_was_told |= not delivered.isdisjoint(STOP_SIGNALS)
-        while self._caught:
-            if (number := self._caught.popleft()) not in delivered:
-                send_signal(to, number)
+        self._relay.pass_on(to)
+
+    def _ask_to_stop(self) -> None:
+        if self._was_told:
+            return
+        self._first_told = self._last_told = time.monotonic()
+        self._server.progress.say("stopping the server")
+        # A shell does not pass a signal on, so it goes to the process that serves.
+        listeners = find_listeners(self._server.pid)
+        self._terminated = [listeners[0].pid if listeners else self._server.pid]
+        send_signal(self._terminated, signal.SIGTERM)
 
     def _stop_after_workload(self) -> None:
-        if not self._driver or self._driver.is_alive():
-            return
-        if self._kill_time is None:
-            self._kill_time = time.monotonic() + _STOP_GRACE_SECONDS
-            self._ask_to_stop()
-        elif time.monotonic() > self._kill_time:
+        self._kill_time = min(self._kill_time, time.monotonic() + _STOP_GRACE_SECONDS)
+        self._ask_to_stop()
+        if time.monotonic() > self._kill_time:
             self._kill()
 
-    def _end_a_hang(self) -> None:
+    def _end_a_hang(self, deadline: float) -> None:
         """A thread that waits for a hung GPU holds up the workload, and the program's own exit."""
         waited = self._lookout.longest_wait
-        if waited > self._timeout and not self._told_to_stop:
+        if waited > self._timeout and not self._was_told:
             self._hang = f"the program waited {waited:.0f} s for a GPU; --timeout allows it longer"
             self._server.interrupted.set()
             self._ask_to_stop()
-        if self._is_hung():
+        if time.monotonic() > deadline:
+            self._hang = OVERDUE
+            self._server.interrupted.set()
+            self._kill()
+        elif self._is_hung():
             self._kill()
 
     def _is_hung(self) -> bool:
         """Whether it is time to kill a program that was told to stop."""
         is_waiting = self._lookout.longest_wait > min(self._timeout, _STOP_GRACE_SECONDS)
-        is_overdue = time.monotonic() > self._stop_time + _HUNG_GRACE_SECONDS
+        is_overdue = time.monotonic() > self._last_told + _HUNG_GRACE_SECONDS
         if not (is_waiting and is_overdue and self._has_waited_since_told()):
             return False
-        self._stop_time = time.monotonic()
+        self._last_told = time.monotonic()
         self._lookout.tell("the program was told to stop and still waits for a GPU: killing it")
         return True
 
     def _has_waited_since_told(self) -> bool:
         """A program may take Ctrl-C for something else, and go on to wait long another time."""
-        since_told = time.monotonic() - self._stop_time
+        since_told = time.monotonic() - self._last_told
         return 0 <= since_told <= self._lookout.longest_wait + _HUNG_GRACE_SECONDS
 
-    def _kill(self) -> None:
-        recording = still_recording(self._server.spool)
-        send_signal([*descendants(self._server.pid), *recording], signal.SIGKILL)
+    def _stop_stragglers(self) -> None:
+        """A wrapper script dies of a signal without passing it on, or without waiting."""
+        if not self._relay.group_was_told:
+            untold = [pid for pid in self._recording() if pid not in self._terminated]
+            send_signal(untold, signal.SIGTERM)
+        if self._recording():
+            self._server.progress.say("waiting for the program's other processes to end")
+        deadline = time.monotonic() + _STOP_GRACE_SECONDS
+        while self._recording() and time.monotonic() < deadline and not self._relay.caught:
+            if self._is_hung():
+                send_signal(self._recording(), signal.SIGKILL)
+            time.sleep(_POLL_SECONDS)
 
-    def _ask_to_stop(self) -> None:
-        if self._told_to_stop:
-            return
-        self._told_to_stop = True
-        self._stop_time = self._told_at = time.monotonic()
-        self._server.progress.say("stopping the server")
-        # A shell does not pass a signal on, so it goes to the process that serves.
-        listeners = find_listeners(self._server.pid)
-        self._told = [listeners[0].pid if listeners else self._server.pid]
-        send_signal(self._told, signal.SIGTERM)
+    def _kill(self) -> None:
+        send_signal([*descendants(self._server.pid), *self._recording()], signal.SIGKILL)
+
+    def _recording(self) -> list[int]:
+        """The live processes that write to the spool. A segment's name begins with their id."""
+        spool = self._server.spool.resolve()
+        pids = {int(path.name.partition("-")[0]) for path in spool.glob("*.segment")}
+        return [pid for pid in pids if any(x.startswith(f"{spool}/") for x in mapped_files(pid))]

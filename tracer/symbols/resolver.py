@@ -2,7 +2,6 @@
 
 import os
 import re
-import struct
 from bisect import bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,12 +19,11 @@ from ..spool.records import PythonLine
 from ..trace.events import PYTHON_MODULE, Frame
 from ..trace.schema import LONGEST_NAME
 from .demangle import function_name
+from .elf import has_interpreter, open_elf, separate_debug_file, symbol_table
 from .source_lines import SourceLine, find_source_lines
 
-_SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION_TYPE = 2
 _LOCAL_BINDING = 0
-_DEBUG_ROOT = Path("/usr/lib/debug/.build-id")
 
 
 class _Function(NamedTuple):
@@ -35,15 +33,11 @@ class _Function(NamedTuple):
 
 
 class _SymbolTable:
-    def __init__(self, elf: ELFFile, name: str) -> None:
-        table = elf.get_section_by_name(name)
-        entries = self._names = b""
-        if table is not None and table["sh_type"] != "SHT_NOBITS":
-            entries, self._names = table.data(), elf.get_section(table["sh_link"]).data()
-        # Unpacking the entries directly is some hundred times faster than pyelftools' objects.
+    def __init__(self, elf: ELFFile, section_type: str) -> None:
+        entries, self._names = symbol_table(elf, section_type)
         self._functions = sorted(
             (start, start + size, name_at, info >> 4 != _LOCAL_BINDING)
-            for name_at, info, _, section, start, size in _SYMBOL.iter_unpack(entries)
+            for name_at, info, _, section, start, size in entries
             if section != 0 and info & 0xF == _FUNCTION_TYPE
         )
         self._reach = list(accumulate((function[1] for function in self._functions), max))
@@ -70,16 +64,13 @@ class Module:
     def __init__(self, module: str, root: Path | None = None) -> None:
         self._name = module_name(module)
         path = module_file(module, root)
-        if not os.path.isfile(path):
-            raise FileNotFoundError(path)
-        with open(path, "rb") as file:
-            elf = ELFFile(file)
-            self._exported = _SymbolTable(elf, ".dynsym")
-            self._is_program = any(elf.iter_segments("PT_INTERP"))
+        with open_elf(path) as elf:
+            self._exported = _SymbolTable(elf, "SHT_DYNSYM")
+            self._is_program = has_interpreter(elf)
             self._debug_path = separate_debug_file(elf) or path
         self._stamp = _stamp(self._debug_path)
-        with open(self._debug_path, "rb") as file:
-            self._private = _SymbolTable(ELFFile(file), ".symtab")
+        with open_elf(self._debug_path) as elf:
+            self._private = _SymbolTable(elf, "SHT_SYMTAB")
 
     def frame(self, offset: int) -> Frame:
         """Without its source line, which is slow to find."""
@@ -98,8 +89,8 @@ class Module:
         """None are known if the file has been rebuilt since its names were read."""
         if _stamp(self._debug_path) != self._stamp:
             return {}
-        with open(self._debug_path, "rb") as file:
-            lines = find_source_lines(ELFFile(file), sorted({offset - 1 for offset in offsets}))
+        with open_elf(self._debug_path) as elf:
+            lines = find_source_lines(elf, sorted({offset - 1 for offset in offsets}))
         return {call + 1: SourceLine(scrub(one.file), one.line) for call, one in lines.items()}
 
 
@@ -135,13 +126,3 @@ def module_file(module: str, root: Path | None = None) -> str:
 
 def module_name(module: str) -> str:
     return scrub(os.path.basename(module)) or "?"
-
-
-def separate_debug_file(elf: ELFFile) -> Path | None:
-    notes = elf.get_section_by_name(".note.gnu.build-id")
-    if notes is None:
-        return None
-    note_header_size = 16
-    build_id = notes.data()[note_header_size:].hex()
-    path = _DEBUG_ROOT / build_id[:2] / f"{build_id[2:]}.debug"
-    return path if path.is_file() else None

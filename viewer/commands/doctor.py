@@ -57,10 +57,10 @@ def doctor(
 
 
 def _diagnose(program: str | None, timeout: int) -> None:
-    from ...tracer.doctor.diagnosis import diagnose
+    from ...tracer.doctor.diagnosis import Diagnosis
     from ..reports.doctor import render_diagnosis
 
-    show(render_diagnosis(diagnose(program, timeout)))
+    show(render_diagnosis(Diagnosis(program, timeout)))
 
 
 def _self_test(standin: str | None, rules: tuple[str, ...], timeout: int, follows: bool) -> int:

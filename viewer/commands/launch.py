@@ -83,8 +83,8 @@ def make_simulation(
 def make_workload(
     exercise: bool, ready: str | None, drive: str | None, timeout: int
 ) -> "Workload | None":
+    from ...tracer.workloads.drive import Drive
     from ...tracer.workloads.llama_server.exercise import Exercise
-    from ...tracer.workloads.workload import Drive
 
     if ready is None and drive is None:
         return Exercise(timeout) if exercise else None

@@ -3,7 +3,7 @@
 import os
 import shutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -11,8 +11,7 @@ from ...tracer.coverage.runtime_imports import is_vendor_library
 from ...tracer.doctor.child import NoAnswer
 from ...tracer.doctor.diagnosis import Diagnosis
 from ...tracer.doctor.ggml_devices import GgmlDevice
-from ...tracer.doctor.gpus import Gpu
-from ...tracer.doctor.program import Layer, Program
+from ...tracer.doctor.program import ProgramFiles
 from ..console.plain import printable
 
 _MAX_WIDTH = 110
@@ -26,34 +25,29 @@ _STATIC_COPY = {
 }
 _DEBUG_BUILD = "build with -DCMAKE_BUILD_TYPE=RelWithDebInfo, or with -g, and do not strip"
 _LOADED_LATER = "; if it loads one as it runs, name that library"
+_INSTALL = "install what is missing, or add its folder to LD_LIBRARY_PATH"
 
-_Row = tuple[str, str]
+_Rows = Iterator[tuple[str, str]]
 
 
 def render_diagnosis(diagnosis: Diagnosis) -> str:
     """The verdict comes last, where it stays in sight."""
-    program = diagnosis.program
-    gpus = [*_gpus("CUDA GPUs", diagnosis.cuda_gpus), *_gpus("HIP GPUs", diagnosis.hip_gpus)]
-    if program is None:
-        return f"{_table(gpus)}\n\nName a program to see what can be recorded of it."
-    devices = [*gpus, *_ggml_devices(diagnosis.ggml_devices)]
-    return "\n\n".join([_table(list(_program(program))), _table(devices), _verdict(program)])
+    devices = _table([*_gpus(diagnosis), *_ggml_devices(diagnosis.ggml_devices)])
+    if (program := diagnosis.program) is None:
+        return f"{devices}\n\nName a program to see what can be recorded of it."
+    return "\n\n".join([_table(_program(program)), devices, _verdict(program)])
 
 
-def _table(rows: list[_Row]) -> str:
-    return "\n".join(_wrap(label.ljust(_LABEL_WIDTH), text) for label, text in rows)
-
-
-def _wrap(lead: str, text: str) -> str:
-    width = shutil.get_terminal_size((_MAX_WIDTH, 24)).columns
-    return textwrap.fill(
-        printable(text),
-        max(_MIN_WIDTH, min(width, _MAX_WIDTH)),
-        initial_indent=lead,
-        subsequent_indent=" " * len(lead),
-        break_long_words=False,
-        break_on_hyphens=False,
+def _table(rows: Iterable[tuple[str, str]]) -> str:
+    width = max(_MIN_WIDTH, min(shutil.get_terminal_size((_MAX_WIDTH, 24)).columns, _MAX_WIDTH))
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=" " * _LABEL_WIDTH, break_long_words=False, break_on_hyphens=False
     )
+    lines = []
+    for label, text in rows:
+        wrapper.initial_indent = label.ljust(_LABEL_WIDTH)
+        lines += wrapper.wrap(printable(text))
+    return "\n".join(lines)
 
 
 def _files(names: list[str]) -> str:
@@ -62,41 +56,34 @@ def _files(names: list[str]) -> str:
     return f"{', '.join(names[:_BRIEF_FILES])} and {len(names) - _BRIEF_FILES} more"
 
 
-def _program(program: Program) -> Iterator[_Row]:
+def _program(program: ProgramFiles) -> _Rows:
     yield "Program", program.path
     if program.obstacle:
-        yield "Obstacle", program.obstacle
+        yield "Obstacle", f"it {program.obstacle}"
         return
-    yield from _missing(program)
-    for layer in program.layers:
-        yield f"{layer.name} layer", _layer(layer, is_complete=not program.missing)
+    if program.missing:
+        yield "Missing", f"{', '.join(program.missing)}; {_INSTALL}"
+    for plugin, names in program.missing_for_plugins.items():
+        if own := [name for name in names if name not in program.missing]:
+            yield "Missing", f"{', '.join(own)}, so ggml will skip {plugin}; {_INSTALL}"
+    yield from _layers(program)
     for name, functions in program.unmodelled.items():
         yield "Unmodelled", f"{name} imports {', '.join(functions)}; such calls are not seen"
     if program.address_sanitizer:
-        yield (
-            "Sanitizer",
-            f"if it refuses to start, set LD_PRELOAD={program.address_sanitizer}",
-        )
+        yield "Sanitizer", f"if it refuses to start, set LD_PRELOAD={program.address_sanitizer}"
     yield from _stacks(program)
 
 
-def _missing(program: Program) -> Iterator[_Row]:
-    fix = "install what is missing, or add its folder to LD_LIBRARY_PATH"
-    if program.missing:
-        yield "Missing", f"{', '.join(program.missing)}; {fix}"
-    for plugin, names in program.missing_for_plugins.items():
-        if own := [name for name in names if name not in program.missing]:
-            yield "Missing", f"{', '.join(own)}, so ggml will skip {plugin}; {fix}"
+def _layers(program: ProgramFiles) -> _Rows:
+    unused = "not used by the files found" if program.missing else "not used"
+    for layer, seen_in in program.seen_in.items():
+        parts = [f"recorded in {_files(seen_in)}"] if seen_in else []
+        if static_in := program.static_in.get(layer):
+            parts.append(_STATIC_COPY[layer].format(_files(static_in)))
+        yield f"{layer} layer", "; ".join(parts) or unused
 
 
-def _layer(layer: Layer, is_complete: bool) -> str:
-    parts = [f"recorded in {_files(layer.seen_in)}"] if layer.seen_in else []
-    if layer.static_in:
-        parts.append(_STATIC_COPY[layer.name].format(_files(layer.static_in)))
-    return "; ".join(parts) or ("not used" if is_complete else "not used by the files found")
-
-
-def _stacks(program: Program) -> Iterator[_Row]:
+def _stacks(program: ProgramFiles) -> _Rows:
     def lacking(section: str) -> list[str]:
         return [one.name for one in program.stack_files if section not in one.sections]
 
@@ -108,28 +95,28 @@ def _stacks(program: Program) -> Iterator[_Row]:
     yield "Lines", f"no source lines{where(bare)}; {_DEBUG_BUILD}" if bare else "source lines found"
 
 
-def _gpus(label: str, gpus: list[Gpu] | NoAnswer) -> list[_Row]:
-    if isinstance(gpus, NoAnswer):
-        return [(label, f"unknown: {gpus.reason}")]
-    return _under(label, [f"{index}: {_gpu(gpu)}" for index, gpu in enumerate(gpus)] or ["none"])
+def _gpus(diagnosis: Diagnosis) -> _Rows:
+    for runtime, gpus in diagnosis.gpus.items():
+        label = f"{runtime} GPUs"
+        if isinstance(gpus, NoAnswer):
+            yield label, f"unknown: {gpus.reason}"
+            continue
+        if not gpus:
+            yield label, "none"
+        for index, gpu in enumerate(gpus):
+            memory = "shares host memory" if gpu.shares_host_memory else "has its own memory"
+            yield "" if index else label, f"{index}: {gpu.name}, {memory}"
 
 
-def _gpu(gpu: Gpu) -> str:
-    return f"{gpu.name}, {'shares host memory' if gpu.shares_host_memory else 'has its own memory'}"
-
-
-def _under(label: str, texts: list[str]) -> list[_Row]:
-    return [("" if index else label, text) for index, text in enumerate(texts)]
-
-
-def _ggml_devices(devices: list[GgmlDevice] | NoAnswer | None) -> list[_Row]:
-    if devices is None:
-        return []
+def _ggml_devices(devices: list[GgmlDevice] | NoAnswer | None) -> _Rows:
     if isinstance(devices, NoAnswer):
-        return [("ggml GPUs", f"unknown: {devices.reason}")]
-    if not devices:
-        return [("ggml GPUs", "none on this machine; `run --simulate integrated` supplies one")]
-    return [*_under("ggml GPUs", list(map(_ggml_device, devices))), ("Input race", _race(devices))]
+        yield "ggml GPUs", f"unknown: {devices.reason}"
+    elif devices:
+        for index, device in enumerate(devices):
+            yield "" if index else "ggml GPUs", _ggml_device(device)
+        yield "Input race", _race(devices)
+    elif devices is not None:
+        yield "ggml GPUs", "none on this machine; `run --simulate integrated` supplies one"
 
 
 def _ggml_device(device: GgmlDevice) -> str:
@@ -150,28 +137,25 @@ def _race(devices: list[GgmlDevice]) -> str:
     return "not here: no GPU reads a graph's inputs straight from pinned host memory"
 
 
-def _has_static_cudart(layer: Layer) -> bool:
-    return layer.name == "cuda" and bool(layer.static_in)
-
-
-def _verdict(program: Program) -> str:
-    name = printable(os.path.basename(program.path))
-    seen = [one.name for one in program.layers if one.seen_in or _has_static_cudart(one)]
-    has_static_copy = any(one.static_in and not _has_static_cudart(one) for one in program.layers)
-    if program.obstacle or (has_static_copy and not seen):
+def _verdict(program: ProgramFiles) -> str:
+    # A static cudart is seen through its calls to the driver.
+    files = program.seen_in | {"cuda": program.seen_in["cuda"] + program.static_in["cuda"]}
+    seen = [layer for layer, names in files.items() if names]
+    if program.obstacle or (program.static_in["ggml"] and not seen):
         colour, verdict, detail = "red", "cannot be recorded", ""
     elif program.missing:
         colour, verdict, detail = "yellow", "cannot start here", _stand_in_hint(program, seen)
     elif not seen:
         colour, verdict, detail = "red", "links no shared ggml, CUDA or HIP", _LOADED_LATER
-    elif program.unmodelled or has_static_copy:
+    elif program.unmodelled or program.static_in["ggml"]:
         colour, verdict, detail = "yellow", "can be recorded in part", f" ({', '.join(seen)})"
     else:
         colour, verdict, detail = "green", "can be recorded", f" ({', '.join(seen)})"
+    name = printable(os.path.basename(program.path))
     return f"{name} {click.style(verdict, fg=colour, bold=True)}{detail}."
 
 
-def _stand_in_hint(program: Program, layers: list[str]) -> str:
+def _stand_in_hint(program: ProgramFiles, layers: list[str]) -> str:
     runtimes = [name for name in layers if name != "ggml"]
     if runtimes and all(map(is_vendor_library, program.missing)):
         return f"; `run --simulate {runtimes[0]}` needs no GPU libraries"

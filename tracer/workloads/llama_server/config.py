@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ...process_tree import mapped_files, path_seen_by
+from ...process_tree import mapped_files
 
 Section = dict[str, str]
 
@@ -33,8 +33,14 @@ def config_of(pid: int, environment: Mapping[str, str]) -> list[Section]:
     sections = []
     for name in _file_names(pid, environment):
         with suppress(OSError):
-            sections += parse_config(os.fsdecode(path_seen_by(pid, name).read_bytes()))
+            sections += parse_config(read_as(pid, name))
     return sections if sections and _reads_config(pid) else []
+
+
+def read_as(pid: int, name: str) -> str:
+    """The text of the file that a process knows by this name."""
+    start = "root" if os.path.isabs(name) else "cwd"
+    return os.fsdecode(Path(f"/proc/{pid}/{start}/{name}").read_bytes())
 
 
 def parse_config(text: str) -> list[Section]:

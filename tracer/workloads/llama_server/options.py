@@ -1,41 +1,35 @@
 """A running llama-server's settings: its config.ini, then its environment, then its arguments."""
 
 import csv
-import os
 import re
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
+
+import psutil
 
 from ...errors import WorkloadError
-from ...process_tree import arguments_of, environment_of, path_seen_by
-from .config import config_of
+from .config import config_of, read_as
 
+# Each option's environment variable, and then its flags.
+API_KEY = "LLAMA_API_KEY", "--api-key"
+API_KEY_FILE = "LLAMA_ARG_API_KEY_FILE", "--api-key-file"
+API_PREFIX = "LLAMA_ARG_API_PREFIX", "--api-prefix"
+BATCH = "LLAMA_ARG_BATCH", "-b", "--batch-size"
+CERTIFICATE = "LLAMA_ARG_SSL_CERT_FILE", "--ssl-cert-file"
+EMBEDDINGS = "LLAMA_ARG_EMBEDDINGS", "--embedding", "--embeddings"
+UBATCH = "LLAMA_ARG_UBATCH", "-ub", "--ubatch-size"
 
-class Option(NamedTuple):
-    variable: str
-    flags: tuple[str, ...]
-
-    @property
-    def config_keys(self) -> list[str]:
-        """Sorted, since of several spellings in one section llama.cpp takes the last in order."""
-        return sorted([self.variable, *(flag.lstrip("-") for flag in self.flags)])
-
-
-API_KEY = Option("LLAMA_API_KEY", ("--api-key",))
-API_KEY_FILE = Option("LLAMA_ARG_API_KEY_FILE", ("--api-key-file",))
-API_PREFIX = Option("LLAMA_ARG_API_PREFIX", ("--api-prefix",))
-BATCH = Option("LLAMA_ARG_BATCH", ("-b", "--batch-size"))
-CERTIFICATE = Option("LLAMA_ARG_SSL_CERT_FILE", ("--ssl-cert-file",))
-EMBEDDINGS = Option("LLAMA_ARG_EMBEDDINGS", ("--embedding", "--embeddings"))
-UBATCH = Option("LLAMA_ARG_UBATCH", ("-ub", "--ubatch-size"))
+Option = tuple[str, ...]
 
 
 class ServerOptions:
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._arguments = arguments_of(pid)
-        self._environment = environment_of(pid)
+        self._arguments: list[str] = []
+        self._environment: dict[str, str] = {}
+        with suppress(psutil.Error):  # It can end at any moment.
+            process = psutil.Process(pid)
+            self._arguments, self._environment = process.cmdline(), process.environ()
         self._config = config_of(pid, self._environment)
 
     def get(self, option: Option) -> str:
@@ -48,11 +42,12 @@ class ServerOptions:
 
     def is_on(self, option: Option) -> bool:
         """In config.ini, llama.cpp turns a switch on whatever its value, even with `false`."""
-        value = self._environment.get(option.variable, "").lower()
+        variable, *flags = option
+        value = self._environment.get(variable, "").lower()
         return (
             bool(self._configured(option))
             or value in ("1", "true", "on", "enabled")
-            or any(word.replace("_", "-") in option.flags for word in self._arguments)
+            or any(word.replace("_", "-") in flags for word in self._arguments)
         )
 
     def keys(self) -> list[str]:
@@ -64,7 +59,7 @@ class ServerOptions:
                 keys += next(csv.reader([given]))
         for file in filter(None, reversed(self._values(API_KEY_FILE))):
             try:
-                lines = os.fsdecode(path_seen_by(self._pid, file).read_bytes()).splitlines()
+                lines = read_as(self._pid, file).splitlines()
             except OSError as error:
                 if any(keys):
                     continue
@@ -74,17 +69,20 @@ class ServerOptions:
 
     def _values(self, option: Option) -> list[str]:
         """In the order in which the server has applied them."""
+        variable, *flags = option
         values = self._configured(option)
-        if option.variable in self._environment:
-            values.append(self._environment[option.variable])
+        if variable in self._environment:
+            values.append(self._environment[variable])
         for word, following in pairwise([*self._arguments, ""]):
             flag, equals, attached = word.partition("=")
-            if flag.replace("_", "-") in option.flags:
+            if flag.replace("_", "-") in flags:
                 values.append(attached if equals else following)
         return values
 
     def _configured(self, option: Option) -> list[str]:
+        """Of several spellings in one section, llama.cpp takes the last in sorted order."""
+        keys = sorted(name.lstrip("-") for name in option)
         values = []
         for section in self._config:
-            values += [section[key] for key in option.config_keys if key in section][-1:]
+            values += [section[key] for key in keys if key in section][-1:]
         return values

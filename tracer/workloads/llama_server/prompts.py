@@ -19,28 +19,28 @@ _TOPICS = (
 )
 
 
-class Limits(NamedTuple):
+class Capacity(NamedTuple):
     context: int
     """Tokens that one slot can hold. Some servers share them between all slots."""
     slots: int
     ubatch: int
 
 
-def new_tokens(limits: Limits) -> int:
-    return max(1, min(MAX_NEW_TOKENS, limits.context // 16))
+def new_tokens(capacity: Capacity) -> int:
+    return max(1, min(MAX_NEW_TOKENS, capacity.context // 16))
 
 
-def plan_rounds(limits: Limits) -> list[list[int]]:
+def plan_rounds(capacity: Capacity) -> list[list[int]]:
     """The prompt lengths of each round. The prompts of a round are sent together."""
-    count = max(2, min(limits.slots, _MAX_CONCURRENT))
-    margin = new_tokens(limits) + 2
-    share = limits.context // min(count, limits.slots) - margin
-    several = 2 * limits.ubatch + limits.ubatch // 4 + 1
+    count = max(2, min(capacity.slots, _MAX_CONCURRENT))
+    margin = new_tokens(capacity) + 2
+    share = capacity.context // min(count, capacity.slots) - margin
+    several = 2 * capacity.ubatch + capacity.ubatch // 4 + 1
     short = [_SHORT_TOKENS + index for index in range(count)]
     # Lengths differ, so that ubatches mix prompts and end unevenly.
     long = [min(several + 3 * count, share, _MAX_PROMPT_TOKENS) - 3 * n for n in range(count)]
     mixed = [length if index % 2 else short[index] for index, length in enumerate(long)]
-    alone = min(several + limits.ubatch, limits.context - margin, _MAX_PROMPT_TOKENS)
+    alone = min(several + capacity.ubatch, capacity.context - margin, _MAX_PROMPT_TOKENS)
     together = [[max(2, min(length, share)) for length in one] for one in (short, long, mixed)]
     return [*together, [max(2, alone)]]
 

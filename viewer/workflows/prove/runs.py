@@ -19,8 +19,9 @@ from ....tracer.progress import SILENT, Progress
 from ....tracer.spool.manifest import NO_LIMITS, Limits
 from ....tracer.trace.events import Run, Simulation, describe_exit
 from ....tracer.trace.reader import open_trace
+from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
-from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Drive, Workload
+from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
 from .results import Line, Outcome
 
 _MAX_OUTPUT_BYTES = 16 << 20
@@ -96,7 +97,7 @@ class Runner:
         if isinstance(self.workload, Exercise):
             return replace(self.workload, with_probabilities=True, answers=[])
         if isinstance(self.workload, Drive):
-            return replace(self.workload, streams=self._streams("drive"))
+            return replace(self.workload, output=self._streams("drive")[1:])
         return None
 
 

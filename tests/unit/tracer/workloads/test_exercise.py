@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hazard_trace.tracer.workloads.llama_server.options import ServerOptions
-from hazard_trace.tracer.workloads.llama_server.prompts import Limits, new_tokens, plan_rounds
+from hazard_trace.tracer.workloads.llama_server.prompts import Capacity, new_tokens, plan_rounds
 from support.builds import KNOWN_HARMLESS, NEWEST
 from support.tool import SUPPORT
 from tiny_model import write_model
@@ -31,12 +31,12 @@ def requests(recording):
 @settings(derandomize=True, database=None)
 @given(st.integers(64, 200_000), st.integers(1, 64), st.integers(1, 4096))
 def test_every_round_fits_a_context_that_all_slots_share(context, slots, ubatch):
-    limits = Limits(context, slots, ubatch)
-    for lengths in plan_rounds(limits):
+    capacity = Capacity(context, slots, ubatch)
+    for lengths in plan_rounds(capacity):
         at_once = sorted(lengths)[-slots:]
 
         assert min(lengths) >= 1
-        assert sum(length + new_tokens(limits) for length in at_once) <= context
+        assert sum(length + new_tokens(capacity) for length in at_once) <= context
 
 
 def test_it_sends_distinct_short_and_long_prompts_together(run):
