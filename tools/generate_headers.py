@@ -20,6 +20,7 @@ sys.dont_write_bytecode = True
 sys.modules["hazard_trace"] = ModuleType("hazard_trace")
 sys.modules["hazard_trace"].__path__ = [str(REPOSITORY)]
 
+from hazard_trace.sanitizer.rules.ggml_table import BACKEND_RULES  # noqa: E402
 from hazard_trace.tracer.spool import layout  # noqa: E402
 from hazard_trace.tracer.trace.events import GapKind  # noqa: E402
 
@@ -72,9 +73,27 @@ def gap_kinds() -> Iterator[str]:
     yield "} // namespace gaps\n"
 
 
+def backend_rules() -> Iterator[str]:
+    """The columns that the recorder needs, to stop watching bytes neither early nor late."""
+    columns = (
+        "stages_pageable_uploads",
+        "finishes_pageable_uploads",
+        "finishes_pageable_downloads",
+        "copies_on_destination",
+    )
+    yield "struct BackendRules {"
+    yield from (f"    bool {column};" for column in columns)
+    yield "};\n\ninline BackendRules rules_of(std::string_view backend) {"
+    for backend, rules in BACKEND_RULES.items():
+        values = ", ".join(str(getattr(rules, column)).lower() for column in columns)
+        yield f'    if (backend == "{backend}") return {{{values}}};'
+    yield "    return {};\n}\n"
+
+
 HEADERS: dict[str, Callable[[], Iterable[str]]] = {
     "spool_layout.h": spool_layout,
     "gap_kinds.h": gap_kinds,
+    "backend_rules.h": backend_rules,
 }
 """The lines of each header, which go inside the namespace."""
 

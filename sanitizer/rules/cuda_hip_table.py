@@ -118,7 +118,8 @@ RULES = {
     "never-recorded": _alike("an event that was never recorded orders nothing", HEADERS),
     "event-synchronize": _alike("it waits for the work before the event's recording", HEADERS),
     "host-callback": _alike("a callback runs after the earlier work of its own stream", HEADERS),
-    # Copies and memsets
+    # Copies and memsets. One without a stream uses stream 0. After cudaDeviceSyncMemops, all
+    # that are not asynchronous are complete when they return.
     "copy-from-pageable": Rule(
         Behaviour(
             "a blocking upload from pageable memory may return before the device is written",
@@ -190,6 +191,8 @@ RULES = {
         ),
         ((_ASYNC, _PINNED, _PINNED),),
     ),
+    # A source is read in stream order, during the call or at any time, as its attributes say.
+    # Early releases of ROCm 7 keep more order.
     "batch-copy": _alike(
         "a batch of copies reads its sources when it is told to, even pageable ones, is pending "
         "when it returns, and has no order among its copies",

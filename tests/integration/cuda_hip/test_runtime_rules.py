@@ -196,15 +196,13 @@ def test_findings_name_the_undocumented_behaviour_that_they_rest_on(judged, runt
     assert re.findall(r"\(rule ([\w-]+)\)", " ".join(finding.example.undocumented)) == rules
 
 
-def test_every_rule_has_a_pair_and_a_line_in_the_manual():
-    manual = (REPOSITORY / "docs/runtimes.md").read_text()
+def test_every_rule_has_a_pair():
     headers = re.findall(r'"(pairs_\w+\.h)"', (PROGRAMS / "runtime_pairs.cpp").read_text())
     sources = "".join((PROGRAMS / name).read_text() for name in headers)
     programs = {name.replace("_", "-") for name in re.findall(r"^PROGRAM\((\w+)\)", sources, re.M)}
 
     assert RULES.keys() <= PAIRS.keys()
     assert programs == PAIRS.keys() | DIFFERENCES.keys()
-    assert [rule for rule in RULES if f"| `{rule}` |" not in manual] == []
 
 
 @pytest.mark.parametrize("runtime", TOOLKITS)

@@ -3,14 +3,15 @@
 import random
 import weakref
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 
-from hazard_trace.sanitizer.core import pending, repeats
+from hazard_trace.sanitizer.core import order, pending, repeats
 from hazard_trace.sanitizer.core.order import Observer
 from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.tracer.trace import reader
-from hazard_trace.tracer.trace.events import Call, Layer, Operation, Queue, QueueKind
+from hazard_trace.tracer.trace.events import Access, Call, Layer, Mode, Operation, Queue, QueueKind
 from support.brute_force import brute_force_conflicts, detected_conflicts
 from support.brute_force.backend_programs import BackendProgram
 from support.brute_force.runtime_programs import RuntimeProgram
@@ -151,3 +152,31 @@ def test_destroyed_streams_are_forgotten_once_their_work_is_done():
 
     assert max(len(edge.token.clock) for edge in edges) < 30
     assert [one[:2] for one in detected_conflicts(story.log)] == [(left_pending.id, racing.id)]
+
+
+@pytest.mark.parametrize("last_wait", ["synchronize", "device_synchronize", None])
+def test_a_wait_costs_what_it_changes(monkeypatch, last_wait):
+    """Work is chained across many streams, and a device that is not theirs stays busy."""
+
+    def call(operation, *accesses, **fields):
+        name = Call(operation, Layer.CUDA, Operation(operation))
+        return story.add(operation, *accesses, call=name, **fields)
+
+    story = Story()
+    streams = [Queue(n, "stream", "cuda", "GPU0", QueueKind.NON_BLOCKING) for n in range(50)]
+    buffers = [replace(DEVICE, id=number) for number in range(500)]
+    call("memset_async", write(PINNED), queue=replace(streams[0], device="GPU1"))
+    for buffer, stream in zip(buffers, cycle(streams)):
+        call("event_wait", queue=stream, gpu_event=1)
+        call("memset_async", write(buffer), queue=stream)
+        call("event_record", queue=stream, gpu_event=1)
+    for stream in streams if last_wait else ():
+        story.end_wait(call(last_wait, queue=stream))
+    for buffer in buffers:
+        call(
+            "buffer_free", Access(buffer, 0, 64, Mode.FREE), buffer=buffer, source_queue=streams[0]
+        )
+    joins = count_calls(monkeypatch, order, "join")
+
+    assert detected_conflicts(story.log) == set()
+    assert 0 < len(joins) <= 2 * len(streams)

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from hazard_trace.sanitizer.api import HazardTraceError, check
-from hazard_trace.sanitizer.rules.ggml_table import BACKEND_RULES
 from hazard_trace.tracer.coverage.runtime_imports import is_vendor_library, unmodelled
 from hazard_trace.tracer.trace.events import Effect, Gap, GapKind
 from support.builds import compile_program
@@ -39,22 +38,8 @@ def test_the_manual_has_the_declared_kinds():
     assert dict(rows) == {kind: kind.effect.name.capitalize() for kind in GapKind}
 
 
-def test_the_recorder_has_the_analyzers_rules_of_each_backend():
-    source = (RECORDER / "backend_rules.h").read_text()
-    columns = re.findall(r"^    bool (\w+);", source, re.M)
-    rows = {
-        name: [word == "true" for word in values.split(", ")]
-        for name, values in re.findall(r'\{"([\w-]+)", ([a-z, ]+)\}', source)
-    }
-
-    assert len(columns) == 4
-    for name, rules in BACKEND_RULES.items():
-        assert rows.pop(name, [False] * 4) == [getattr(rules, one) for one in columns], name
-    assert rows == {}
-
-
 def test_the_recorder_and_doctor_know_the_same_vendors():
-    source = (RECORDER / "lookup/vendors.cpp").read_text()
+    source = (RECORDER / "cuda_hip/lookup/vendors.cpp").read_text()
     libraries = re.findall(r'"(lib\w+)"', source)
     prefixes = [name for name in re.findall(r'"(\w+)"', source) if name not in libraries]
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "recorder/ggml/backend_rules.h"
+#include "generated/backend_rules.h"
 #include "recorder/host/guards/placing.h"
 #include "recorder/support/thread_ids.h"
 

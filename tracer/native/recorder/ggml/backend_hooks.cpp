@@ -1,7 +1,7 @@
 // The calls on a backend and on its device: asynchronous transfers, graphs, waits and events.
 #include "common/symbols.h"
+#include "generated/backend_rules.h"
 #include "recorder/ggml/accesses.h"
-#include "recorder/ggml/backend_rules.h"
 #include "recorder/ggml/hooks.h"
 #include "recorder/ggml/thunks.h"
 

@@ -1,0 +1,29 @@
+"""How the analysis grows with ten times the streams and the buffers."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Result, cpu_seconds, paired
+from hazard_trace.sanitizer import api
+from programs import compiled
+
+STREAMS, BUFFERS = 30, 700
+
+
+def record(folder: Path, scale: int) -> Path:
+    trace = folder / f"{scale}.db"
+    program = [compiled("many_streams"), str(scale * STREAMS), str(scale * BUFFERS)]
+    run = [sys.executable, "-m", "hazard_trace.viewer", "run", "--simulate", "cuda", "--check"]
+    subprocess.run([*run, "-o", trace, "--", *program], check=True, capture_output=True)
+    return trace
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    small, large = record(folder, 1), record(folder, 10)
+    times = paired(
+        lambda: cpu_seconds(lambda: api.check(small)), lambda: cpu_seconds(lambda: api.check(large))
+    )
+    note = f"{times.baseline:.3f} s for {STREAMS} and {BUFFERS}, then {times.measured:.3f} s"
+    yield Result("Time for ten times the streams and buffers", times.ratios, at_most=15, note=note)
