@@ -22,7 +22,7 @@ from hazard_trace.tracer.spool.manifest import Limits
 from hazard_trace.tracer.symbols.resolver import open_module
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
-from hazard_trace.viewer.workflows.prove.results import Outcome, changed_facts
+from hazard_trace.viewer.workflows.prove.results import RunOutput, changed_facts
 from hazard_trace.viewer.workflows.prove.runs import Runner
 from llama_builds import fetch_build
 from mtp_model import write_mtp_model
@@ -98,7 +98,7 @@ def count_findings(runner: Runner, watch_reads: bool, *fail_on: str) -> int:
     return sum(finding.fails for finding in report.findings)
 
 
-def is_changed_by_a_schedule(runner: Runner, usual: list[Outcome]) -> bool:
+def is_changed_by_a_schedule(runner: Runner, usual: list[RunOutput]) -> bool:
     for schedule, seed in HOSTILE:
         simulation = replace(runner.simulation, schedule=schedule, seed=seed)
         outcome = replace(runner, simulation=simulation).run()

@@ -7,48 +7,49 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import tomlkit
+
+from ...tracer.errors import HazardTraceError
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
 from ..findings.grouping import Finding
-from .suppression_files import SuppressionError, parse_suppressions, shipped_sets
+from .suppression_files import parse_suppressions, shipped_sets, text_and_codec
 from .suppressions import is_only_possible, tensor_of
-from .text_files import encoding_of
 
 _CALLERS = 3
-
-Fields = dict[str, str | list[str]]
 
 
 def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: str) -> None:
     """The file keeps its text, encoding and line ends, and is replaced only by a valid one."""
     if name in shipped_sets():
-        raise SuppressionError(f"{name} is a set that ships with the tool; name a file of your own")
+        raise HazardTraceError(f"{name} is a set that ships with the tool; name a file of your own")
     if not reason.strip():
-        raise SuppressionError("give a reason: why is this finding harmless?")
+        raise HazardTraceError("give a reason: why is this finding harmless?")
     path = Path(os.path.realpath(name))
     try:
         if path.exists() and not path.is_file():
-            raise SuppressionError(f"{name} is not a regular file")
-        old = path.read_bytes() if path.exists() else b""
-        parse_suppressions(name, old)
-        new = old
+            raise HazardTraceError(f"{name} is not a regular file")
+        text, codec = text_and_codec(name, path.read_bytes() if path.exists() else b"")
+        parse_suppressions(name, text)
+        names = {"id": finding.id, "fingerprint": finding.fingerprint}
         for scope in _scopes(finding, conflicts):
-            new = _append(new, _entry({"reason": " ".join(reason.split())} | scope))
-        parse_suppressions(name, new)
-        _replace(path, new)
+            text += _entry({"reason": " ".join(reason.split())} | names | scope, after=text)
+        parse_suppressions(name, text)
+        _replace(path, text.encode(codec, errors="replace"))
     except OSError as error:
-        raise SuppressionError(f"cannot write {name}: {error.strerror}") from error
+        raise HazardTraceError(f"cannot write {name}: {error.strerror}") from error
 
 
-def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[Fields]:
+def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[dict[str, Any]]:
     """One for each caller. A fingerprint alone would also hide unseen callers and inputs."""
     by_callers = defaultdict(list)
     for conflict in conflicts:
         named = [one.label for one in conflict.later.stack if one.exported and is_program_code(one)]
         by_callers[tuple(map(_pattern, named[:_CALLERS]))].append(conflict)
     for callers, members in by_callers.items():
-        scope: Fields = {"id": finding.id, "fingerprint": finding.fingerprint, "kind": finding.kind}
+        scope: dict[str, Any] = {"kind": finding.kind}
         if all(is_only_possible(conflict, finding.kind) for conflict in members):
             scope["certainty"] = "possible"
         if callers:
@@ -60,38 +61,21 @@ def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[Fields]
 
 def _tensor_patterns(finding: Finding, conflicts: Sequence[Conflict]) -> list[str]:
     """Numbers in names follow the model's layers. Empty if some bytes have no name."""
-    names = {
-        tensor_of(one)
-        for conflict in conflicts
-        for one in conflict.overlaps
-        if one.kind is finding.kind
-    }
-    patterns = {re.sub(r"\d+", "*", _pattern(name)) for name in names}
+    overlaps = (x for conflict in conflicts for x in conflict.overlaps if x.kind is finding.kind)
+    patterns = {re.sub(r"\d+", "*", _pattern(name)) for name in set(map(tensor_of, overlaps))}
     return [] if "" in patterns else sorted(patterns)
 
 
 def _pattern(name: str) -> str:
-    """A pattern cannot spell a `|`, nor space at its ends."""
-    return re.sub(r"\||^\s+|\s+$", "*", name)
+    """A pattern cannot spell a `|`, nor space at its ends, and the file stays plain text."""
+    return re.sub(r"\||^\s+|\s+$", "*", "".join(x if x.isprintable() else "*" for x in name))
 
 
-def _entry(fields: Fields) -> list[str]:
-    return ["[[suppress]]", *(f"{key} = {_quoted(value)}" for key, value in fields.items())]
-
-
-def _quoted(text: str | list[str]) -> str:
-    if isinstance(text, list):
-        return f"[{', '.join(map(_quoted, text))}]"
-    text = text.encode(errors="replace").decode().replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + "".join(one if one.isprintable() else f"\\U{ord(one):08X}" for one in text) + '"'
-
-
-def _append(old: bytes, lines: list[str]) -> bytes:
-    encoding = encoding_of(old)
-    text = old.decode(encoding)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    gap = "" if not text else newline if text.endswith("\n") else 2 * newline
-    return old + (gap + newline.join(lines) + newline).encode(encoding)
+def _entry(fields: dict[str, Any], after: str) -> str:
+    newline = "\r\n" if "\r\n" in after else "\n"
+    gap = "" if not after else newline if after.endswith("\n") else 2 * newline
+    lines = (f"{key} = {tomlkit.item(value).as_string()}" for key, value in fields.items())
+    return gap + newline.join(["[[suppress]]", *lines, ""])
 
 
 def _replace(path: Path, data: bytes) -> None:

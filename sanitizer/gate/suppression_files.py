@@ -1,29 +1,22 @@
 """Reads suppressions from a TOML file, or from a set that ships with the tool."""
 
+import math
 import re
 import tomllib
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import Operation
 from ..core.ranges.overlaps import Kind
 from ..findings.grouping import FINGERPRINT_FORM, is_fingerprint, is_id
+from .mistakes import MistakeError, line_at, not_unicode, plain_text, suggest
 from .suppressions import SidePattern, Suppression
-from .text_files import decode, suggest
 
 _SETS = Path(__file__).with_name("suppression_sets")
-_ENTRY_START = re.compile(r"\s*\[\[\s*['\"]?suppress['\"]?\s*\]\]")
+_ENTRY_START = re.compile(r"^[ \t]*\[\[\s*['\"]?suppress['\"]?\s*\]\]", re.MULTILINE)
 _ENTRY_KEYS = ("reason", "id", "fingerprint", "kind", "certainty", "tensor", "earlier", "later")
-_SIDE_KEYS = ("operation", "stack")
-
-Choice = TypeVar("Choice", bound=StrEnum)
-
-
-class SuppressionError(HazardTraceError):
-    pass
 
 
 def shipped_sets() -> list[str]:
@@ -32,123 +25,112 @@ def shipped_sets() -> list[str]:
 
 def load_suppressions(name: str) -> list[Suppression]:
     """A set's name wins over a file's: `llama.cpp` is often a folder or a source file too."""
-    path = _SETS / f"{name}.toml" if name in shipped_sets() else Path(name)
+    if name in shipped_sets():
+        return parse_suppressions(name, (_SETS / f"{name}.toml").read_text("utf-8"))
     try:
-        data = path.read_bytes()
+        data = Path(name).read_bytes()
     except OSError as error:
-        raise SuppressionError(
+        raise HazardTraceError(
             f"cannot read {name}: {error.strerror}; --suppressions takes a TOML file "
             f"or one of these sets: {', '.join(shipped_sets())}"
         ) from error
-    return parse_suppressions(name, data)
+    return parse_suppressions(name, text_and_codec(name, data)[0])
 
 
-def parse_suppressions(name: str, data: bytes) -> list[Suppression]:
-    return _Parser(name, decode(name, data, SuppressionError)).parse()
+def text_and_codec(name: str, data: bytes) -> tuple[str, str]:
+    from charset_normalizer import from_bytes  # Only a file of the user's pays for the import.
+
+    if data.startswith(b"SQLite format"):
+        raise HazardTraceError(f"{name} is a trace; this takes a text file")
+    # A few names are too little to tell code pages apart, so only Unicode is taken, however odd.
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
+    if match is None or "\0" in str(match):
+        raise not_unicode(name, data)
+    return str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding
 
 
-class _Parser:
-    def __init__(self, source: str, text: str) -> None:
-        self._source = source
-        self._text = text
-        self._lines = text.split("\n")
-        self._entry_line = 1
-
-    def parse(self) -> list[Suppression]:
-        try:
-            document = tomllib.loads(self._text)
-        except (ValueError, RecursionError) as error:
-            raise SuppressionError(f"{self._source} is not valid TOML: {error}") from error
-        self._check_keys(document, ["suppress"])
+def parse_suppressions(name: str, text: str) -> list[Suppression]:
+    text = plain_text(text)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise HazardTraceError(f"{name} is not valid TOML: {error}") from error
+    starts = (header.start() for header in _ENTRY_START.finditer(text))
+    start, suppressions = 0, []
+    try:
+        _check_keys(document, ["suppress"])
         entries = document.get("suppress", [])
         if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
-            raise self._error("suppress", "begin each entry with [[suppress]]")
-        starts = (n for n, line in enumerate(self._lines, start=1) if _ENTRY_START.match(line))
-        suppressions = []
+            raise MistakeError("begin each entry with [[suppress]]", "suppress")
         for entry in entries:
-            self._entry_line = next(starts, self._entry_line)
-            suppressions.append(self._entry(entry))
-        return suppressions
+            start = next(starts, start)
+            suppressions.append(_suppression(entry, name, line_at(text, start)))
+    except MistakeError as mistake:
+        raise mistake.in_file(name, text, start) from None
+    return suppressions
 
-    def _entry(self, entry: dict[str, Any]) -> Suppression:
-        self._check_keys(entry, _ENTRY_KEYS)
-        reason = entry.get("reason")
-        if not isinstance(reason, str) or not reason.strip():
-            raise self._error(None, 'this entry needs reason = "why the conflict is harmless"')
-        suppression = Suppression(
-            " ".join(reason.split()),
-            self._source,
-            self._entry_line,
-            self._names(entry, "id"),
-            self._choices(entry, "kind", Kind),
-            self._strings(entry, "tensor"),
-            self._side(entry, "earlier"),
-            self._side(entry, "later"),
-            self._only_possible(entry),
-            self._names(entry, "fingerprint"),
-        )
-        if not any(value for key, value in entry.items() if key != "reason"):
-            raise self._error(
-                None, "this entry would hide everything; add an id, kind, tensor or stack"
-            )
-        return suppression
 
-    def _names(self, entry: dict[str, Any], key: str) -> tuple[str, ...]:
-        """`id` takes fingerprints too."""
-        names = self._strings(entry, key)
-        for name in names:
-            if key == "id" and not (is_id(name) or is_fingerprint(name)):
-                raise self._error(key, f"an id is 8 hex digits, not {name!r}; {FINGERPRINT_FORM}")
-            if key == "fingerprint" and not is_fingerprint(name):
-                raise self._error(key, f"{FINGERPRINT_FORM}, not {name!r}")
-        return tuple(map(str.lower, names))
+def _suppression(entry: dict[str, Any], source: str, line: int) -> Suppression:
+    _check_keys(entry, _ENTRY_KEYS)
+    reason = entry.get("reason")
+    if not isinstance(reason, str) or not reason.strip():
+        raise MistakeError('this entry needs reason = "why the conflict is harmless"')
+    if entry.get("certainty", "possible") != "possible":
+        problem = 'write certainty = "possible", or leave it out to accept both'
+        raise MistakeError(problem, "certainty")
+    suppression = Suppression(
+        " ".join(reason.split()),
+        source,
+        line,
+        names=[_names(entry, key) for key in ("id", "fingerprint") if key in entry],
+        kinds=_choices(entry, "kind", Kind),
+        tensors=_strings(entry, "tensor"),
+        earlier=_side(entry, "earlier"),
+        later=_side(entry, "later"),
+        only_possible="certainty" in entry,
+    )
+    if not any(value for key, value in entry.items() if key != "reason"):
+        raise MistakeError("this entry would hide everything; add an id, kind, tensor or stack")
+    return suppression
 
-    def _only_possible(self, entry: dict[str, Any]) -> bool:
-        if entry.get("certainty", "possible") != "possible":
-            problem = 'write certainty = "possible", or leave it out to accept both'
-            raise self._error("certainty", problem)
-        return "certainty" in entry
 
-    def _side(self, entry: dict[str, Any], key: str) -> SidePattern:
-        side = entry.get(key, {})
-        if not isinstance(side, dict):
-            raise self._error(key, f"write {key}.operation or {key}.stack")
-        self._check_keys(side, _SIDE_KEYS)
-        return SidePattern(
-            self._choices(side, "operation", Operation), self._strings(side, "stack")
-        )
+def _names(entry: dict[str, Any], key: str) -> set[str]:
+    """`id` takes fingerprints too."""
+    names = _strings(entry, key)
+    for name in names:
+        if key == "id" and not (is_id(name) or is_fingerprint(name)):
+            raise MistakeError(f"an id is 8 hex digits, not {name!r}; {FINGERPRINT_FORM}", key)
+        if key == "fingerprint" and not is_fingerprint(name):
+            raise MistakeError(f"{FINGERPRINT_FORM}, not {name!r}", key)
+    return set(map(str.lower, names))
 
-    def _strings(self, table: dict[str, Any], key: str) -> tuple[str, ...]:
-        if key not in table:
-            return ()
-        values = table[key] if isinstance(table[key], list) else [table[key]]
-        if not values or not all(isinstance(value, str) and value.strip() for value in values):
-            raise self._error(key, f"{key} takes a quoted string, or a list of them, not empty")
-        return tuple(value.strip() for value in values)
 
-    def _choices(
-        self, table: dict[str, Any], key: str, choices: type[Choice]
-    ) -> tuple[Choice, ...]:
-        values = self._strings(table, key)
-        for value in values:
-            if value not in list(choices):
-                raise self._error(value, f"unknown {key} {value!r}; {suggest(value, choices)}")
-        return tuple(map(choices, values))
+def _side(entry: dict[str, Any], key: str) -> SidePattern:
+    side = entry.get(key, {})
+    if not isinstance(side, dict):
+        raise MistakeError(f"write {key}.operation or {key}.stack", key)
+    _check_keys(side, ["operation", "stack"])
+    return SidePattern(_choices(side, "operation", Operation), _strings(side, "stack"))
 
-    def _check_keys(self, table: dict[str, Any], known: Iterable[str]) -> None:
-        for key in table:
-            if key not in known:
-                raise self._error(key, f"unknown key {key!r}; {suggest(key, known)}")
 
-    def _error(self, word: str | None, problem: str) -> SuppressionError:
-        return SuppressionError(f"{self._source}:{self._line_of(word)}: {problem}")
+def _strings(table: dict[str, Any], key: str) -> list[str]:
+    if key not in table:
+        return []
+    values = table[key] if isinstance(table[key], list) else [table[key]]
+    if not values or not all(isinstance(value, str) and value.strip() for value in values):
+        raise MistakeError(f"{key} takes a quoted string, or a list of them, not empty", key)
+    return [value.strip() for value in values]
 
-    def _line_of(self, word: str | None) -> int:
-        """tomllib keeps no positions, so this looks for the word as a key or a whole string."""
-        if word is not None:
-            escaped = re.escape(word)
-            pattern = re.compile(rf"""^[^#"']*(?<![\w-]){escaped}\s*[=.\]]|["']{escaped}["']""")
-            for number in range(self._entry_line, len(self._lines) + 1):
-                if pattern.search(self._lines[number - 1]):
-                    return number
-        return self._entry_line
+
+def _choices(table: dict[str, Any], key: str, choices: Iterable[str]) -> list[str]:
+    values = _strings(table, key)
+    for value in values:
+        if value not in list(choices):
+            raise MistakeError(f"unknown {key} {value!r}; {suggest(value, choices)}", value)
+    return values
+
+
+def _check_keys(table: dict[str, Any], known: Iterable[str]) -> None:
+    for key in table:
+        if key not in known:
+            raise MistakeError(f"unknown key {key!r}; {suggest(key, known)}", key)

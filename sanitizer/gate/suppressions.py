@@ -3,11 +3,15 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
-from ...tracer.trace.events import Operation
 from ..core.conflict import Conflict, ConflictSide
 from ..core.ranges.overlaps import Kind, Overlap
 from ..findings.grouping import names_of
+
+
+def matches(pattern: str, name: str) -> bool:
+    return _compile(pattern).fullmatch(name) is not None
 
 
 @cache
@@ -15,10 +19,6 @@ def _compile(pattern: str) -> re.Pattern[str]:
     """Only `*` and `|` are special, so that C++ and tensor names can be pasted as they are."""
     choices = (".*".join(map(re.escape, choice.split("*"))) for choice in pattern.split("|"))
     return re.compile("|".join(choices), re.DOTALL)
-
-
-def matches(pattern: str, name: str) -> bool:
-    return _compile(pattern).fullmatch(name) is not None
 
 
 def tensor_of(overlap: Overlap) -> str:
@@ -31,15 +31,9 @@ def is_only_possible(conflict: Conflict, kind: Kind) -> bool:
     return not (conflict.rules_are_verified and any(one.is_certain for one in overlaps))
 
 
-def _is_named(names: tuple[str, ...], conflict: Conflict, kind: Kind) -> bool:
-    """Whether its id or fingerprint is among the names, if there are any."""
-    return not names or not names_of(kind, conflict.earlier, conflict.later).isdisjoint(names)
-
-
-@dataclass(frozen=True)
-class SidePattern:
-    operations: tuple[Operation, ...] = ()
-    stack: tuple[str, ...] = ()
+class SidePattern(NamedTuple):
+    operations: list[str]
+    stack: list[str]
     """Frames that must appear in this order, innermost first. Others may lie between."""
 
     def matches(self, side: ConflictSide) -> bool:
@@ -56,20 +50,18 @@ class Suppression:
     reason: str
     source: str
     line: int
-    ids: tuple[str, ...] = ()
-    """Ids or fingerprints."""
-    kinds: tuple[Kind, ...] = ()
-    tensors: tuple[str, ...] = ()
-    earlier: SidePattern = SidePattern()
-    later: SidePattern = SidePattern()
-    only_possible: bool = False
-    fingerprints: tuple[str, ...] = ()
+    names: list[set[str]]
+    """Sets of ids or fingerprints. The conflict must have a name in each."""
+    kinds: list[str]
+    tensors: list[str]
+    earlier: SidePattern
+    later: SidePattern
+    only_possible: bool
 
     def matches_conflict(self, conflict: Conflict, kind: Kind) -> bool:
         return (
             (not self.kinds or kind in self.kinds)
-            and _is_named(self.ids, conflict, kind)
-            and _is_named(self.fingerprints, conflict, kind)
+            and all(one & names_of(kind, conflict.earlier, conflict.later) for one in self.names)
             and self.earlier.matches(conflict.earlier)
             and self.later.matches(conflict.later)
             and (not self.only_possible or is_only_possible(conflict, kind))

@@ -1,21 +1,19 @@
 """Applies suppressions to an analysis, and gives the verdict."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
 from ..analysis.result import Analysis
 from ..core.conflict import Conflict
-from ..core.ranges.overlaps import Kind, Overlap
+from ..core.ranges.overlaps import Kind
 from ..findings.grouping import Finding, FindingGroups
 from .baseline import Baseline, Known, load_baseline
+from .mistakes import suggest
 from .suppression_files import load_suppressions, shipped_sets
 from .suppressions import Suppression
-from .text_files import suggest
 
 POSSIBLE = "possible"
 
@@ -50,15 +48,13 @@ def load_gate(
     baseline: str | None = None,
     allow_gap: Sequence[str] = (),
 ) -> Gate:
-    choices = [*Kind, POSSIBLE]
-    for word in fail_on:
-        if word not in choices:
-            raise HazardTraceError(f"cannot fail on {word!r}; {suggest(word, choices)}")
-    for word in allow_gap:
-        if word not in BLIND_KINDS:
-            raise HazardTraceError(
-                f"no kind of blind gap is {word!r}; {suggest(word, BLIND_KINDS)}"
-            )
+    for words, choices, problem in (
+        (fail_on, [*Kind, POSSIBLE], "cannot fail on"),
+        (allow_gap, BLIND_KINDS, "no kind of blind gap is"),
+    ):
+        for word in words:
+            if word not in choices:
+                raise HazardTraceError(f"{problem} {word!r}; {suggest(word, choices)}")
     return Gate(
         tuple(fail_on),
         tuple(entry for name in dict.fromkeys(suppressions) for entry in load_suppressions(name)),
@@ -110,60 +106,42 @@ class Result:
 
 
 def judge(analysis: Analysis, gate: Gate) -> Result:
-    findings, suppressed, conflicts = _group(analysis.conflicts, gate.suppressions)
+    groups, suppressed = _group(analysis.conflicts, gate.suppressions)
+    findings = groups.sorted()
     matching_sets = {}
     for name in set(shipped_sets()) - {entry.source for entry in gate.suppressions}:
-        fewer = _group(analysis.conflicts, [*gate.suppressions, *load_suppressions(name)]).findings
-        counts = {one.fingerprint: one.count for one in fewer}
+        fewer, _ = _group(analysis.conflicts, [*gate.suppressions, *load_suppressions(name)])
+        counts = {one.fingerprint: one.count for one in fewer.sorted()}
         if matched := sum(counts.get(one.fingerprint) != one.count for one in findings):
             matching_sets[name] = matched
-    doubts = _doubts(analysis, gate)
+    doubts, conflicts = _doubts(analysis, gate), dict(groups.conflicts)
     result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, conflicts, [])
     if gate.baseline and result.saw_everything:
-        return replace(result, fixed=_fixed(analysis, gate.baseline))
+        # A finding that is merely suppressed has not been fixed.
+        present = {name for one in findings_of(analysis.conflicts, Gate()) for name in one.names}
+        result.fixed.extend(x for x in gate.baseline.findings.values() if x.key not in present)
     return result
 
 
 def findings_of(conflicts: list[Conflict], gate: Gate) -> list[Finding]:
-    return _group(conflicts, gate.suppressions).findings
+    return _group(conflicts, gate.suppressions)[0].sorted()
 
 
-class _Grouped(NamedTuple):
-    findings: list[Finding]
-    suppressed: dict[Suppression, int]
-    conflicts: dict[str, list[Conflict]]
-
-
-def _group(conflicts: list[Conflict], suppressions: Sequence[Suppression]) -> _Grouped:
-    groups = FindingGroups()
-    accepted: Counter[Suppression] = Counter()
+def _group(
+    conflicts: list[Conflict], suppressions: Sequence[Suppression]
+) -> tuple[FindingGroups, dict[Suppression, int]]:
+    """What the entries leave, and how many conflicts each accepts."""
+    groups, accepted = FindingGroups(), dict.fromkeys(suppressions, 0)
     for conflict in conflicts:
-        for kind, overlaps in _by_kind(conflict.overlaps).items():
-            remaining = overlaps
-            for entry in suppressions:
-                if entry.matches_conflict(conflict, kind) and any(
-                    map(entry.matches_overlap, overlaps)
-                ):
+        for kind in dict.fromkeys(one.kind for one in conflict.overlaps):
+            remaining = overlaps = [one for one in conflict.overlaps if one.kind is kind]
+            for entry in (one for one in suppressions if one.matches_conflict(conflict, kind)):
+                if any(map(entry.matches_overlap, overlaps)):
                     accepted[entry] += conflict.count
                     remaining = [one for one in remaining if not entry.matches_overlap(one)]
             if remaining:
                 groups.add(conflict, kind, remaining)
-    counts = {entry: accepted[entry] for entry in suppressions}
-    return _Grouped(groups.sorted(), counts, dict(groups.conflicts))
-
-
-def _fixed(analysis: Analysis, baseline: Baseline) -> list[Known]:
-    """A finding that is merely suppressed has not been fixed."""
-    findings = _group(analysis.conflicts, ()).findings
-    present = {name for finding in findings for name in finding.names}
-    return [known for known in baseline.findings.values() if known.key not in present]
-
-
-def _by_kind(overlaps: Sequence[Overlap]) -> dict[Kind, list[Overlap]]:
-    kinds = defaultdict(list)
-    for overlap in overlaps:
-        kinds[overlap.kind].append(overlap)
-    return kinds
+    return groups, accepted
 
 
 def _doubts(analysis: Analysis, gate: Gate) -> list[str]:

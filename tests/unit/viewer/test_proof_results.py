@@ -3,15 +3,17 @@
 import pytest
 
 from hazard_trace.viewer.workflows.prove.results import (
-    Line,
-    Outcome,
+    OutputLine,
+    RunOutput,
     changed_facts,
     describe_changes,
 )
 
 
 def printed(text):
-    return Outcome(lines=[Line("out", line) for line in text.replace("|", "\n").splitlines(True)])
+    return RunOutput(
+        lines=[OutputLine("out", line) for line in text.replace("|", "\n").splitlines(True)]
+    )
 
 
 def changes(usual, tried):

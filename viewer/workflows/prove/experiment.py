@@ -12,7 +12,7 @@ from ....sanitizer.gate.verdict import Gate, Result, judge
 from ....tracer.launch.holds import HoldPlan
 from ....tracer.progress import Progress
 from ....tracer.trace.reader import open_trace
-from .results import Change, Outcome, changed_facts, describe_changes, stable_facts
+from .results import Change, RunOutput, changed_facts, describe_changes, stable_facts
 from .runs import Runner
 
 _SLOWDOWN = 10
@@ -100,12 +100,12 @@ class Experiment:
             trial.doubt = f"{held.failure}, but not when it was tried again"
         return trial
 
-    def _run(self, plan: HoldPlan, wait_after: str = "") -> Outcome:
+    def _run(self, plan: HoldPlan, wait_after: str = "") -> RunOutput:
         """A race can send a program into an endless loop."""
         seconds = _SLOWDOWN * max(one.seconds for one in self.usual) + self._runner.patience
         return self._runner.run(plan, wait_after, time_limit=seconds)
 
-    def _compare(self, trial: Trial, plan: HoldPlan, held: Outcome, cured: Outcome) -> None:
+    def _compare(self, trial: Trial, plan: HoldPlan, held: RunOutput, cured: RunOutput) -> None:
         """Printed output has noise that three runs can agree on by chance, so it must recur."""
         usual = [*self.usual, cured]
         changed = changed_facts(usual, [held])
@@ -115,8 +115,8 @@ class Experiment:
         if not changed:
             trial.doubt = "what differed also differs with the wait, or did not differ again"
 
-    def _fails_anew(self, outcome: Outcome) -> bool:
-        return outcome.failure not in ("", *(one.failure for one in self.usual))
+    def _fails_anew(self, output: RunOutput) -> bool:
+        return output.failure not in ("", *(one.failure for one in self.usual))
 
     def _moments(self, finding: Finding) -> list[Occurrence]:
         return self._occurrences.of(finding.kind, self.result.conflicts[finding.fingerprint])
@@ -128,7 +128,7 @@ class Experiment:
             return HoldPlan(
                 process, {one.earlier.submissions: one.later.calls + 1 for one in moments}
             )
-        queues = {site.earlier.queue for site in self.result.conflicts[finding.fingerprint]}
+        queues = {one.earlier.queue for one in self.result.conflicts[finding.fingerprint]}
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
         return HoldPlan(process, devices=dict.fromkeys(devices, moments[0].earlier.submissions))
 

@@ -33,7 +33,7 @@ Key = tuple[Hashable, Hashable]
 Words = Counter[str]
 
 
-class Line(NamedTuple):
+class OutputLine(NamedTuple):
     stream: str
     text: str
 
@@ -57,11 +57,11 @@ class Change(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class RunOutput:
     failure: str = ""
     """How the program or its workload failed, if it did."""
     answers: list[Answer] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
+    lines: list[OutputLine] = field(default_factory=list)
     seconds: float = 0
 
     def ending(self) -> dict[str, list[Hashable]]:
@@ -86,17 +86,17 @@ class Outcome:
         return self.facts.get(key) or Counter()
 
 
-def stable_facts(outcomes: Sequence[Outcome]) -> dict[Key, Words]:
+def stable_facts(runs: Sequence[RunOutput]) -> dict[Key, Words]:
     """What at least two runs have, and none contradicts."""
     stable = {}
-    for key in set().union(*(outcome.facts for outcome in outcomes)):
-        each = sorted((outcome.words(key) for outcome in outcomes), key=Counter.total)
+    for key in set().union(*(run.facts for run in runs)):
+        each = sorted((run.words(key) for run in runs), key=Counter.total)
         if each[-2] and _agree(each):
             stable[key] = each[-2]
     return stable
 
 
-def changed_facts(usual: Sequence[Outcome], tried: Sequence[Outcome]) -> set[Key]:
+def changed_facts(usual: Sequence[RunOutput], tried: Sequence[RunOutput]) -> set[Key]:
     """The stable facts that all the tried runs contradict, and in the same way."""
     changed = {
         key
@@ -107,7 +107,7 @@ def changed_facts(usual: Sequence[Outcome], tried: Sequence[Outcome]) -> set[Key
     return changed or _added_or_missing(usual, tried)
 
 
-def _added_or_missing(usual: Sequence[Outcome], tried: Sequence[Outcome]) -> set[Key]:
+def _added_or_missing(usual: Sequence[RunOutput], tried: Sequence[RunOutput]) -> set[Key]:
     if any(one.ending() != usual[0].ending() for one in [*usual, *tried]):
         return set()
     return {
@@ -123,7 +123,7 @@ def _agree(each: Sequence[Words]) -> bool:
     return all(one <= other or other <= one for one, other in combinations(each, 2))
 
 
-def describe_changes(before: Outcome, after: Outcome, keys: set[Key]) -> list[Change]:
+def describe_changes(before: RunOutput, after: RunOutput, keys: set[Key]) -> list[Change]:
     changes = []
     for number, (old, new) in enumerate(zip(before.answers, after.answers, strict=False)):
         label = f"request {number + 1} ({old.prompt_tokens} tokens)"
@@ -137,11 +137,11 @@ def describe_changes(before: Outcome, after: Outcome, keys: set[Key]) -> list[Ch
     return changes + [Change("output", *pair) for pair in pairs]
 
 
-def _lines_of(outcome: Outcome, keys: set[Key], other: Outcome) -> list[str]:
+def _lines_of(run: RunOutput, keys: set[Key], other: RunOutput) -> list[str]:
     """Those that hold a word for one of the keys which the other run has less often."""
-    surplus = {key: outcome.words(key) - other.words(key) for key in keys}
+    surplus = {key: run.words(key) - other.words(key) for key in keys}
     lines = []
-    for line in outcome.lines:
+    for line in run.lines:
         if word := next((word for key, word in line.parts() if word in surplus.get(key, ())), ""):
             text = line.text.strip()
             start = text.find(word) - _CONTEXT

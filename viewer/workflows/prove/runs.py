@@ -22,7 +22,7 @@ from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
 from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
-from .results import Line, Outcome
+from .results import OutputLine, RunOutput
 
 _MAX_OUTPUT_BYTES = 16 << 20
 _STDIN = Path("/dev/stdin")
@@ -50,7 +50,7 @@ class Runner:
         wait_after: str = "",
         trace: Path | None = None,
         time_limit: float = math.inf,
-    ) -> Outcome:
+    ) -> RunOutput:
         program = self._streams("program")
         for stale in self._streams("drive")[1:]:
             stale.unlink(missing_ok=True)
@@ -61,12 +61,12 @@ class Runner:
         start = time.monotonic()
         with inserting_waits(wait_after, select, setting) if wait_after else nullcontext():
             run = self._record(trace or self.trace, workload, setting)
-        outcome = Outcome(_describe_failure(run), seconds=time.monotonic() - start)
+        output = RunOutput(_describe_failure(run), seconds=time.monotonic() - start)
         if isinstance(workload, Exercise):
-            outcome.answers = workload.answers
+            output.answers = workload.answers
         else:
-            outcome.lines = _read_lines(self._streams("drive") if workload else program)
-        return outcome
+            output.lines = _read_lines(self._streams("drive") if workload else program)
+        return output
 
     def _record(self, trace: Path, workload: Workload | None, setting: Setting) -> Run:
         try:
@@ -132,11 +132,13 @@ def _describe_failure(run: Run) -> str:
     return f"the workload failed: {run.workload_failure}" if run.workload_failure else ""
 
 
-def _read_lines(streams: Streams) -> list[Line]:
+def _read_lines(streams: Streams) -> list[OutputLine]:
     lines = []
     for path in filter(Path.exists, streams[1:]):
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - _MAX_OUTPUT_BYTES))
             text = file.read().decode(errors="replace")
-        lines += [Line(path.name, line) for line in text.splitlines(keepends=True) if line.strip()]
+        lines += [
+            OutputLine(path.name, line) for line in text.splitlines(keepends=True) if line.strip()
+        ]
     return lines

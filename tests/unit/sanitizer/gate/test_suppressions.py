@@ -1,7 +1,8 @@
 import pytest
 
 from hazard_trace.sanitizer.gate.add_suppression import accept
-from hazard_trace.sanitizer.gate.suppression_files import SuppressionError, load_suppressions
+from hazard_trace.sanitizer.gate.suppression_files import load_suppressions
+from hazard_trace.tracer.errors import HazardTraceError
 from hazard_trace.viewer.reports.text import render_text
 from support.story import DEVICE, GPU, PAGEABLE, Story, frames, read, write
 
@@ -76,7 +77,22 @@ def test_unused_entries_are_reported(story, load):
 def test_files_saved_on_windows_read_the_same(load, encoding):
     (entry,) = load((ENTRY + 'tensor = "mask"\n').replace("\n", "\r\n"), encoding)
 
-    assert (entry.reason, entry.tensors, entry.line) == ("harmless", ("mask",), 1)
+    assert (entry.reason, entry.tensors, entry.line) == ("harmless", ["mask"], 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("name", ["é", "Ã©", "ß_ü", "権", "µ§¤", "\x85\u202e" * 40])
+def test_a_few_names_beyond_ascii_are_read_as_written(load, name, encoding):
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    (entry,) = load(f'{mark}# coding: latin-1\n{ENTRY}tensor = "a{name}"', encoding)
+
+    assert entry.tensors == [f"a{name}"]
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16-le", 3), ("utf-32", 1)])
+def test_another_encoding_is_not_guessed(load, encoding, line):
+    with pytest.raises(HazardTraceError, match=f":{line}: this is not UTF-8"):
+        load(f'{ENTRY}tensor = "é"', encoding)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +121,7 @@ def test_files_saved_on_windows_read_the_same(load, encoding):
     ],
 )
 def test_mistakes_are_named(load, text, message):
-    with pytest.raises(SuppressionError) as caught:
+    with pytest.raises(HazardTraceError) as caught:
         load(text)
 
     assert message in str(caught.value)
@@ -215,6 +231,6 @@ def test_accepting_harms_no_other_file(story, tmp_path, monkeypatch, name, messa
     for file, text in files.items():
         (tmp_path / file).write_text(text)
 
-    with pytest.raises(SuppressionError, match=message):
+    with pytest.raises(HazardTraceError, match=message):
         accept_first(story, name)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
