@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import SILENT, Progress
-from ...tracer.spool.segments import LIVE_TRACE
+from ...tracer.trace.connection import LIVE_TRACE
 from ...tracer.trace.reader import Trace, open_trace
 from .build import IndexWriteError, build
 from .contents import Summary, pack, unpack

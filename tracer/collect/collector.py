@@ -14,8 +14,8 @@ from ..spool.segments import (
     ProcessKey,
     Segment,
     SpoolContents,
-    is_held,
 )
+from ..trace.claims import is_held
 from ..trace.events import Gap, GapKind
 from ..trace.reader import Trace
 from ..trace.summary import AnalystFactory

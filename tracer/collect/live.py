@@ -20,7 +20,9 @@ from ..errors import TraceError
 from ..process_tree import is_alive
 from ..progress import BYTES, Progress
 from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
-from ..spool.segments import LIVE_TRACE, ProcessKey, SpoolContents, is_held, list_segments
+from ..spool.segments import ProcessKey, SpoolContents, list_segments
+from ..trace.claims import is_held
+from ..trace.connection import LIVE_TRACE
 from ..trace.events import Gap, GapKind
 from ..trace.reader import Trace
 from ..trace.summary import Analyst

@@ -11,9 +11,9 @@ from pathlib import Path
 from ..errors import TraceError
 from ..progress import BYTES, SILENT, Progress
 from ..spool.manifest import DamagedManifestError, Manifest, new_run, sync_folder
-from ..spool.segments import LIVE_TRACE, SpoolContents, is_held, list_segments
-from ..trace.claims import ClaimedError, claim, holding_claims
-from ..trace.connection import DAMAGE, connect
+from ..spool.segments import SpoolContents, list_segments
+from ..trace.claims import ClaimedError, claim, holding_claims, is_held
+from ..trace.connection import DAMAGE, LIVE_TRACE, connect
 from ..trace.events import Gap, GapKind
 from ..trace.reader import Trace
 from ..trace.schema import is_unfinished

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
+from ..harmless_calls import is_harmless
 from ..libraries import native_library
 from ..symbols.elf import imports_and_exports, open_elf
-from .harmless_calls import is_harmless
 
 _GPU_FUNCTION = re.compile(
     r"""

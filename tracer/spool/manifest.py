@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from ..errors import TraceError
+from ..trace.connection import LIVE_TRACE
 from ..trace.events import Gap, Run, Simulation
-from .segments import LIVE_TRACE, list_segments
+from .segments import list_segments
 
 _FILE_NAME = "run.json"
 _LARGEST_FILE = 1 << 20

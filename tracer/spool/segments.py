@@ -1,6 +1,5 @@
 """The files of a spool. Each process writes a series of segments, each of which stands alone."""
 
-import fcntl
 import os
 import stat
 from collections import defaultdict
@@ -14,9 +13,6 @@ from .layout import PROCESS_EXITED as PROCESS_EXITED
 from .records import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
 HEADER = layout.struct_of(layout.SegmentHeader)
-
-LIVE_TRACE = "live.db"
-"""The trace, for as long as `run` writes it."""
 
 _LARGEST_SEGMENT = 64 << 20
 _LATEST_TIME = 2**62
@@ -82,21 +78,6 @@ def _read(path: Path, start: int, size: int) -> bytes:
         return os.pread(descriptor, size, start) if is_regular else b""
     finally:
         os.close(descriptor)
-
-
-def is_held(path: Path) -> bool:
-    """A recorder locks its newest segment, and `run` its spool, for as long as they live."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    finally:
-        os.close(descriptor)
-    return False
 
 
 def exit_status(flags: int) -> int | None:

@@ -63,6 +63,21 @@ def claim(output: Path) -> None:
             os.close(descriptor)
 
 
+def is_held(path: Path) -> bool:
+    """A recorder locks its newest segment, and `run` its spool, for as long as they live."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
+
+
 def _open(path: Path, output: Path) -> int:
     if path.exists() and not os.access(path, os.W_OK):
         raise TraceError(

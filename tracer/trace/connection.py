@@ -5,11 +5,13 @@ import sqlite3
 from pathlib import Path
 
 from ..errors import DamagedTraceError, TraceError
-from ..spool.segments import LIVE_TRACE, is_held
+from .claims import is_held
 from .migrations import format_of, present_as_current
 from .schema import APPLICATION_ID, FORMAT_VERSION
 from .validation import check_schema, restrict
 
+LIVE_TRACE = "live.db"
+"""The name of the trace inside its spool, for as long as `run` writes it."""
 DAMAGE = (DamagedTraceError, sqlite3.DatabaseError)
 """What reading a damaged trace raises. Anything else is a fault of ours."""
 

@@ -4,7 +4,7 @@ import sqlite3
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..coverage.harmless_calls import is_harmless
+from ..harmless_calls import is_harmless
 from .events import GapKind
 from .schema import FORMAT_VERSION, TABLES, Columns
 

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from ..errors import DamagedTraceError, MissingRowError, TraceError
 from ..hot_loops import LazyMap
-from ..spool.segments import is_held
+from .claims import is_held
 from .connection import DAMAGE, connect, explain_damage, spool_of
 from .events import (
     Access,

@@ -10,8 +10,8 @@ from typing import Any
 from sqlite_utils import Database
 
 from ..collect.frames import ModulePaths, StackWriter
-from ..coverage.harmless_calls import is_harmless
 from ..coverage.runtime_imports import hooked, unmodelled, unmodelled_imports
+from ..harmless_calls import is_harmless
 from ..privacy import public_name, scrub
 from ..progress import Progress
 from ..spool.records import SpooledAccess, SpooledCall

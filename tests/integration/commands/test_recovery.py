@@ -98,7 +98,7 @@ def test_collect_goes_on_where_a_killed_launcher_stopped(tmp_path, max_size, cut
 
 def test_a_damaged_live_trace_costs_only_its_own_events(tmp_path):
     spool = abandoned_run(tmp_path, serving(200, fixed=True), None, 1500)
-    os.truncate(spool / segments.LIVE_TRACE, 9000)
+    os.truncate(spool / "live.db", 9000)
     result = judged(collected(spool, tmp_path / "trace.db"))
 
     assert lost(result)

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from hazard_trace.tracer.coverage.harmless_calls import is_harmless
 from hazard_trace.tracer.coverage.runtime_imports import hooked, unmodelled, unmodelled_imports
 from hazard_trace.tracer.doctor.binary import read_binary
+from hazard_trace.tracer.harmless_calls import is_harmless
 from hazard_trace.tracer.trace.writer import TraceWriter
 from llama_builds import fetch_cuda_build
 from support import upstream

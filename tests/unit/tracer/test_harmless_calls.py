@@ -2,7 +2,7 @@
 
 import pytest
 
-from hazard_trace.tracer.coverage.harmless_calls import is_harmless
+from hazard_trace.tracer.harmless_calls import is_harmless
 
 # For each library: calls that set work up, and calls of much the same spelling that do some.
 CALLS = {
