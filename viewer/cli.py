@@ -33,8 +33,12 @@ def main() -> None:
     """Exits 0 or 1 only if nothing of ours has failed, and all the output was written."""
     with checked_streams() as failed_writes, thread_failures() as failed_threads:
         status = _run_command()
-    if failed_writes:
-        _report_failed_writes(failed_writes)
+    with checked_streams():
+        for stream, error in failed_writes.items():
+            tell(
+                f"cannot write to {stream}: {error.strerror}; what it holds is incomplete, so "
+                "make room or send it elsewhere"
+            )
     sys.exit(FAILED if failed_writes or failed_threads else status)
 
 
@@ -57,12 +61,3 @@ def _run_command() -> int:
         with suppress(Exception):  # Out of memory, say. Python's own exit code would mean hazards.
             report_failure(error)
         return FAILED
-
-
-def _report_failed_writes(failures: dict[str, OSError]) -> None:
-    with checked_streams():
-        for stream, error in failures.items():
-            tell(
-                f"cannot write to {stream}: {error.strerror}; what it holds is incomplete, so "
-                "make room or send it elsewhere"
-            )

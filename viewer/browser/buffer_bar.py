@@ -12,7 +12,7 @@ from ...sanitizer.core.ranges.strides import touches
 from ...sanitizer.findings.grouping import Finding
 from ...tracer.trace.events import Access
 from ..console.plain import counted
-from ..explain.shared_bytes import Range, shared_bytes
+from ..reports.shared_bytes import Range, shared_bytes
 from .page import BAD, DOUBT, FAINT, LABEL_WIDTH, MUTED, QUEUED, joined, plain
 
 Fills = Callable[[int, int], bool]

@@ -14,11 +14,10 @@ from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.verdict import Result, Verdict
 from ...tracer.trace.events import Access, Event, EventId, Frame, Mode, Stack
 from ..console.plain import counted
-from ..explain.narrator import call_behind, duration
-from ..explain.sources import source_lines
+from ..explain.narrator import MISSING, call_behind, duration
 from ..reports import facts, wording
-from ..reports.identity import describe_difference, describe_names
-from ..reports.outstanding import Outstanding, outstanding_facts
+from ..reports.outstanding import OutstandingWork, outstanding_facts
+from ..reports.sources import source_lines
 from .buffer_bar import buffer_bar
 from .model import Model
 from .page import (
@@ -51,12 +50,14 @@ def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content
     yield from field("fix", advice(finding), width, GOOD)
     yield from field("caveat", wording.describe_undocumented(finding), width, DOUBT)
     yield from field("gate", wording.describe_standing(finding, model.result.gate), width)
-    yield from field("differs", describe_difference(finding), width)
+    yield from field("differs", wording.describe_difference(finding), width)
     yield from field("tensors", wording.describe_tensors(finding, _MOST_TENSORS), width)
     yield from field("memory", wording.describe_memory(finding), width)
     yield from buffer_bar(finding, width)
     yield from heading("Order", width)
-    yield from _story(model, finding, width)
+    for label, text, callers in model.narrator.story(finding):
+        yield from field(label, text, width, f"bold {BAD}" if label == MISSING else "")
+        yield from field("", callers, width, MUTED)
     site, overlap = finding.example, finding.overlaps[0]
     earlier = partial(_side, "Earlier", site.earlier, overlap.earlier.mode, QUEUED)
     later = partial(_side, "Later", site.later, overlap.later.mode, DOUBT)
@@ -65,18 +66,7 @@ def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content
     else:
         yield from (*earlier(width), *later(width))
     yield BLANK
-    yield from field("id", describe_names(finding), width, MUTED)
-
-
-def _story(model: Model, finding: Finding, width: int) -> Iterator[Content]:
-    if not finding.example.newest_ordered:
-        yield from field("before", wording.describe_order(finding), width)
-    for step in model.narrator.story(finding):
-        if step.event is None:
-            yield from field("missing", step.text, width, f"bold {BAD}")
-        else:
-            yield from field(f"#{step.event}", step.text, width)
-            yield from field("", step.callers, width, MUTED)
+    yield from field("id", wording.describe_names(finding), width, MUTED)
 
 
 def _side(title: str, side: ConflictSide, mode: Mode, style: str, width: int) -> Iterator[Content]:
@@ -125,10 +115,10 @@ def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterato
     for entered in index.analysis.open_waits:
         if entered.event.id == number:
             yield from field(
-                "state", Outstanding(index.analysis).describe_wait(entered), width, BAD
+                "state", OutstandingWork(index.analysis).describe_wait(entered), width, BAD
             )
     for wait in index.waits(number, number):
-        yield from field("orders", narrator.wait(wait).text, width, GOOD)
+        yield from field("orders", narrator.wait(wait)[1], width, GOOD)
     yield from _references(model, event, span is not None, width)
     stack = index.lookup.stack(call_behind(index.lookup, event))
     if full:
@@ -199,7 +189,7 @@ def run_page(result: Result, width: int) -> Iterator[Content]:
 
 
 def _outstanding_in_full(analysis: Analysis, width: int) -> Iterator[Content]:
-    about = Outstanding(analysis)
+    about = OutstandingWork(analysis)
     for wait in about.waits[:_MOST_PENDING]:
         yield from heading(f"Thread {wait.thread}", width)
         yield from field("", about.describe_wait(wait), width, indent=0)

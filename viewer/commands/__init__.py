@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""One module for each command, and the options that several share (gate.py, recording.py)."""

@@ -3,9 +3,9 @@ from typing import Unpack
 
 import click
 
-from ..console.terminal import show, terminal_progress
+from ..console.terminal import show
 from ..exit_codes import FOR_VERDICT
-from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
+from .gate import GateOptions, gate_options, judge_with_progress, trace_argument
 
 
 @click.command()
@@ -23,8 +23,6 @@ def check(trace: Path, **gating: Unpack[GateOptions]) -> int:
     """
     from ..reports.text import render_text
 
-    with terminal_progress() as progress:
-        progress.advance("Reading the trace", 0, 0)
-        result = judge_trace(trace, make_gate(gating), progress)
+    result = judge_with_progress(trace, gating)
     show(render_text(result))
     return FOR_VERDICT[result.verdict]

@@ -4,8 +4,7 @@ import click
 
 from ..console.plain import printable
 from ..console.terminal import terminal_progress
-from .limits import max_size_option
-from .platform import require_linux
+from .recording import max_size_option, require_linux
 
 
 @click.command()

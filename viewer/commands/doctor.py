@@ -3,7 +3,7 @@ import click
 from ...tracer.launch.simulation import STANDINS
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, HAZARDS, INCONCLUSIVE
-from .platform import require_linux
+from .recording import require_linux
 
 
 @click.command()

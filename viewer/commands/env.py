@@ -2,9 +2,7 @@ from pathlib import Path
 
 import click
 
-from .launch import make_simulation, simulation_options
-from .limits import limit_options
-from .platform import require_linux
+from .recording import limit_options, make_simulation, require_linux, simulation_options
 
 
 @click.command()

@@ -41,7 +41,7 @@ class LazyGroup(click.Group):
         self.commands = cast(dict[str, click.Command], _Commands())
 
     def invoke(self, ctx: click.Context) -> Any:
-        """click takes these two for the user's doing, and would end silently with 130 or 1."""
+        """Runs a command. click would take two errors for the user's doing, and hide them."""
         try:
             return super().invoke(ctx)
         except (EOFError, BrokenPipeError) as error:

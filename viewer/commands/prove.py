@@ -12,14 +12,14 @@ from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, HAZARDS, INCONCLUSIVE
 from .gate import GateOptions, gate_options, make_gate
-from .launch import (
+from .recording import (
     make_simulation,
     make_workload,
     program_argument,
+    require_linux,
     simulation_options,
     workload_options,
 )
-from .platform import require_linux
 
 _PATIENCE_SECONDS = 20
 

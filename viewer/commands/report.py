@@ -1,10 +1,20 @@
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Unpack
 
 import click
 
-from ..console.terminal import show, terminal_progress
-from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argument
+from ..console.terminal import show
+from .gate import GateOptions, gate_options, judge_with_progress, trace_argument
+
+FORMATS = {
+    "text": "text:render_full_text",
+    "json": "json:render_json",
+    "markdown": "markdown:render_markdown",
+    "sarif": "sarif:render_sarif",
+    "junit": "junit:render_junit",
+}
+"""For each format, the module in reports/ and its function from a `Result` to text."""
 
 
 @click.command()
@@ -12,7 +22,7 @@ from .gate import GateOptions, gate_options, judge_trace, make_gate, trace_argum
 @click.option(
     "--format",
     "output_format",
-    type=click.Choice(["text", "json", "markdown", "sarif", "junit"]),
+    type=click.Choice(list(FORMATS)),
     default="text",
     show_default=True,
     help="The report's format.",
@@ -28,22 +38,5 @@ def report(trace: Path, output_format: str, **gating: Unpack[GateOptions]) -> No
       hazard-trace report trace.db --format json --suppressions llama.cpp
       hazard-trace report trace.db --format sarif > hazards.sarif
     """
-    from ..reports.json import render_json
-    from ..reports.junit import render_junit
-    from ..reports.markdown import render_markdown
-    from ..reports.sarif import render_sarif
-    from ..reports.text import render_text
-
-    with terminal_progress() as progress:
-        progress.advance("Reading the trace", 0, 0)
-        result = judge_trace(trace, make_gate(gating), progress)
-    renderers = {
-        "json": render_json,
-        "markdown": render_markdown,
-        "sarif": render_sarif,
-        "junit": render_junit,
-    }
-    if output_format in renderers:
-        show(renderers[output_format](result))
-    else:
-        show(render_text(result, full=True))
+    render = resolve_name(f"hazard_trace.viewer.reports.{FORMATS[output_format]}")
+    show(render(judge_with_progress(trace, gating)))

@@ -10,15 +10,15 @@ from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
 from .gate import GateOptions, gate_options, judge_trace, make_gate
-from .launch import (
+from .recording import (
+    limit_options,
     make_simulation,
     make_workload,
     program_argument,
+    require_linux,
     simulation_options,
     workload_options,
 )
-from .limits import limit_options
-from .platform import require_linux
 
 if TYPE_CHECKING:
     from ...tracer.launch.setting import Setting

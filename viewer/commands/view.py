@@ -44,11 +44,8 @@ def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
             )
     with ExitStack() as stack:
         with terminal_progress() as progress:
-            source = (
-                stack.enter_context(follow(trace, progress))
-                if may_grow(trace)
-                else stack.enter_context(open_index(trace, progress))
-            )
+            opener = follow if may_grow(trace) else open_index
+            source = stack.enter_context(opener(trace, progress))
         from ..browser.app import browse
         from ..browser.model import Model
 

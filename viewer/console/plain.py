@@ -1,4 +1,4 @@
-"""Keeps names from a trace plain text."""
+"""Plain text: names from a trace made safe to print, and counts with their nouns."""
 
 import re
 

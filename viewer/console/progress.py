@@ -2,7 +2,6 @@
 
 import threading
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,12 +15,18 @@ _DRAW_SECONDS = 0.2
 
 
 class Step(NamedTuple):
+    """A piece of long work, as it last reported itself."""
+
     name: str
     done: int
     total: int
     unit: str
     started: float
     done_at_start: int
+
+    @property
+    def state(self) -> str:
+        return self.describe(time.monotonic())
 
     def describe(self, now: float) -> str:
         """How far it is, and the time that the rest takes at its pace so far."""
@@ -44,129 +49,102 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-class Display(Progress, ABC):
-    """Draws from a thread of its own, since one piece of a step can take minutes."""
+def _advanced(last: Step | str, name: str, done: int, total: int, unit: str) -> Step:
+    """The last step with its new count if it is the same work, or else a step that starts now."""
+    done = min(done, total)
+    if isinstance(last, Step) and (last.name, last.total) == (name, total) and done >= last.done:
+        return last._replace(done=done)
+    return Step(name, done, total, unit, time.monotonic(), done)
+
+
+class ProgressLog(Progress):
+    """A line for every few seconds of work: the step in progress, or a message, once.
+
+    It writes from a thread of its own, since one piece of a step can take minutes.
+    """
 
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
-        self._step: Step | None = None
-        self._lock = threading.RLock()
+        self._work: Step | str = ""
+        self._due = 0.0
+        self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._keep_drawing, daemon=True)
+        self._thread = threading.Thread(target=self._keep_writing, daemon=True)
         self._thread.start()
 
-    @abstractmethod
-    def say(self, message: str) -> None: ...
-
-    @abstractmethod
-    def _draw(self) -> None: ...
+    def say(self, message: str) -> None:
+        self._note(message)
 
     def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
-        last, done = self._step, min(done, total)
-        if last and (last.name, last.total) == (step, total) and done >= last.done:
-            self._step = last._replace(done=done)
-        else:
-            self._step = Step(step, done, total, unit, time.monotonic(), done)
+        self._note(_advanced(self._work, step, done, total, unit))
 
     def end(self) -> None:
-        self._step = None
+        self._note("")
 
     def close(self) -> None:
         self._closed.set()
-        self.end()
         self._thread.join()
 
-    def _keep_drawing(self) -> None:
+    def _note(self, work: Step | str) -> None:
+        with self._lock:
+            if not self._work:
+                self._due = time.monotonic() + LINE_SECONDS
+            self._work = work
+
+    def _keep_writing(self) -> None:
         while not self._closed.wait(_DRAW_SECONDS):
-            with self._lock:
-                self._draw()
+            self._write_if_due()
+
+    def _write_if_due(self) -> None:
+        with self._lock:
+            work, now = self._work, time.monotonic()
+            if work and now >= self._due:
+                self._tell(f"{work.name}: {work.state}" if isinstance(work, Step) else work)
+                self._work = work if isinstance(work, Step) else ""
+                self._due = now + LINE_SECONDS
 
 
-class Lines(Display):
-    """A line for every few seconds of work: the step in progress, or a message, once."""
+class ProgressBar(Progress):
+    """Lines while the program shares the terminal, and afterwards a bar that rich keeps drawing."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
-        self._message = ""
-        self._due = 0.0
-        super().__init__(tell)
-
-    def say(self, message: str) -> None:
-        with self._lock:
-            self._note_work()
-            self._step, self._message = None, message
-
-    def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
-        with self._lock:
-            self._note_work()
-            super().advance(step, done, total, unit)
-
-    def end(self) -> None:
-        self.say("")
-
-    def _note_work(self) -> None:
-        if not self._step and not self._message:
-            self._due = time.monotonic() + LINE_SECONDS
-
-    def _draw(self) -> None:
-        step, now = self._step, time.monotonic()
-        if now >= self._due and (step or self._message):
-            self._tell(f"{step.name}: {step.describe(now)}" if step else self._message)
-            self._message, self._due = "", now + LINE_SECONDS
-
-
-class Bar(Display):
-    """Lines while the program shares the terminal, and afterwards a bar."""
-
-    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
         self._bar: rich.progress.Progress | None = None
-        super().__init__(tell)
 
     def say(self, message: str) -> None:
         self.end()
         self._tell(message)
 
     def advance(self, step: str, done: int, total: int, unit: str = "") -> None:
-        with self._lock:
-            last = self._step
-            super().advance(step, done, total, unit)
-            if total and (last is None or last.name != step):
-                self._draw()
+        bar = self._bar = self._bar or _new_bar()
+        (task,) = bar.tasks
+        now = _advanced(task.fields["step"], step, done, total, unit)
+        is_new = task.description != step
+        bar.update(task.id, description=step, completed=now.done, total=total or None, step=now)
+        if is_new:
+            bar.start()
+            bar.refresh()
 
     def end(self) -> None:
-        with self._lock:
-            super().end()
-            if self._bar:
-                self._bar.stop()
-                self._bar = None
+        bar, self._bar = self._bar, None
+        if bar:
+            bar.stop()
 
-    def _draw(self) -> None:
-        if step := self._step:
-            self._bar = self._bar or _start_bar()
-            self._bar.update(
-                self._bar.task_ids[0],
-                description=step.name,
-                completed=step.done,
-                total=step.total or None,
-                state=step.describe(time.monotonic()),
-                refresh=True,
-            )
+    close = end
 
 
-def _start_bar() -> "rich.progress.Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, SpinnerColumn
-    from rich.progress import Progress as RichProgress
+def _new_bar() -> "rich.progress.Progress":
+    from rich import console, progress
 
-    bar = RichProgress(
-        SpinnerColumn(finished_text="-"),
+    bar = progress.Progress(
+        progress.SpinnerColumn(finished_text="-"),
         "{task.description}",
-        BarColumn(),
-        "{task.fields[state]}",
-        console=Console(stderr=True),
-        auto_refresh=False,
+        progress.BarColumn(),
+        "{task.fields[step].state}",
+        console=console.Console(stderr=True),
+        refresh_per_second=1 / _DRAW_SECONDS,
         transient=True,
         redirect_stdout=False,
     )
-    bar.add_task("", total=None, state="")
-    bar.start()
+    bar.add_task("", total=None, step="")
     return bar

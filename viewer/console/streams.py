@@ -16,7 +16,7 @@ _CLOSED = -1
 
 
 class _Output(io.RawIOBase):
-    """Notes a failed write instead of raising it, so that a full log cannot end a recording."""
+    """A descriptor whose failed writes are noted, not raised: a full log must not end a run."""
 
     def __init__(self, descriptor: int, title: str, failures: dict[str, OSError]) -> None:
         self._descriptor, self._title, self._failures = descriptor, title, failures
@@ -43,7 +43,7 @@ class _Output(io.RawIOBase):
                 return len(data)
 
     def close(self) -> None:
-        """The descriptor stays open. A network file system reports a full disk only at a close."""
+        """Closes a copy of the descriptor: only then does NFS report a full disk."""
         if not self.closed and self._descriptor != _CLOSED:
             try:
                 os.close(os.dup(self._descriptor))
@@ -53,7 +53,7 @@ class _Output(io.RawIOBase):
 
 
 def _checked(stream: TextIO | None, title: str, failures: dict[str, OSError]) -> TextIO:
-    """Python gives None for a stream that was closed when it started."""
+    """Wraps a standard stream, which is None if it was closed when Python started."""
     return io.TextIOWrapper(
         io.BufferedWriter(_Output(stream.fileno() if stream else _CLOSED, title, failures)),
         encoding=stream.encoding if stream else None,

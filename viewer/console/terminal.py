@@ -2,15 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TextIO
 
 import click
 
-from ...tracer.progress import Progress
 from .plain import printable
-from .progress import Bar, Lines
+from .progress import ProgressBar, ProgressLog
 
 
 def show(text: str, err: bool = False) -> None:
@@ -30,7 +28,5 @@ def _can_draw(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-@contextmanager
-def terminal_progress() -> Iterator[Progress]:
-    with closing(Bar(tell) if _can_draw(sys.stderr) else Lines(tell)) as progress:
-        yield progress
+def terminal_progress() -> closing[ProgressBar | ProgressLog]:
+    return closing(ProgressBar(tell) if _can_draw(sys.stderr) else ProgressLog(tell))

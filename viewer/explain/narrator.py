@@ -11,11 +11,12 @@ from ..reports import wording
 
 _UNITS = (("s", 10**9), ("ms", 10**6), ("µs", 10**3))
 VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.FREE: "frees"}
+MISSING = "missing"
 
 
-class Step(NamedTuple):
-    event: EventId | None
-    """None for the wait that is missing."""
+class StoryLine(NamedTuple):
+    label: str
+    """An event's number, MISSING for the wait that is missing, or "before"."""
     text: str
     callers: str = ""
 
@@ -26,7 +27,7 @@ def duration(nanoseconds: int) -> str:
 
 
 def call_behind(lookup: Lookup, event: Event) -> Event:
-    """A wait takes effect as it returns, and has its name and stack where it was entered."""
+    """The event with the call's name and stack: for the end of a wait, that is its entry."""
     is_return = event.operation is Operation.WAIT_END and event.related
     return (lookup.event(event.related or 0) if is_return else None) or event
 
@@ -47,19 +48,20 @@ class Narrator:
     def actor(self, lane: Lane) -> str:
         return "the host" if lane == HOST else self.lanes[lane]
 
-    def wait(self, wait: Wait) -> Step:
+    def wait(self, wait: Wait) -> tuple[EventId, str, str]:
+        """The number of the call that waits, its description, and its callers."""
         actors = self.actor(wait.waiter), self.actor(wait.lane)
         cause = self._lookup.event(wait.cause)
         if cause is None:
-            return Step(wait.cause, f"{actors[0]} waits for {actors[1]}")
+            return wait.cause, f"{actors[0]} waits for {actors[1]}", ""
         call = call_behind(self._lookup, cause)
         text = describe_wait(*actors, call, wait.mark, wait.rule)
-        return Step(call.id, text, wording.describe_callers(self._lookup.stack(call)))
+        return call.id, text, wording.describe_callers(self._lookup.stack(call))
 
-    def wait_at(self, cause: EventId | None, lane: Lane) -> Step | None:
-        """One event can wait for several queues: this prefers that of `lane`."""
+    def _wait_at(self, cause: EventId | None, lane: Lane) -> Wait | None:
+        """An event's wait. One event can wait for several queues: this prefers that of `lane`."""
         waits = self._index.waits(cause, cause) if cause else []
-        return self.wait(min(waits, key=lambda wait: wait.lane != lane)) if waits else None
+        return min(waits, key=lambda wait: wait.lane != lane, default=None)
 
     def pending(self, span: Span) -> str:
         pending = f"pending on {self.lanes[span.lane]}"
@@ -75,30 +77,29 @@ class Narrator:
         later = self.actor(occurrence.later_lane)
         return f"nothing makes {later} wait for #{occurrence.earlier}"
 
-    def story(self, finding: Finding) -> list[Step]:
+    def story(self, finding: Finding) -> list[StoryLine]:
         """The last wait, the two accesses with the gap between them, and the wait that is late."""
-        site, overlap = finding.example, finding.overlaps[0]
-        occurrence = self._index.example(site)
+        conflict, overlap = finding.example, finding.overlaps[0]
+        earlier, later = conflict.earlier, conflict.later
+        occurrence = self._index.example(conflict)
         lane, span = occurrence.earlier_lane, self._index.span(occurrence.earlier)
-        earlier, later = site.earlier, site.later
+        tensor = wording.describe_tensor(overlap.earlier) or "bytes"
         first = f"{self.actor(lane)} is given {wording.describe_call(earlier.event)}, which "
-        first += (
-            f"{VERBS[overlap.earlier.mode]} {wording.describe_tensor(overlap.earlier) or 'bytes'}"
-        )
+        first += f"{VERBS[overlap.earlier.mode]} {tensor}"
         second = f"{self.actor(occurrence.later_lane)} {VERBS[overlap.later.mode]} the same bytes: "
-        place = f" on {later.actor if later.queue else 'the host'}"
-        steps = [
-            Step(earlier.event.id, first, wording.describe_callers(earlier.stack)),
-            Step(None, self.missing(occurrence)),
-            Step(
-                later.event.id,
-                second + wording.describe_operation(later).removesuffix(place),
-                wording.describe_callers(later.stack),
-            ),
+        second += wording.describe_operation(later, with_actor=False)
+        lines = [
+            StoryLine(f"#{earlier.event.id}", first, wording.describe_callers(earlier.stack)),
+            StoryLine(MISSING, self.missing(occurrence)),
+            StoryLine(f"#{later.event.id}", second, wording.describe_callers(later.stack)),
         ]
-        if wait := self.wait_at(occurrence.last_wait, lane):
-            covers = f"{wait.text}; that covers its work only up to #{site.newest_ordered}"
-            steps.insert(int((wait.event or 0) > earlier.event.id), wait._replace(text=covers))
-        if late := self.wait_at(span.until if span and not span.is_cut else None, lane):
-            steps.append(late._replace(text=f"too late, {late.text}"))
-        return steps
+        if last := self._wait_at(occurrence.last_wait, lane):
+            call, text, callers = self.wait(last)
+            text += f"; that covers its work only up to #{conflict.newest_ordered}"
+            lines.insert(int(call > earlier.event.id), StoryLine(f"#{call}", text, callers))
+        if not conflict.newest_ordered:
+            lines.insert(0, StoryLine("before", wording.describe_order(finding)))
+        if late := self._wait_at(span.until if span and not span.is_cut else None, lane):
+            call, text, callers = self.wait(late)
+            lines.append(StoryLine(f"#{call}", f"too late, {text}", callers))
+        return lines

@@ -8,8 +8,14 @@ import click
 from ...sanitizer.core.order import Actor
 from ...sanitizer.findings.callers import caller_of
 from ...sanitizer.gate.verdict import Gate, judge
+from ...sanitizer.timeline.access_sites import (
+    AccessSite,
+    EventPairs,
+    SitePair,
+    TensorAccesses,
+    WaitChain,
+)
 from ...sanitizer.timeline.lookup import Lookup
-from ...sanitizer.timeline.touches import Chain, Ordered, Pair, Toucher, Touches, Unordered
 from ..console.plain import counted, printable
 from ..reports import wording
 from ..reports.text import labelled
@@ -19,8 +25,8 @@ _INDENT = 6
 _OTHER_NAMES = 3
 
 
-def explain_tensor(touches: Touches, lookup: Lookup) -> str:
-    return "\n".join(_Explanation(touches, lookup).lines())
+def explain_tensor(found: TensorAccesses, lookup: Lookup) -> str:
+    return "\n".join(_Explanation(found, lookup).lines())
 
 
 def _letters(number: int) -> str:
@@ -33,82 +39,82 @@ def _line(text: str) -> str:
 
 
 class _Explanation:
-    def __init__(self, touches: Touches, lookup: Lookup) -> None:
-        self._touches = touches
+    def __init__(self, found: TensorAccesses, lookup: Lookup) -> None:
+        self._found = found
         self._lookup = lookup
-        self._result = judge(touches.analysis, Gate())
-        self._letters = {one: _letters(number) for number, one in enumerate(touches.touchers)}
-        self._queues = wording.label_queues(touches.analysis, touches.queues)
+        self._result = judge(found.analysis, Gate())
+        self._letters = {one: _letters(number) for number, one in enumerate(found.sites)}
+        self._queues = wording.label_queues(found.analysis, found.queues)
 
     def lines(self) -> Iterator[str]:
-        touches = self._touches
-        yield click.style(f"Who touches the bytes of {printable(touches.tensor)}", bold=True)
-        for toucher in touches.touchers:
-            yield from self._toucher(toucher)
-        if touches.pairs:
+        found = self._found
+        yield click.style(f"Who touches the bytes of {printable(found.tensor)}", bold=True)
+        for site in found.sites:
+            yield from self._site(site)
+        if found.pairs:
             yield click.style("\nEach pair in which one writes, the earlier one first", bold=True)
-        for (earlier, later), pair in sorted(touches.pairs.items(), key=self._rank):
+        for (earlier, later), pair in sorted(found.pairs.items(), key=self._rank):
             yield from self._pair(earlier, later, pair)
         yield ""
-        gaps = [gap.detail for gap in touches.analysis.coverage.gaps]
+        gaps = [gap.detail for gap in found.analysis.coverage.gaps]
         yield from (labelled("Gap:", gap, 5) for gap in dict.fromkeys(self._result.doubts + gaps))
         yield self._conclusion()
 
-    def _rank(self, item: tuple[tuple[Toucher, Toucher], Pair]) -> tuple[bool, list[str]]:
-        """The unordered ones come last, where they stay in sight."""
-        return item[1].unordered is not None, [self._letters[one] for one in item[0]]
+    def _rank(self, item: tuple[tuple[AccessSite, AccessSite], SitePair]) -> tuple[bool, list[str]]:
+        """The key that sorts unordered pairs last, where they stay in sight."""
+        return item[1].conflicts is not None, [self._letters[one] for one in item[0]]
 
     def _actor(self, actor: Actor) -> str:
         return "the host" if actor is None else self._queues.get(actor, actor.name)
 
-    def _toucher(self, toucher: Toucher) -> Iterator[str]:
-        side = toucher.first
+    def _site(self, site: AccessSite) -> Iterator[str]:
+        side = site.first
         caller = caller_of(side.stack)
         what = f"{wording.name_operation(side.event.operation)} on {self._actor(side.queue)}"
-        text = f"{what}{caller and f' in {caller}'}, {counted(toucher.count, 'time')}"
-        yield labelled(f"  {self._letters[toucher]}", text, _INDENT)
-        yield from map(_line, dict.fromkeys(self._accesses(toucher)))
-        if toucher.is_sparse:
+        text = f"{what}{caller and f' in {caller}'}, {counted(site.count, 'time')}"
+        yield labelled(f"  {self._letters[site]}", text, _INDENT)
+        yield from map(_line, dict.fromkeys(self._accesses(site)))
+        if site.is_sparse:
             yield _line("touches only some rows")
-        if toucher.awaited:
-            event, chain = toucher.awaited
+        if site.awaited:
+            event, chain = site.awaited
             yield _line(f"#{event.id} is complete once {self._chain(chain)}")
 
-    def _accesses(self, toucher: Toucher) -> Iterator[str]:
-        tensor = self._touches.tensor
-        for (mode, buffer), names in toucher.accesses.items():
+    def _accesses(self, site: AccessSite) -> Iterator[str]:
+        tensor = self._found.tensor
+        for (mode, buffer), names in site.accesses.items():
             others = wording.abridge(
                 [one for one in names if one not in ("", tensor)], _OTHER_NAMES
             )
             lead = ", at other times as " if tensor in names else ", reused as "
             yield f"{VERBS[mode]} {wording.describe_buffer(buffer)}{others and lead + others}"
 
-    def _pair(self, earlier: Toucher, later: Toucher, pair: Pair) -> Iterator[str]:
+    def _pair(self, earlier: AccessSite, later: AccessSite, pair: SitePair) -> Iterator[str]:
         names = " then ".join(
             f"{self._letters[one]} ({wording.name_operation(one.first.event.operation)})"
             for one in (earlier, later)
         )
-        if pair.unordered:
+        if pair.conflicts:
             yield f"  {names}: {click.style('NOT ORDERED', fg='red', bold=True)}"
-            yield _line(self._unordered(pair.unordered))
+            yield _line(self._conflicts(pair, pair.conflicts))
         elif pair.apart:
             yield f"  {names}: {click.style('no byte in common', fg='green')}"
             yield _line(f"{counted(pair.apart, 'time')} nothing orders them, but their rows differ")
         else:
             yield f"  {names}: {click.style('ordered', fg='green')}"
         for ordered in pair.ordered.values():
-            times = counted(ordered.count, "other time" if pair.unordered or pair.apart else "time")
+            times = counted(ordered.count, "other time" if pair.conflicts or pair.apart else "time")
             yield _line(f"{times}, first {self._ordered(ordered, earlier, later)}")
 
-    def _unordered(self, pair: Unordered) -> str:
+    def _conflicts(self, pair: SitePair, conflicts: EventPairs) -> str:
         findings = ", ".join(f"{kind} {identity}" for identity, kind in pair.findings.items())
         doubt = (
             "" if pair.surely_overlaps else "; a range is an upper bound, so they may not overlap"
         )
-        first = f"first #{pair.earlier.id} and #{pair.later.id}"
-        return f"{counted(pair.count, 'conflict')}, {first}: {findings}{doubt}"
+        first = f"first #{conflicts.earlier.id} and #{conflicts.later.id}"
+        return f"{counted(conflicts.count, 'conflict')}, {first}: {findings}{doubt}"
 
-    def _ordered(self, ordered: Ordered, earlier: Toucher, later: Toucher) -> str:
+    def _ordered(self, ordered: EventPairs, earlier: AccessSite, later: AccessSite) -> str:
         events = f"#{ordered.earlier.id} and #{ordered.later.id}"
         if ordered.chain:
             by_host = ordered.chain[-1].waiter is None and later.first.queue is not None
@@ -118,7 +124,7 @@ class _Explanation:
             return f"{events}: the host has finished the one before it starts the other"
         return f"{events}: both are on {self._actor(earlier.first.queue)}, which keeps their order"
 
-    def _chain(self, chain: Chain) -> str:
+    def _chain(self, chain: WaitChain) -> str:
         links = []
         for edge in chain:
             call = call_behind(self._lookup, edge.cause)
@@ -129,17 +135,17 @@ class _Explanation:
         return ", then ".join(links)
 
     def _conclusion(self) -> str:
-        pairs = self._touches.pairs.values()
-        name = printable(self._touches.tensor)
-        if unordered := sum(pair.unordered is not None for pair in pairs):
+        pairs = self._found.pairs.values()
+        name = printable(self._found.tensor)
+        if unordered := sum(pair.conflicts is not None for pair in pairs):
             verb = "is" if unordered == 1 else "are"
             text = f"{name}: {unordered:,} of {counted(len(pairs), 'pair')} {verb} not ordered."
             return click.style(text, fg="red", bold=True)
         findings = self._result.findings
-        if ids := [one.name for one in findings if self._touches.tensor in one.tensors]:
+        if ids := [one.name for one in findings if self._found.tensor in one.tensors]:
             text = f"{name}: not ordered in events that the trace has dropped: {', '.join(ids)}."
             return click.style(text, fg="red", bold=True)
-        if not self._touches.queues:
+        if not self._found.queues:
             return f"{name}: no asynchronous work was observed, so this run shows nothing about it."
         apart = " or on other rows" * any(pair.apart for pair in pairs)
         text = f"{name}: every recorded access is ordered{apart} ({counted(len(pairs), 'pair')})"

@@ -1,1 +1,1 @@
-"""One module for each report format."""
+"""One module for each report format, and the facts and wording that they share."""

@@ -32,6 +32,13 @@ def finding_facts(finding: Finding, full: bool) -> Iterator[Fact]:
     if caveat := wording.describe_undocumented(finding):
         yield "caveat", caveat
     yield "fix", advice(finding)
+    yield from identity_facts(finding)
+
+
+def identity_facts(finding: Finding) -> Iterator[Fact]:
+    yield "id", wording.describe_names(finding)
+    if difference := wording.describe_difference(finding):
+        yield "differs", difference
 
 
 def _side(side: ConflictSide, mode: Mode, full: bool) -> Iterator[Fact]:
@@ -58,15 +65,11 @@ def recording_facts(result: Result) -> Iterator[Fact]:
     run, coverage = result.analysis.run, result.analysis.coverage
     ending = describe_exit(run.exit_status) if run.exit_status is not None else "end not seen"
     ending = "still running" if result.analysis.running else ending
-    yield (
-        "Program",
-        f"{run.command} ({'was told to stop and ' if run.told_to_stop else ''}{ending})",
-    )
+    ending = f"was told to stop and {ending}" if run.told_to_stop else ending
+    yield "Program", f"{run.command} ({ending})"
     if simulation := run.simulation:
-        yield (
-            "Simulated",
-            f"{wording.describe_simulation(simulation)}; it {wording.assumptions(simulation)}",
-        )
+        device = wording.describe_simulation(simulation)
+        yield "Simulated", f"{device}; it {wording.assumptions(simulation)}"
     if run.invalid_indices:
         yield "", f"out-of-range indices that it skipped: {run.invalid_indices:,}"
     yield "Observed", describe_coverage(coverage)
@@ -74,7 +77,7 @@ def recording_facts(result: Result) -> Iterator[Fact]:
 
 
 def _gaps(result: Result) -> Iterator[Fact]:
-    """The blind gaps that the gate does not allow are told with the verdict."""
+    """The gaps that do not affect the verdict. The others are listed with it, as its doubts."""
     coverage, allowed = result.analysis.coverage, result.gate.allowed_gaps
     for gap in coverage.gaps:
         if not gap.is_blind:
@@ -113,7 +116,5 @@ def _suppressions(result: Result) -> Iterator[Fact]:
     for name, count in unused_in_sets.items():
         yield "Unused", f"{counted(count, 'suppression')} of the {name} set matched nothing"
     for name, count in result.matching_sets.items():
-        yield (
-            "Hint",
-            f"--suppressions {name} would accept {counted(count, 'finding')} as known and harmless",
-        )
+        findings = counted(count, "finding")
+        yield "Hint", f"--suppressions {name} would accept {findings} as known and harmless"

@@ -14,6 +14,7 @@ from ...sanitizer.gate.suppressions import Suppression
 from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.trace.events import Queue
 from . import wording
+from .outstanding import OutstandingWork
 
 SCHEMA = 1
 
@@ -39,9 +40,7 @@ def render_json(result: Result) -> str:
 
 
 def _outstanding(analysis: Analysis) -> dict[str, Any]:
-    labels = wording.label_queues(
-        analysis, (q for wait in analysis.open_waits for q in wait.queues)
-    )
+    labels = OutstandingWork(analysis).labels
     return {
         "pending": [
             {

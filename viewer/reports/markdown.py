@@ -2,14 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
 
 from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.privacy import scrub
 from ..console.plain import counted, printable
 from . import facts, wording
-from .identity import describe_difference
 from .text import FILE_WIDTH, fact_lines, finding_lines
 
 _IN_FULL = 3
@@ -36,7 +34,7 @@ def render_markdown(result: Result) -> str:
 
 def finding_as_markdown(finding: Finding, gate: Gate) -> str:
     body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH)))
-    return f"### {_title(finding, gate)}\n\n{_fenced([body])}"
+    return f"### {_title(finding, gate)}\n\n{_fenced(body)}"
 
 
 def run_as_markdown(result: Result) -> str:
@@ -48,7 +46,7 @@ def run_as_markdown(result: Result) -> str:
     if len(lines) > _MOST_FACTS:
         lines[_MOST_FACTS:] = [("", f"and {counted(len(lines) - _MOST_FACTS, 'more line')}")]
     version = ("Recorded", f"by hazard-trace {result.analysis.run.version}")
-    return _fenced(fact_lines([*lines, version], FILE_WIDTH))
+    return _fenced("\n".join(fact_lines([*lines, version], FILE_WIDTH)))
 
 
 def _title(finding: Finding, gate: Gate) -> str:
@@ -62,7 +60,7 @@ def _in_brief(finding: Finding, gate: Gate) -> str:
     about = (
         wording.describe_tensors(finding, _BRIEF_TENSORS),
         wording.describe_undocumented(finding),
-        describe_difference(finding),
+        wording.describe_difference(finding),
     )
     return " ".join([f"- {_title(finding, gate)}", *(_span(text) for text in about if text)])
 
@@ -77,7 +75,6 @@ def _span(text: str) -> str:
     return f"{ticks}{padding}{printable(text)}{padding}{ticks}"
 
 
-def _fenced(lines: Iterable[str]) -> str:
-    text = "\n".join(lines)
+def _fenced(text: str) -> str:
     fence = _ticks(text, 3)
     return f"{fence}text\n{text}\n{fence}"

@@ -1,11 +1,11 @@
 """What a hang leaves to look at: open waits, pending work and the deepest backlog."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ...sanitizer.analysis.outstanding import OpenWait, Pending
 from ...sanitizer.analysis.result import Analysis
-from ...tracer.trace.events import Process, Queue
+from ...tracer.trace.events import Process, Queue, Stack
 from ..console.plain import counted
 from . import wording
 
@@ -14,30 +14,27 @@ _KINDS_OF_WORK = 4
 
 
 def outstanding_facts(analysis: Analysis, full: bool) -> Iterator[tuple[str, str]]:
-    about = Outstanding(analysis)
-    most = None if full else _BRIEF
-    for wait in about.waits[:most]:
-        yield "Waiting", about.describe_wait(wait)
-        if callers := wording.describe_callers(wait.stack):
-            yield "", callers
-    yield from _left_out(about.waits, most, "more thread")
-    entries = {wait.event.id for wait in about.waits}
-    calls = [call for call in analysis.last_calls if call.event.id not in entries]
-    for call in calls[:most]:
-        yield "Last call", f"{wording.describe_call(call.event)} in {_name(call.process)}"
-        if callers := wording.describe_callers(call.stack):
-            yield "", callers
-    yield from _left_out(calls, most, "more program")
-    queues = list(about.pending)
-    yield from (("Pending", about.describe_pending(queue)) for queue in queues[:most])
-    yield from _left_out(queues, most, "more queue")
-    if backlog := about.describe_backlog(most):
+    work, most = OutstandingWork(analysis), None if full else _BRIEF
+    waits = {wait.event.id: (work.describe_wait(wait), wait.stack) for wait in work.waits}
+    calls = [
+        (f"{wording.describe_call(call.event)} in {_name(call.process)}", call.stack)
+        for call in analysis.last_calls
+        if call.event.id not in waits
+    ]
+    sections: list[tuple[str, str, list[tuple[str, Stack]]]] = [
+        ("Waiting", "more thread", list(waits.values())),
+        ("Last call", "more program", calls),
+        ("Pending", "more queue", [(work.describe_pending(queue), ()) for queue in work.pending]),
+    ]
+    for label, noun, entries in sections:
+        for text, stack in entries[:most]:
+            yield label, text
+            if callers := wording.describe_callers(stack):
+                yield "", callers
+        if most and len(entries) > most:
+            yield "", f"and {counted(len(entries) - most, noun)}"
+    if backlog := work.describe_backlog(most):
         yield "Backlog", backlog
-
-
-def _left_out(items: Sequence[object], most: int | None, noun: str) -> Iterator[tuple[str, str]]:
-    if most is not None and len(items) > most:
-        yield "", f"and {counted(len(items) - most, noun)}"
 
 
 def describe_seconds(seconds: float) -> str:
@@ -47,7 +44,9 @@ def describe_seconds(seconds: float) -> str:
     return f"{minutes} min" if minutes < 120 else f"{minutes // 60:,} h {minutes % 60} min"
 
 
-class Outstanding:
+class OutstandingWork:
+    """The open waits, the longest first, and the work that is pending on each queue."""
+
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self.waits = sorted(analysis.open_waits, key=lambda wait: -wait.seconds)
@@ -88,7 +87,7 @@ class Outstanding:
         return f"the host {'is' if running else 'was'} waiting{part}"
 
     def describe_backlog(self, most: int | None) -> str:
-        """Empty if no graph was launched."""
+        """The most graphs that each queue had pending. Empty if no graph was launched."""
         places = [
             f"{one.graphs:,} on {self._queue(one.queue, one.process)} (at #{one.event})"
             for one in self._analysis.backlogs

@@ -13,7 +13,6 @@ from ..console.plain import counted, printable
 from ..workflows.prove.experiment import Experiment, Trial
 from ..workflows.prove.results import SAME_TEXT, Change
 from . import facts, wording
-from .identity import identity_facts
 from .text import fact_lines, labelled
 
 NOT_SHOWN = "not shown to change the result"
@@ -45,7 +44,7 @@ def _facts(trial: Trial, answers: int) -> Iterator[facts.Fact]:
     if trial.confirmed:
         yield "fix", advice(trial.finding)
     if trial.finding.namesakes:
-        yield from identity_facts(trial.finding)
+        yield from facts.identity_facts(trial.finding)
 
 
 def _describe_hold(trial: Trial) -> str:

@@ -16,9 +16,8 @@ from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.verdict import Result
 from ...tracer.trace.events import Frame
 from ..console.plain import counted, printable
-from ..explain.sources import local_path
 from . import facts, wording
-from .identity import identity_facts
+from .sources import local_path
 
 Json = dict[str, Any]
 
@@ -83,16 +82,16 @@ def _rule(kind: Kind) -> Json:
 
 
 def _message(*lines: str) -> Json:
-    """SARIF reads brackets as links and braces as placeholders."""
+    """Lines as plain text: SARIF would read brackets as links and braces as placeholders."""
     text = re.sub(r"[\[\]\\]", r"\\\g<0>", "\n".join(map(printable, lines)))
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}
 
 
 def _invocation(result: Result) -> Json:
-    """GitHub drops the results of an unsuccessful run, and closes the alerts that any other lacks.
+    """The run's facts, and whether it counts as successful.
 
-    So a run with doubts is unsuccessful only if it has no results. A notification of level "error"
-    would say the same as that.
+    GitHub drops the results of an unsuccessful run, and closes the alerts that any other lacks. So
+    a run with doubts is unsuccessful, or has a note of level "error", only if it has no results.
     """
     is_successful = bool(result.findings) or not result.doubts
     notes = [("warning" if is_successful else "error", doubt) for doubt in result.doubts]
@@ -138,8 +137,8 @@ def _result(finding: Finding, result: Result) -> Json:
 
 
 def _describe(finding: Finding, doubts: list[str]) -> Json:
-    """An alert shows no notifications, and only the related locations that its message links to."""
-    about = [*facts.finding_facts(finding, False), *identity_facts(finding)]
+    """A result's message, with a doubt and a link to the earlier side: an alert shows no more."""
+    about = list(facts.finding_facts(finding, full=False))
     if doubts:
         about.append(("incomplete", f"this run may have missed other findings: {doubts[0]}"))
     message = _message(summary(finding), *(f"{label or 'from'}: {text}" for label, text in about))
@@ -173,13 +172,13 @@ def _location(frame: Frame) -> Json:
 
 
 def _uri(frame: Frame) -> str:
-    """Without debug information, the module stands in for the source file."""
+    """The frame's source file, or without debug information its module."""
     path = _relative_path(frame) or frame.file or frame.module or "unknown"
     return "file://" * path.startswith("/") + quote(path, errors="replace")
 
 
 def _relative_path(frame: Frame) -> str | None:
-    """With links resolved, since GitHub shows no alert on a path through one."""
+    """The file within the current folder. Links are resolved, or GitHub would show no alert."""
     given = local_path(frame)
     if given is None or not given.is_absolute() or "\0" in str(given):
         return None

@@ -11,7 +11,6 @@ from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ..console.plain import counted, printable
 from . import facts, wording
-from .identity import identity_facts
 
 FILE_WIDTH = 100
 """For text that goes into another format, whatever the terminal's width."""
@@ -23,7 +22,7 @@ _FOOTER_LABEL_WIDTH = 12
 
 
 def render_text(result: Result, full: bool = False) -> str:
-    """The verdict comes last, where it stays in sight. `full` adds whole stacks and all tensors."""
+    """The findings, the run, and last the verdict, where it stays in sight."""
     lines = []
     for finding in result.findings:
         lines += [headline(finding, result.gate), *finding_lines(finding, full), ""]
@@ -35,7 +34,13 @@ def render_text(result: Result, full: bool = False) -> str:
     return "\n".join(lines)
 
 
+def render_full_text(result: Result) -> str:
+    """The report with whole stacks and all tensors."""
+    return render_text(result, full=True)
+
+
 def labelled(label: str, text: str, indent: int, width: int | None = None) -> str:
+    """A label, and beside it text that wraps at `width`, by default the terminal's."""
     columns = shutil.get_terminal_size((_MAX_WIDTH, 24)).columns
     return textwrap.fill(
         printable(text),
@@ -60,7 +65,7 @@ def headline(finding: Finding, gate: Gate) -> str:
 
 def finding_lines(finding: Finding, full: bool, width: int | None = None) -> Iterator[str]:
     yield labelled("", summary(finding), 2, width)
-    for label, text in (*facts.finding_facts(finding, full), *identity_facts(finding)):
+    for label, text in facts.finding_facts(finding, full):
         if label == facts.FRAME:
             yield " " * (_FINDING_LABEL_WIDTH + 2) + printable(text)
         else:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from posixpath import basename
 
 from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
@@ -13,19 +14,12 @@ from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ...tracer.launch.simulation import ASSUMPTIONS
 from ...tracer.trace.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
 from ..console.plain import counted
-from ..explain.shared_bytes import shared_bytes
+from .shared_bytes import shared_bytes
 
 _OPERATIONS = {
-    Operation.BUFFER_FREE: "buffer free",
-    Operation.BUFFER_CLEAR: "buffer clear",
-    Operation.TENSOR_SET: "tensor set",
-    Operation.TENSOR_GET: "tensor get",
-    Operation.TENSOR_MEMSET: "tensor memset",
-    Operation.TENSOR_COPY: "tensor copy",
     Operation.TENSOR_SET_ASYNC: "asynchronous upload",
     Operation.TENSOR_GET_ASYNC: "asynchronous download",
     Operation.TENSOR_COPY_ASYNC: "asynchronous copy",
-    Operation.GRAPH_LAUNCH: "graph launch",
     Operation.MEMCPY_ASYNC: "asynchronous memcpy",
     Operation.MEMCPY_BATCH_ASYNC: "batch of copies",
     Operation.MEMSET_ASYNC: "asynchronous memset",
@@ -48,13 +42,14 @@ def name_operation(operation: Operation) -> str:
     return _OPERATIONS.get(operation, operation.replace("_", " "))
 
 
-def describe_operation(side: ConflictSide) -> str:
+def describe_operation(side: ConflictSide, with_actor: bool = True) -> str:
     event = side.event
     if event.operation is Operation.HOST_STORE and event.related:
         return f"direct host store, after #{event.related} and noticed at #{event.id}"
     if event.operation is Operation.MEMORY_GONE:
         return f"gone before the launch, and noticed at #{event.id}"
-    return f"{describe_call(event)} on {side.actor if side.queue else 'the host'}"
+    actor = side.actor if side.queue else "the host"
+    return f"{describe_call(event)} on {actor}" if with_actor else describe_call(event)
 
 
 def describe_call(event: Event) -> str:
@@ -63,14 +58,14 @@ def describe_call(event: Event) -> str:
 
 
 def describe_callers(stack: Stack) -> str:
-    """Under Python: the nearest frame of a library, if the call came through one, then its own."""
+    """The program's nearest frames. Under Python, first the library that the call came through."""
     own = own_frames(stack)
     through = [frame for frame in call_site(stack)[:1] if own[0].is_python and frame != own[0]]
     return " < ".join(map(brief_name, [*through, *own][:_BRIEF_FRAMES]))
 
 
 def label_queues(analysis: Analysis, others: Iterable[Queue] = ()) -> dict[Queue, str]:
-    """Each context has a queue of its own on a device, and they share the device's name.
+    """A distinct name for each queue, numbered where several have their device's name.
 
     Those that were given work are numbered first, so that all outputs agree on them.
     """
@@ -116,13 +111,13 @@ def describe_access(access: Access) -> str:
 
 
 def describe_undocumented(finding: Finding) -> str:
-    """Empty if the finding rests on nothing of the kind."""
+    """The undocumented behaviour that the finding rests on. Empty if there is none."""
     behaviour = "; ".join(finding.example.undocumented)
     return behaviour and f"rests on behaviour that no vendor promises: {behaviour}"
 
 
 def describe_standing(finding: Finding, gate: Gate) -> str:
-    """Empty for a finding that simply fails."""
+    """How the gate treats the finding. Empty if it simply fails."""
     if gate.is_known(finding):
         return "in the baseline"
     if not gate.fails(finding):
@@ -131,7 +126,7 @@ def describe_standing(finding: Finding, gate: Gate) -> str:
 
 
 def describe_tensor(access: Access) -> str:
-    """A name that ggml made up says nothing, so it gets the tensor's first use."""
+    """The tensor's name, with its first use if ggml made the name up."""
     is_made_up = any(prefix in access.tensor for prefix in ("leaf_", "node_"))
     if not (is_made_up and access.consumer):
         return access.tensor
@@ -158,6 +153,29 @@ def describe_order(finding: Finding) -> str:
     if not newest:
         return f"{later} had not waited for any work of {earlier}"
     return f"{later} had waited for the work of {earlier} only up to #{newest}"
+
+
+def describe_names(finding: Finding) -> str:
+    shared = f", shared with {counted(finding.namesakes, 'other finding')}"
+    return f"{finding.id}{shared if finding.namesakes else ''}; fingerprint {finding.fingerprint}"
+
+
+def describe_difference(finding: Finding) -> str:
+    """The calls that tell the finding from others with its id. Empty if there are none."""
+    sides = finding.example.earlier, finding.example.later
+    return "; ".join(
+        f"its {name_operation(side.event.operation)} is from {_describe_call_site(frame)}"
+        for side, frame in zip(sides, finding.difference, strict=True)
+        if frame
+    )
+
+
+def _describe_call_site(frame: Frame) -> str:
+    """A frame with its address: a line can hold several calls, and many frames have no line."""
+    line = f"{basename(frame.file)}:{frame.line}" if frame.file and frame.line else ""
+    address = f"{frame.module}+{frame.offset:#x}" if frame.function and not frame.is_python else ""
+    place = ", ".join(filter(None, (line, address)))
+    return f"{frame.label} ({place})" if place else frame.label
 
 
 def describe_frame(frame: Frame) -> str:

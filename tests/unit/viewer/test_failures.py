@@ -85,7 +85,7 @@ def test_a_bug_in_the_live_analysis_costs_neither_the_program_nor_its_trace(
     script = 'until [ -e failed ]; do sleep 0.05; done; "$@"; echo finished'
     program = ["sh", "-c", script, "sh", compiled("scenarios.cpp", build), "set"]
     arguments = ["run", "-o", "trace.db", "--check", "--simulate", "discrete", *program]
-    result = with_fault("viewer.live_report:LiveReport.look", fault, *arguments, cwd=tmp_path)
+    result = with_fault("viewer.reports.live:LiveReport.look", fault, *arguments, cwd=tmp_path)
     report = report_of(tmp_path / "trace.db")
 
     assert (result.returncode, result.stdout) == (2, "finished\n")
@@ -191,7 +191,7 @@ def test_a_small_pipe_that_does_not_block_gets_all_the_output():
     filler = b"." * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
     os.write(writer, filler)
     fault = "import os; os.write(2, b'about to write')"
-    command = [sys.executable, FAULTY, "viewer.streams:select.select", fault, "--version"]
+    command = [sys.executable, FAULTY, "viewer.console.streams:select.select", fault, "--version"]
     with subprocess.Popen(command, stdout=writer, stderr=subprocess.PIPE) as process:
         os.close(writer)
         process.stderr.read(1)

@@ -15,7 +15,7 @@ from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.progress import BYTES, Progress
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.console import progress
-from hazard_trace.viewer.console.progress import Lines, Step
+from hazard_trace.viewer.console.progress import ProgressLog, Step
 from hazard_trace.viewer.reports.live import LiveReport
 from support.spools import Spooler, collected, make_spool
 from support.tool import SUPPORT
@@ -40,10 +40,10 @@ def test_the_time_left_follows_the_pace_since_the_start(done, total, unit, text)
 def test_a_log_gets_lines_only_once_work_has_lasted(monkeypatch):
     lines, now = queue.Queue(), 0
     monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: now}))
-    with closing(Lines(lines.put)) as log:
+    with closing(ProgressLog(lines.put)) as log:
         now = 3600
         log.advance("Short", 1, 2)
-        log._draw()
+        log._write_if_due()
         log.end()
         log.say("finding 1 of 2")
         now += 5
@@ -99,7 +99,7 @@ def test_an_analysis_that_stalls_is_not_silent(tmp_path, terminal, command, stat
     stall = "import hazard_trace.viewer.console.progress as p; p.LINE_SECONDS = 0"
     script = f"{stall}; import runpy; runpy.run_path({str(FAULTY)!r})"
     fault = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)"
-    arguments = ["-c", script, "sanitizer.tally:Tally.advance", fault, *command.split()]
+    arguments = ["-c", script, "sanitizer.analysis.analyser:Tally.advance", fault, *command.split()]
     variables = os.environ | {"TERM": terminal, "COLUMNS": "100"}
     with pexpect.spawn(sys.executable, arguments, cwd=tmp_path, env=variables, timeout=120) as one:
         one.expect(re.compile(state.encode()))

@@ -8,8 +8,7 @@ import pytest
 
 from hazard_trace.sanitizer.gate.verdict import load_gate
 from hazard_trace.tracer.spool import manifest
-from hazard_trace.viewer.commands import limits
-from hazard_trace.viewer.commands.limits import Size
+from hazard_trace.viewer.commands.recording import DEFAULT_MAX_SIZE, parse_size
 from hazard_trace.viewer.reports.json import render_json
 from support.spools import Spooler, collected, judged, make_spool
 from support.story import DEVICE, GPU, NOVEL, NOVEL_MEMORY, PINNED, Story, frames, read, write
@@ -122,11 +121,11 @@ def test_a_real_run(scenario):
 @pytest.mark.parametrize("size", ["", "0", "999kB", "-1GB", "2 parsecs", "1e9", "nan"])
 def test_a_bad_size(size):
     with pytest.raises(click.BadParameter, match=r"too small|not a size"):
-        Size().convert(size, None, None)
+        parse_size(size)
 
 
 def test_sizes():
-    sizes = [Size().convert(one, None, None) for one in ("2GB", "1.5g", "4 MiB", "1000000")]
+    sizes = [parse_size(one) for one in ("2GB", "1.5g", "4 MiB", "1000000")]
 
-    assert Size().convert(limits.DEFAULT_MAX_SIZE, None, None) == manifest.DEFAULT_MAX_SIZE
+    assert parse_size(DEFAULT_MAX_SIZE) == manifest.DEFAULT_MAX_SIZE
     assert sizes == [2 * 10**9, 15 * 10**8, 4 << 20, 10**6]

@@ -9,7 +9,7 @@ _LARGEST_SOURCE = 8 << 20
 
 
 def local_path(frame: Frame) -> Path | None:
-    """A trace has `~` in place of the home directory."""
+    """The frame's file on this machine. A trace has `~` in place of the home directory."""
     if not frame.file:
         return None
     return Path.home() / frame.file[2:] if frame.file.startswith("~/") else Path(frame.file)

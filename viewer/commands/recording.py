@@ -1,18 +1,69 @@
-"""The options that say how a program is run, which several commands share."""
+"""What the commands that record share: the options for simulation, workload and limits."""
 
+import os
+import platform
+import re
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import click
 
+from ...tracer.errors import HazardTraceError
 from ...tracer.launch.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
 from ...tracer.trace.events import Simulation
-from .gate import Command
+from .gate import stacked
 
 if TYPE_CHECKING:
     from ...tracer.workloads.workload import Workload
 
-_SIMULATION_OPTIONS = [
+DEFAULT_MAX_SIZE = "2GB"
+_SMALLEST_SIZE = 10**6
+_LARGEST_SIZE = 2**62
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(i?))?b?", re.ASCII | re.IGNORECASE)
+
+
+def parse_size(value: object) -> int:
+    """The bytes in a size. 500MB and 500M count in thousands, 500MiB in 1024s."""
+    match = _SIZE.fullmatch(str(value).strip())
+    if match is None:
+        raise click.BadParameter(f"{value!r} is not a size such as 500MB or 2GB.")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    size = int(float(number) * (1024 if binary else 1000) ** power)
+    if size < _SMALLEST_SIZE:
+        raise click.BadParameter(f"{value} is too small; give at least 1MB.")
+    return min(size, _LARGEST_SIZE)
+
+
+def _require_x86(context: click.Context, parameter: click.Parameter, is_given: bool) -> bool:
+    if is_given and os.uname().machine != "x86_64":
+        raise click.UsageError("--watch-reads works on x86-64 only; leave it out.")
+    return is_given
+
+
+max_size_option = click.option(
+    "--max-size",
+    metavar="SIZE",
+    type=parse_size,
+    default=DEFAULT_MAX_SIZE,
+    show_default=True,
+    help="Beyond this size the oldest events are dropped.",
+)
+limit_options = stacked(
+    max_size_option,
+    click.option(
+        "--durable",
+        is_flag=True,
+        help="Flush to disk before each launch and wait, for a host that locks up. Slow.",
+    ),
+    click.option(
+        "--watch-reads",
+        is_flag=True,
+        callback=_require_x86,
+        help="Also catch the host reading memory that pending work writes, by page protection.",
+    ),
+)
+simulation_options = stacked(
     click.option(
         "--simulate", type=click.Choice(list(ASSUMPTIONS)), help="Run on a simulated GPU."
     ),
@@ -34,8 +85,8 @@ _SIMULATION_OPTIONS = [
         type=click.IntRange(0, 2**63 - 1),
         help="The seed of --schedule random.  [default: 0]",
     ),
-]
-_WORKLOAD_OPTIONS = [
+)
+workload_options = stacked(
     click.option(
         "--exercise", is_flag=True, help="Send llama-server a built-in workload, then stop it."
     ),
@@ -51,23 +102,18 @@ _WORKLOAD_OPTIONS = [
         show_default=True,
         help="How long the server may take to load, and to answer one --exercise request.",
     ),
-]
-
+)
 program_argument = click.argument(
     "command", metavar="PROGRAM [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED
 )
 
 
-def simulation_options(command: Command) -> Command:
-    for option in reversed(_SIMULATION_OPTIONS):
-        command = option(command)
-    return command
-
-
-def workload_options(command: Command) -> Command:
-    for option in reversed(_WORKLOAD_OPTIONS):
-        command = option(command)
-    return command
+def require_linux() -> None:
+    """Recording needs Linux. Reading a trace does not."""
+    if platform.system() != "Linux":
+        raise HazardTraceError(
+            "recording works on Linux only; run this in a Linux machine or container"
+        )
 
 
 def make_simulation(

@@ -1,4 +1,4 @@
-"""Who touches a tensor's bytes, and what orders each of them after the one before."""
+"""The call sites that access a tensor's bytes, and the waits that order each pair of them."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -21,11 +21,11 @@ from ..findings.callers import site_key
 from ..findings.grouping import finding_id
 from .lookup import Range
 
-Chain = tuple[Edge, ...]
+WaitChain = tuple[Edge, ...]
 
 
 @dataclass(eq=False)
-class Toucher:
+class AccessSite:
     """All the operations of one kind, by one actor, from one caller."""
 
     first: ConflictSide
@@ -34,70 +34,66 @@ class Toucher:
     """The names under which it touches the bytes. A graph reuses memory for other tensors."""
     is_sparse: bool = False
     """Whether some access of it touches only some rows of its range."""
-    awaited: tuple[Event, Chain] | None = None
+    awaited: tuple[Event, WaitChain] | None = None
     """One of its operations on a queue, and how the host came to wait for that."""
 
 
 @dataclass
-class Ordered:
-    """Pairs that are ordered in the same way. The events are those of the first."""
+class EventPairs:
+    """A number of pairs of operations that are alike. The events are those of the first pair."""
 
     earlier: Event
     later: Event
-    chain: Chain
-    """Empty if the earlier one is the host's, or both are on one queue."""
+    chain: WaitChain = ()
+    """The waits that order them. Empty if none does, or none has to."""
     count: int = 0
 
 
 @dataclass
-class Unordered:
-    earlier: Event
-    later: Event
-    count: int = 0
+class SitePair:
+    """How the operations of one site are ordered after those of another."""
+
+    ordered: dict[Hashable, EventPairs] = field(default_factory=dict)
+    """One entry for each way in which they are ordered."""
+    conflicts: EventPairs | None = None
     findings: dict[str, str] = field(default_factory=dict)
-    """Each id with its kind."""
+    """The id and kind of each finding that the conflicts belong to."""
     surely_overlaps: bool = False
-
-
-@dataclass
-class Pair:
-    ordered: dict[Hashable, Ordered] = field(default_factory=dict)
-    unordered: Unordered | None = None
     apart: int = 0
     """How often nothing orders two whose rows differ. It counts conflicts too, if there are any."""
 
 
 @dataclass
-class Touches:
+class TensorAccesses:
     tensor: str
-    touchers: list[Toucher]
-    pairs: dict[tuple[Toucher, Toucher], Pair]
+    sites: list[AccessSite]
+    pairs: dict[tuple[AccessSite, AccessSite], SitePair]
     """The earlier and the later one, where one writes and one touches the tensor by its name."""
     queues: list[Queue]
     analysis: Analysis
     """Of the whole run, which a trimmed trace has more of than its events."""
 
 
-def find_touches(
+def find_access_sites(
     trace: Trace, tensor: str, ranges: Iterable[Range], progress: Progress = SILENT
-) -> Touches:
+) -> TensorAccesses:
     tracker = _Tracker(trace, tensor, _Segments(tensor, ranges))
     analysis = analyse(trace, progress, tracker)
-    # Whoever only shares reused memory with other tensors has no bearing on this one.
-    paired = {toucher for pair in tracker.pairs for toucher in pair}
-    touchers = [
-        toucher
-        for toucher in tracker.touchers.values()
-        if toucher in paired or any(tensor in names for names in toucher.accesses.values())
+    # A site that only shares reused memory with other tensors has no bearing on this one.
+    paired = {site for pair in tracker.pairs for site in pair}
+    sites = [
+        site
+        for site in tracker.sites.values()
+        if site in paired or any(tensor in names for names in site.accesses.values())
     ]
-    return Touches(tensor, touchers, dict(tracker.pairs), list(tracker.queues), analysis)
+    return TensorAccesses(tensor, sites, dict(tracker.pairs), list(tracker.queues), analysis)
 
 
 def _is_sparse(access: Access) -> bool:
     return has_gaps(access) or bool(access.row_list)
 
 
-class _Touch(NamedTuple):
+class _Effect(NamedTuple):
     """What one operation does to one segment."""
 
     writes: bool = False
@@ -122,8 +118,8 @@ class _Segments:
                     self._ranges[buffer].append(Range(buffer, start, end))
         self.touched_by = lru_cache(4096)(self._touched_by)
 
-    def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _Touch], list[Access]]:
-        touched: dict[Range, _Touch] = {}
+    def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _Effect], list[Access]]:
+        touched: dict[Range, _Effect] = {}
         accesses = []
         for access in footprint.accesses:
             if segments := [one for one in self._under(access) if touches(access, *one[1:])]:
@@ -133,7 +129,7 @@ class _Segments:
                 covers = access.offset <= segment.start and segment.end <= access.end
                 replaces = writes and covers and access.exact and not _is_sparse(access)
                 touch = (writes, named, replaces)
-                touched[segment] = _Touch(*map(max, touch, touched.get(segment, _Touch())))
+                touched[segment] = _Effect(*map(max, touch, touched.get(segment, _Effect())))
         return touched, accesses
 
     def _under(self, access: Access) -> list[Range]:
@@ -144,23 +140,27 @@ class _Segments:
 
 @dataclass(eq=False)
 class _Use:
+    """One operation on the tensor's bytes."""
+
     event: Event
     actor: Actor
-    toucher: Toucher
-    chains: dict[Actor, Chain] = field(default_factory=dict)
+    site: AccessSite
+    chains: dict[Actor, WaitChain] = field(default_factory=dict)
     """For each actor that has come after it, the first waits that made it so."""
 
 
 class _Tracker(Observer):
+    """Follows the analysis, and notes how each use is ordered after the earlier ones."""
+
     def __init__(self, trace: Trace, tensor: str, segments: _Segments) -> None:
         self._trace = trace
         self._tensor = tensor
         self._segments = segments
-        self.touchers: dict[Hashable, Toucher] = {}
-        self.pairs: dict[tuple[Toucher, Toucher], Pair] = defaultdict(Pair)
+        self.sites: dict[Hashable, AccessSite] = {}
+        self.pairs: dict[tuple[AccessSite, AccessSite], SitePair] = defaultdict(SitePair)
         self.queues: dict[Queue, None] = {}
         # For each segment, the newest uses since it was last replaced.
-        self._history: dict[Range, dict[tuple[Toucher, _Touch], _Use]] = defaultdict(dict)
+        self._history: dict[Range, dict[tuple[AccessSite, _Effect], _Use]] = defaultdict(dict)
         self._pending: WeakSet[_Use] = WeakSet()
         self._caller = lru_cache(None)(lambda stack: site_key(trace.stack(stack)))
 
@@ -170,11 +170,11 @@ class _Tracker(Observer):
         touched, accesses = self._segments.touched_by(footprint)
         if not touched:
             return
-        use = _Use(event, actor, self._toucher(event, actor))
-        use.toucher.count += 1
+        use = _Use(event, actor, self._site(event, actor))
+        use.site.count += 1
         for access in accesses:
-            use.toucher.accesses.setdefault((access.mode, access.buffer), {})[access.tensor] = None
-            use.toucher.is_sparse |= _is_sparse(access)
+            use.site.accesses.setdefault((access.mode, access.buffer), {})[access.tensor] = None
+            use.site.is_sparse |= _is_sparse(access)
         for earlier in self._follow(use, touched):
             self._note_order(earlier, use)
         if actor:
@@ -186,7 +186,7 @@ class _Tracker(Observer):
             if covered and edge.waiter is not use.actor and edge.waiter not in use.chains:
                 chain = use.chains[edge.waiter] = (*use.chains.get(edge.token.queue, ()), edge)
                 if edge.waiter is None:
-                    use.toucher.awaited = use.toucher.awaited or (use.event, chain)
+                    use.site.awaited = use.site.awaited or (use.event, chain)
                     self._pending.discard(use)
 
     def conflict(self, conflict: Conflict) -> None:
@@ -197,50 +197,48 @@ class _Tracker(Observer):
         ]
         if not overlaps:
             return
-        earlier = self._toucher(*conflict.earlier[:2])
-        later = self._toucher(*conflict.later[:2])
+        earlier = self._site(*conflict.earlier[:2])
+        later = self._site(*conflict.later[:2])
         pair = self.pairs[earlier, later]
-        unordered = pair.unordered = pair.unordered or Unordered(
-            conflict.earlier.event, conflict.later.event
-        )
-        unordered.count += conflict.count
-        unordered.surely_overlaps |= any(one.is_certain for one in overlaps)
+        pair.conflicts = pair.conflicts or EventPairs(conflict.earlier.event, conflict.later.event)
+        pair.conflicts.count += conflict.count
+        pair.surely_overlaps |= any(one.is_certain for one in overlaps)
         for kind in sorted({one.kind for one in overlaps}):
-            unordered.findings[finding_id(kind, earlier.first, later.first)] = kind
+            pair.findings[finding_id(kind, earlier.first, later.first)] = kind
 
     def end_process(self) -> None:
         self._history.clear()
         self._pending.clear()
 
-    def _toucher(self, event: Event, actor: Actor) -> Toucher:
+    def _site(self, event: Event, actor: Actor) -> AccessSite:
         key = (event.operation, actor, self._caller(event.stack))
-        if key not in self.touchers:
-            self.touchers[key] = Toucher(ConflictSide(event, actor, self._trace.stack(event.stack)))
-        return self.touchers[key]
+        if key not in self.sites:
+            self.sites[key] = AccessSite(ConflictSide(event, actor, self._trace.stack(event.stack)))
+        return self.sites[key]
 
-    def _follow(self, use: _Use, touched: dict[Range, _Touch]) -> Iterable[_Use]:
-        """Enters a use in the history. Returns each toucher's newest that it must come after."""
-        before: dict[Toucher, _Use] = {}
+    def _follow(self, use: _Use, touched: dict[Range, _Effect]) -> Iterable[_Use]:
+        """Enters a use in the history. Returns each site's newest that it must come after."""
+        before: dict[AccessSite, _Use] = {}
         for segment, touch in touched.items():
             history = self._history[segment]
             for (_, other), earlier in history.items():
                 if (touch.writes or other.writes) and (touch.named or other.named):
-                    known = before.get(earlier.toucher, earlier)
-                    before[earlier.toucher] = max(known, earlier, key=attrgetter("event.id"))
+                    known = before.get(earlier.site, earlier)
+                    before[earlier.site] = max(known, earlier, key=attrgetter("event.id"))
             if touch.replaces:
                 history.clear()
-            history[use.toucher, touch] = use
+            history[use.site, touch] = use
         return before.values()
 
     def _note_order(self, earlier: _Use, later: _Use) -> None:
-        chain: Chain | None = ()
+        chain: WaitChain | None = ()
         if earlier.actor is not None and earlier.actor is not later.actor:
             chain = earlier.chains.get(later.actor) or earlier.chains.get(None)
         if chain is None:
             # Unless their rows differ it is a conflict, and the detector tells of those.
-            if earlier.toucher.is_sparse or later.toucher.is_sparse:
-                self.pairs[earlier.toucher, later.toucher].apart += 1
+            if earlier.site.is_sparse or later.site.is_sparse:
+                self.pairs[earlier.site, later.site].apart += 1
         elif earlier.event.id != later.event.id:
             way = tuple((edge.waiter, edge.token.queue, edge.rule) for edge in chain)
-            known = self.pairs[earlier.toucher, later.toucher].ordered
-            known.setdefault(way, Ordered(earlier.event, later.event, chain)).count += 1
+            known = self.pairs[earlier.site, later.site].ordered
+            known.setdefault(way, EventPairs(earlier.event, later.event, chain)).count += 1

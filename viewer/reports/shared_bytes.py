@@ -17,7 +17,7 @@ class SharedBytes(NamedTuple):
     overlaps: list[Overlap]
     """Those in the buffer of the finding's first."""
     ranges: list[Range]
-    """Apart and in order."""
+    """Disjoint and sorted."""
     is_counted: bool
     """False if there are too many rows to list. Then the ranges hold the gaps too."""
 
@@ -50,7 +50,7 @@ def _shared(overlap: Overlap) -> Iterator[Range]:
 
 
 def _rows(access: Access, start: int, end: int) -> Iterable[Range]:
-    """What it touches of a part of its range."""
+    """The ranges that the access touches between two offsets."""
     if not has_gaps(access):
         return [(start, end)]
     starts = range(start - (start - access.offset) % access.stride, end, access.stride)
