@@ -93,7 +93,7 @@ def _is_sparse(access: Access) -> bool:
     return has_gaps(access) or bool(access.row_list)
 
 
-class _Effect(NamedTuple):
+class _SegmentUse(NamedTuple):
     """What one operation does to one segment."""
 
     writes: bool = False
@@ -118,8 +118,8 @@ class _Segments:
                     self._ranges[buffer].append(Range(buffer, start, end))
         self.touched_by = lru_cache(4096)(self._touched_by)
 
-    def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _Effect], list[Access]]:
-        touched: dict[Range, _Effect] = {}
+    def _touched_by(self, footprint: Footprint) -> tuple[dict[Range, _SegmentUse], list[Access]]:
+        touched: dict[Range, _SegmentUse] = {}
         accesses = []
         for access in footprint.accesses:
             if segments := [one for one in self._under(access) if touches(access, *one[1:])]:
@@ -129,7 +129,9 @@ class _Segments:
                 covers = access.offset <= segment.start and segment.end <= access.end
                 replaces = writes and covers and access.exact and not _is_sparse(access)
                 touch = (writes, named, replaces)
-                touched[segment] = _Effect(*map(max, touch, touched.get(segment, _Effect())))
+                touched[segment] = _SegmentUse(
+                    *map(max, touch, touched.get(segment, _SegmentUse()))
+                )
         return touched, accesses
 
     def _under(self, access: Access) -> list[Range]:
@@ -160,7 +162,7 @@ class _Tracker(Observer):
         self.pairs: dict[tuple[AccessSite, AccessSite], SitePair] = defaultdict(SitePair)
         self.queues: dict[Queue, None] = {}
         # For each segment, the newest uses since it was last replaced.
-        self._history: dict[Range, dict[tuple[AccessSite, _Effect], _Use]] = defaultdict(dict)
+        self._history: dict[Range, dict[tuple[AccessSite, _SegmentUse], _Use]] = defaultdict(dict)
         self._pending: WeakSet[_Use] = WeakSet()
         self._caller = lru_cache(None)(lambda stack: site_key(trace.stack(stack)))
 
@@ -216,7 +218,7 @@ class _Tracker(Observer):
             self.sites[key] = AccessSite(ConflictSide(event, actor, self._trace.stack(event.stack)))
         return self.sites[key]
 
-    def _follow(self, use: _Use, touched: dict[Range, _Effect]) -> Iterable[_Use]:
+    def _follow(self, use: _Use, touched: dict[Range, _SegmentUse]) -> Iterable[_Use]:
         """Enters a use in the history. Returns each site's newest that it must come after."""
         before: dict[AccessSite, _Use] = {}
         for segment, touch in touched.items():

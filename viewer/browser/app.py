@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import click
 from rich.console import RenderableType
+from textual import on
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
@@ -23,7 +24,7 @@ from .key_bar import KeyBar
 from .model import Model
 from .page import Page
 from .status import Status, notable_wait
-from .timeline import Timeline, TimelinePane
+from .timeline import Timeline
 
 _THEMES = {"dark": "textual-dark", "light": "textual-light"}
 _FOCUS = {"findings": "FindingsTable", "timeline": "Timeline", "run": "#run VerticalScroll"}
@@ -42,8 +43,8 @@ class Browser(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Dialog Input, Dialog VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("c", "copy", "Copy", tooltip="Copy as Markdown"),
-        Binding("a", "accept", "Accept", tooltip="Accept the finding into a suppressions file"),
+        Binding("c", "copy", "Copy"),
+        Binding("a", "accept", "Accept"),
         Binding("t", "toggle_dark", show=False),
         Binding("question_mark,f1", "help", "Help"),
         Binding("q", "quit", "Quit"),
@@ -60,14 +61,15 @@ class Browser(App[None]):
         self._tabs = TabbedContent(initial="run" if _run_comes_first(model) else "findings")
         self._status = Status(model)
         self._run = Page(id="about")
-        self._followed: list[str | None] = []
+        self._timeline = Timeline(model)
         self._update_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield self._status
         with self._tabs:
             yield TabPane("1 Findings", self._findings, id="findings")
-            yield TabPane("2 Timeline", TimelinePane(self.model), id="timeline")
+            timeline = VerticalScroll(self._timeline, self._timeline.at_cursor, can_focus=False)
+            yield TabPane("2 Timeline", timeline, id="timeline")
             yield TabPane("3 Run", VerticalScroll(self._run), id="run")
         yield KeyBar()
 
@@ -77,7 +79,7 @@ class Browser(App[None]):
             self.set_timer(_PAUSE_SECONDS[False], self._follow)
 
     def _follow(self) -> None:
-        """It runs between keys, on the same thread, so nothing changes under a handler."""
+        """Analyses a slice of new events, between keys, so that nothing changes under a handler."""
         if follower := self.model.follower:
             follower.advance(_SLICE_SECONDS)
             if follower.has_ended or time.monotonic() >= self._update_at:
@@ -90,8 +92,7 @@ class Browser(App[None]):
         self.model.update()
         self._findings.reload()
         self._show_result()
-        if self._followed:
-            self._tabs.query_one(Timeline).reload()
+        self._timeline.reload()
         took = time.monotonic() - start
         self._update_at = start + max(_UPDATE_SECONDS, took / _UPDATE_TIME_SHARE)
 
@@ -99,19 +100,15 @@ class Browser(App[None]):
         self._status.reload()
         self._run.show(partial(run_page, self.model.result))
 
-    def on_tabbed_content_tab_activated(self) -> None:
-        self._enter_tab()
-
+    @on(TabbedContent.TabActivated)
     def _enter_tab(self) -> None:
         tab, finding = self._tabs.active, self._findings.selected
-        identity = finding.fingerprint if finding else None
-        if tab == "timeline" and self._followed != [identity]:
-            self._followed = [identity]
-            self._tabs.query_one(Timeline).follow(finding)
+        if tab == "timeline" and not self._timeline.is_following(finding):
+            self._timeline.follow(finding)
         self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]), scroll_visible=False)
 
-    def on_findings_pane_opened(self) -> None:
-        self._followed = []
+    def on_data_table_row_selected(self) -> None:
+        self._timeline.is_started = False
         self.action_tab("timeline")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -150,12 +147,12 @@ class Browser(App[None]):
             self.notify(f"Accepted. The gate needs --suppressions {printable(file)}", markup=False)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would exit 1, which means hazards. `browse` raises it, as any command would."""
+        """Keeps the error for `browse` to raise. Textual would exit 1, which means hazards."""
         self.failure = self.failure or error
         self.exit()
 
     def panic(self, *renderables: RenderableType) -> None:
-        """Textual ends so when its input thread fails, and would exit 0."""
+        """Notes that Textual's input thread has failed, after which Textual would exit 0."""
         self.failure = self.failure or RuntimeError("the browser has stopped")
         super().panic(*renderables)
 
@@ -165,7 +162,7 @@ def _run_comes_first(model: Model) -> bool:
 
 
 def browse(model: Model, theme: str) -> int:
-    """Not every terminal lets a program set the clipboard, so the last copy is printed too."""
+    """Runs the browser, then prints the last copy: not every terminal offers its clipboard."""
     browser = Browser(model, theme)
     gc.freeze()  # Or a key now and then waits while all that was loaded is searched for garbage.
     browser.run()

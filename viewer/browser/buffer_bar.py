@@ -13,7 +13,8 @@ from ...sanitizer.findings.grouping import Finding
 from ...tracer.trace.events import Access
 from ..console.plain import counted
 from ..reports.shared_bytes import Range, shared_bytes
-from .page import BAD, DOUBT, FAINT, LABEL_WIDTH, MUTED, QUEUED, joined, plain
+from .colours import BAD, DOUBT, FAINT, MUTED, QUEUED
+from .page import LABEL_WIDTH, joined, plain
 
 Fills = Callable[[int, int], bool]
 """Whether there is something to draw between two offsets."""
@@ -51,7 +52,7 @@ def buffer_bar(finding: Finding, width: int) -> Iterator[Content]:
 def _bar(
     label: str, fills: Fills, window: Range, cells: int, glyph: str, style: str, rest: str
 ) -> Content:
-    """However small a range is, it gets a cell."""
+    """One labelled bar. However small a range is, it gets a cell."""
     origin, size = window[0], max(window[1] - window[0], 1)
     filled = (
         fills(origin + cell * size // cells, origin - (-(cell + 1) * size // cells))

@@ -3,7 +3,7 @@
 from itertools import groupby
 from operator import itemgetter
 
-from textual.content import Content, Span
+from textual.content import Content
 
 
 class Canvas:
@@ -16,7 +16,7 @@ class Canvas:
         return range(len(self.rows) - count, len(self.rows))
 
     def put(self, row: int, column: int, text: str, style: str = "") -> None:
-        """What falls outside is left out."""
+        """Writes text from that column on, clipped at both edges."""
         for at in range(max(column, 0), min(column + len(text), self.width)):
             self.rows[row][at] = (text[at - column], style)
 
@@ -30,9 +30,5 @@ class Canvas:
             self.rows[row][column] = (glyph, f"{old} {style}".strip())
 
     def line(self, row: int) -> Content:
-        spans, start = [], 0
-        for style, run in groupby(self.rows[row], itemgetter(1)):
-            end = start + len(list(run))
-            spans.append(Span(start, end, style))
-            start = end
-        return Content("".join(map(itemgetter(0), self.rows[row])), spans)
+        runs = groupby(self.rows[row], itemgetter(1))
+        return Content.assemble(*(("".join(map(itemgetter(0), run)), style) for style, run in runs))

@@ -19,21 +19,9 @@ from ..reports import facts, wording
 from ..reports.outstanding import OutstandingWork, outstanding_facts
 from ..reports.sources import source_lines
 from .buffer_bar import buffer_bar
+from .colours import ALARM, BAD, DOUBT, GOOD, MUTED, QUEUED, VERDICT_STYLES
 from .model import Model
-from .page import (
-    BAD,
-    BLANK,
-    DOUBT,
-    GOOD,
-    MUTED,
-    QUEUED,
-    VERDICT_STYLES,
-    field,
-    heading,
-    joined,
-    plain,
-    side_by_side,
-)
+from .page import BLANK, field, heading, joined, plain, side_by_side
 
 _TWO_COLUMNS = 130
 _MOST_TENSORS = 12
@@ -56,11 +44,11 @@ def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content
     yield from buffer_bar(finding, width)
     yield from heading("Order", width)
     for label, text, callers in model.narrator.story(finding):
-        yield from field(label, text, width, f"bold {BAD}" if label == MISSING else "")
+        yield from field(label, text, width, ALARM if label == MISSING else "")
         yield from field("", callers, width, MUTED)
-    site, overlap = finding.example, finding.overlaps[0]
-    earlier = partial(_side, "Earlier", site.earlier, overlap.earlier.mode, QUEUED)
-    later = partial(_side, "Later", site.later, overlap.later.mode, DOUBT)
+    conflict, overlap = finding.example, finding.overlaps[0]
+    earlier = partial(_side, "Earlier", conflict.earlier, overlap.earlier.mode, QUEUED)
+    later = partial(_side, "Later", conflict.later, overlap.later.mode, DOUBT)
     if width >= _TWO_COLUMNS:
         yield from side_by_side(earlier, later, width)
     else:
@@ -78,7 +66,7 @@ def _side(title: str, side: ConflictSide, mode: Mode, style: str, width: int) ->
 
 
 def _stack(stack: Stack) -> Iterator[Content]:
-    """The innermost frame of the program's own code gets more of its source."""
+    """A line for each frame, with the source of the program's own: more for the innermost."""
     innermost = next(iter(own_frames(stack)), None)
     # A library can put dozens of frames between a script and its call.
     shown = max(_MOST_FRAMES, stack.index(innermost) + 1 if innermost else 0)
@@ -114,11 +102,10 @@ def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterato
         yield from field("state", narrator.pending(span), width, QUEUED)
     for entered in index.analysis.open_waits:
         if entered.event.id == number:
-            yield from field(
-                "state", OutstandingWork(index.analysis).describe_wait(entered), width, BAD
-            )
-    for wait in index.waits(number, number):
-        yield from field("orders", narrator.wait(wait)[1], width, GOOD)
+            state = OutstandingWork(index.analysis).describe_wait(entered)
+            yield from field("state", state, width, BAD)
+    for _, text, _ in map(narrator.wait, index.waits(number, number)):
+        yield from field("orders", text, width, GOOD)
     yield from _references(model, event, span is not None, width)
     stack = index.lookup.stack(call_behind(index.lookup, event))
     if full:
@@ -145,7 +132,7 @@ def _references(model: Model, event: Event, queued: bool, width: int) -> Iterato
 
 
 def _accesses(event: Event, full: bool, width: int) -> Iterator[Content]:
-    """Host memory comes first: that is where a graph's inputs are."""
+    """A line for each access. Host memory comes first: that is where a graph's inputs are."""
     accesses = event.footprint.accesses if event.footprint else ()
     most = _MOST_ACCESSES if full else _BRIEF_ACCESSES
     if full and accesses:
@@ -168,23 +155,21 @@ def _access(access: Access) -> Content:
 
 def run_page(result: Result, width: int) -> Iterator[Content]:
     style = VERDICT_STYLES[result.verdict]
-    yield from field("", _meaning(result), width, f"bold {style}", indent=0)
+    yield from field("", _explain_verdict(result), width, f"bold {style}", indent=0)
     for doubt in result.doubts:
         yield from field("  •", doubt, width, indent=4)
-    if about_work := list(outstanding_facts(result.analysis, full=False)):
-        yield from heading("Now" if result.analysis.running else "At the end", width)
-    for label, text in about_work:
-        yield from field(label, text, width, _FACT_STYLES.get(label, ""), _FACT_INDENT)
-    yield from heading("The run", width)
-    run = result.analysis.run
+    analysis, run = result.analysis, result.analysis.run
     recorded = ("Recorded", f"{run.started} by hazard-trace {run.version}")
-    for label, text in (*facts.recording_facts(result), recorded):
-        yield from field(label, text, width, _FACT_STYLES.get(label, ""), _FACT_INDENT)
-    if about_gate := list(facts.gate_facts(result)):
-        yield from heading("The gate", width)
-    for label, text in about_gate:
-        yield from field(label, text, width, indent=_FACT_INDENT)
-    yield from _outstanding_in_full(result.analysis, width)
+    sections = {
+        "Now" if analysis.running else "At the end": list(outstanding_facts(analysis, full=False)),
+        "The run": [*facts.recording_facts(result), recorded],
+        "The gate": list(facts.gate_facts(result)),
+    }
+    for title, section in sections.items():
+        yield from heading(title, width) if section else ()
+        for label, text in section:
+            yield from field(label, text, width, _FACT_STYLES.get(label, ""), _FACT_INDENT)
+    yield from _outstanding_in_full(analysis, width)
     yield BLANK
 
 
@@ -203,7 +188,7 @@ def _outstanding_in_full(analysis: Analysis, width: int) -> Iterator[Content]:
             yield plain(f"and {len(pending) - _MOST_PENDING:,} more", MUTED)
 
 
-def _meaning(result: Result) -> str:
+def _explain_verdict(result: Result) -> str:
     if result.analysis.running and not result.failing:
         return "Nothing fails the gate so far. The verdict comes when the program ends."
     if result.verdict is Verdict.INCONCLUSIVE:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import ClassVar, TypeVar
 
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -17,8 +17,9 @@ from ...sanitizer.findings.grouping import Finding
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId
 from ..console.plain import counted
+from .colours import BAD, MUTED
 from .model import Model
-from .page import BAD, MUTED, Page, Writer, field, heading, plain
+from .page import Page, Writer, field, heading, plain, rule
 from .status import Status
 
 Answer = TypeVar("Answer")
@@ -61,7 +62,7 @@ _KEYS = {
 
 def help_page(width: int) -> Iterator[Content]:
     for number, (title, keys) in enumerate(_KEYS.items()):
-        yield from list(heading(title, width))[0 if number else 1 :]
+        yield from heading(title, width) if number else [rule(title, width)]
         for key, meaning in keys.items():
             yield from field(key, meaning, width, indent=12)
 
@@ -79,17 +80,12 @@ class PageDialog(Dialog[None]):
 
     def __init__(self, model: Model, title: str, writer: Writer) -> None:
         super().__init__()
-        self._model = model
-        self._heading = title
-        self._writer = writer
+        self._status = Status(model)
+        self._window = VerticalScroll(Page(writer), classes="window tall")
+        self._window.border_title, self._window.border_subtitle = title, "Esc closes"
 
     def compose(self) -> ComposeResult:
-        yield Status(self._model)
-        page = Page()
-        page.show(self._writer)
-        with VerticalScroll(classes="window tall") as window:
-            window.border_title, window.border_subtitle = self._heading, "Esc closes"
-            yield page
+        yield from (self._status, self._window)
 
 
 class GoToDialog(Dialog[EventId]):
@@ -108,7 +104,7 @@ class GoToDialog(Dialog[EventId]):
 
 
 class AcceptDialog(Dialog[str]):
-    """Answers with the file that it wrote. It stays open, with what was typed, if it could not."""
+    """Writes a suppression, and answers with its file. After an error it stays open."""
 
     def __init__(self, model: Model, finding: Finding) -> None:
         super().__init__()
@@ -132,15 +128,12 @@ class AcceptDialog(Dialog[str]):
                 yield Button("Accept", "primary", id="accept", compact=True)
                 yield Button("Cancel", id="cancel", compact=True)
 
-    def on_input_submitted(self) -> None:
-        self._accept()
+    @on(Button.Pressed, "#cancel")
+    def _cancel(self) -> None:
+        self.dismiss(None)
 
-    def on_button_pressed(self, pressed: Button.Pressed) -> None:
-        if pressed.button.id == "accept":
-            self._accept()
-        else:
-            self.dismiss(None)
-
+    @on(Input.Submitted)
+    @on(Button.Pressed, "#accept")
     def _accept(self) -> None:
         reason, file = (self.query_one(name, Input).value for name in ("#reason", "#file"))
         file = os.path.expanduser(file.strip()) or self._model.accepted_file

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from math import ceil
 
 from textual.content import Content
@@ -13,8 +12,9 @@ from ...sanitizer.timeline.queries import Occurrence, Span, Wait
 from ...tracer.trace.events import Event, EventId, Operation
 from ..reports import wording
 from .canvas import Canvas
+from .colours import ALARM, DOUBT, FAINT, GOOD, MUTED, QUEUED
 from .model import Model
-from .page import BAD, DOUBT, FAINT, GOOD, MUTED, QUEUED, fitted, joined, plain
+from .page import fitted, joined, plain
 
 _DETAILED = 2
 """Up to this many events in a column, each operation is drawn. Beyond it, only what is busy."""
@@ -38,7 +38,7 @@ _CURSOR = "on $foreground 14%"
 
 @dataclass(frozen=True)
 class Viewport:
-    """Events lie side by side in their order, however much time passed between them."""
+    """The events in sight. They lie side by side, however much time passed between them."""
 
     first: EventId
     scale: Fraction
@@ -104,7 +104,7 @@ class Drawing:
         return [lane for lane in lanes if self._index.spans(lane, view.first, view.last, 1)]
 
     def _add_lane(self, lane: Lane, rows: int) -> range:
-        """A row is left free under each lane, for the edges."""
+        """Returns the new lane's rows. One more is left free under them, for the edges."""
         self._lanes[lane] = self._canvas.add_rows(rows + 1)[:-1]
         return self._lanes[lane]
 
@@ -137,35 +137,30 @@ class Drawing:
         return _HOST_GLYPHS.get(event.operation, ("■", MUTED) if event.footprint else ("·", FAINT))
 
     def _queue(self, lane: Lane, spans: list[Span], most_rows: int) -> None:
-        """Each operation takes the first row that is free. The last row takes all the rest."""
+        """Draws each operation in the first row that is free. The last row takes all the rest."""
         chosen = self._occurrence and self._occurrence.earlier
         rows = self._add_lane(lane, most_rows)
         self._canvas.put(rows[0], 0, _IDLE * self._view.columns, FAINT)
         ends = dict.fromkeys(rows, -2)
-        bars = []
+        newest: dict[int, Span] = {}
+        covered = set()
         for span in spans:
             start, end = self._columns(span)
-            free = [row for row in rows if ends[row] < max(start, -1)]
-            row = self._span_rows[span.event] = free[0] if free else rows[-1]
-            ends[row] = end
-            bars.append((span, row, start, end))
-        crowded = {
-            one[0].event
-            for one, following in pairwise(bar for bar in bars if bar[1] == rows[-1])
-            if following[2] <= one[3]
-        }
-        for span, row, start, end in sorted(bars, key=lambda bar: bar[0].event == chosen):
-            style = f"bold {BAD}" if span.event == chosen else QUEUED
-            self._bar(
-                span, row, start, end, style, span.event == chosen or span.event not in crowded
-            )
+            row = self._span_rows[span.event] = next((i for i in rows if ends[i] < start), rows[-1])
+            if ends[row] >= start:
+                covered.add(newest[row])
+            ends[row], newest[row] = end, span
+        for span in sorted(spans, key=lambda span: span.event == chosen):
+            is_chosen = span.event == chosen
+            self._bar(span, ALARM if is_chosen else QUEUED, named=is_chosen or span not in covered)
 
     def _columns(self, span: Span) -> tuple[int, int]:
         view = self._view
         end = view.column(self._index.last_event if span.until is None else span.until)
         return max(view.column(span.event), -1), min(end, view.columns)
 
-    def _bar(self, span: Span, row: int, start: int, end: int, style: str, named: bool) -> None:
+    def _bar(self, span: Span, style: str, named: bool) -> None:
+        row, (start, end) = self._span_rows[span.event], self._columns(span)
         self._canvas.put(row, start, "━" * (end - start + 1), style)
         label = f" {wording.name_operation(span.operation).split()[-1]} #{span.event} "
         if named and len(label) + 3 <= end - start:
@@ -220,7 +215,7 @@ class Drawing:
 
     def _conflict(self, occurrence: Occurrence) -> None:
         if (row := self._row_of(occurrence.later, occurrence.later_lane)) is not None:
-            self._canvas.put(row, self._view.column(occurrence.later), "✗", f"bold {BAD}")
+            self._canvas.put(row, self._view.column(occurrence.later), "✗", ALARM)
 
     def _missing_edge(self, occurrence: Occurrence) -> None:
         source = self._row_of(occurrence.earlier, occurrence.earlier_lane)
@@ -231,11 +226,11 @@ class Drawing:
         rows = range(min(source, target) + 1, max(source, target))
         for row in rows:
             if self._canvas.is_free(row, column, blank=f" {_IDLE}━"):
-                self._canvas.put(row, column, "┊", f"bold {BAD}")
+                self._canvas.put(row, column, "┊", ALARM)
         nearest, head = (rows[0], "△") if target < source else (rows[-1], "▽")
-        self._canvas.put(nearest, column, head, f"bold {BAD}")
+        self._canvas.put(nearest, column, head, ALARM)
         for note in (" missing wait ", " missing "):
             for start in (column + 1, column - len(note)):
                 if self._canvas.is_free(nearest, start, len(note)):
-                    self._canvas.put(nearest, start, note, f"bold {BAD}")
+                    self._canvas.put(nearest, start, note, ALARM)
                     return

@@ -1,28 +1,30 @@
 """The table of findings with its filter, above the selected one's details."""
 
 from functools import partial
+from itertools import product
 from typing import ClassVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.coordinate import Coordinate
-from textual.message import Message
 from textual.widgets import DataTable, Input
 
 from ...sanitizer.findings.grouping import Finding
 from ..console.plain import printable
 from ..reports import wording
+from .colours import MUTED
 from .details import finding_page
 from .model import Model
-from .page import MUTED, Page, plain
+from .page import Page, plain
 
 _COLUMNS = ("id", "kind", "certainty", "conflicts", "queue", "tensor")
 _MOST_TENSORS = 8
 _WIDEST_QUEUES = 20
 _FINGERPRINT_DIGITS = 6
-"""How many follow an id that is shared."""
+"""How many digits of the fingerprint follow an id that is shared."""
 
 
 class FindingsTable(DataTable[Text]):
@@ -45,9 +47,6 @@ class FindingsPane(Vertical):
         Binding("pageup", "page(False)", show=False, priority=True),
     ]
 
-    class Opened(Message):
-        """The selected finding is wanted on the timeline."""
-
     def __init__(self, model: Model) -> None:
         super().__init__()
         self._model = model
@@ -59,7 +58,7 @@ class FindingsPane(Vertical):
             placeholder="Filter: words, or kind: certainty: tensor: queue:", compact=True
         )
         self._table = FindingsTable(cursor_type="row", cursor_foreground_priority="css")
-        self._details = Page(id="details")
+        self._details = Page()
         self._scroller = VerticalScroll(self._details)
         self.shown: list[Finding] = []
         self.selected: Finding | None = None
@@ -72,8 +71,9 @@ class FindingsPane(Vertical):
         self.reload()
         self.app.theme_changed_signal.subscribe(self, lambda _: self.call_next(self.reload))
 
+    @on(Input.Changed)
     def reload(self) -> None:
-        """The selection stays on its finding, or else in its row."""
+        """Fills the table again. The selection stays on its finding, or else in its row."""
         self._filled_for = self.app.size.width
         table, before = self._table, [finding.fingerprint for finding in self.shown]
         kept = before[table.cursor_row] if table.cursor_row < len(before) else None
@@ -87,7 +87,7 @@ class FindingsPane(Vertical):
         self._select(row)
 
     def _fill(self, rows: list[list[Text]]) -> None:
-        """The last column, the tensors, gets the width that the others leave."""
+        """Shows these rows. The last column, the tensors, gets the width that the others leave."""
         arrow = "▼" if self._descending else "▲"
         titles = [Text(name + arrow * (name == self._column)) for name in _COLUMNS]
         widths = [max(cell.cell_len for cell in cells) for cells in zip(titles, *rows, strict=True)]
@@ -106,13 +106,11 @@ class FindingsPane(Vertical):
         self._table.add_rows(rows)
 
     def _change_cells(self, rows: list[list[Text]]) -> None:
-        """That leaves the table scrolled as it is, while a trace is followed."""
-        for row, cells in enumerate(rows):
-            for column, (old, new) in enumerate(
-                zip(self._table.get_row_at(row), cells, strict=True)
-            ):
-                if (old, old.style) != (new, new.style):
-                    self._table.update_cell_at(Coordinate(row, column), new)
+        """Updates the table in place, which keeps it scrolled while a trace is followed."""
+        for row, column in product(range(len(rows)), range(len(_COLUMNS))):
+            old, new = self._table.get_cell_at(Coordinate(row, column)), rows[row][column]
+            if (old, old.style) != (new, new.style):
+                self._table.update_cell_at(Coordinate(row, column), new)
 
     def on_resize(self) -> None:
         if self._filled_for != self.app.size.width:
@@ -155,17 +153,11 @@ class FindingsPane(Vertical):
         if self.shown and self.shown[row] is not self.selected:
             self._select(row)
 
-    def on_data_table_row_selected(self) -> None:
-        self.post_message(self.Opened())
-
     def on_data_table_header_selected(self, selected: DataTable.HeaderSelected) -> None:
         if _COLUMNS[selected.column_index] == self._column:
             self.action_reverse()
         else:
             self._sort_by(_COLUMNS[selected.column_index])
-
-    def on_input_changed(self) -> None:
-        self.reload()
 
     def on_input_submitted(self) -> None:
         self._table.focus()

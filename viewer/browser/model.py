@@ -1,6 +1,5 @@
 """What the browser shows: an indexed trace, and a gate that grows as findings are accepted."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ...sanitizer.findings.grouping import Finding
@@ -24,7 +23,7 @@ class Model:
         self._adopt(source.index() if isinstance(source, Follower) else source, gate)
 
     def update(self) -> None:
-        """Takes in what the follower has analysed. Findings keep only their fingerprints."""
+        """Takes in what the follower has analysed. It makes new findings, with old fingerprints."""
         if self.follower:
             self._adopt(self.follower.index(), self.result.gate)
 
@@ -45,15 +44,13 @@ class Model:
         self.suppressions, self.result = names, judge(self.index.analysis, gate)
 
     def queues_of(self, finding: Finding) -> list[str]:
-        """The lanes' labels, of all its conflicts."""
+        """The labels of the queues in all its conflicts."""
         labels = self.narrator.labels
         conflicts = self.result.conflicts[finding.fingerprint]
-        queues = (
-            side.queue for conflict in conflicts for side in (conflict.earlier, conflict.later)
-        )
+        queues = (side.queue for one in conflicts for side in (one.earlier, one.later))
         return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))
 
-    def fields(self, finding: Finding) -> dict[str, list[str]]:
+    def _fields(self, finding: Finding) -> dict[str, list[str]]:
         kind = str(finding.kind)
         return {
             "id": [finding.id, finding.fingerprint],
@@ -65,17 +62,16 @@ class Model:
         }
 
     def select(self, query: str, column: str | None, descending: bool) -> list[Finding]:
-        findings = [one for one in self.result.findings if _matches(query, self.fields(one))]
+        findings = [one for one in self.result.findings if _matches(query, self._fields(one))]
         if column is None:
             return sorted(findings, key=lambda one: (not self.result.gate.fails(one), -one.count))
-        keys: dict[str, Callable[[Finding], int]] = {"conflicts": lambda one: one.count}
-        if column in keys:
-            return sorted(findings, key=keys[column], reverse=descending)
-        return sorted(findings, key=lambda one: self.fields(one)[column], reverse=descending)
+        if column == "conflicts":
+            return sorted(findings, key=lambda one: one.count, reverse=descending)
+        return sorted(findings, key=lambda one: self._fields(one)[column], reverse=descending)
 
 
 def _matches(query: str, fields: dict[str, list[str]]) -> bool:
-    """Every word must be part of some field, or with `field:word` of that one."""
+    """Whether every word is part of some field, or with `field:word` of that one."""
     for word in query.lower().split():
         name, colon, rest = word.partition(":")
         if colon and name in fields:

@@ -8,14 +8,15 @@ from ...sanitizer.analysis.result import Analysis
 from ..console.plain import counted
 from ..reports import facts, wording
 from ..reports.outstanding import describe_seconds
+from .colours import DOUBT, MUTED, QUEUED, VERDICT_STYLES
 from .model import Model
-from .page import DOUBT, MUTED, QUEUED, VERDICT_STYLES, Page, fitted, joined, plain
+from .page import Page, fitted, joined, plain
 
 _ORDINARY_WAIT_SECONDS = 2.0
 
 
 def notable_wait(analysis: Analysis) -> float | None:
-    """The seconds of the longest open wait. A running program is often in a short one."""
+    """The seconds of the longest open wait. None also for a short wait of a running program."""
     seconds = max((wait.seconds for wait in analysis.open_waits), default=None)
     is_ordinary = seconds is None or (analysis.running and seconds < _ORDINARY_WAIT_SECONDS)
     return None if is_ordinary else seconds
@@ -23,22 +24,19 @@ def notable_wait(analysis: Analysis) -> float | None:
 
 class Status(Page):
     def __init__(self, model: Model) -> None:
-        super().__init__()
+        super().__init__(self._write)
         self._model = model
-        self.reload()
 
     def reload(self) -> None:
         self.show(self._write)
 
-    def _write(self, width: int) -> Iterator[Content]:
-        yield self._verdict(width)
-        yield self._coverage(width)
+    def _write(self, width: int) -> tuple[Content, Content]:
+        return self._verdict(width), self._coverage(width)
 
     def _verdict(self, width: int) -> Content:
         result = self._model.result
-        badge = plain(
-            f" {result.verdict.upper()} ", f"bold reverse {VERDICT_STYLES[result.verdict]}"
-        )
+        colour = VERDICT_STYLES[result.verdict]
+        badge = plain(f" {result.verdict.upper()} ", f"bold reverse {colour}")
         if result.analysis.running:
             badge = joined(plain(" LIVE ", f"bold reverse {QUEUED}"), plain(" "), badge)
         verdict = joined(badge, plain(f" {wording.describe_verdict(result)}  ", "bold"))

@@ -1,27 +1,24 @@
 """The timeline's widget: where it looks, and the keys and mouse that move it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from math import ceil, floor
 from typing import ClassVar
 
 from textual import events
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.message import Message
 
 from ...sanitizer.findings.grouping import Finding
 from ...sanitizer.timeline.queries import Occurrence
 from ...tracer.trace.events import EventId
+from .colours import BAD, DOUBT, GOOD, MUTED, QUEUED
 from .details import event_page
 from .dialogs import GoToDialog, PageDialog
 from .drawing import Drawing, Viewport
 from .model import Model
-from .page import BAD, DOUBT, GOOD, MUTED, QUEUED, Page, heading, joined, plain
+from .page import Page, joined, plain, rule
 
 _CLOSEST = Fraction(1, 8)
 _USUAL = Fraction(1, 2)
@@ -40,8 +37,8 @@ _LEGEND = (
 
 class Timeline(Page, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("n", "step(True)", "Next", tooltip="The finding's next occurrence"),
-        Binding("p", "step(False)", "Prev", tooltip="The finding's previous occurrence"),
+        Binding("n", "step(True)", "Next"),
+        Binding("p", "step(False)", "Prev"),
         Binding("plus,equals_sign", "zoom(-1)", "In", key_display="+"),
         Binding("minus", "zoom(1)", "Out", key_display="-"),
         Binding("enter", "open", "Open"),
@@ -55,10 +52,6 @@ class Timeline(Page, can_focus=True):
         Binding("0", "fit", show=False),
     ]
 
-    @dataclass
-    class Moved(Message):
-        cursor: EventId
-
     def __init__(self, model: Model) -> None:
         super().__init__()
         self._model = model
@@ -70,13 +63,18 @@ class Timeline(Page, can_focus=True):
         self.cursor: EventId = 1
         self.centre: EventId = 1
         self.scale = _USUAL
+        self.is_started = False
+        """False until it is first shown, and when it must return to its finding's example."""
+        self.at_cursor = Page()
 
     @property
     def _label_width(self) -> int:
         return min(max(map(len, self._model.narrator.lanes)), _WIDEST_LABEL) + 2
 
     def reload(self) -> None:
-        """The trace has grown. Only a cursor that was on the last event moves with it."""
+        """Takes in a trace that has grown. A cursor on the last event moves with it."""
+        if not self.is_started:
+            return
         was_at_the_end = self.cursor >= self._index.last_event
         kept, findings = self._finding and self._finding.fingerprint, self._model.result.findings
         self._adopt(next((one for one in findings if one.fingerprint == kept), None))
@@ -90,9 +88,15 @@ class Timeline(Page, can_focus=True):
         self._index, self._finding = self._model.index, finding
         conflicts = self._model.result.conflicts[finding.fingerprint] if finding else []
         self._shapes = self._index.shapes(conflicts)
+        self.occurrence = self.occurrence if finding else None
+
+    def is_following(self, finding: Finding | None) -> bool:
+        shown, wanted = (one and one.fingerprint for one in (self._finding, finding))
+        return self.is_started and shown == wanted
 
     def follow(self, finding: Finding | None) -> None:
-        """Without a finding, shows the end of the trace: that is what a hang leaves to look at."""
+        """Shows the finding's example. Without one, the end of the trace, where a hang shows."""
+        self.is_started = True
         self._adopt(finding)
         self.occurrence = self._index.example(finding.example) if finding else None
         self.scale = _USUAL
@@ -121,6 +125,11 @@ class Timeline(Page, can_focus=True):
             for glyph, style, meaning in _LEGEND
         )
         yield joined(*keys).rstrip()
+
+    def _write_event(self, width: int) -> Iterator[Content]:
+        if self._index.last_event:
+            yield rule("At the cursor", width)
+            yield from event_page(self._model, self.cursor, False, width)
 
     def _title(self, view: Viewport) -> Content:
         finding, occurrence, last = self._finding, self.occurrence, self._index.last_event
@@ -153,7 +162,7 @@ class Timeline(Page, can_focus=True):
         if not view.first <= self.cursor <= view.last:
             self.centre = self.cursor
         self.show(self._write)
-        self.post_message(self.Moved(self.cursor))
+        self.at_cursor.show(self._write_event)
 
     def _shift(self, centre: EventId) -> None:
         """Moves the view, and takes the cursor along only as far as it must."""
@@ -236,21 +245,3 @@ class Timeline(Page, can_focus=True):
             self.action_zoom(direction)
         else:
             self.action_pan(direction / 4)
-
-
-class TimelinePane(VerticalScroll, can_focus=False):
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self._model = model
-
-    def compose(self) -> ComposeResult:
-        yield Timeline(self._model)
-        yield Page(id="event")
-
-    def on_timeline_moved(self, moved: Timeline.Moved) -> None:
-        def write(width: int) -> Iterator[Content]:
-            if self._model.index.last_event:
-                yield from list(heading("At the cursor", width))[1:]
-                yield from event_page(self._model, moved.cursor, False, width)
-
-        self.query_one("#event", Page).show(write)

@@ -44,8 +44,11 @@ def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
             )
     with ExitStack() as stack:
         with terminal_progress() as progress:
-            opener = follow if may_grow(trace) else open_index
-            source = stack.enter_context(opener(trace, progress))
+            source = (
+                stack.enter_context(follow(trace, progress))
+                if may_grow(trace)
+                else stack.enter_context(open_index(trace, progress))
+            )
         from ..browser.app import browse
         from ..browser.model import Model
 

@@ -14,7 +14,7 @@ LINE_SECONDS = 5.0
 _DRAW_SECONDS = 0.2
 
 
-class Step(NamedTuple):
+class StepProgress(NamedTuple):
     """A piece of long work, as it last reported itself."""
 
     name: str
@@ -49,12 +49,18 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-def _advanced(last: Step | str, name: str, done: int, total: int, unit: str) -> Step:
+def _advanced(
+    last: StepProgress | str, name: str, done: int, total: int, unit: str
+) -> StepProgress:
     """The last step with its new count if it is the same work, or else a step that starts now."""
     done = min(done, total)
-    if isinstance(last, Step) and (last.name, last.total) == (name, total) and done >= last.done:
+    if (
+        isinstance(last, StepProgress)
+        and (last.name, last.total) == (name, total)
+        and done >= last.done
+    ):
         return last._replace(done=done)
-    return Step(name, done, total, unit, time.monotonic(), done)
+    return StepProgress(name, done, total, unit, time.monotonic(), done)
 
 
 class ProgressLog(Progress):
@@ -65,7 +71,7 @@ class ProgressLog(Progress):
 
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
-        self._work: Step | str = ""
+        self._work: StepProgress | str = ""
         self._due = 0.0
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -85,7 +91,7 @@ class ProgressLog(Progress):
         self._closed.set()
         self._thread.join()
 
-    def _note(self, work: Step | str) -> None:
+    def _note(self, work: StepProgress | str) -> None:
         with self._lock:
             if not self._work:
                 self._due = time.monotonic() + LINE_SECONDS
@@ -99,8 +105,8 @@ class ProgressLog(Progress):
         with self._lock:
             work, now = self._work, time.monotonic()
             if work and now >= self._due:
-                self._tell(f"{work.name}: {work.state}" if isinstance(work, Step) else work)
-                self._work = work if isinstance(work, Step) else ""
+                self._tell(f"{work.name}: {work.state}" if isinstance(work, StepProgress) else work)
+                self._work = work if isinstance(work, StepProgress) else ""
                 self._due = now + LINE_SECONDS
 
 

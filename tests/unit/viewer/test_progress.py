@@ -15,7 +15,7 @@ from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.progress import BYTES, Progress
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.console import progress
-from hazard_trace.viewer.console.progress import ProgressLog, Step
+from hazard_trace.viewer.console.progress import ProgressLog, StepProgress
 from hazard_trace.viewer.reports.live import LiveReport
 from support.spools import Spooler, collected, make_spool
 from support.tool import SUPPORT
@@ -34,7 +34,10 @@ FAULTY = SUPPORT / "faulty.py"
     ],
 )
 def test_the_time_left_follows_the_pace_since_the_start(done, total, unit, text):
-    assert Step("Analysing", done, total, unit, started=5, done_at_start=1000).describe(15) == text
+    assert (
+        StepProgress("Analysing", done, total, unit, started=5, done_at_start=1000).describe(15)
+        == text
+    )
 
 
 def test_a_log_gets_lines_only_once_work_has_lasted(monkeypatch):
