@@ -12,8 +12,9 @@ from hazard_trace.sanitizer.gate.verdict import judge
 from hazard_trace.viewer.browser.findings import FindingsPane
 from hazard_trace.viewer.browser.timeline import Timeline
 from support.browsing import after, browsing, click_on
+from support.in_process import invoke
 from support.story import Story
-from support.tool import REPOSITORY, TOOL, assert_one_line_error, tool
+from support.tool import REPOSITORY, TOOL, assert_one_line_error
 from support.written import cut_short, hostile, serving, with_more_findings
 
 EXAMPLE = REPOSITORY / "examples/llama-server.db"
@@ -192,5 +193,5 @@ def test_in_a_real_terminal(no_color):
 
 
 def test_without_a_terminal_it_says_what_to_use(tmp_path):
-    assert_one_line_error(tool("view", EXAMPLE), "needs a terminal", "report")
-    assert_one_line_error(tool("view", tmp_path / "absent.db"), "does not exist")
+    assert_one_line_error(invoke("view", EXAMPLE), "needs a terminal", "report")
+    assert_one_line_error(invoke("view", tmp_path / "absent.db"), "does not exist")

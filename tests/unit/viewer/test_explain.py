@@ -4,8 +4,9 @@ import pytest
 
 from mtp_model import write_mtp_model
 from support.builds import NEWEST
+from support.in_process import explain, findings_of, invoke
 from support.story import DEVICE, GPU, Story, frames, read, write
-from support.tool import assert_one_line_error, report_of, tool
+from support.tool import assert_one_line_error, tool
 from support.written import HOSTILE, HOSTILE_SHOWN, cut_short, hostile, save, serving
 
 
@@ -14,19 +15,13 @@ def trace(tmp_path):
     return save(serving(), tmp_path / "trace.db")
 
 
-def explain(trace, subject):
-    result = tool("explain", trace, subject)
-    assert (result.returncode, result.stderr) == (0, "")
-    return " ".join(result.stdout.split())
-
-
 def test_a_findings_story_has_the_last_wait_the_gap_and_the_late_wait(tmp_path):
     story = serving(1, fixed=True)
     story.launch(GPU, read(DEVICE, tensor="mask"), stack=frames("compute"))
     story.host("tensor_set", write(DEVICE), stack=frames("set_inputs"))
     story.synchronize(GPU)
     trace = save(story, tmp_path / "trace.db")
-    identity = report_of(trace)["findings"][0]["id"]
+    identity = findings_of(trace)[0]["id"]
     text = explain(trace, identity)
 
     assert (
@@ -52,7 +47,7 @@ def test_an_ordered_pair_shows_its_chain_of_waits(trace):
 
 
 def test_an_unordered_pair_names_its_finding(trace):
-    (finding,) = report_of(trace)["findings"]
+    (finding,) = findings_of(trace)
 
     assert (
         "B (graph launch) then A (tensor set): NOT ORDERED "
@@ -102,13 +97,13 @@ def test_completion_offers_no_name_that_a_shell_would_act_on(tmp_path):
     [("t_hidden", "did you mean hidden"), ("LOGIT", "did you mean logits"), ("' OR 1--", "report")],
 )
 def test_an_unknown_name_gets_near_matches(trace, subject, hint):
-    assert_one_line_error(tool("explain", trace, subject), subject, hint)
+    assert_one_line_error(invoke("explain", trace, subject), subject, hint)
 
 
 def test_hostile_names_stay_plain_text(tmp_path):
     trace = save(hostile(), tmp_path / "trace.db")
 
-    for subject in (HOSTILE, report_of(trace)["findings"][0]["id"]):
+    for subject in (HOSTILE, findings_of(trace)[0]["id"]):
         text = explain(trace, subject)
         assert HOSTILE_SHOWN in text
         assert text.isprintable()

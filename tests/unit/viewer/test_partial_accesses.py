@@ -3,16 +3,14 @@
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.viewer.reports.wording import describe_memory
+from support import in_process
 from support.browsing import after, browsing
 from support.story import DEVICE, GPU, Story, frames, read, write
-from support.tool import tool
 from support.written import by_rows, freed, save, strided
 
 
 def explain(story, subject, folder):
-    result = tool("explain", save(story, folder / "trace.db"), subject)
-    assert (result.returncode, result.stderr) == (0, "")
-    return " ".join(result.stdout.split())
+    return in_process.explain(save(story, folder / "trace.db"), subject)
 
 
 def memory(story):

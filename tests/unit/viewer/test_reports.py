@@ -14,6 +14,7 @@ from hazard_trace.viewer.reports.markdown import render_markdown
 from hazard_trace.viewer.reports.sarif import render_sarif
 from hazard_trace.viewer.reports.text import render_text
 from support.checkers import sarif_schema
+from support.in_process import output_of
 from support.story import GPU, PINNED, frames, read, write
 from support.tool import REPOSITORY, tool
 from support.written import HOSTILE_SHOWN, cut_short, hostile, save, serving, with_more_findings
@@ -21,10 +22,8 @@ from support.written import HOSTILE_SHOWN, cut_short, hostile, save, serving, wi
 EXAMPLE = REPOSITORY / "examples/llama-server.db"
 
 
-def report(trace, form, *gate, **options):
-    result = tool("report", trace, "--format", form, *gate, **options)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
+def report(trace, form, *gate):
+    return output_of("report", trace, "--format", form, *gate)
 
 
 def valid_sarif(text):
@@ -43,12 +42,13 @@ def test_sarif_of_a_real_trace_is_valid():
         valid_sarif(text.replace('"level": "error"', '"level": "fatal"'))
 
 
-def test_sarif_points_into_the_checkout_and_knows_the_baseline(tmp_path):
+def test_sarif_points_into_the_checkout_and_knows_the_baseline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     source = str(tmp_path / "src/my inputs.cpp")
     trace = save(with_more_findings(serving(source=source)), tmp_path / "three.db")
     baseline = tmp_path / "main.json"
     baseline.write_text(render_json(serving().judge()))
-    results = valid_sarif(report(trace, "sarif", "--baseline", baseline, cwd=tmp_path))["results"]
+    results = valid_sarif(report(trace, "sarif", "--baseline", baseline))["results"]
 
     assert results[0]["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "src/my%20inputs.cpp"},
@@ -96,7 +96,15 @@ def test_markdown_stays_short_however_much_was_found():
 def test_markdown_names_no_home_directory(tmp_path):
     accepted = tmp_path / "accepted.toml"
     accepted.write_text('[[suppress]]\nreason = "known"\nid = "9b51322c"')
-    text = report(EXAMPLE, "markdown", "--suppressions", accepted, env={"HOME": str(tmp_path)})
+    text = tool(
+        "report",
+        EXAMPLE,
+        "--format",
+        "markdown",
+        "--suppressions",
+        accepted,
+        env={"HOME": str(tmp_path)},
+    ).stdout
 
     assert "by ~/accepted.toml:1: known" in text
 
