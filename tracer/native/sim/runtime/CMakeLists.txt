@@ -1,22 +1,20 @@
-# The stand-in CUDA and HIP runtimes: one core, and one API layer that is compiled for each.
+# The stand-in CUDA and HIP runtimes. The same sources are compiled once for each.
 set(EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-file(GLOB CORE CONFIGURE_DEPENDS core/*.cpp)
-file(GLOB API CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB SOURCES CONFIGURE_DEPENDS core/*.cpp api/*.cpp)
 
 add_library(standin_base OBJECT
   loader/dynamic_section.cpp loader/stubs.cpp ${NATIVE}/sim/ggml/notes.cpp)
-add_library(standin_core OBJECT
-  ${CORE} ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
+add_library(standin_common OBJECT
+  ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
   ${NATIVE}/sim/ggml/scheduler.cpp)
 add_library_exporting(${EXPORTS} hazard_standin_audit MODULE
-  loader/audit.cpp loader/missing_imports.cpp loader/vendors.cpp $<TARGET_OBJECTS:standin_base>)
+  loader/audit.cpp loader/missing_imports.cpp $<TARGET_OBJECTS:standin_base>)
 
 foreach(vendor cuda hip)
   add_library_exporting(${EXPORTS} hazard_standin_${vendor} SHARED
-    ${API} $<TARGET_OBJECTS:standin_core> $<TARGET_OBJECTS:standin_base>)
-  # The audit module counts the stand-in's symbols through DT_HASH.
-  target_link_options(hazard_standin_${vendor} PRIVATE LINKER:--hash-style=both,-Bsymbolic)
-  # Compiling the API as one file takes a fraction of the time.
+    ${SOURCES} $<TARGET_OBJECTS:standin_common> $<TARGET_OBJECTS:standin_base>)
+  target_link_options(hazard_standin_${vendor} PRIVATE LINKER:-Bsymbolic)
+  # Compiling it as one file takes a fraction of the time.
   set_target_properties(hazard_standin_${vendor} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 target_compile_definitions(hazard_standin_hip PRIVATE HAZARD_HIP)

@@ -1,162 +1,119 @@
 // Batches of copies. CUDA 13 dropped the parameter for the index of the copy that failed, which
 // CUDA 12 and HIP have. The runtime API kept the names, and the driver added _v2.
-#include <algorithm>
-
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 #include "sim/runtime/core/transfers.h"
 
 namespace hazard::standin {
 namespace {
 
-using std::size_t;
+using runtime::BatchAttributes;
+using runtime::BatchVolumeCopy;
 
-struct LocationHint {
-    int type, id;
-};
-
-struct CopyAttributes {
-    SourceAccess access;
-    LocationHint from, to;
-    unsigned flags;
-};
-
-struct LinearBatch {
-    void** to;
-    void** from;
-    const size_t* sizes;
-    size_t count;
-    const CopyAttributes* attributes;
-    // The first copy that each of the attributes applies to.
-    const size_t* starts;
-    size_t attribute_count;
-};
-
-enum class BatchOperandKind : int { Pointer = 1, Array = 2 };
-
-struct BatchOperand {
-    BatchOperandKind kind;
-    const void* base;
-    // Zero means that of the copy.
-    size_t row_length, layer_height;
-    LocationHint hint;
-};
-
-struct BatchCopy3D {
-    BatchOperand from, to;
-    Extent extent;
-    SourceAccess access;
-    unsigned flags;
-};
-
-struct VolumeBatch {
-    size_t count;
-    const BatchCopy3D* copies;
-    unsigned long long flags;
-};
-
-SourceAccess stated(SourceAccess access) {
-    require(SourceAccess::InStreamOrder <= access && access <= SourceAccess::AnyTime);
-    return access;
+SourceOrder stated(SourceOrder order) {
+    require(SourceOrder::Stream <= order && order <= SourceOrder::Any);
+    return order;
 }
 
-// HIP takes a batch with no attributes.
-void check_batch(const LinearBatch& batch) {
-    require(batch.to != nullptr && batch.from != nullptr && batch.sizes != nullptr);
-    if (kIsHip && batch.attribute_count == 0) {
-        return;
-    }
-    require(batch.attributes != nullptr && batch.starts != nullptr && batch.attribute_count > 0);
-    const size_t* end = batch.starts + batch.attribute_count;
-    require(batch.starts[0] == 0 && end[-1] < batch.count);
-    require(std::adjacent_find(batch.starts, end, std::greater_equal()) == end);
-}
-
-void check_batch(const VolumeBatch& batch) {
-    require(batch.copies != nullptr && batch.flags == 0);
-}
-
-Copy copy_in_batch(const LinearBatch& batch, size_t index) {
-    Copy what{batch.to[index], batch.from[index], {batch.sizes[index]}, Direction::Inferred};
-    if (batch.attribute_count > 0) {
-        const size_t* next =
-            std::upper_bound(batch.starts, batch.starts + batch.attribute_count, index);
-        what.source_access = stated(batch.attributes[next - batch.starts - 1].access);
-    }
-    return what;
-}
-
-Rows rows_of_operand(const BatchOperand& operand, const Extent& extent) {
-    const size_t pitch = operand.row_length != 0 ? operand.row_length : extent.width;
-    const size_t height = operand.layer_height != 0 ? operand.layer_height : extent.height;
-    require(operand.kind == BatchOperandKind::Pointer);
-    require(pitch >= extent.width && height >= extent.height);
-    return {operand.base, pitch, pitch * height};
-}
-
-Copy copy_in_batch(const VolumeBatch& batch, size_t index) {
-    const BatchCopy3D& one = batch.copies[index];
-    require(one.extent.width > 0 && one.extent.height > 0 && one.extent.depth > 0);
-    return {rows_of_operand(one.to, one.extent), rows_of_operand(one.from, one.extent), one.extent,
-            Direction::Inferred, stated(one.access)};
+Stream& begin_batch(size_t count, size_t* failed, Stream* handle) {
+    put_if_wanted(failed, SIZE_MAX);
+    require(count > 0 && (kIsHip || !is_legacy(resolve(handle))));
+    return resolve(handle);
 }
 
 // A batch with an invalid copy submits none.
-template <class Batch>
-void copy_batch(Runtime& runtime, const Batch& batch, size_t* failed, Handle stream) {
-    put_if_wanted(failed, SIZE_MAX);
-    require(batch.count > 0 && (kIsHip || !runtime.streams.is_legacy(runtime.stream(stream))));
-    check_batch(batch);
-    for (size_t index = 0; index < batch.count; ++index) {
+template <class Describe>
+void copy_batch(size_t count, size_t* failed, Stream& stream, Describe copy_at) {
+    for (size_t index = 0; index < count; ++index) {
         put_if_wanted(failed, index);
-        check_copy(runtime, copy_in_batch(batch, index));
+        check_copy(copy_at(index));
     }
     put_if_wanted(failed, SIZE_MAX);
-    for (size_t index = 0; index < batch.count; ++index) {
-        copy_async(runtime, copy_in_batch(batch, index), stream);
+    for (size_t index = 0; index < count; ++index) {
+        transfer_async(copy_at(index), stream);
     }
+}
+
+// `starts` has the first copy that each of the attributes applies to. HIP needs no attributes.
+void copy_ranges(void** to, void** from, size_t* sizes, size_t count, BatchAttributes* attributes,
+                 size_t* starts, size_t attribute_count, size_t* failed, Stream* handle) {
+    Stream& stream = begin_batch(count, failed, handle);
+    require(to != nullptr && from != nullptr && sizes != nullptr);
+    size_t* end = starts + attribute_count;
+    if (!kIsHip || attribute_count > 0) {
+        require(attributes != nullptr && starts != nullptr && attribute_count > 0);
+        require(starts[0] == 0 && end[-1] < count);
+        require(std::adjacent_find(starts, end, std::greater_equal()) == end);
+    }
+    copy_batch(count, failed, stream, [&](size_t index) {
+        Copy copy = linear_copy(to[index], from[index], sizes[index], CopyKind::Inferred);
+        if (attribute_count > 0) {
+            const auto chosen = std::upper_bound(starts, end, index) - starts - 1;
+            copy.source_order = stated(attributes[chosen].source_order);
+        }
+        return copy;
+    });
+}
+
+Rows rows_of_operand(const runtime::BatchOperand& operand, const Extent& extent) {
+    const size_t pitch = operand.row_length != 0 ? operand.row_length : extent.width;
+    const size_t rows = operand.rows != 0 ? operand.rows : extent.rows;
+    require(operand.type == runtime::kPointerOperand);
+    require(pitch >= extent.width && rows >= extent.rows);
+    return {operand.start, pitch, pitch * rows};
+}
+
+void copy_volumes(size_t count, BatchVolumeCopy* copies, size_t* failed, Word flags,
+                  Stream* handle) {
+    Stream& stream = begin_batch(count, failed, handle);
+    require(copies != nullptr && flags == 0);
+    copy_batch(count, failed, stream, [&](size_t index) {
+        const BatchVolumeCopy& one = copies[index];
+        require(one.extent.width > 0 && one.extent.rows > 0 && one.extent.slices > 0);
+        return Copy{rows_of_operand(one.destination, one.extent),
+                    rows_of_operand(one.source, one.extent), one.extent, CopyKind::Inferred,
+                    stated(one.source_order)};
+    });
+}
+
+void copy_ranges_v2(void** to, void** from, size_t* sizes, size_t count,
+                    BatchAttributes* attributes, size_t* starts, size_t attribute_count,
+                    Stream* stream) {
+    copy_ranges(to, from, sizes, count, attributes, starts, attribute_count, nullptr, stream);
+}
+
+void copy_volumes_v2(size_t count, BatchVolumeCopy* copies, Word flags, Stream* stream) {
+    copy_volumes(count, copies, nullptr, flags, stream);
 }
 
 bool takes_failed_index() {
     return kIsHip || linked_version() < 13;
 }
 
+void copy_ranges_as_linked(void** to, void** from, size_t* sizes, size_t count,
+                           BatchAttributes* attributes, size_t* starts, size_t attribute_count,
+                           void* eighth, Stream* ninth) {
+    const bool is_old = takes_failed_index();
+    copy_ranges(to, from, sizes, count, attributes, starts, attribute_count,
+                is_old ? static_cast<size_t*>(eighth) : nullptr,
+                is_old ? ninth : static_cast<Stream*>(eighth));
+}
+
+void copy_volumes_as_linked(size_t count, BatchVolumeCopy* copies, size_t* third, Stream* fourth,
+                            Stream* fifth) {
+    if (takes_failed_index()) {
+        copy_volumes(count, copies, third, to_word(fourth), fifth);
+    } else {
+        copy_volumes_v2(count, copies, to_word(third), fourth);
+    }
+}
+
 } // namespace
 
-#define LINEAR_PARAMETERS                                                                          \
-    void **to, void **from, const size_t *sizes, size_t count, const CopyAttributes *attributes,   \
-        const size_t *starts, size_t attribute_count
-#define LINEAR_BATCH (LinearBatch{to, from, sizes, count, attributes, starts, attribute_count})
-
-STREAM_CALL(MemcpyBatchAsync, (LINEAR_PARAMETERS, void* eighth, Handle ninth), {
-    if (takes_failed_index()) {
-        copy_batch(runtime, LINEAR_BATCH, static_cast<size_t*>(eighth), ninth);
-    } else {
-        copy_batch(runtime, LINEAR_BATCH, nullptr, eighth);
-    }
-})
-
-CU_STREAM_CALL(MemcpyBatchAsync, (LINEAR_PARAMETERS, size_t* failed, Handle stream),
-               { copy_batch(runtime, LINEAR_BATCH, failed, stream); })
-CU_STREAM_CALL(MemcpyBatchAsync_v2, (LINEAR_PARAMETERS, Handle stream),
-               { copy_batch(runtime, LINEAR_BATCH, nullptr, stream); })
-
-STREAM_CALL(Memcpy3DBatchAsync,
-            (size_t count, const BatchCopy3D* copies, void* third, void* fourth, Handle fifth), {
-                if (takes_failed_index()) {
-                    const VolumeBatch batch{count, copies, to_word(fourth)};
-                    copy_batch(runtime, batch, static_cast<size_t*>(third), fifth);
-                } else {
-                    copy_batch(runtime, VolumeBatch{count, copies, to_word(third)}, nullptr,
-                               fourth);
-                }
-            })
-
-CU_STREAM_CALL(Memcpy3DBatchAsync,
-               (size_t count, const BatchCopy3D* copies, size_t* failed, unsigned long long flags,
-                Handle stream),
-               { copy_batch(runtime, VolumeBatch{count, copies, flags}, failed, stream); })
-CU_STREAM_CALL(Memcpy3DBatchAsync_v2,
-               (size_t count, const BatchCopy3D* copies, unsigned long long flags, Handle stream),
-               { copy_batch(runtime, VolumeBatch{count, copies, flags}, nullptr, stream); })
+CU_STREAM_CALL(MemcpyBatchAsync, copy_ranges)
+CU_STREAM_CALL(MemcpyBatchAsync_v2, copy_ranges_v2)
+CU_STREAM_CALL(Memcpy3DBatchAsync, copy_volumes)
+CU_STREAM_CALL(Memcpy3DBatchAsync_v2, copy_volumes_v2)
+STREAM_CALL(MemcpyBatchAsync, copy_ranges_as_linked)
+STREAM_CALL(Memcpy3DBatchAsync, copy_volumes_as_linked)
 
 } // namespace hazard::standin

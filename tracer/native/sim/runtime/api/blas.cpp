@@ -1,6 +1,7 @@
-// cuBLAS and hipBLAS. A routine is a kernel on its handle's stream, and is skipped.
-#include "sim/runtime/api/blas.h"
+// cuBLAS, hipBLAS and rocBLAS. A routine is a kernel on its handle's stream, and is skipped.
+#include <string>
 
+#include "sim/runtime/api/exports.h"
 #include "sim/runtime/core/transfers.h"
 
 namespace hazard::standin {
@@ -9,16 +10,24 @@ namespace {
 constexpr int kHostPointerMode = 0;
 
 struct Blas {
-    Handle stream = nullptr;
+    static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
+    Stream* stream = nullptr;
     int pointer_mode = kHostPointerMode;
     int math_mode = 0;
     int atomics_mode = 0;
     int sm_count_target = 0;
 };
 
-Handles<Blas>& handles() {
-    static auto* const all = new Handles<Blas>(Status::InvalidResourceHandle);
-    return *all;
+struct BlasLt {
+    static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
+};
+
+// cuBLAS waits for the device when a handle goes. hipBLAS need not.
+template <class Library> void destroy_library(Library* handle) {
+    destroy(handle);
+    if (!kIsHip) {
+        synchronize_device(this_thread.device);
+    }
 }
 
 constexpr bool is_reduction(std::string_view family) {
@@ -26,112 +35,116 @@ constexpr bool is_reduction(std::string_view family) {
 }
 
 // A reduction that returns its result to host memory waits for its stream.
-[[gnu::noinline]] BlasStatus run_routine(Handle handle, bool has_result) {
-    return enter_blas([&](Runtime& runtime) {
-        const Blas& blas = handles()[handle];
-        Stream& stream = runtime.stream(blas.stream);
-        runtime.streams.submit(stream, {WorkKind::Kernel});
-        if (has_result && blas.pointer_mode == kHostPointerMode) {
-            runtime.streams.synchronize(stream);
-        }
-    });
+template <bool has_result> void run_routine(Blas& blas) {
+    Stream& stream = resolve(blas.stream);
+    submit(stream, {WorkKind::Kernel});
+    if (has_result && blas.pointer_mode == kHostPointerMode) {
+        synchronize_stream(stream);
+    }
 }
 
-struct ColumnMajor {
-    const void* start;
-    std::int64_t leading_dimension;
-};
+// Both matrices are stored column by column, `step` elements apart.
+template <class Integer, CopyKind kind>
+Copy matrix_copy(Integer rows, Integer columns, Integer size, const void* from, Integer from_step,
+                 void* to, Integer to_step) {
+    require(rows >= 0 && columns >= 0 && size > 0 && from_step > 0 && to_step > 0);
+    const auto bytes = [&](std::int64_t count) { return static_cast<size_t>(count * size); };
+    const Extent extent{bytes(rows), static_cast<size_t>(columns), 1};
+    return {{to, bytes(to_step)}, {from, bytes(from_step)}, extent, kind};
+}
 
-Copy matrix_copy(std::int64_t rows, std::int64_t columns, std::int64_t element_size,
-                 ColumnMajor from, ColumnMajor to, Direction direction) {
-    require(rows >= 0 && columns >= 0 && element_size > 0);
-    require(from.leading_dimension > 0 && to.leading_dimension > 0);
-    const auto bytes = [&](std::int64_t count) {
-        return static_cast<std::size_t>(count * element_size);
-    };
-    return {{to.start, bytes(to.leading_dimension)},
-            {from.start, bytes(from.leading_dimension)},
-            {bytes(rows), static_cast<std::size_t>(columns)},
-            direction};
+template <class Integer, CopyKind kind>
+Copy vector_copy(Integer count, Integer size, const void* from, Integer from_step, void* to,
+                 Integer to_step) {
+    return matrix_copy<Integer, kind>(1, count, size, from, from_step, to, to_step);
+}
+
+const char* describe_blas_status(int status) {
+    return status == 0 ? "success" : "invalid handle, stream or value";
 }
 
 } // namespace
 
-BLAS_CALL_V2(Create, (Handle * blas), { at(blas) = handles().add({}); })
-BLAS_CALL_V2(Destroy, (Handle blas), {
-    handles().remove(blas);
-    wait_as_destroy_does(runtime);
-})
-BLAS_CALL_V2(SetWorkspace, (Handle blas), { handles().share(blas); })
+BLAS_V2_CALL(Create, create<Blas>)
+BLAS_V2_CALL(Destroy, destroy_library<Blas>)
+BLAS_CALL(LtCreate, create<BlasLt>)
+BLAS_CALL(LtDestroy, destroy_library<BlasLt>)
+BLAS_V2_CALL(SetWorkspace, [](Blas&) {})
+CUBLAS_CALL(LoggerConfigure, do_nothing)
 
-#define BLAS_SETTING(DEFINE_ONE, name, Value, member)                                              \
-    DEFINE_ONE(Set##name, (Handle blas, Value value), { handles()[blas].member = value; })         \
-    DEFINE_ONE(Get##name, (Handle blas, Value * value), { at(value) = handles()[blas].member; })
+#define BLAS_SETTING(KIND_OF_CALL, name, member)                                                   \
+    KIND_OF_CALL(Set##name, [](Blas& blas, decltype(Blas::member) value) { blas.member = value; }) \
+    KIND_OF_CALL(Get##name, [](Blas& blas, decltype(Blas::member)& value) { value = blas.member; })
 
-BLAS_SETTING(BLAS_CALL_V2, Stream, Handle, stream)
-BLAS_SETTING(BLAS_CALL_V2, PointerMode, int, pointer_mode)
-BLAS_SETTING(BLAS_CALL, MathMode, int, math_mode)
-BLAS_SETTING(BLAS_CALL, AtomicsMode, int, atomics_mode)
+BLAS_SETTING(BLAS_V2_CALL, Stream, stream)
+BLAS_SETTING(BLAS_V2_CALL, PointerMode, pointer_mode)
+BLAS_SETTING(BLAS_CALL, MathMode, math_mode)
+BLAS_SETTING(BLAS_CALL, AtomicsMode, atomics_mode)
+BLAS_SETTING(CUBLAS_CALL, SmCountTarget, sm_count_target)
 
-#define DEFINE_ROUTINE(symbol, integers, family, ...)                                              \
-    HAZARD_EXPORT BlasStatus symbol(Handle blas) {                                                 \
-        constexpr bool has_result = is_reduction(#family);                                         \
-        return run_routine(blas, has_result);                                                      \
-    }
-#ifdef HAZARD_HIP
-#define CUBLAS_ROUTINE(...)
-#define HIPBLAS_ROUTINE DEFINE_ROUTINE
-#else
-#define CUBLAS_ROUTINE DEFINE_ROUTINE
-#define HIPBLAS_ROUTINE(...)
-#endif
+#define CUBLAS_ROUTINE(symbol, integers, family, ...)                                              \
+    CUDA_EXPORT(Blas, symbol, run_routine<is_reduction(#family)>)
+#define HIPBLAS_ROUTINE(symbol, integers, family, ...)                                             \
+    HIP_EXPORT(Blas, symbol, run_routine<is_reduction(#family)>)
 #include "recorder/cuda_hip/blas/routines.def"
 
-// A vector is a matrix of one row.
-#define BLAS_COPY(name, suffix, Integer, direction, rows, ...)                                     \
-    BLAS_CALL(name##suffix,                                                                        \
-              (__VA_ARGS__, Integer size, const void* from, Integer from_step, void* to,           \
-               Integer to_step),                                                                   \
-              {                                                                                    \
-                  copy(runtime, matrix_copy(rows, columns, size, {from, from_step}, {to, to_step}, \
-                                            Direction::direction));                                \
-              })                                                                                   \
-    BLAS_CALL(name##Async##suffix,                                                                 \
-              (__VA_ARGS__, Integer size, const void* from, Integer from_step, void* to,           \
-               Integer to_step, Handle stream),                                                    \
-              {                                                                                    \
-                  copy_async(runtime,                                                              \
-                             matrix_copy(rows, columns, size, {from, from_step}, {to, to_step},    \
-                                         Direction::direction),                                    \
-                             stream);                                                              \
-              })
-#define BLAS_COPIES(suffix, Integer)                                                               \
-    BLAS_COPY(SetVector, suffix, Integer, HostToDevice, 1, Integer columns)                        \
-    BLAS_COPY(GetVector, suffix, Integer, DeviceToHost, 1, Integer columns)                        \
-    BLAS_COPY(SetMatrix, suffix, Integer, HostToDevice, rows, Integer rows, Integer columns)       \
-    BLAS_COPY(GetMatrix, suffix, Integer, DeviceToHost, rows, Integer rows, Integer columns)
+#define BLAS_COPY(name, describe, kind)                                                            \
+    BLAS_CALL(name, Forms<describe<int, CopyKind::kind>>::blocking)                                \
+    BLAS_CALL(name##Async, Forms<describe<int, CopyKind::kind>>::async)                            \
+    CUBLAS_CALL(name##_64, Forms<describe<std::int64_t, CopyKind::kind>>::blocking)                \
+    CUBLAS_CALL(name##Async_64, Forms<describe<std::int64_t, CopyKind::kind>>::async)
 
-BLAS_COPIES(, int)
+BLAS_COPY(SetVector, vector_copy, HostToDevice)
+BLAS_COPY(GetVector, vector_copy, DeviceToHost)
+BLAS_COPY(SetMatrix, matrix_copy, HostToDevice)
+BLAS_COPY(GetMatrix, matrix_copy, DeviceToHost)
 
 #ifdef HAZARD_HIP
-HAZARD_EXPORT const char* hipblasStatusToString(BlasStatus status) {
-    return describe(status);
+enum class RocblasStatus : int { Success = 0, InvalidPointer = 3, InvalidSize = 4 };
+
+// ggml-hip asks for it as it starts. ROCm 6 came with rocBLAS 4, and ROCm 7 with rocBLAS 5.
+std::string rocblas_version() {
+    return std::to_string(linked_version() - 2) + ".0.0";
+}
+
+HAZARD_EXPORT RocblasStatus rocblas_get_version_string_size(size_t* size) {
+    put_if_wanted(size, rocblas_version().size() + 1);
+    return size != nullptr ? RocblasStatus::Success : RocblasStatus::InvalidPointer;
+}
+
+HAZARD_EXPORT RocblasStatus rocblas_get_version_string(char* text, size_t size) {
+    if (text == nullptr || size <= rocblas_version().size()) {
+        return text == nullptr ? RocblasStatus::InvalidPointer : RocblasStatus::InvalidSize;
+    }
+    std::strcpy(text, rocblas_version().c_str());
+    return RocblasStatus::Success;
 }
 
 HAZARD_EXPORT void rocblas_initialize() {}
-#else
-BLAS_COPIES(_64, std::int64_t)
-BLAS_SETTING(BLAS_CALL, SmCountTarget, int, sm_count_target)
-BLAS_CALL(LoggerConfigure, (), {})
-BLAS_CALL_V2(GetVersion, (Handle, int* version), { at(version) = blas_version(); })
 
-HAZARD_EXPORT const char* cublasGetStatusString(BlasStatus status) {
-    return describe(status);
+HAZARD_EXPORT const char* hipblasStatusToString(int status) {
+    return describe_blas_status(status);
+}
+#else
+constexpr int kCublasVersionScale = 10'000;
+
+CUBLAS_CALL(GetVersion_v2,
+            [](Blas*, int& version) { version = linked_version() * kCublasVersionScale; })
+
+HAZARD_EXPORT size_t cublasLtGetVersion() {
+    return static_cast<size_t>(linked_version() * kCublasVersionScale);
 }
 
-HAZARD_EXPORT const char* cublasGetStatusName(BlasStatus status) {
-    return status == BlasStatus::Success ? "CUBLAS_STATUS_SUCCESS"
-                                         : "CUBLAS_STATUS_NOT_INITIALIZED";
+HAZARD_EXPORT const char* cublasGetStatusString(int status) {
+    return describe_blas_status(status);
+}
+
+HAZARD_EXPORT const char* cublasLtGetStatusString(int status) {
+    return describe_blas_status(status);
+}
+
+HAZARD_EXPORT const char* cublasGetStatusName(int status) {
+    return status == 0 ? "CUBLAS_STATUS_SUCCESS" : "CUBLAS_STATUS_NOT_INITIALIZED";
 }
 #endif
 

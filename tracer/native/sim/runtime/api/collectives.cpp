@@ -1,34 +1,22 @@
 // NCCL and RCCL within one process. An all-reduce is a kernel on its stream, and is skipped.
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
-namespace {
 
-struct Communicator {};
+struct Communicator {
+    static constexpr Status kWhenUnknown = Status::InvalidValue;
+};
 
-Handles<Communicator>& communicators() {
-    static auto* const all = new Handles<Communicator>(Status::InvalidValue);
-    return *all;
-}
-
-} // namespace
-
-DEFINE(ncclCommInitAll, (Handle * results, int count), {
-    require(results != nullptr && count > 0 && count <= runtime.devices);
-    for (int index = 0; index < count; ++index) {
-        results[index] = communicators().add({});
-    }
+EXPORT(Runtime, ncclCommInitAll, [](Communicator** results, int count) {
+    require(results != nullptr && count > 0 && count <= state().devices);
+    std::for_each_n(results, count, create<Communicator>);
 })
-
-DEFINE(ncclCommDestroy, (Handle communicator), { communicators().remove(communicator); })
-DEFINE(ncclGroupStart, (), {})
-DEFINE(ncclGroupEnd, (), {})
-
-DEFINE(ncclAllReduce,
-       (const void*, void*, std::size_t, int, int, Handle communicator, Handle stream), {
-           communicators().share(communicator);
-           runtime.streams.submit(runtime.stream(stream), {WorkKind::Kernel});
-       })
+EXPORT(Runtime, ncclCommDestroy, destroy<Communicator>)
+EXPORT(Runtime, ncclGroupStart, do_nothing)
+EXPORT(Runtime, ncclGroupEnd, do_nothing)
+EXPORT(Runtime, ncclAllReduce, [](void*, void*, size_t, int, int, Communicator&, Stream& stream) {
+    submit(stream, {WorkKind::Kernel});
+})
 
 HAZARD_EXPORT const char* ncclGetErrorString(Status status) {
     return status == Status::Success ? "no error" : "invalid argument";

@@ -1,119 +1,110 @@
-// Primary and created contexts. HIP has the same calls.
-#include "sim/runtime/api/api.h"
+// Primary and created contexts, and the runtime API's calls that come down to them.
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
 
 constexpr unsigned kContextApiVersion = 3020;
-constexpr std::size_t kEveryLimit = 1024;
+constexpr size_t kEveryLimit = 1024;
 
-Context& primary_context(Runtime& runtime, int device) {
-    runtime.check_device(device);
-    return runtime.contexts.primary(device);
+Context& named_or_current(Context* handle) {
+    return handle != nullptr ? resolve(handle) : current_context();
 }
 
-Context& named_or_current(Runtime& runtime, Handle handle) {
-    return handle != nullptr ? runtime.contexts.named(handle) : current_context();
+void create_context(Context*& context, unsigned flags, Device device) {
+    context = &state().contexts.emplace_back(Context{device, false, flags, 1});
+    push_context(*context);
 }
 
-void create_context(Runtime& runtime, Handle* handle, unsigned flags, int device) {
-    runtime.check_device(device);
-    require(handle != nullptr);
-    push_context(runtime.contexts.create(device, flags));
-    *handle = top_context();
+void enable_peer(Device peer) {
+    require(peer != current_context().device, Status::InvalidDevice);
+    require(state().peers.emplace(this_thread.device, peer).second,
+            Status::PeerAccessAlreadyEnabled);
 }
 
-void destroy_context(Runtime& runtime, Context& context) {
-    require(!context.primary, Status::InvalidContext);
-    runtime.streams.synchronize_device(context.device);
-    context.references = 0;
-    if (top_context() == &context) {
-        pop_context();
-    }
-}
-
-void release_primary(Runtime& runtime, Context& context) {
-    require(context.references > 0, Status::InvalidContext);
-    --context.references;
-    if (!context.active()) {
-        runtime.streams.synchronize_device(context.device);
-    }
-}
-
-void pop_into(Handle* handle) {
-    Context& popped = pop_context();
-    if (handle != nullptr) {
-        *handle = &popped;
-    }
+void disable_peer(int peer) {
+    const bool was_enabled = state().peers.erase({current_context().device, peer}) == 1;
+    require(was_enabled, Status::PeerAccessNotEnabled);
 }
 
 } // namespace
 
-DRIVER_CALL(DevicePrimaryCtxRetain, , (Handle * handle, int device), {
-    Context& context = primary_context(runtime, device);
-    at(handle) = &context;
-    ++context.references;
+DRIVER_CALL(DevicePrimaryCtxRetain, [](Context*& context, Device device) {
+    context = &primary_context(device);
+    ++context->references;
+})
+REVISED_DRIVER_CALL(DevicePrimaryCtxRelease, [](Device device) {
+    Context& context = primary_context(device);
+    require(context.references > 0, Status::InvalidContext);
+    --context.references;
+    if (!context.active()) {
+        finish_device(device);
+    }
+})
+DRIVER_CALL(DevicePrimaryCtxGetState, [](Device device, unsigned& flags, int& active) {
+    flags = primary_context(device).flags;
+    active = primary_context(device).active();
+})
+REVISED_DRIVER_CALL(DevicePrimaryCtxSetFlags,
+                    [](Device device, unsigned flags) { primary_context(device).flags = flags; })
+REVISED_DRIVER_CALL(DevicePrimaryCtxReset, [](Device device) {
+    primary_context(device).flags = 0;
+    finish_device(device);
+})
+CALL(DeviceReset, [] { finish_device(this_thread.device); })
+
+DRIVER_V2_CALL(CtxCreate, create_context)
+CU_CALL(CtxCreate_v3, [](Context*& context, void*, int, unsigned flags, Device device) {
+    create_context(context, flags, device);
+})
+CU_CALL(CtxCreate_v4, [](Context*& context, void*, unsigned flags, Device device) {
+    create_context(context, flags, device);
+})
+REVISED_DRIVER_CALL(CtxDestroy, [](Context& context) {
+    require(!context.primary, Status::InvalidContext);
+    finish_device(context.device);
+    context.references = 0;
+    if (top_context() == &context) {
+        pop_context();
+    }
 })
 
-DRIVER_CALL(DevicePrimaryCtxGetState, , (int device, unsigned* flags, int* active), {
-    at(flags) = primary_context(runtime, device).flags;
-    at(active) = primary_context(runtime, device).active();
+REVISED_DRIVER_CALL(CtxPushCurrent, [](Context* handle) { push_context(known_context(handle)); })
+REVISED_DRIVER_CALL(CtxPopCurrent, [](Context** popped) { put_if_wanted(popped, &pop_context()); })
+DRIVER_CALL(CtxGetCurrent, [](Context*& context) { context = top_context(); })
+DRIVER_CALL(CtxSetCurrent, [](Context* handle) {
+    set_context(handle != nullptr ? &known_context(handle) : nullptr);
 })
 
-REVISED_DRIVER_CALL(DevicePrimaryCtxRelease, (int device),
-                    { release_primary(runtime, primary_context(runtime, device)); })
-REVISED_DRIVER_CALL(DevicePrimaryCtxSetFlags, (int device, unsigned flags),
-                    { primary_context(runtime, device).flags = flags; })
-REVISED_DRIVER_CALL(DevicePrimaryCtxReset, (int device), {
-    primary_context(runtime, device).flags = 0;
-    runtime.streams.synchronize_device(device);
+QUERY_CALL(SetDevice, [](Device device) { use_primary_context(device); })
+QUERY_CALL(GetDevice, [](int& device) { device = this_thread.device; })
+DRIVER_CALL(CtxGetDevice, [](int& device) { device = current_context().device; })
+CU_CALL(CtxGetDevice_v2, [](int& device, Context* of) { device = named_or_current(of).device; })
+CU_CALL(CtxGetId, [](Context* of, Word& id) { id = to_word(&named_or_current(of)); })
+DRIVER_CALL(CtxGetApiVersion, [](Context* of, unsigned& version) {
+    named_or_current(of);
+    version = kContextApiVersion;
 })
 
-DRIVER_CALL(CtxCreate, _v2, (Handle * handle, unsigned flags, int device),
-            { create_context(runtime, handle, flags, device); })
-CU_CALL(CtxCreate_v3, (Handle * handle, void*, int, unsigned flags, int device),
-        { create_context(runtime, handle, flags, device); })
-CU_CALL(CtxCreate_v4, (Handle * handle, void*, unsigned flags, int device),
-        { create_context(runtime, handle, flags, device); })
-REVISED_DRIVER_CALL(CtxDestroy, (Handle handle),
-                    { destroy_context(runtime, runtime.contexts.named(handle)); })
+CALL(DeviceSynchronize, [] { synchronize_device(this_thread.device); })
+DRIVER_CALL(CtxSynchronize, [] { synchronize_device(current_context().device); })
+CU_CALL(CtxSynchronize_v2, [](Context* of) { synchronize_device(named_or_current(of).device); })
 
-REVISED_DRIVER_CALL(CtxPushCurrent, (Handle handle),
-                    { push_context(runtime.contexts.known(handle)); })
-REVISED_DRIVER_CALL(CtxPopCurrent, (Handle * handle), { pop_into(handle); })
-DRIVER_CALL(CtxSetCurrent, , (Handle handle),
-            { set_context(handle != nullptr ? &runtime.contexts.known(handle) : nullptr); })
-DRIVER_CALL(CtxGetCurrent, , (Handle * handle), { at(handle) = top_context(); })
+CALL(DeviceEnablePeerAccess, enable_peer)
+CALL(DeviceDisablePeerAccess, disable_peer)
+DRIVER_CALL(CtxEnablePeerAccess, [](Context& peer) { enable_peer(Device{peer.device}); })
+DRIVER_CALL(CtxDisablePeerAccess, [](Context& peer) { disable_peer(peer.device); })
 
-DRIVER_CALL(CtxGetDevice, , (int* device), { at(device) = current_context().device; })
-CU_CALL(CtxGetDevice_v2, (int* device, Handle handle),
-        { at(device) = named_or_current(runtime, handle).device; })
-
-DRIVER_CALL(CtxSynchronize, , (), { runtime.synchronize(current_context().device); })
-CU_CALL(CtxSynchronize_v2, (Handle handle),
-        { runtime.synchronize(named_or_current(runtime, handle).device); })
-
-DRIVER_CALL(CtxEnablePeerAccess, , (Handle peer, unsigned),
-            { runtime.enable_peer(runtime.contexts.named(peer).device); })
-DRIVER_CALL(CtxDisablePeerAccess, , (Handle peer),
-            { runtime.disable_peer(runtime.contexts.named(peer).device); })
-
-DRIVER_CALL(CtxGetFlags, , (unsigned* flags), { at(flags) = current_context().flags; })
-CU_CALL(CtxSetFlags, (unsigned flags), { current_context().flags = flags; })
-
-CU_CALL(CtxGetId, (Handle handle, unsigned long long* id),
-        { at(id) = to_word(&named_or_current(runtime, handle)); })
-
-DRIVER_CALL(CtxGetApiVersion, , (Handle handle, unsigned* version), {
-    named_or_current(runtime, handle);
-    at(version) = kContextApiVersion;
-})
+CALL(GetDeviceFlags, [](unsigned& flags) { flags = current_context().flags; })
+CALL(SetDeviceFlags, [](unsigned flags) { current_context().flags = flags; })
+DRIVER_CALL(CtxGetFlags, like::cudaGetDeviceFlags)
+CU_CALL(CtxSetFlags, like::cudaSetDeviceFlags)
 
 // Settings that only kernels would notice.
-DRIVER_CALL(CtxSetCacheConfig, , (), { current_context(); })
-CU_CALL(CtxSetLimit, (), { current_context(); })
-CU_CALL(CtxGetLimit, (std::size_t* value), { at(value) = kEveryLimit; })
-CALL(DeviceSetLimit, (), {})
-CALL(DeviceGetLimit, (std::size_t* value), { at(value) = kEveryLimit; })
+DRIVER_CALL(CtxSetCacheConfig, [] { current_context(); })
+CALL(DeviceSetLimit, do_nothing)
+CALL(DeviceGetLimit, [](size_t& value) { value = kEveryLimit; })
+CU_CALL(CtxSetLimit, like::cuCtxSetCacheConfig)
+CU_CALL(CtxGetLimit, like::cudaDeviceGetLimit)
 
 } // namespace hazard::standin

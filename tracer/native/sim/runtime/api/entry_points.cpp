@@ -1,11 +1,11 @@
-// Looking a function up by name, version and kind of default stream.
+// The version of the runtime, and looking a function up by name, version and default stream.
 //
 // The answer comes from this library's own symbol table, as a real driver's does. dlsym could give
 // a preloaded hook instead.
 #include <string>
 
 #include "common/symbols.h"
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 #include "sim/runtime/loader/dynamic_section.h"
 #include "sim/runtime/loader/stubs.h"
 
@@ -13,6 +13,9 @@ namespace hazard::standin {
 namespace {
 
 constexpr std::uint64_t kPerThreadFlag = 2;
+constexpr std::string_view kRuntimeLibrary = kIsHip ? "libamdhip64.so." : "libcudart.so.";
+constexpr int kDefaultVersion = kIsHip ? 6 : 13;
+constexpr int kVersionScale = kIsHip ? 10'000'000 : 1000;
 
 enum class Found : int { Yes, No };
 
@@ -56,11 +59,26 @@ constexpr Revision kRevisions[] = {
 // clang-format on
 #endif
 
-void* own_function(const std::string& symbol) {
-    static const Exports& exports =
-        *new Exports(DynamicSection(to_word(__ehdr_start), _DYNAMIC).exports());
-    const auto found = exports.find(symbol);
-    return found != exports.end() ? reinterpret_cast<void*>(found->second) : nullptr;
+int version_needed_by(dl_phdr_info* object, size_t, void*) {
+    for (int index = 0; index < object->dlpi_phnum; ++index) {
+        const ElfW(Phdr) & header = object->dlpi_phdr[index];
+        if (header.p_type != PT_DYNAMIC) {
+            continue;
+        }
+        const auto* entries = reinterpret_cast<ElfW(Dyn)*>(object->dlpi_addr + header.p_vaddr);
+        for (const std::string_view name : DynamicSection(object->dlpi_addr, entries).needed()) {
+            if (starts_with(name, kRuntimeLibrary)) {
+                return std::atoi(name.data() + kRuntimeLibrary.size());
+            }
+        }
+    }
+    return 0;
+}
+
+void* own_function(const std::string& name) {
+    const Word base = to_word(__ehdr_start);
+    const Symbol* symbol = DynamicSection(base, _DYNAMIC).definition(name);
+    return symbol != nullptr ? reinterpret_cast<void*>(base + symbol->st_value) : nullptr;
 }
 
 // Null only if the name cannot be one of this library's.
@@ -84,40 +102,48 @@ void* entry_point(std::string_view name, int version, bool per_thread) {
 }
 
 // Without a flag, the default stream is that of the symbol that was called.
-bool look_up(const char* name, void** function, int version, std::uint64_t flags, Found* found) {
+void look_up(const char* name, void*& function, int version, std::uint64_t flags, Found* found) {
     require(name != nullptr && flags <= kPerThreadFlag);
     const bool per_thread =
         flags == 0 ? this_thread.per_thread != PerThread::Explicit : flags == kPerThreadFlag;
-    at(function) = entry_point(name, version, per_thread);
-    put_if_wanted(found, *function != nullptr ? Found::Yes : Found::No);
-    return *function != nullptr;
+    function = entry_point(name, version, per_thread);
+    put_if_wanted(found, function != nullptr ? Found::Yes : Found::No);
 }
 
-// The last minor release of the runtime that the program is linked against.
-int runtime_version() {
-    return kIsHip ? linked_version() * 100 : linked_version() * 1000 + 90;
+// As of the last minor release of the runtime that the program is linked against.
+void look_up_as_linked(const char* name, void*& function, std::uint64_t flags, Found* found) {
+    const int version = kIsHip ? linked_version() * 100 : linked_version() * 1000 + 90;
+    look_up(name, function, version, flags, found);
 }
 
 } // namespace
 
-#define LOOK_UP_PARAMETERS                                                                         \
-    (const char* name, void** function, int version, std::uint64_t flags, Found* found)
+// A few functions changed their parameters between major versions, but not their names.
+int linked_version() {
+    const int version = dl_iterate_phdr(version_needed_by, nullptr);
+    return version != 0 ? version : kDefaultVersion;
+}
 
-STREAM_CALL(GetDriverEntryPoint,
-            (const char* name, void** function, std::uint64_t flags, Found* found),
-            { look_up(name, function, runtime_version(), flags, found); })
+QUERY_CALL(RuntimeGetVersion, [](int& version) { version = linked_version() * kVersionScale; })
+QUERY_CALL(DriverGetVersion, like::cudaRuntimeGetVersion)
+EARLY_CU_CALL(DriverGetVersion, like::cudaRuntimeGetVersion)
+
+STREAM_CALL(GetDriverEntryPoint, look_up_as_linked)
 
 #ifdef HAZARD_HIP
-STREAM_CALL(GetProcAddress, LOOK_UP_PARAMETERS,
-            { require(look_up(name, function, version, flags, found)); })
+STREAM_CALL(GetProcAddress,
+            [](const char* name, void*& function, int version, std::uint64_t flags, Found* found) {
+                look_up(name, function, version, flags, found);
+                require(function != nullptr);
+            })
 #else
-STREAM_CALL(GetDriverEntryPointByVersion, LOOK_UP_PARAMETERS,
-            { look_up(name, function, version, flags, found); })
-
-EARLY_CU_CALL(GetProcAddress_v2, LOOK_UP_PARAMETERS,
-              { look_up(name, function, version, flags, found); })
-EARLY_CU_CALL(GetProcAddress, (const char* name, void** function, int version, std::uint64_t flags),
-              { require(look_up(name, function, version, flags, nullptr), Status::NotFound); })
+STREAM_CALL(GetDriverEntryPointByVersion, look_up)
+EARLY_CU_CALL(GetProcAddress_v2, look_up)
+EARLY_CU_CALL(GetProcAddress,
+              [](const char* name, void*& function, int version, std::uint64_t flags) {
+                  look_up(name, function, version, flags, nullptr);
+                  require(function != nullptr, Status::NotFound);
+              })
 
 // NVIDIA's own libraries reach the driver through these tables, which are not documented.
 HAZARD_EXPORT void cuGetExportTable() {

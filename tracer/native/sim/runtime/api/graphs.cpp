@@ -1,8 +1,6 @@
-// Capturing, instantiating, updating and launching graphs.
-#include <algorithm>
-
-#include "sim/runtime/api/api.h"
-#include "sim/runtime/core/capture.h"
+// Capturing, instantiating, updating and launching graphs. While a stream is captured, its calls
+// become the nodes of a graph, and nothing runs.
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
@@ -12,43 +10,81 @@ enum class UpdateResult : int { Success = 0, TopologyChanged = 2 };
 
 struct UpdateReport {
     UpdateResult result;
-    Handle node, from_node;
+    Node *node, *from_node;
+};
+
+struct InstantiateParameters {
+    unsigned long long flags;
+    void *upload_stream, *error_node;
+    int result;
 };
 
 using LaunchAttribute = std::array<std::byte, 64>;
 
-struct InstantiateParameters {
-    unsigned long long flags;
-    Handle upload_stream, error_node;
-    int result;
-};
-
 thread_local int capture_mode = 0;
 
-void describe_capture(const Stream& stream, CaptureStatus* status, unsigned long long* id) {
-    at(status) = CaptureStatus::None;
+void begin_capture(Stream& stream) {
+    static unsigned long long captures = 0;
+    require(!is_legacy(stream), Status::StreamCaptureUnsupported);
+    require(!stream.captured.active(), Status::IllegalState);
+    stream.captured = {std::make_shared<Capture>(Capture{&stream, ++captures}), {}};
+}
+
+void end_capture(Stream* handle, Graph*& result) {
+    result = nullptr;
+    Stream& stream = resolve(handle);
+    require(stream.captured.active(), Status::IllegalState);
+    Capture& capture = *stream.captured.capture;
+    require(capture.origin == &stream, Status::StreamCaptureUnmatched);
+    capture.ended = true;
+    Graph graph = std::move(capture.graph);
+    require(!capture.invalidated, Status::StreamCaptureInvalidated);
+    std::vector<bool> is_followed(graph.nodes.size());
+    const auto note_followed = [&](size_t node) { is_followed[node] = true; };
+    std::for_each(stream.captured.frontier.begin(), stream.captured.frontier.end(), note_followed);
+    for (const Node& node : graph.nodes) {
+        std::for_each(node.dependencies.begin(), node.dependencies.end(), note_followed);
+    }
+    require(std::count(is_followed.begin(), is_followed.end(), false) == 0,
+            Status::StreamCaptureUnjoined);
+    result = keep(std::move(graph));
+}
+
+void describe_capture(Stream& stream, CaptureStatus& status, unsigned long long* id) {
+    status = CaptureStatus::None;
     if (stream.captured.active()) {
         const Capture& capture = *stream.captured.capture;
-        *status = capture.invalidated ? CaptureStatus::Invalidated : CaptureStatus::Active;
-        if (id != nullptr) {
-            *id = capture.id;
-        }
+        status = capture.invalidated ? CaptureStatus::Invalidated : CaptureStatus::Active;
+        put_if_wanted(id, capture.id);
     }
 }
 
-void capture_on(Runtime& runtime, Handle handle) {
-    Stream& stream = runtime.stream(handle);
-    require(!runtime.streams.is_legacy(stream), Status::StreamCaptureUnsupported);
-    begin_capture(stream);
+// This form can also ask for the graph so far, in order to edit it.
+void describe_capture_and_graph(Stream& stream, CaptureStatus& status, unsigned long long* id,
+                                void* graph, void* nodes) {
+    describe_capture(stream, status, id);
+    require(status == CaptureStatus::None || (graph == nullptr && nodes == nullptr),
+            Status::NotSupported);
 }
 
-void instantiate(Runtime& runtime, Handle* executable, Handle graph) {
-    require(executable != nullptr);
-    *executable = runtime.executables.add({runtime.graphs[graph]});
+void get_nodes(const Graph& graph, const Node** nodes, size_t& count) {
+    count = nodes != nullptr ? std::min(count, graph.nodes.size()) : graph.nodes.size();
+    for (size_t index = 0; nodes != nullptr && index < count; ++index) {
+        nodes[index] = &graph.nodes[index];
+    }
 }
 
-void update(Executable& executable, const Graph& graph, UpdateResult& result) {
-    const bool fits = same_topology(executable.graph, graph);
+void instantiate(Executable*& executable, const Graph& graph) {
+    executable = keep(Executable{graph});
+}
+
+void update(Executable& executable, const Graph& graph, Node**, UpdateResult& result) {
+    const auto is_alike = [](const Node& one, const Node& other) {
+        return one.work.kind == other.work.kind && one.dependencies == other.dependencies;
+    };
+    const std::vector<Node>& old = executable.graph.nodes;
+    const bool fits =
+        std::equal(old.begin(), old.end(), graph.nodes.begin(), graph.nodes.end(), is_alike);
     result = fits ? UpdateResult::Success : UpdateResult::TopologyChanged;
     require(fits, Status::GraphExecUpdateFailure);
     executable.graph = graph;
@@ -56,95 +92,50 @@ void update(Executable& executable, const Graph& graph, UpdateResult& result) {
 
 } // namespace
 
-COMMON_STREAM_CALL(StreamBeginCapture, (Handle stream), { capture_on(runtime, stream); })
-CU_STREAM_CALL(StreamBeginCapture_v2, (Handle stream), { capture_on(runtime, stream); })
-
-COMMON_STREAM_CALL(StreamEndCapture, (Handle stream, Handle* graph), {
-    at(graph) = nullptr;
-    *graph = runtime.graphs.add(end_capture(runtime.stream(stream)));
+COMMON_STREAM_CALL(StreamBeginCapture, begin_capture)
+CU_STREAM_CALL(StreamBeginCapture_v2, begin_capture)
+COMMON_STREAM_CALL(StreamEndCapture, end_capture)
+COMMON_CALL(ThreadExchangeStreamCaptureMode, [](int& mode) { std::swap(mode, capture_mode); })
+COMMON_STREAM_CALL(StreamIsCapturing, [](Stream& stream, CaptureStatus& status) {
+    describe_capture(stream, status, nullptr);
 })
 
-COMMON_STREAM_CALL(StreamIsCapturing, (Handle stream, CaptureStatus* status),
-                   { describe_capture(runtime.stream(stream), status, nullptr); })
+HIP_CALL(StreamGetCaptureInfo, describe_capture)
+CUDA_CALL(StreamGetCaptureInfo, describe_capture_and_graph)
+VARIANT(StreamGetCaptureInfo, _ptsz)
+CU_STREAM_CALL(StreamGetCaptureInfo, describe_capture)
+COMMON_STREAM_CALL(StreamGetCaptureInfo_v2, describe_capture_and_graph)
 
-// The longer form can also ask for the graph so far, in order to edit it.
-#define CAPTURE_INFO_WITH_GRAPH(DEFINER, name)                                                     \
-    DEFINER(name,                                                                                  \
-            (Handle stream, CaptureStatus * status, unsigned long long* id, Handle* graph,         \
-             Handle** nodes),                                                                      \
-            {                                                                                      \
-                describe_capture(runtime.stream(stream), status, id);                              \
-                require(*status == CaptureStatus::None || (graph == nullptr && nodes == nullptr),  \
-                        Status::NotSupported);                                                     \
-            })
-
-CAPTURE_INFO_WITH_GRAPH(COMMON_STREAM_CALL, StreamGetCaptureInfo_v2)
-#ifdef HAZARD_HIP
-STREAM_CALL(StreamGetCaptureInfo, (Handle stream, CaptureStatus* status, unsigned long long* id),
-            { describe_capture(runtime.stream(stream), status, id); })
-#else
-CU_STREAM_CALL(StreamGetCaptureInfo, (Handle stream, CaptureStatus* status, unsigned long long* id),
-               { describe_capture(runtime.stream(stream), status, id); })
-CAPTURE_INFO_WITH_GRAPH(STREAM_CALL, StreamGetCaptureInfo)
-CAPTURE_INFO_WITH_GRAPH(COMMON_STREAM_CALL, StreamGetCaptureInfo_v3)
-#endif
-
-COMMON_CALL(ThreadExchangeStreamCaptureMode, (int* mode), { std::swap(at(mode), capture_mode); })
-
-COMMON_CALL(GraphDestroy, (Handle graph), { runtime.graphs.remove(graph); })
-COMMON_CALL(GraphClone, (Handle * clone, Handle graph),
-            { at(clone) = runtime.graphs.add(runtime.graphs[graph]); })
-
-COMMON_CALL(GraphGetNodes, (Handle graph, const Node** nodes, std::size_t* count), {
-    const std::vector<Node>& all = runtime.graphs[graph].nodes;
-    at(count) = nodes != nullptr ? std::min(at(count), all.size()) : all.size();
-    for (std::size_t index = 0; nodes != nullptr && index < *count; ++index) {
-        nodes[index] = &all[index];
-    }
+COMMON_CALL(GraphDestroy, destroy<Graph>)
+COMMON_CALL(GraphClone, [](Graph*& clone, const Graph& graph) { clone = keep(graph); })
+COMMON_CALL(GraphGetNodes, get_nodes)
+COMMON_CALL(GraphNodeGetType, [](const Node& node, WorkKind& kind) { kind = node.work.kind; })
+COMMON_CALL(GraphKernelNodeGetAttribute, [](const Node& node, int, LaunchAttribute& value) {
+    require(node.work.kind == WorkKind::Kernel);
+    value = {};
 })
 
-COMMON_CALL(GraphNodeGetType, (const Node* node, WorkKind* kind),
-            { at(kind) = at(node).work.kind; })
+COMMON_CALL(GraphInstantiate, instantiate)
+COMMON_CALL(GraphInstantiateWithFlags, instantiate)
+CU_CALL(GraphInstantiate_v2, instantiate)
+COMMON_CALL(GraphExecDestroy, destroy<Executable>)
+COMMON_STREAM_CALL(GraphUpload, [](Executable&, Stream&) {})
+COMMON_STREAM_CALL(GraphLaunch, launch_graph)
 
-COMMON_CALL(GraphKernelNodeGetAttribute, (const Node* node, int, LaunchAttribute* value), {
-    require(at(node).work.kind == WorkKind::Kernel);
-    at(value) = {};
+DRIVER_CALL(GraphExecUpdate, update)
+CUDA_CALL(GraphExecUpdate, [](Executable& executable, const Graph& graph, UpdateReport& outcome) {
+    outcome = {};
+    update(executable, graph, nullptr, outcome.result);
 })
-
-COMMON_CALL(GraphInstantiate, (Handle * executable, Handle graph),
-            { instantiate(runtime, executable, graph); })
-COMMON_CALL(GraphInstantiateWithFlags, (Handle * executable, Handle graph),
-            { instantiate(runtime, executable, graph); })
-
-CU_CALL(GraphInstantiate_v2, (Handle * executable, Handle graph),
-        { instantiate(runtime, executable, graph); })
-
-DRIVER_CALL(GraphExecUpdate, , (Handle executable, Handle graph, Handle*, UpdateResult* result),
-            { update(runtime.executables[executable], runtime.graphs[graph], at(result)); })
+CU_CALL(GraphExecUpdate_v2, like::cudaGraphExecUpdate)
 
 #ifndef HAZARD_HIP
+COMMON_STREAM_CALL(StreamGetCaptureInfo_v3, describe_capture_and_graph)
 COMMON_STREAM_CALL(GraphInstantiateWithParams,
-                   (Handle * executable, Handle graph, InstantiateParameters* parameters), {
-                       at(parameters).result = 0;
-                       instantiate(runtime, executable, graph);
+                   [](Executable*& executable, const Graph& graph, InstantiateParameters& how) {
+                       how.result = 0;
+                       instantiate(executable, graph);
                    })
-
-CALL(GraphExecUpdate, (Handle executable, Handle graph, UpdateReport* report),
-     { update(runtime.executables[executable], runtime.graphs[graph], (at(report) = {}).result); })
-CU_CALL(GraphExecUpdate_v2, (Handle executable, Handle graph, UpdateReport* report), {
-    update(runtime.executables[executable], runtime.graphs[graph], (at(report) = {}).result);
-})
 #endif
-
-COMMON_CALL(GraphExecDestroy, (Handle executable), { runtime.executables.remove(executable); })
-
-COMMON_STREAM_CALL(GraphUpload, (Handle executable, Handle stream), {
-    runtime.executables.share(executable);
-    runtime.stream(stream);
-})
-
-COMMON_STREAM_CALL(GraphLaunch, (Handle executable, Handle stream), {
-    runtime.streams.launch(runtime.stream(stream), runtime.executables[executable]);
-})
 
 } // namespace hazard::standin

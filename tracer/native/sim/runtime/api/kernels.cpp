@@ -1,11 +1,9 @@
 // Kernel launches, and the calls that a compiler emits around them. A launch takes its place in
 // its stream and computes nothing.
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
-
-using std::size_t;
 
 constexpr unsigned kMaxThreadsPerBlock = 1024;
 
@@ -13,18 +11,11 @@ struct Dim3 {
     unsigned x, y, z;
 };
 
-// cudaLaunchConfig_t starts like this too.
+// cudaLaunchConfig_t starts like this too, and so does CUlaunchConfig but for a shorter size.
 struct Configuration {
     Dim3 grid, block;
     size_t shared_memory;
-    Handle stream;
-};
-
-// CUlaunchConfig starts like this.
-struct DriverConfiguration {
-    Dim3 grid, block;
-    unsigned shared_memory;
-    Handle stream;
+    Stream* stream;
 };
 
 // The arguments of a `<<<>>>` launch may themselves launch kernels, so this is a stack.
@@ -47,74 +38,55 @@ struct HipFunctionAttributes {
 using FunctionAttributes =
     std::conditional_t<kIsHip, HipFunctionAttributes, CudaFunctionAttributes>;
 
-void launch_kernel(Runtime& runtime, const void* kernel, Dim3 grid, Dim3 block, Handle stream) {
+void launch_kernel(const void* kernel, Dim3 grid, Dim3 block, void**, size_t, Stream& stream) {
     const std::uint64_t threads = std::uint64_t{block.x} * block.y * block.z;
     require(kernel != nullptr, Status::InvalidDeviceFunction);
     require(grid.x > 0 && grid.y > 0 && grid.z > 0, Status::InvalidConfiguration);
     require(threads > 0 && threads <= kMaxThreadsPerBlock, Status::InvalidConfiguration);
-    runtime.streams.submit(runtime.stream(stream), {WorkKind::Kernel});
+    submit(stream, {WorkKind::Kernel});
+}
+
+void launch_by_driver(const void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned x, unsigned y, unsigned z, unsigned, Stream& stream) {
+    launch_kernel(kernel, {grid_x, grid_y, grid_z}, {x, y, z}, nullptr, 0, stream);
+}
+
+void launch_configured(const Configuration& how, const void* kernel) {
+    launch_kernel(kernel, how.grid, how.block, nullptr, 0, resolve(how.stream));
+}
+
+void launch_between_events(const void* kernel, Dim3 grid, Dim3 block, void**, size_t,
+                           Stream& stream, Event* start, Event* stop) {
+    if (start != nullptr) {
+        record_event(start, stream, 0);
+    }
+    launch_kernel(kernel, grid, block, nullptr, 0, stream);
+    if (stop != nullptr) {
+        record_event(stop, stream, 0);
+    }
 }
 
 } // namespace
 
-#define LAUNCH_PARAMETERS (const void* kernel, Dim3 grid, Dim3 block, void**, size_t, Handle stream)
+STREAM_CALL(LaunchKernel, launch_kernel)
+STREAM_CALL(LaunchCooperativeKernel, launch_kernel)
+STREAM_CALL(LaunchKernelExC, launch_configured)
+CUDA_EXPORT(Runtime, __cudaLaunchKernel, launch_kernel)
+CUDA_EXPORT(Runtime, __cudaLaunchKernel_ptsz, launch_kernel)
+CU_STREAM_CALL(LaunchKernel, launch_by_driver)
+CU_STREAM_CALL(LaunchCooperativeKernel, launch_by_driver)
+CU_STREAM_CALL(LaunchKernelEx, launch_configured)
+HIP_CALL(ModuleLaunchKernel, launch_by_driver)
+HIP_CALL(ModuleLaunchCooperativeKernel, launch_by_driver)
+HIP_CALL(DrvLaunchKernelEx, launch_configured)
+HIP_CALL(ExtLaunchKernel, launch_between_events)
 
-STREAM_CALL(LaunchKernel, LAUNCH_PARAMETERS,
-            { launch_kernel(runtime, kernel, grid, block, stream); })
-STREAM_CALL(LaunchCooperativeKernel, LAUNCH_PARAMETERS,
-            { launch_kernel(runtime, kernel, grid, block, stream); })
-
-STREAM_CALL(LaunchKernelExC, (const Configuration* how, const void* kernel), {
-    require(how != nullptr);
-    launch_kernel(runtime, kernel, how->grid, how->block, how->stream);
-})
-
-#define DRIVER_LAUNCH(name)                                                                        \
-    DRIVER_STREAM_CALL(name, ,                                                                     \
-                       (const void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned,            \
-                        Handle stream),                                                            \
-                       {                                                                           \
-                           launch_kernel(runtime, kernel, {grid_x, grid_y, grid_z},                \
-                                         {block_x, block_y, block_z}, stream);                     \
-                       })
-#define CONFIGURED_DRIVER_LAUNCH(name)                                                             \
-    DRIVER_STREAM_CALL(name, , (const DriverConfiguration* how, const void* kernel), {             \
-        launch_kernel(runtime, kernel, at(how).grid, at(how).block, at(how).stream);               \
-    })
-
-#ifdef HAZARD_HIP
-DRIVER_LAUNCH(ModuleLaunchKernel)
-DRIVER_LAUNCH(ModuleLaunchCooperativeKernel)
-CONFIGURED_DRIVER_LAUNCH(DrvLaunchKernelEx)
-
-DEFINE(hipExtLaunchKernel,
-       (const void* kernel, Dim3 grid, Dim3 block, void**, size_t, Handle stream, Handle start,
-        Handle stop),
-       {
-           if (start != nullptr) {
-               runtime.streams.record(runtime.stream(stream), runtime.events.share(start), false);
-           }
-           launch_kernel(runtime, kernel, grid, block, stream);
-           if (stop != nullptr) {
-               runtime.streams.record(runtime.stream(stream), runtime.events.share(stop), false);
-           }
-       })
-#else
-DRIVER_LAUNCH(LaunchKernel)
-DRIVER_LAUNCH(LaunchCooperativeKernel)
-CONFIGURED_DRIVER_LAUNCH(LaunchKernelEx)
-
-DEFINE(__cudaLaunchKernel, LAUNCH_PARAMETERS,
-       { launch_kernel(runtime, kernel, grid, block, stream); })
-DEFINE_AS(__cudaLaunchKernel_ptsz, Null, LAUNCH_PARAMETERS,
-          { launch_kernel(runtime, kernel, grid, block, stream); })
-DEFINE(__cudaGetKernel, (const void** kernel, const void* function), { at(kernel) = function; })
-DEFINE(cudaGetKernel, (const void** kernel, const void* function), { at(kernel) = function; })
-#endif
+CALL(GetFuncBySymbol, [](const void*& kernel, const void* function) { kernel = function; })
+CUDA_CALL(GetKernel, like::cudaGetFuncBySymbol)
+CUDA_EXPORT(Runtime, __cudaGetKernel, like::cudaGetFuncBySymbol)
 
 HAZARD_EXPORT Status INTERNAL_NAME(PushCallConfiguration)(Dim3 grid, Dim3 block,
-                                                          size_t shared_memory, Handle stream) {
+                                                          size_t shared_memory, Stream* stream) {
     if (nesting == kMaxNesting) {
         return Status::InvalidConfiguration;
     }
@@ -123,7 +95,7 @@ HAZARD_EXPORT Status INTERNAL_NAME(PushCallConfiguration)(Dim3 grid, Dim3 block,
 }
 
 HAZARD_EXPORT Status INTERNAL_NAME(PopCallConfiguration)(Dim3* grid, Dim3* block,
-                                                         size_t* shared_memory, Handle* stream) {
+                                                         size_t* shared_memory, Stream** stream) {
     if (nesting == 0) {
         return Status::InvalidConfiguration;
     }
@@ -147,29 +119,26 @@ HAZARD_EXPORT void INTERNAL_NAME(UnregisterFatBinary)(void** handle) {
 HAZARD_EXPORT void INTERNAL_NAME(RegisterFatBinaryEnd)() {}
 HAZARD_EXPORT void INTERNAL_NAME(RegisterFunction)() {}
 
-COMMON_CALL(FuncSetAttribute, (), {})
-COMMON_CALL(FuncSetCacheConfig, (), {})
-
-DRIVER_CALL(KernelSetAttribute, , (), {})
+COMMON_CALL(FuncSetAttribute, do_nothing)
+COMMON_CALL(FuncSetCacheConfig, do_nothing)
+DRIVER_CALL(KernelSetAttribute, do_nothing)
 
 // The first attribute is the largest block. A kernel that is skipped uses none of anything else.
-DRIVER_CALL(FuncGetAttribute, , (unsigned* value, int attribute),
-            { at(value) = attribute == 0 ? kMaxThreadsPerBlock : 0; })
-DRIVER_CALL(KernelGetAttribute, , (unsigned* value, int attribute),
-            { at(value) = attribute == 0 ? kMaxThreadsPerBlock : 0; })
-
-CALL(FuncGetAttributes, (FunctionAttributes * attributes), {
-    at(attributes) = {};
-    attributes->max_threads = kMaxThreadsPerBlock;
-    attributes->ptx_version = attributes->binary_version = 86;
+DRIVER_CALL(FuncGetAttribute, [](unsigned& value, int attribute) {
+    value = attribute == 0 ? kMaxThreadsPerBlock : 0;
+})
+DRIVER_CALL(KernelGetAttribute, like::cuFuncGetAttribute)
+CALL(FuncGetAttributes, [](FunctionAttributes& attributes) {
+    attributes = {};
+    attributes.max_threads = kMaxThreadsPerBlock;
+    attributes.ptx_version = attributes.binary_version = 86;
 })
 
-COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks), { at(blocks) = 1; })
-COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* blocks), { at(blocks) = 1; })
-
-COMMON_CALL(OccupancyMaxPotentialBlockSize, (int* grid, int* block), {
-    at(grid) = 1;
-    at(block) = kMaxThreadsPerBlock;
+COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessor, [](int& blocks) { blocks = 1; })
+COMMON_CALL(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags, [](int& blocks) { blocks = 1; })
+COMMON_CALL(OccupancyMaxPotentialBlockSize, [](int& grid, int& block) {
+    grid = 1;
+    block = kMaxThreadsPerBlock;
 })
 
 } // namespace hazard::standin

@@ -1,17 +1,34 @@
-// Modules and libraries. No image is read, so each holds a kernel and a global of every name.
+// Modules, libraries, and the __device__ and __constant__ variables of those and of the program.
+// No image is read, so each holds a kernel and a global of every name, and variables start as
+// zeros.
 #include <unistd.h>
 
-#include <map>
 #include <string>
 
-#include "sim/runtime/api/api.h"
-#include "sim/runtime/core/variables.h"
+#include "sim/runtime/api/exports.h"
+#include "sim/runtime/core/transfers.h"
 
 namespace hazard::standin {
 namespace {
 
 // All of a device's constant memory.
-constexpr std::size_t kSizeOfGlobal = 64 << 10;
+constexpr size_t kSizeOfGlobal = 64 << 10;
+
+// Each device has its own instance, from its first use.
+struct Variable {
+    static constexpr Status kWhenUnknown = Status::InvalidSymbol;
+    size_t size = kSizeOfGlobal;
+    std::map<int, void*> instances = {};
+
+    void* address(size_t offset = 0, size_t count = 0) {
+        require(offset <= size && count <= size - offset);
+        const int device = current_context().device;
+        if (instances[device] == nullptr) {
+            instances[device] = state().memory.allocate(MemoryKind::Variable, device, size);
+        }
+        return static_cast<std::byte*>(instances[device]) + offset;
+    }
+};
 
 // A library hands out kernels, and a module functions. Either can be launched.
 struct Entry {
@@ -19,90 +36,101 @@ struct Entry {
 };
 
 struct Module {
+    static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
     std::map<std::string, Entry> entries;
     std::map<std::string, Variable> globals;
 };
 
-Handles<Module>& modules() {
-    static auto* const all = new Handles<Module>(Status::InvalidResourceHandle);
-    return *all;
+void load_image(Module*& module, const void* image) {
+    require(image != nullptr);
+    create(module);
 }
 
-void load_image(Handle* module, const void* image) {
-    require(module != nullptr && image != nullptr);
-    *module = modules().add({});
+void load_file(Module*& module, const char& path) {
+    require(access(&path, R_OK) == 0, Status::FileNotFound);
+    create(module);
 }
 
-void load_file(Handle* module, const char* path) {
-    require(access(&at(path), R_OK) == 0, Status::FileNotFound);
-    load_image(module, path);
-}
-
-void load_module(Handle* module, const void* image) {
+// A module, unlike a library, is loaded into a context.
+void load_module(Module*& module, const void* image) {
     current_context();
     load_image(module, image);
 }
 
-Entry& entry_of(Handle module, const char* name) {
-    require(at(name) != '\0', Status::NotFound);
-    return modules()[module].entries[name];
-}
-
-void find_global(Runtime& runtime, void** address, std::size_t* size, Handle module,
-                 const char* name) {
-    require(address != nullptr || size != nullptr);
-    require(at(name) != '\0', Status::NotFound);
-    Variable& global = modules()[module].globals.try_emplace(name, kSizeOfGlobal).first->second;
-    put_if_wanted(address, global.address_on(runtime.memory, current_context().device));
-    put_if_wanted(size, global.size());
-}
-
-void unload_module(Runtime& runtime, Handle module) {
-    for (const auto& [name, global] : modules()[module].globals) {
-        global.release(runtime.memory);
+void unload(Module& module) {
+    for (const auto& [name, global] : module.globals) {
+        for (const auto& [device, address] : global.instances) {
+            state().memory.forget(address, global.size);
+        }
     }
-    modules().remove(module);
+    destroy(&module);
+}
+
+template <char Entry::* handle> void find_entry(void*& found, Module& module, const char& name) {
+    require(name != '\0', Status::NotFound);
+    found = &(module.entries[&name].*handle);
+}
+
+void find_global(void** address, size_t* size, Module& module, const char& name) {
+    require(address != nullptr || size != nullptr);
+    require(name != '\0', Status::NotFound);
+    put_if_wanted(address, module.globals[&name].address());
+    put_if_wanted(size, kSizeOfGlobal);
+}
+
+// The handle of a variable that a compiler registers is its host address. A library that is loaded
+// in the place of another may register the same one.
+void register_variable(void*, const void* symbol, const char*, const char*, int, size_t size) {
+    live_objects<Variable>()[symbol] = std::make_shared<Variable>(Variable{size});
+}
+
+Copy to_symbol(Variable& to, const void* from, size_t size, size_t offset, CopyKind kind) {
+    require(kind != CopyKind::HostToHost && kind != CopyKind::DeviceToHost,
+            Status::InvalidMemcpyDirection);
+    return linear_copy(to.address(offset, size), from, size, kind);
+}
+
+Copy from_symbol(void* to, Variable& from, size_t size, size_t offset, CopyKind kind) {
+    require(kind != CopyKind::HostToHost && kind != CopyKind::HostToDevice,
+            Status::InvalidMemcpyDirection);
+    return linear_copy(to, from.address(offset, size), size, kind);
 }
 
 } // namespace
 
-DRIVER_CALL(ModuleLoad, , (Handle * module, const char* path), {
+DRIVER_CALL(ModuleLoad, [](Module*& module, const char& path) {
     current_context();
     load_file(module, path);
 })
-
-DRIVER_CALL(ModuleLoadData, , (Handle * module, const void* image), { load_module(module, image); })
-DRIVER_CALL(ModuleLoadDataEx, , (Handle * module, const void* image),
-            { load_module(module, image); })
-DRIVER_CALL(ModuleLoadFatBinary, , (Handle * module, const void* image),
-            { load_module(module, image); })
-DRIVER_CALL(ModuleUnload, , (Handle module), { unload_module(runtime, module); })
-DRIVER_CALL(ModuleGetFunction, , (Handle * function, Handle module, const char* name),
-            { at(function) = &entry_of(module, name).function; })
-DRIVER_CALL(ModuleGetGlobal, _v2,
-            (void** address, std::size_t* size, Handle module, const char* name),
-            { find_global(runtime, address, size, module, name); })
-
-CU_CALL(ModuleGetLoadingMode, (int* mode), {
+DRIVER_CALL(ModuleLoadData, load_module)
+DRIVER_CALL(ModuleLoadDataEx, load_module)
+DRIVER_CALL(ModuleLoadFatBinary, load_module)
+DRIVER_CALL(ModuleUnload, unload)
+DRIVER_CALL(ModuleGetFunction, find_entry<&Entry::function>)
+DRIVER_V2_CALL(ModuleGetGlobal, find_global)
+CU_CALL(ModuleGetLoadingMode, [](int& mode) {
     constexpr int kEagerLoading = 1;
-    at(mode) = kEagerLoading;
+    mode = kEagerLoading;
 })
 
-COMMON_CALL(LibraryLoadData, (Handle * library, const void* image), { load_image(library, image); })
-COMMON_CALL(LibraryLoadFromFile, (Handle * library, const char* path),
-            { load_file(library, path); })
-COMMON_CALL(LibraryUnload, (Handle library), { unload_module(runtime, library); })
-COMMON_CALL(LibraryGetKernel, (Handle * kernel, Handle library, const char* name),
-            { at(kernel) = &entry_of(library, name).kernel; })
-COMMON_CALL(LibraryGetGlobal, (void** address, std::size_t* size, Handle library, const char* name),
-            { find_global(runtime, address, size, library, name); })
-CU_CALL(LibraryGetModule, (Handle * module, Handle library), { at(module) = &modules()[library]; })
-
-DRIVER_CALL(KernelGetFunction, , (Handle * function, char* kernel), {
+COMMON_CALL(LibraryLoadData, load_image)
+COMMON_CALL(LibraryLoadFromFile, load_file)
+COMMON_CALL(LibraryUnload, unload)
+COMMON_CALL(LibraryGetKernel, find_entry<&Entry::kernel>)
+COMMON_CALL(LibraryGetGlobal, find_global)
+CU_CALL(LibraryGetModule, [](Module*& module, Module& library) { module = &library; })
+DRIVER_CALL(KernelGetFunction, [](void*& function, char* kernel) {
     require(kernel != nullptr, Status::InvalidResourceHandle);
-    at(function) = kernel + offsetof(Entry, function);
+    function = kernel + offsetof(Entry, function);
 })
 
-CALL(GetFuncBySymbol, (const void** function, const void* symbol), { at(function) = symbol; })
+CUDA_EXPORT(EarlyDriver, __cudaRegisterVar, register_variable)
+HIP_EXPORT(EarlyDriver, __hipRegisterVar, register_variable)
+CALL(GetSymbolAddress, [](void*& address, Variable& variable) { address = variable.address(); })
+CALL(GetSymbolSize, [](size_t& size, Variable& variable) { size = variable.size; })
+DEFAULT_STREAM_CALL(MemcpyToSymbol, Forms<to_symbol>::blocking)
+DEFAULT_STREAM_CALL(MemcpyFromSymbol, Forms<from_symbol>::blocking)
+STREAM_CALL(MemcpyToSymbolAsync, Forms<to_symbol>::async)
+STREAM_CALL(MemcpyFromSymbolAsync, Forms<from_symbol>::async)
 
 } // namespace hazard::standin

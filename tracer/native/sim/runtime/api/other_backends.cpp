@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/symbols.h"
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
@@ -22,14 +22,14 @@ template <class Function> Function* find_function(const char* name, const void* 
 
 void hide_other_backends(const void* caller) {
     auto* count = find_function<std::size_t()>("ggml_backend_reg_count", caller);
-    auto* get = find_function<Handle(std::size_t)>("ggml_backend_reg_get", caller);
-    auto* name = find_function<const char*(Handle)>("ggml_backend_reg_name", caller);
-    auto* unload = find_function<void(Handle)>("ggml_backend_unload", caller);
+    auto* get = find_function<void*(std::size_t)>("ggml_backend_reg_get", caller);
+    auto* name = find_function<const char*(void*)>("ggml_backend_reg_name", caller);
+    auto* unload = find_function<void(void*)>("ggml_backend_unload", caller);
     if (count == nullptr || get == nullptr || name == nullptr || unload == nullptr) {
         return;
     }
     for (std::size_t index = count(); index-- > 0;) {
-        const Handle backend = get(index);
+        void* backend = get(index);
         if (std::count(std::begin(kOtherBackends), std::end(kOtherBackends), name(backend)) > 0) {
             // Keeps a plugin's code loaded: the program may still hold a pointer into it.
             library_at(name(backend));

@@ -1,154 +1,126 @@
 // Streams, events and host callbacks.
-#include "sim/runtime/api/api.h"
-#include "sim/runtime/core/wrappers.h"
+#include "common/modules.h"
+#include "common/symbols.h"
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
 
 constexpr unsigned kNonBlocking = 1;
 constexpr unsigned kDisableTiming = 2;
-constexpr unsigned kExternal = 1;
 
-using HostFunction = void (*)(void* data);
-using StreamCallback = void (*)(Handle stream, Status status, void* data);
-
-void create_stream(Runtime& runtime, Handle* stream, unsigned flags, int priority) {
-    require(stream != nullptr && flags <= kNonBlocking);
-    Stream& opened =
-        runtime.streams.open(current_context().device, flags != kNonBlocking, priority);
-    opened.context = &current_context();
-    *stream = &opened;
+void create_stream(Stream*& stream, unsigned flags, int priority) {
+    require(flags <= kNonBlocking);
+    Context& context = current_context();
+    stream = &state().open_stream(context.device, flags != kNonBlocking, priority, &context);
 }
 
-void create_event(Runtime& runtime, Handle* event, unsigned flags) {
-    require(event != nullptr);
-    *event = runtime.events.add({current_context().device, (flags & kDisableTiming) == 0});
+void create_event(Event*& event, unsigned flags) {
+    event = keep(Event{current_context().device, (flags & kDisableTiming) == 0});
 }
-
-void record_event(Runtime& runtime, Handle event, Handle handle, unsigned flags) {
-    Stream& stream = runtime.stream(handle);
-    require(flags <= kExternal);
-    require(flags != kExternal || stream.captured.active(), Status::IllegalState);
-    runtime.streams.record(stream, runtime.events.share(event), flags == kExternal);
-}
-
-Work callback(std::function<void()> call, Word function, const void* data) {
-    return {WorkKind::Callback, std::move(call), nullptr, unwrapped(function, data)};
-}
-
-void launch_on_host(Runtime& runtime, Handle stream, HostFunction function, void* data) {
-    require(function != nullptr);
-    const auto call = [=] { function(data); };
-    runtime.streams.submit(runtime.stream(stream), callback(call, to_word(function), data));
-}
-
-void add_callback(Runtime& runtime, Handle handle, StreamCallback function, void* data) {
-    Stream& stream = runtime.stream(handle);
-    require(function != nullptr);
-    require(!stream.captured.active(), Status::StreamCaptureUnsupported);
-    const auto call = [=] { function(handle, Status::Success, data); };
-    runtime.streams.submit(stream, callback(call, to_word(function), data));
-}
-
-[[maybe_unused]] Context* context_of(const Stream& stream) {
-    return stream.context != nullptr ? stream.context : &current_context();
-}
-
-void write_priority_range(int* least, int* greatest) {
-    put_if_wanted(least, 0);
-    put_if_wanted(greatest, -1);
-}
-
-} // namespace
-
-CALL(StreamCreate, (Handle * stream), { create_stream(runtime, stream, 0, 0); })
-CALL(StreamCreateWithFlags, (Handle * stream, unsigned flags),
-     { create_stream(runtime, stream, flags, 0); })
-COMMON_CALL(StreamCreateWithPriority, (Handle * stream, unsigned flags, int priority),
-            { create_stream(runtime, stream, flags, priority); })
-COMMON_CALL(StreamDestroy, (Handle stream),
-            { runtime.streams.close(runtime.streams.named(stream)); })
-CU_CALL(StreamCreate, (Handle * stream, unsigned flags),
-        { create_stream(runtime, stream, flags, 0); })
-CU_CALL(StreamDestroy_v2, (Handle stream),
-        { runtime.streams.close(runtime.streams.named(stream)); })
-
-CALL(DeviceGetStreamPriorityRange, (int* least, int* greatest),
-     { write_priority_range(least, greatest); })
-CU_CALL(CtxGetStreamPriorityRange, (int* least, int* greatest),
-        { write_priority_range(least, greatest); })
-
-CU_STREAM_CALL(StreamGetCtx, (Handle stream, Handle* context),
-               { at(context) = context_of(runtime.stream(stream)); })
-CU_STREAM_CALL(StreamGetCtx_v2, (Handle stream, Handle* context, Handle* green_context), {
-    put_if_wanted(context, context_of(runtime.stream(stream)));
-    put_if_wanted(green_context, nullptr);
-})
-
-COMMON_STREAM_CALL(StreamGetId, (Handle stream, unsigned long long* id),
-                   { at(id) = to_word(&runtime.stream(stream)); })
-COMMON_STREAM_CALL(StreamGetFlags, (Handle stream, unsigned* flags),
-                   { at(flags) = runtime.stream(stream).blocking ? 0 : kNonBlocking; })
-COMMON_STREAM_CALL(StreamGetPriority, (Handle stream, int* priority),
-                   { at(priority) = runtime.stream(stream).priority; })
-COMMON_STREAM_CALL(StreamGetDevice, (Handle stream, int* device),
-                   { at(device) = runtime.stream(stream).device; })
-
-COMMON_STREAM_CALL(StreamSynchronize, (Handle stream),
-                   { runtime.streams.synchronize(runtime.stream(stream)); })
-COMMON_STREAM_CALL(StreamQuery, (Handle stream),
-                   { return runtime.streams.query(runtime.stream(stream)); })
-
-COMMON_STREAM_CALL(StreamWaitEvent, (Handle stream, Handle event, unsigned flags), {
-    require(flags <= kExternal);
-    runtime.streams.wait(runtime.stream(stream), runtime.events.share(event), flags == kExternal);
-})
-
-COMMON_STREAM_CALL(LaunchHostFunc, (Handle stream, HostFunction function, void* data),
-                   { launch_on_host(runtime, stream, function, data); })
-CU_STREAM_CALL(LaunchHostFunc_v2, (Handle stream, HostFunction function, void* data),
-               { launch_on_host(runtime, stream, function, data); })
-
-COMMON_STREAM_CALL(StreamAddCallback,
-                   (Handle stream, StreamCallback function, void* data, unsigned flags), {
-                       require(flags == 0);
-                       add_callback(runtime, stream, function, data);
-                   })
-
-CALL(EventCreate, (Handle * event), { create_event(runtime, event, 0); })
-CU_CALL(EventCreate, (Handle * event, unsigned flags), { create_event(runtime, event, flags); })
-CU_CALL(EventDestroy_v2, (Handle event), { runtime.events.remove(event); })
-CALL(EventCreateWithFlags, (Handle * event, unsigned flags),
-     { create_event(runtime, event, flags); })
-COMMON_CALL(EventDestroy, (Handle event), { runtime.events.remove(event); })
-COMMON_CALL(EventSynchronize, (Handle event),
-            { runtime.streams.synchronize(runtime.events[event]); })
-COMMON_CALL(EventQuery, (Handle event), { return runtime.streams.query(runtime.events[event]); })
-
-COMMON_STREAM_CALL(EventRecord, (Handle event, Handle stream),
-                   { record_event(runtime, event, stream, 0); })
-COMMON_STREAM_CALL(EventRecordWithFlags, (Handle event, Handle stream, unsigned flags),
-                   { record_event(runtime, event, stream, flags); })
-
-namespace {
 
 // Programs divide by the time, so it is not zero.
-Status elapsed_time(Runtime& runtime, float* milliseconds, Handle start, Handle end) {
-    for (Event* event : {&runtime.events[start], &runtime.events[end]}) {
+Status get_elapsed_time(float& milliseconds, Event& start, Event& end) {
+    for (Event* event : {&start, &end}) {
         require(event->timed && event->mark.stream != nullptr, Status::InvalidResourceHandle);
-        if (runtime.streams.query(*event) == Status::NotReady) {
+        if (query_event(*event) == Status::NotReady) {
             return Status::NotReady;
         }
     }
-    at(milliseconds) = 0.001F;
+    milliseconds = 0.001F;
     return Status::Success;
+}
+
+CodeRange find_recorder_code() {
+    const auto visit = [](dl_phdr_info* module, size_t, void* result) {
+        const bool is_recorder = std::strstr(module->dlpi_name, "/libhazard_recorder.so");
+        for (int index = 0; is_recorder && index < module->dlpi_phnum; ++index) {
+            const ElfW(Phdr) & segment = module->dlpi_phdr[index];
+            if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
+                const Word start = module->dlpi_addr + segment.p_vaddr;
+                *static_cast<CodeRange*>(result) = {start, start + segment.p_memsz};
+            }
+        }
+        return int{is_recorder};
+    };
+    CodeRange code{};
+    for_each_module(visit, &code);
+    return code;
+}
+
+// The recorder passes a wrapper of its own in place of each callback. The wrapper's data starts
+// with the program's function.
+void submit_callback(Stream& stream, Word function, const void* data, std::function<void()> call) {
+    static const CodeRange recorder_code = find_recorder_code();
+    require(function != 0);
+    const bool is_wrapper = recorder_code.holds(function) && data != nullptr;
+    const void* own = is_wrapper ? *static_cast<const void* const*>(data)
+                                 : reinterpret_cast<const void*>(function);
+    submit(stream, {WorkKind::Callback, std::move(call), nullptr, own});
+}
+
+void launch_on_host(Stream& stream, void (*function)(void*), void* data) {
+    submit_callback(stream, to_word(function), data, [=] { function(data); });
+}
+
+void add_callback(Stream* handle, void (*function)(Stream*, Status, void*), void* data,
+                  unsigned flags) {
+    require(flags == 0);
+    Stream& stream = resolve(handle);
+    require(!stream.captured.active(), Status::StreamCaptureUnsupported);
+    submit_callback(stream, to_word(function), data,
+                    [=] { function(handle, Status::Success, data); });
+}
+
+Context* context_of(const Stream& stream) {
+    return stream.context != nullptr ? stream.context : &current_context();
 }
 
 } // namespace
 
-COMMON_CALL(EventElapsedTime, (float* milliseconds, Handle start, Handle end),
-            { return elapsed_time(runtime, milliseconds, start, end); })
-COMMON_CALL(EventElapsedTime_v2, (float* milliseconds, Handle start, Handle end),
-            { return elapsed_time(runtime, milliseconds, start, end); })
+CALL(StreamCreate, [](Stream*& stream) { create_stream(stream, 0, 0); })
+CALL(StreamCreateWithFlags, [](Stream*& stream, unsigned how) { create_stream(stream, how, 0); })
+CU_CALL(StreamCreate, like::cudaStreamCreateWithFlags)
+COMMON_CALL(StreamCreateWithPriority, create_stream)
+COMMON_CALL(StreamDestroy, destroy_stream)
+CU_CALL(StreamDestroy_v2, destroy_stream)
+
+CALL(DeviceGetStreamPriorityRange, [](int* least, int* greatest) {
+    put_if_wanted(least, 0);
+    put_if_wanted(greatest, -1);
+})
+CU_CALL(CtxGetStreamPriorityRange, like::cudaDeviceGetStreamPriorityRange)
+
+CU_STREAM_CALL(StreamGetCtx, [](Stream& stream, Context*& owner) { owner = context_of(stream); })
+CU_STREAM_CALL(StreamGetCtx_v2, [](Stream& stream, Context** owner, void** green_context) {
+    put_if_wanted(owner, context_of(stream));
+    put_if_wanted(green_context, nullptr);
+})
+
+COMMON_STREAM_CALL(StreamGetId, [](Stream& stream, Word& id) { id = to_word(&stream); })
+COMMON_STREAM_CALL(StreamGetDevice, [](Stream& stream, int& device) { device = stream.device; })
+COMMON_STREAM_CALL(StreamGetPriority, [](Stream& stream, int& level) { level = stream.priority; })
+COMMON_STREAM_CALL(StreamGetFlags, [](Stream& stream, unsigned& flags) {
+    flags = stream.blocking ? 0 : kNonBlocking;
+})
+
+COMMON_STREAM_CALL(StreamSynchronize, synchronize_stream)
+COMMON_STREAM_CALL(StreamQuery, query_stream)
+COMMON_STREAM_CALL(StreamWaitEvent, wait_for_event)
+COMMON_STREAM_CALL(StreamAddCallback, add_callback)
+COMMON_STREAM_CALL(LaunchHostFunc, launch_on_host)
+CU_STREAM_CALL(LaunchHostFunc_v2, launch_on_host)
+
+CALL(EventCreate, [](Event*& event) { create_event(event, 0); })
+CALL(EventCreateWithFlags, create_event)
+CU_CALL(EventCreate, create_event)
+COMMON_CALL(EventDestroy, destroy<Event>)
+CU_CALL(EventDestroy_v2, destroy<Event>)
+COMMON_CALL(EventSynchronize, synchronize_event)
+COMMON_CALL(EventQuery, query_event)
+COMMON_CALL(EventElapsedTime, get_elapsed_time)
+COMMON_CALL(EventElapsedTime_v2, get_elapsed_time)
+COMMON_STREAM_CALL(EventRecordWithFlags, record_event)
+COMMON_STREAM_CALL(EventRecord, [](Event* event, Stream& on) { record_event(event, on, 0); })
 
 } // namespace hazard::standin

@@ -2,7 +2,7 @@
 // calls. Each mapping has its own pages: two mappings of one handle do not share their bytes.
 #include <sys/mman.h>
 
-#include "sim/runtime/api/api.h"
+#include "sim/runtime/api/exports.h"
 
 namespace hazard::standin {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t kGranularity = std::size_t{2} << 20;
 
 struct PhysicalMemory {
+    static constexpr Status kWhenUnknown = Status::InvalidValue;
     int device;
 };
 
@@ -18,44 +19,30 @@ struct AllocationProperties {
     int type, handle_types, location_type, device;
 };
 
-Handles<PhysicalMemory>& physical_memory() {
-    static auto* const handles = new Handles<PhysicalMemory>(Status::InvalidValue);
-    return *handles;
-}
-
 } // namespace
 
-DRIVER_CALL(MemGetAllocationGranularity, , (std::size_t* size), { at(size) = kGranularity; })
+DRIVER_CALL(MemGetAllocationGranularity, [](size_t& size) { size = kGranularity; })
+DRIVER_CALL(MemAddressReserve, [](void*& base, size_t size) { base = map_pages(size, PROT_NONE); })
+DRIVER_CALL(MemAddressFree, [](void* base, size_t size) { require(munmap(base, size) == 0); })
 
-DRIVER_CALL(MemAddressReserve, , (void** base, std::size_t size),
-            { at(base) = map_pages(size, PROT_NONE); })
-DRIVER_CALL(MemAddressFree, , (void* base, std::size_t size), { require(munmap(base, size) == 0); })
-
-DRIVER_CALL(MemCreate, ,
-            (Handle * memory, std::size_t size, const AllocationProperties* properties), {
-                require(size > 0 && size % kGranularity == 0);
-                runtime.check_device(at(properties).device);
-                at(memory) = physical_memory().add({properties->device});
-            })
-
-DRIVER_CALL(MemRelease, , (Handle memory), { physical_memory().remove(memory); })
-
-DRIVER_CALL(MemMap, , (void* base, std::size_t size, std::size_t, Handle memory), {
-    const int device = physical_memory()[memory].device;
-    require(!runtime.memory.overlaps(base, size));
-    require(mprotect(base, size, PROT_READ | PROT_WRITE) == 0);
-    runtime.memory.adopt(MemoryKind::Virtual, device, base, size);
+DRIVER_CALL(MemCreate, [](PhysicalMemory*& memory, size_t size, const AllocationProperties& how) {
+    require(size > 0 && size % kGranularity == 0);
+    memory = keep(PhysicalMemory{checked_device(how.device)});
 })
+DRIVER_CALL(MemRelease, destroy<PhysicalMemory>)
 
-DRIVER_CALL(MemSetAccess, , (void* base, std::size_t size),
-            { require(runtime.memory.holds(base, size)); })
-
-DRIVER_CALL(MemUnmap, , (void* base, std::size_t size), {
-    require(runtime.memory.holds(base, size));
-    require(runtime.memory.find(base)->kind == MemoryKind::Virtual);
-    runtime.streams.finish_everything();
-    runtime.memory.forget(base, size);
+DRIVER_CALL(MemMap, [](void* base, size_t size, size_t, PhysicalMemory& memory) {
+    require(!state().memory.overlaps(base, size));
+    require(mprotect(base, size, PROT_READ | PROT_WRITE) == 0);
+    state().memory.adopt(MemoryKind::Virtual, memory.device, base, size);
+})
+DRIVER_CALL(MemUnmap, [](void* base, size_t size) {
+    Memory& memory = state().memory;
+    require(memory.holds(base, size) && memory.find(base)->kind == MemoryKind::Virtual);
+    finish_everything();
+    memory.forget(base, size);
     madvise(base, size, MADV_DONTNEED);
 })
+DRIVER_CALL(MemSetAccess, [](void* at, size_t size) { require(state().memory.holds(at, size)); })
 
 } // namespace hazard::standin

@@ -43,11 +43,12 @@ bool on_helper_thread() {
 }
 
 // The scheduler gets an empty task, which holds the stream until the callback has returned.
-void Callbacks::submit(const std::shared_ptr<simulator::Stream>& stream, const Work& callback) {
+void Callbacks::submit(const std::shared_ptr<simulator::Stream>& stream, std::function<void()> call,
+                       const void* function) {
     const simulator::Mark mark =
         scheduler_.submit(stream, {{}, nullptr, simulator::Hold::UntilReleased});
     held_.emplace(Place{stream.get(), mark.count},
-                  Callback{mark, callback.run, callback.function, Clock::now()});
+                  Callback{mark, std::move(call), function, Clock::now()});
     keep_a_helper_idle();
     changed().notify_all();
 }

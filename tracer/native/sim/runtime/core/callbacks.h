@@ -11,11 +11,16 @@
 #include <condition_variable>
 #include <forward_list>
 #include <map>
+#include <set>
 #include <thread>
 
-#include "sim/runtime/core/work.h"
+#include "sim/ggml/scheduler.h"
 
 namespace hazard::standin {
+
+inline bool reached(const simulator::Mark& mark) {
+    return mark.stream == nullptr || mark.stream->finished >= mark.count;
+}
 
 // Every caller holds the lock that the constructor is given.
 class Callbacks {
@@ -23,7 +28,9 @@ class Callbacks {
     Callbacks(simulator::Scheduler& scheduler, std::recursive_mutex& mutex)
         : scheduler_(scheduler), mutex_(mutex) {}
 
-    void submit(const std::shared_ptr<simulator::Stream>& stream, const Work& callback);
+    // `call` calls the program's `function`.
+    void submit(const std::shared_ptr<simulator::Stream>& stream, std::function<void()> call,
+                const void* function);
 
     // These run the work before the mark, and return whether that was all of it. The first stops
     // at any callback, and the second at one that another thread is running.

@@ -1,4 +1,6 @@
-// The objects that the program holds by an opaque pointer.
+// The objects that the program holds by an opaque pointer, which is their address.
+//
+// The type of such an object has a member kWhenUnknown: the error for a handle that names none.
 #pragma once
 
 #include <memory>
@@ -8,29 +10,44 @@
 
 namespace hazard::standin {
 
-using Handle = void*;
+// Never destroyed: programs release their objects from static destructors.
+template <class Object> auto& live_objects() {
+    static auto& all = *new std::unordered_map<const void*, std::shared_ptr<Object>>;
+    return all;
+}
 
-template <class Object> class Handles {
-  public:
-    explicit Handles(Status when_unknown) : when_unknown_(when_unknown) {}
+template <class Object> Object* keep(Object object) {
+    const auto shared = std::make_shared<Object>(std::move(object));
+    live_objects<Object>().emplace(shared.get(), shared);
+    return shared.get();
+}
 
-    Handle add(Object object) {
-        auto shared = std::make_shared<Object>(std::move(object));
-        return objects_.emplace(shared.get(), shared).first->first;
+template <class Object> const std::shared_ptr<Object>& share(Object* handle) {
+    const auto found = live_objects<Object>().find(handle);
+    require(found != live_objects<Object>().end(), Object::kWhenUnknown);
+    return found->second;
+}
+
+template <class Object> void create(Object*& handle) {
+    handle = keep(Object{});
+}
+
+template <class Object> void destroy(Object* handle) {
+    require(live_objects<Object>().erase(handle) == 1, Object::kWhenUnknown);
+}
+
+template <class Value, class = void> constexpr bool kHasHandle = false;
+template <class Value>
+constexpr bool kHasHandle<Value, std::void_t<decltype(Value::kWhenUnknown)>> = true;
+
+// What an argument refers to, be it a handle or a plain pointer. Streams and contexts overload it.
+template <class Value> Value& resolve(Value* pointer) {
+    if constexpr (kHasHandle<Value>) {
+        return *share(pointer);
+    } else {
+        require(pointer != nullptr);
+        return *pointer;
     }
-
-    const std::shared_ptr<Object>& share(Handle handle) const {
-        const auto found = objects_.find(handle);
-        require(found != objects_.end(), when_unknown_);
-        return found->second;
-    }
-
-    Object& operator[](Handle handle) const { return *share(handle); }
-    void remove(Handle handle) { require(objects_.erase(handle) == 1, when_unknown_); }
-
-  private:
-    const Status when_unknown_;
-    std::unordered_map<Handle, std::shared_ptr<Object>> objects_;
-};
+}
 
 } // namespace hazard::standin

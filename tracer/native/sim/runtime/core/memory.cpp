@@ -46,34 +46,28 @@ void Memory::forget(const void* base, std::size_t size) {
 }
 
 void* Memory::allocate_from_pool(int device, std::size_t size, const void* stream) {
-    const auto block = std::find_if(pool_.begin(), pool_.end(), [&](const FreeBlock& one) {
-        return one.stream == stream && one.allocation->size == size;
-    });
-    if (block == pool_.end()) {
-        return allocate(MemoryKind::Pool, device, size);
+    for (auto block = pool_.begin(); block != pool_.end(); ++block) {
+        if (Allocation& reused = **block; reused.freed_by == stream && reused.size == size) {
+            reused.freed_by = nullptr;
+            void* base = reused.base;
+            pool_.erase(block);
+            return base;
+        }
     }
-    void* base = block->allocation->base;
-    pool_.erase(block);
-    return base;
+    return allocate(MemoryKind::Pool, device, size);
 }
 
 void Memory::return_to_pool(void* base, const void* stream) {
-    pool_.push_back({find(base), stream});
+    pool_.emplace_back(find(base))->freed_by = stream;
 }
 
 void Memory::release_pool(int device) {
-    const auto released = std::partition(pool_.begin(), pool_.end(), [&](const FreeBlock& one) {
-        return one.allocation->device != device;
-    });
-    for (auto block = released; block != pool_.end(); ++block) {
-        allocations_.erase(block->allocation->base);
+    for (const auto& block : pool_) {
+        if (block->device == device) {
+            allocations_.erase(block->base);
+        }
     }
-    pool_.erase(released, pool_.end());
-}
-
-bool Memory::is_in_pool(const void* base) const {
-    return std::any_of(pool_.begin(), pool_.end(),
-                       [&](const FreeBlock& one) { return one.allocation->base == base; });
+    pool_.remove_if([&](const auto& block) { return block->device == device; });
 }
 
 std::shared_ptr<Allocation> Memory::find(const void* address) const {
@@ -101,12 +95,12 @@ bool Memory::holds(const void* base, std::size_t size) const {
     return false;
 }
 
-std::size_t Memory::bytes_on(int device) const {
-    std::size_t total = 0;
+std::size_t Memory::free_bytes_on(int device) const {
+    std::size_t used = 0;
     for (const auto& [base, allocation] : allocations_) {
-        total += allocation->device == device && !allocation->is_host() ? allocation->size : 0;
+        used += allocation->device == device && !allocation->is_host() ? allocation->size : 0;
     }
-    return total;
+    return kDeviceMemory - std::min(used, kDeviceMemory);
 }
 
 } // namespace hazard::standin

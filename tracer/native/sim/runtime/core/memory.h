@@ -2,13 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <list>
 #include <map>
 #include <memory>
-#include <vector>
 
 #include "sim/runtime/core/status.h"
 
 namespace hazard::standin {
+
+constexpr std::size_t kDeviceMemory = std::size_t{64} << 30;
 
 enum class MemoryKind { Device, Pool, Managed, Pinned, Registered, Virtual, Variable };
 
@@ -20,6 +22,8 @@ struct Allocation {
     std::size_t size;
     // Whether the calls without "Async" wait for their transfers of it.
     bool synchronous = false;
+    // While it is in the pool, the stream that freed it.
+    const void* freed_by = nullptr;
 
     bool is_host() const { return kind == MemoryKind::Pinned || kind == MemoryKind::Registered; }
 };
@@ -36,23 +40,17 @@ class Memory {
     void* allocate_from_pool(int device, std::size_t size, const void* stream);
     void return_to_pool(void* base, const void* stream);
     void release_pool(int device);
-    bool is_in_pool(const void* base) const;
 
     // Null for pageable memory.
     std::shared_ptr<Allocation> find(const void* address) const;
     bool overlaps(const void* base, std::size_t size) const;
     // Whether the range stays inside the allocation, or the adjoining mappings, where it starts.
     bool holds(const void* base, std::size_t size) const;
-    std::size_t bytes_on(int device) const;
+    std::size_t free_bytes_on(int device) const;
 
   private:
-    struct FreeBlock {
-        std::shared_ptr<Allocation> allocation;
-        const void* stream;
-    };
-
     std::map<const std::byte*, std::shared_ptr<Allocation>> allocations_;
-    std::vector<FreeBlock> pool_;
+    std::list<std::shared_ptr<Allocation>> pool_;
 };
 
 void* map_pages(std::size_t size, int protection);

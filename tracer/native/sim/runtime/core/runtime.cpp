@@ -1,7 +1,5 @@
 #include "sim/runtime/core/runtime.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
@@ -12,132 +10,100 @@
 namespace hazard::standin {
 namespace {
 
-constexpr std::uintptr_t kLegacyHandle = 1;
-constexpr std::uintptr_t kPerThreadHandle = 2;
-
-std::string_view variable(const char* name) {
+std::string_view setting(const char* name) {
     const char* value = std::getenv(name);
     return value != nullptr ? value : "";
 }
 
 simulator::Schedule read_schedule() {
-    const std::string_view name = variable("HAZARD_TRACE_SCHEDULE");
+    const std::string_view name = setting("HAZARD_TRACE_SCHEDULE");
     if (name == "late") {
         return simulator::Schedule::Late;
     }
     return name == "random" ? simulator::Schedule::Random : simulator::Schedule::Eager;
 }
 
-bool means_per_thread(std::uintptr_t handle) {
-    if (handle == kLegacyHandle) {
-        return this_thread.per_thread == PerThread::NullAndLegacy;
-    }
-    return handle == kPerThreadHandle || this_thread.per_thread != PerThread::Explicit;
-}
-
 // Another thread, such as a helper, may be running work.
 void before_fork() {
-    the_runtime().mutex.lock();
+    state().mutex.lock();
     await_starting_threads();
-}
-
-void after_fork() {
-    the_runtime().mutex.unlock();
 }
 
 // The lock knows its owner by a thread id, which has changed.
 void after_fork_in_child() {
-    new (&the_runtime().mutex) std::recursive_mutex;
-    the_runtime().streams.restart_in_child();
+    new (&state().mutex) std::recursive_mutex;
+    state().callbacks.restart_in_child();
 }
 
 } // namespace
 
-thread_local ThreadState this_thread{};
-
 Runtime::Runtime()
-    : devices(std::clamp(std::atoi(variable("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
-      integrated(variable("HAZARD_TRACE_SIMULATE") == "hip-apu"),
-      hip(variable("HAZARD_TRACE_SIMULATE").substr(0, 3) == "hip"), contexts(devices),
-      streams(devices, hip, mutex, read_schedule(),
-              std::strtoull(variable("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
+    : devices(std::clamp(std::atoi(setting("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
+      integrated(setting("HAZARD_TRACE_SIMULATE") == "hip-apu"),
+      scheduler(read_schedule(), std::strtoull(setting("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
+    for (int device = 0; device < devices; ++device) {
+        contexts.push_back({device, true});
+        open_stream(device);
+    }
     simulator::note("installed");
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    pthread_atfork(before_fork, [] { state().mutex.unlock(); }, after_fork_in_child);
 }
 
-Stream& Runtime::stream(Handle handle) {
-    const auto number = reinterpret_cast<std::uintptr_t>(handle);
-    if (number > kPerThreadHandle) {
-        return streams.named(handle);
+Stream& Runtime::open_stream(int device, bool blocking, int priority, Context* context) {
+    Stream stream{device, blocking, priority, context, scheduler.open_stream()};
+    return *streams.emplace_back(std::make_unique<Stream>(std::move(stream)));
+}
+
+Context& known_context(Context* handle) {
+    const auto is_it = [&](const Context& context) { return &context == handle; };
+    require(std::any_of(state().contexts.begin(), state().contexts.end(), is_it),
+            Status::InvalidContext);
+    return *handle;
+}
+
+Context& resolve(Context* handle) {
+    require(known_context(handle).active(), Status::ContextIsDestroyed);
+    return *handle;
+}
+
+Context* top_context() {
+    return this_thread.contexts != nullptr ? this_thread.contexts->context : nullptr;
+}
+
+Context& current_context() {
+    Context* top = top_context();
+    require(top != nullptr, Status::InvalidContext);
+    require(top->active(), Status::ContextIsDestroyed);
+    return *top;
+}
+
+void push_context(Context& context) {
+    this_thread.contexts = new ThreadState::ContextStack{&context, this_thread.contexts};
+    this_thread.device = context.device;
+}
+
+Context& pop_context() {
+    Context* popped = top_context();
+    require(popped != nullptr, Status::InvalidContext);
+    delete std::exchange(this_thread.contexts, this_thread.contexts->below);
+    if (const Context* top = top_context()) {
+        this_thread.device = top->device;
     }
-    const int device = current_context().device;
-    if (!means_per_thread(number)) {
-        return streams.legacy(device);
+    return *popped;
+}
+
+void set_context(Context* context) {
+    if (top_context() != nullptr) {
+        pop_context();
     }
-    Stream*& own = this_thread.streams[device];
-    if (own == nullptr) {
-        own = &streams.open(device, true);
-    }
-    return *own;
-}
-
-void Runtime::check_device(int device) const {
-    require(0 <= device && device < devices, Status::InvalidDevice);
-}
-
-void* Runtime::allocate_on_device(MemoryKind kind, std::size_t size) {
-    const std::size_t used = std::min(memory.bytes_on(this_thread.device), kDeviceMemory);
-    require(size <= kDeviceMemory - used, Status::OutOfMemory);
-    return memory.allocate(kind, this_thread.device, size);
-}
-
-void Runtime::synchronize(int device) {
-    streams.synchronize_device(device);
-    memory.release_pool(device);
-}
-
-void Runtime::enable_peer(int peer) {
-    check_device(peer);
-    require(peer != current_context().device, Status::InvalidDevice);
-    require(peers.emplace(this_thread.device, peer).second, Status::PeerAccessAlreadyEnabled);
-}
-
-void Runtime::disable_peer(int peer) {
-    require(peers.erase({current_context().device, peer}) == 1, Status::PeerAccessNotEnabled);
-}
-
-void Runtime::prepare(Layer layer) {
-    started |= layer == Layer::Runtime || layer == Layer::RuntimeQuery;
-    require(started || layer == Layer::EarlyDriver, Status::NotInitialized);
-    if (layer == Layer::Runtime) {
-        if (Context* context = top_context()) {
-            context->held_by_runtime |= context->primary;
-        } else {
-            adopt_context(contexts.primary(this_thread.device));
-        }
-    }
-}
-
-// The driver has no numbers for some of the runtime's errors.
-Status report(Layer layer, Status failure) {
-    if (layer == Layer::Runtime || layer == Layer::RuntimeQuery) {
-        return this_thread.last_error = failure;
-    }
-    switch (failure) {
-    case Status::InvalidConfiguration:
-    case Status::InvalidPitchValue:
-    case Status::InvalidMemcpyDirection:
-        return Status::InvalidValue;
-    case Status::InvalidDeviceFunction:
-        return Status::InvalidResourceHandle;
-    default:
-        return failure;
+    if (context != nullptr) {
+        push_context(*context);
     }
 }
 
-Runtime& the_runtime() {
-    static Runtime* const runtime = new Runtime;
-    return *runtime;
+void use_primary_context(int device) {
+    primary_context(device).held_by_runtime = true;
+    set_context(&primary_context(device));
 }
 
 } // namespace hazard::standin

@@ -1,17 +1,33 @@
-// The state of the stand-in, and the way into it.
+// The state of the stand-in, and that of each thread. One lock covers every call and the work that
+// it runs, except for host callbacks. So other calls can take place during one that waits.
 #pragma once
 
-#include <mutex>
 #include <utility>
 
-#include "sim/runtime/core/contexts.h"
+#include "sim/runtime/core/callbacks.h"
 #include "sim/runtime/core/memory.h"
 #include "sim/runtime/core/streams.h"
 
 namespace hazard::standin {
 
+#ifdef HAZARD_HIP
+constexpr bool kIsHip = true;
+#else
+constexpr bool kIsHip = false;
+#endif
 constexpr int kMaxDevices = 16;
-constexpr std::size_t kDeviceMemory = std::size_t{64} << 30;
+
+// A driver's context, which the runtime API works in too. It only chooses the device: the contexts
+// of one device share its legacy stream and its memory.
+struct Context {
+    int device;
+    bool primary;
+    unsigned flags = 0;
+    int references = 0; // A created context has one, until it is destroyed.
+    bool held_by_runtime = false;
+
+    bool active() const { return references > 0 || held_by_runtime; }
+};
 
 // The handles that mean the per-thread stream. It depends on the symbol that was called.
 enum class PerThread {
@@ -20,68 +36,62 @@ enum class PerThread {
     NullAndLegacy, // HIP's _spt: hipStreamLegacy as well.
 };
 
-// What a function does before its body.
-enum class Layer {
-    Runtime,      // Starts the driver, and gives the thread a context if it has none.
-    RuntimeQuery, // Only starts the driver.
-    Driver,       // Fails unless the driver has been started.
-    EarlyDriver,  // Nothing.
-};
-
+// It has no destructor, because programs make calls while their threads end.
 struct ThreadState {
-    // That of the current context, or of the last one.
-    int device;
+    struct ContextStack {
+        Context* context;
+        ContextStack* below;
+    }* contexts;
+    int device; // That of the current context, or of the last one.
     Status last_error;
     PerThread per_thread;
     Stream* streams[kMaxDevices];
 };
 
-extern thread_local ThreadState this_thread;
+inline thread_local ThreadState this_thread{};
 
 struct Runtime {
     Runtime();
-
-    Stream& stream(Handle handle);
-    void check_device(int device) const;
-    void* allocate_on_device(MemoryKind kind, std::size_t size);
-    void synchronize(int device);
-    void enable_peer(int peer);
-    void disable_peer(int peer);
-
-    void prepare(Layer layer);
+    Stream& open_stream(int device, bool blocking = true, int priority = 0,
+                        Context* context = nullptr);
 
     const int devices;
     const bool integrated;
-    const bool hip;
-    bool started = false;
+    bool started = false; // Whether the driver is.
+    bool used = false;    // Whether any work has been submitted.
     std::recursive_mutex mutex;
-    Contexts contexts;
+    simulator::Scheduler scheduler;
+    Callbacks callbacks{scheduler, mutex};
     Memory memory;
-    Streams streams;
-    Handles<Event> events{Status::InvalidResourceHandle};
-    Handles<Graph> graphs{Status::InvalidValue};
-    Handles<Executable> executables{Status::InvalidValue};
+    // The primary contexts come first. None is ever freed: it may be on another thread's stack.
+    std::deque<Context> contexts;
+    // The legacy streams come first, one for each device.
+    std::vector<std::unique_ptr<Stream>> streams;
     std::set<std::pair<int, int>> peers;
 };
 
 // Never destroyed: programs free their memory from static destructors.
-Runtime& the_runtime();
-
-// What a call of that layer returns. Only the runtime API remembers its last error.
-Status report(Layer layer, Status failure);
-
-// Runs the body of an exported function. One lock covers every call, and the work that it runs,
-// except for host callbacks. So other calls can take place during one that waits.
-template <class Body> Status enter(Layer layer, PerThread per_thread, Body body) {
-    Runtime& runtime = the_runtime();
-    const std::lock_guard lock(runtime.mutex);
-    this_thread.per_thread = per_thread;
-    try {
-        runtime.prepare(layer);
-        return body(runtime);
-    } catch (const Failure& failure) {
-        return report(layer, failure.status);
-    }
+inline Runtime& state() {
+    static Runtime& runtime = *new Runtime;
+    return runtime;
 }
+
+inline Context& primary_context(int device) {
+    return state().contexts[static_cast<std::size_t>(device)];
+}
+
+// The first takes a context that has been destroyed, and the second does not.
+Context& known_context(Context* handle);
+Context& resolve(Context* handle);
+
+// These are about the calling thread.
+Context* top_context();
+Context& current_context();
+void push_context(Context& context);
+Context& pop_context();
+// Replaces the top of the stack. Null only pops.
+void set_context(Context* context);
+// As the runtime API chooses a device.
+void use_primary_context(int device);
 
 } // namespace hazard::standin

@@ -54,12 +54,6 @@ inline void require(bool condition, Status otherwise = Status::InvalidValue) {
     }
 }
 
-// What a pointer argument refers to.
-template <class Value> Value& at(Value* pointer) {
-    require(pointer != nullptr);
-    return *pointer;
-}
-
 // For a result that the caller may leave out.
 template <class Result, class Value> void put_if_wanted(Result* result, const Value& value) {
     if (result != nullptr) {

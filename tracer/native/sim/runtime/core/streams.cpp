@@ -3,89 +3,198 @@
 #include <algorithm>
 
 #include "sim/ggml/notes.h"
-#include "sim/runtime/core/capture.h"
+#include "sim/runtime/core/runtime.h"
 
 namespace hazard::standin {
+namespace {
 
-Streams::Streams(int devices, bool hip, std::recursive_mutex& mutex, simulator::Schedule schedule,
-                 std::uint64_t seed)
-    : hip_(hip), scheduler_(schedule, seed), callbacks_(scheduler_, mutex) {
-    for (int device = 0; device < devices; ++device) {
-        open(device, true);
+constexpr std::uintptr_t kLegacyHandle = 1;
+constexpr std::uintptr_t kPerThreadHandle = 2;
+constexpr unsigned kExternal = 1;
+
+Stream& legacy_stream(int device) {
+    return *state().streams[static_cast<std::size_t>(device)];
+}
+
+Stream& created_stream(const Stream* handle) {
+    for (const auto& stream : state().streams) {
+        if (stream.get() == handle && !stream->destroyed) {
+            return *stream;
+        }
+    }
+    throw Failure{Status::InvalidResourceHandle};
+}
+
+bool means_per_thread(std::uintptr_t handle) {
+    if (handle == kLegacyHandle) {
+        return this_thread.per_thread == PerThread::NullAndLegacy;
+    }
+    return handle == kPerThreadHandle || this_thread.per_thread != PerThread::Explicit;
+}
+
+simulator::Mark end_of(const Stream& stream) {
+    return state().scheduler.end_of(stream.tasks);
+}
+
+void follow(const Stream& stream, const simulator::Mark& mark) {
+    if (!reached(mark) && mark.stream != stream.tasks) {
+        state().scheduler.submit(stream.tasks, {mark, nullptr});
     }
 }
 
-Stream& Streams::open(int device, bool blocking, int priority) {
-    Stream stream{device, blocking, priority, scheduler_.open_stream()};
-    return *streams_.emplace_back(std::make_unique<Stream>(std::move(stream)));
+// The legacy stream and the device's blocking streams wait for each other.
+void follow_implicitly(const Stream& stream) {
+    if (is_legacy(stream)) {
+        for (const auto& other : state().streams) {
+            if (other->device == stream.device && other->blocking) {
+                refuse_if_capturing(other->captured, Status::StreamCaptureImplicit);
+                follow(stream, end_of(*other));
+            }
+        }
+    } else if (stream.blocking) {
+        follow(stream, end_of(legacy_stream(stream.device)));
+    }
+}
+
+void enqueue(const Stream& stream, const Work& work) {
+    if (!std::exchange(state().used, true)) {
+        simulator::note("used");
+    }
+    if (work.kind == WorkKind::EventWait) {
+        follow(stream, work.event->mark);
+    } else if (work.kind == WorkKind::EventRecord) {
+        *work.event = {work.event->device, work.event->timed, end_of(stream)};
+    } else if (work.kind == WorkKind::Callback) {
+        state().callbacks.submit(stream.tasks, work.run, work.function);
+    } else {
+        state().scheduler.submit(stream.tasks, {{}, work.run});
+    }
+}
+
+// The stream waits for a captured event: a fork if it was outside the capture, else a join.
+void join_capture(Stream& stream, const CapturePoint& point) {
+    require(!is_legacy(stream), Status::StreamCaptureImplicit);
+    if (!stream.captured.active()) {
+        stream.captured = point;
+    } else if (stream.captured.capture == point.capture) {
+        stream.captured.frontier.insert(point.frontier.begin(), point.frontier.end());
+    } else {
+        refuse_if_capturing(stream.captured, Status::StreamCaptureMerge);
+    }
+}
+
+// In CUDA a wait for a blocking stream covers the legacy stream's earlier work. In HIP it does not.
+simulator::Mark end_for_host(const Stream& stream) {
+    refuse_if_capturing(stream.captured);
+    if (is_legacy(stream) || !kIsHip) {
+        follow_implicitly(stream);
+    }
+    return end_of(stream);
+}
+
+// Nothing runs unless the host makes it, so a polling loop would never end. Pending work answers
+// "not ready" once, and runs at the next query.
+Status poll(simulator::Mark mark, bool& refused) {
+    refused = !refused && !reached(mark);
+    const bool is_done = !refused && state().callbacks.run_without_blocking(mark);
+    return is_done ? Status::Success : Status::NotReady;
+}
+
+// The marks are gathered first, because other threads can open and close streams during a wait.
+template <class Choice> void finish_streams(Choice is_chosen) {
+    std::vector<simulator::Mark> ends;
+    for (const auto& stream : state().streams) {
+        if (is_chosen(*stream)) {
+            ends.push_back(end_of(*stream));
+        }
+    }
+    for (const simulator::Mark& end : ends) {
+        state().callbacks.wait(end);
+    }
+}
+
+} // namespace
+
+Stream& resolve(Stream* handle) {
+    const auto number = reinterpret_cast<std::uintptr_t>(handle);
+    if (number > kPerThreadHandle) {
+        return created_stream(handle);
+    }
+    const int device = current_context().device;
+    if (!means_per_thread(number)) {
+        return legacy_stream(device);
+    }
+    Stream*& own = this_thread.streams[device];
+    if (own == nullptr) {
+        own = &state().open_stream(device);
+    }
+    return *own;
+}
+
+bool is_legacy(const Stream& stream) {
+    return &stream == &legacy_stream(stream.device);
 }
 
 // HIP waits for the stream. CUDA does not, so there a callback stays held.
-void Streams::close(Stream& stream) {
+void destroy_stream(Stream* handle) {
+    Stream& stream = created_stream(handle);
     if (stream.captured.active() && stream.captured.capture->origin == &stream) {
         stream.captured.capture->ended = true;
     }
-    const simulator::Mark end = scheduler_.end_of(stream.tasks);
-    if (hip_) {
-        callbacks_.wait(end);
+    if (kIsHip) {
+        state().callbacks.wait(end_of(stream));
     } else {
-        callbacks_.run_without_callbacks(end);
+        state().callbacks.run_without_callbacks(end_of(stream));
     }
     stream.destroyed = true;
     stream.captured = {};
-    remove_destroyed();
-}
-
-void Streams::remove_destroyed() {
-    for (std::unique_ptr<Stream>& stream : streams_) {
-        if (stream->destroyed && stream->tasks->tasks.empty()) {
-            scheduler_.close_stream(stream->tasks);
-            stream.reset();
+    auto& streams = state().streams;
+    for (std::unique_ptr<Stream>& one : streams) {
+        if (one->destroyed && one->tasks->tasks.empty()) {
+            state().scheduler.close_stream(one->tasks);
+            one.reset();
         }
     }
-    streams_.erase(std::remove(streams_.begin(), streams_.end(), nullptr), streams_.end());
+    streams.erase(std::remove(streams.begin(), streams.end(), nullptr), streams.end());
 }
 
-Stream& Streams::named(Handle handle) const {
-    const auto found = std::find_if(streams_.begin(), streams_.end(),
-                                    [&](const auto& one) { return one.get() == handle; });
-    require(found != streams_.end() && !(*found)->destroyed, Status::InvalidResourceHandle);
-    return **found;
-}
-
-void Streams::submit(Stream& stream, Work work) {
-    if (stream.captured.active()) {
-        add_node(stream, std::move(work));
+void submit(Stream& stream, Work work) {
+    if (CapturePoint& point = stream.captured; point.active()) {
+        require(!point.capture->invalidated, Status::StreamCaptureInvalidated);
+        std::vector<Node>& nodes = point.capture->graph.nodes;
+        nodes.push_back({std::move(work), std::exchange(point.frontier, {nodes.size()})});
     } else {
         follow_implicitly(stream);
         enqueue(stream, work);
     }
 }
 
-void Streams::record(Stream& stream, const std::shared_ptr<Event>& event, bool external) {
+void record_event(Event* handle, Stream& stream, unsigned flags) {
+    const std::shared_ptr<Event>& event = share(handle);
+    require(flags <= kExternal);
+    require(flags != kExternal || stream.captured.active(), Status::IllegalState);
     require(event->device == stream.device, Status::InvalidResourceHandle);
-    if (stream.captured.active() && !external) {
+    if (stream.captured.active() && flags != kExternal) {
         event->captured = stream.captured;
     } else {
         submit(stream, {WorkKind::EventRecord, nullptr, event});
     }
 }
 
-void Streams::wait(Stream& stream, const std::shared_ptr<Event>& event, bool external) {
-    if (event->captured.active() && !external) {
-        require(!is_legacy(stream), Status::StreamCaptureImplicit);
-        join_capture(stream, event->captured);
-    } else if (stream.captured.active() && !external) {
-        if (event->mark.stream != nullptr) {
-            refuse_if_capturing(stream.captured, Status::StreamCaptureIsolation);
-        }
-    } else {
+void wait_for_event(Stream& stream, Event* handle, unsigned flags) {
+    const std::shared_ptr<Event>& event = share(handle);
+    require(flags <= kExternal);
+    if (flags == kExternal || (!event->captured.active() && !stream.captured.active())) {
         submit(stream, {WorkKind::EventWait, nullptr, event});
+    } else if (event->captured.active()) {
+        join_capture(stream, event->captured);
+    } else if (event->mark.stream != nullptr) {
+        refuse_if_capturing(stream.captured, Status::StreamCaptureIsolation);
     }
 }
 
-void Streams::launch(Stream& stream, Executable& executable) {
-    refuse_if_capturing(stream.captured, Status::StreamCaptureUnsupported);
+void launch_graph(Executable& executable, Stream& stream) {
+    refuse_if_capturing(stream.captured);
     follow_implicitly(stream);
     follow(stream, executable.last_launch);
     enqueue(stream, {WorkKind::Kernel});
@@ -94,104 +203,51 @@ void Streams::launch(Stream& stream, Executable& executable) {
             enqueue(stream, node.work);
         }
     }
-    executable.last_launch = scheduler_.end_of(stream.tasks);
+    executable.last_launch = end_of(stream);
 }
 
-void Streams::synchronize(Stream& stream) {
+void refuse_if_capturing(const CapturePoint& point, Status status) {
+    if (point.active()) {
+        point.capture->invalidated = true;
+        throw Failure{status};
+    }
+}
+
+void synchronize_stream(Stream& stream) {
     stream.refused_query = false;
-    callbacks_.wait(end_for_host(stream));
+    state().callbacks.wait(end_for_host(stream));
 }
 
-void Streams::synchronize(Event& event) {
+void synchronize_event(Event& event) {
     refuse_if_capturing(event.captured, Status::CapturedEvent);
-    callbacks_.wait(event.mark);
+    state().callbacks.wait(event.mark);
 }
 
-void Streams::synchronize_device(int device) {
-    std::vector<simulator::Mark> ends;
-    for (const auto& stream : streams_) {
-        if (stream->device == device) {
-            refuse_if_capturing(stream->captured, Status::StreamCaptureUnsupported);
-            ends.push_back(scheduler_.end_of(stream->tasks));
-        }
-    }
-    wait_for_each(ends);
-}
-
-void Streams::finish_everything() {
-    std::vector<simulator::Mark> ends;
-    for (const auto& stream : streams_) {
-        ends.push_back(scheduler_.end_of(stream->tasks));
-    }
-    wait_for_each(ends);
-}
-
-// The marks are gathered first, because other threads can open and close streams during a wait.
-void Streams::wait_for_each(const std::vector<simulator::Mark>& marks) {
-    for (const simulator::Mark& mark : marks) {
-        callbacks_.wait(mark);
-    }
-}
-
-Status Streams::query(Stream& stream) {
+Status query_stream(Stream& stream) {
     return poll(end_for_host(stream), stream.refused_query);
 }
 
-Status Streams::query(Event& event) {
+Status query_event(Event& event) {
     refuse_if_capturing(event.captured, Status::CapturedEvent);
     return poll(event.mark, event.refused_query);
 }
 
-void Streams::follow(const Stream& stream, const simulator::Mark& mark) {
-    if (!reached(mark) && mark.stream != stream.tasks) {
-        scheduler_.submit(stream.tasks, {mark, nullptr});
-    }
+void finish_everything() {
+    finish_streams([](const Stream&) { return true; });
 }
 
-// The legacy stream and the device's blocking streams wait for each other.
-void Streams::follow_implicitly(const Stream& stream) {
-    if (is_legacy(stream)) {
-        for (const auto& other : streams_) {
-            if (other->device == stream.device && other->blocking) {
-                refuse_if_capturing(other->captured, Status::StreamCaptureImplicit);
-                follow(stream, scheduler_.end_of(other->tasks));
-            }
+void finish_device(int device) {
+    finish_streams([&](const Stream& stream) {
+        if (stream.device == device) {
+            refuse_if_capturing(stream.captured);
         }
-    } else if (stream.blocking) {
-        follow(stream, scheduler_.end_of(legacy(stream.device).tasks));
-    }
+        return stream.device == device;
+    });
 }
 
-void Streams::enqueue(const Stream& stream, const Work& work) {
-    if (!used_) {
-        used_ = true;
-        simulator::note("used");
-    }
-    if (work.kind == WorkKind::EventWait) {
-        follow(stream, work.event->mark);
-    } else if (work.kind == WorkKind::EventRecord) {
-        *work.event = {work.event->device, work.event->timed, scheduler_.end_of(stream.tasks)};
-    } else if (work.kind == WorkKind::Callback) {
-        callbacks_.submit(stream.tasks, work);
-    } else {
-        scheduler_.submit(stream.tasks, {{}, work.run});
-    }
-}
-
-// In CUDA a wait for a blocking stream covers the legacy stream's earlier work. In HIP it does not.
-simulator::Mark Streams::end_for_host(Stream& stream) {
-    refuse_if_capturing(stream.captured, Status::StreamCaptureUnsupported);
-    if (is_legacy(stream) || !hip_) {
-        follow_implicitly(stream);
-    }
-    return scheduler_.end_of(stream.tasks);
-}
-
-// Nothing runs unless the host makes it, so a polling loop would never end. Pending work answers
-// "not ready" once, and runs at the next query.
-Status Streams::poll(simulator::Mark mark, bool& refused) {
-    refused = !refused && !reached(mark);
-    return !refused && callbacks_.run_without_blocking(mark) ? Status::Success : Status::NotReady;
+void synchronize_device(int device) {
+    finish_device(device);
+    state().memory.release_pool(device);
 }
 
 } // namespace hazard::standin

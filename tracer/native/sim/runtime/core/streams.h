@@ -1,54 +1,113 @@
-// Streams and events, and the order that they put work in.
+// Streams, events and graphs, and the order that they put work in.
 #pragma once
 
-#include "sim/runtime/core/callbacks.h"
+#include <set>
+
+#include "sim/ggml/scheduler.h"
 #include "sim/runtime/core/handles.h"
-#include "sim/runtime/core/work.h"
 
 namespace hazard::standin {
 
-class Streams {
-  public:
-    Streams(int devices, bool hip, std::recursive_mutex& mutex, simulator::Schedule schedule,
-            std::uint64_t seed);
+struct Context;
+struct Event;
+struct Stream;
 
-    Stream& open(int device, bool blocking, int priority = 0);
-    void close(Stream& stream);
-    Stream& named(Handle handle) const;
-    Stream& legacy(int device) const { return *streams_[static_cast<std::size_t>(device)]; }
-    bool is_legacy(const Stream& stream) const { return &stream == &legacy(stream.device); }
-
-    // On a capturing stream, these add to the graph instead.
-    void submit(Stream& stream, Work work);
-    void record(Stream& stream, const std::shared_ptr<Event>& event, bool external);
-    void wait(Stream& stream, const std::shared_ptr<Event>& event, bool external);
-
-    void launch(Stream& stream, Executable& executable);
-
-    void synchronize(Stream& stream);
-    void synchronize(Event& event);
-    void synchronize_device(int device);
-    void finish_everything();
-    Status query(Stream& stream);
-    Status query(Event& event);
-
-    void restart_in_child() { callbacks_.restart_in_child(); }
-
-  private:
-    void remove_destroyed();
-    void wait_for_each(const std::vector<simulator::Mark>& marks);
-    void follow(const Stream& stream, const simulator::Mark& mark);
-    void follow_implicitly(const Stream& stream);
-    void enqueue(const Stream& stream, const Work& work);
-    simulator::Mark end_for_host(Stream& stream);
-    Status poll(simulator::Mark mark, bool& refused);
-
-    const bool hip_;
-    simulator::Scheduler scheduler_;
-    Callbacks callbacks_;
-    // The legacy streams come first, one for each device.
-    std::vector<std::unique_ptr<Stream>> streams_;
-    bool used_ = false;
+// The numbers are those of cudaGraphNodeType and hipGraphNodeType.
+enum class WorkKind : int {
+    Kernel = 0,
+    Copy = 1,
+    Memset = 2,
+    Callback = 3,
+    EventWait = 6,
+    EventRecord = 7,
+    Allocate = 10,
+    Free = 11,
 };
+
+struct Work {
+    WorkKind kind;
+    std::function<void()> run = nullptr;
+    std::shared_ptr<Event> event = nullptr;
+    const void* function = nullptr; // For a callback, the program's function.
+};
+
+struct Node {
+    Work work;
+    std::set<std::size_t> dependencies;
+};
+
+struct Graph {
+    static constexpr Status kWhenUnknown = Status::InvalidValue;
+    // In the order of their capture, so each comes after its dependencies.
+    std::vector<Node> nodes;
+};
+
+struct Executable {
+    static constexpr Status kWhenUnknown = Status::InvalidValue;
+    Graph graph;
+    simulator::Mark last_launch = {};
+};
+
+struct Capture {
+    Stream* origin;
+    unsigned long long id;
+    Graph graph = {};
+    bool invalidated = false;
+    bool ended = false;
+};
+
+// Where a stream or an event stands in a capture: the nodes that the next one will follow.
+struct CapturePoint {
+    std::shared_ptr<Capture> capture;
+    std::set<std::size_t> frontier;
+
+    bool active() const { return capture != nullptr && !capture->ended; }
+};
+
+struct Stream {
+    int device;
+    bool blocking;
+    int priority;
+    Context* context; // Null for a default stream, which is in every context of its device.
+    std::shared_ptr<simulator::Stream> tasks;
+    CapturePoint captured = {};
+    bool refused_query = false;
+    bool destroyed = false; // It stays only for its pending work.
+};
+
+struct Event {
+    static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
+    int device;
+    bool timed;
+    simulator::Mark mark = {};
+    CapturePoint captured = {};
+    bool refused_query = false;
+};
+
+// The stream that a handle means in the current call, which may be a default one.
+Stream& resolve(Stream* handle);
+bool is_legacy(const Stream& stream);
+void destroy_stream(Stream* handle);
+
+// On a capturing stream, these add to the graph instead.
+void submit(Stream& stream, Work work);
+void record_event(Event* handle, Stream& stream, unsigned flags);
+void wait_for_event(Stream& stream, Event* handle, unsigned flags);
+
+void launch_graph(Executable& executable, Stream& stream);
+
+// A call that capture forbids fails, and spoils the capture.
+void refuse_if_capturing(const CapturePoint& point,
+                         Status status = Status::StreamCaptureUnsupported);
+
+void synchronize_stream(Stream& stream);
+void synchronize_event(Event& event);
+Status query_stream(Stream& stream);
+Status query_event(Event& event);
+
+// These wait for the work of every stream. The last also empties the device's memory pool.
+void finish_everything();
+void finish_device(int device);
+void synchronize_device(int device);
 
 } // namespace hazard::standin

@@ -1,17 +1,24 @@
 #include "sim/runtime/core/transfers.h"
 
-#include <cstring>
+#include <fcntl.h>
+#include <unistd.h>
 
-#include "sim/runtime/core/capture.h"
-#include "sim/runtime/core/copy_engine.h"
+#include <array>
+#include <cstring>
 
 namespace hazard::standin {
 namespace {
 
+// Null for pageable memory.
 using Owner = std::shared_ptr<Allocation>;
 
+struct Owners {
+    Owner to;
+    Owner from;
+};
+
 bool is_empty(const Extent& extent) {
-    return extent.width == 0 || extent.height == 0 || extent.depth == 0;
+    return extent.width == 0 || extent.rows == 0 || extent.slices == 0;
 }
 
 bool on_device(const Owner& owner) {
@@ -22,188 +29,167 @@ bool is_managed(const Owner& owner) {
     return owner != nullptr && owner->kind == MemoryKind::Managed;
 }
 
-// Whether work needs the copy engine to reach this memory from the calling thread.
+// Whether --watch-reads may have protected this memory against the calling thread.
 bool may_be_protected(const Owner& owner) {
     return on_helper_thread() && (!on_device(owner) || is_managed(owner));
 }
 
-std::byte* row(const Rows& rows, std::size_t y, std::size_t z) {
-    return rows.base + y * rows.pitch + z * rows.slice;
-}
-
-template <class Visit> void for_each_row(const Extent& extent, Visit visit) {
-    for (std::size_t z = 0; z < extent.depth; ++z) {
-        for (std::size_t y = 0; y < extent.height; ++y) {
-            visit(y, z);
+template <class Move> void for_each_row(const Copy& copy, Move move) {
+    for (std::size_t z = 0; z < copy.extent.slices; ++z) {
+        for (std::size_t y = 0; y < copy.extent.rows; ++y) {
+            move(copy.to.row(y, z), copy.from.row(y, z), copy.extent.width);
         }
     }
 }
 
-void perform(const Copy& what) {
-    for_each_row(what.extent, [&](std::size_t y, std::size_t z) {
-        std::memmove(row(what.to, y, z), row(what.from, y, z), what.extent.width);
-    });
-}
-
-void perform(const Fill& what) {
-    for_each_row(what.extent, [&](std::size_t y, std::size_t z) {
-        std::byte* start = row(what.to, y, z);
-        if (what.unit == 1) {
-            std::memset(start, what.value, what.extent.width);
+void move_through(int memory_file, std::byte* to, const std::byte* from, std::size_t size) {
+    std::array<std::byte, 16 << 10> chunk;
+    for (std::size_t done = 0; done < size; done += chunk.size()) {
+        const ssize_t got = pread(memory_file, chunk.data(), std::min(chunk.size(), size - done),
+                                  reinterpret_cast<off_t>(from + done));
+        if (got <= 0 || pwrite(memory_file, chunk.data(), static_cast<std::size_t>(got),
+                               reinterpret_cast<off_t>(to + done)) != got) {
             return;
         }
-        for (std::size_t x = 0; x < what.extent.width; x += what.unit) {
-            std::memcpy(start + x, &what.value, what.unit);
-        }
-    });
-}
-
-void perform_by_engine(const Copy& what) {
-    const CopyEngine engine;
-    for_each_row(what.extent, [&](std::size_t y, std::size_t z) {
-        engine.move(row(what.to, y, z), row(what.from, y, z), what.extent.width);
-    });
-}
-
-// Copies one filled row to all the others.
-void perform_by_engine(const Fill& what) {
-    std::vector<std::byte> pattern(what.extent.width);
-    perform(Fill{pattern.data(), what.value, {pattern.size()}, what.unit});
-    perform_by_engine(Copy{what.to, pattern.data(), what.extent, Direction::Inferred});
-}
-
-template <class Transfer> void perform(const Transfer& what, bool by_engine) {
-    if (by_engine) {
-        perform_by_engine(what);
-    } else {
-        perform(what);
     }
 }
 
-// Checks one side of a transfer, and gives its allocation: null for pageable memory.
-Owner owner_of(const Memory& memory, const Rows& rows, const Extent& extent, bool must_be_known) {
+// Work that runs outside the call that submitted it can meet protected pages, and pageable memory
+// that a racy program has unmapped. `without_faults`, it moves bytes as a device does: whatever the
+// protection, and leaving out what is unmapped.
+void perform(const Copy& copy, bool without_faults) {
+    const int file = without_faults ? open("/proc/self/mem", O_RDWR | O_CLOEXEC) : -1;
+    // A process that is out of descriptors, or not dumpable, still needs its copies.
+    if (file < 0) {
+        return for_each_row(copy, std::memmove);
+    }
+    for_each_row(copy, [&](auto... row) { move_through(file, row...); });
+    close(file);
+}
+
+void perform(const Fill& fill, bool without_faults) {
+    const auto fill_row = [&](std::byte* row, const std::byte*, std::size_t size) {
+        if (fill.unit == 1) {
+            std::memset(row, fill.value, size);
+            return;
+        }
+        for (std::size_t x = 0; x < size; x += fill.unit) {
+            std::memcpy(row + x, &fill.value, fill.unit);
+        }
+    };
+    if (!without_faults) {
+        return for_each_row({fill.to, nullptr, fill.extent, CopyKind::Inferred}, fill_row);
+    }
+    std::vector<std::byte> pattern(fill.extent.width);
+    fill_row(pattern.data(), nullptr, pattern.size());
+    perform(Copy{fill.to, pattern.data(), fill.extent, CopyKind::Inferred}, true);
+}
+
+// Checks one side of a transfer, and gives its allocation.
+Owner owner_of(const Rows& rows, const Extent& extent, bool must_be_known) {
     require(rows.base != nullptr);
-    require(extent.height == 1 || extent.width <= rows.pitch, Status::InvalidPitchValue);
-    const Owner owner = memory.find(rows.base);
+    require(extent.rows == 1 || extent.width <= rows.pitch, Status::InvalidPitchValue);
+    const Owner owner = state().memory.find(rows.base);
     if (owner != nullptr || must_be_known) {
-        const std::byte* last = row(rows, extent.height - 1, extent.depth - 1);
-        require(memory.holds(rows.base, static_cast<std::size_t>(last - rows.base) + extent.width));
+        const std::byte* end = rows.row(extent.rows - 1, extent.slices - 1) + extent.width;
+        require(state().memory.holds(rows.base, static_cast<std::size_t>(end - rows.base)));
     }
     return owner;
 }
 
-struct Owners {
-    Owner to;
-    Owner from;
-};
-
-Owners owners_of(const Memory& memory, const Copy& what) {
-    const Direction direction = what.direction;
-    const bool both = direction == Direction::DeviceToDevice ||
-                      direction == Direction::DeviceToDeviceWithoutKernel;
-    require(both || (Direction::HostToHost <= direction && direction <= Direction::Inferred),
+Owners owners_of(const Copy& copy) {
+    constexpr CopyKind kDeviceToDeviceWithoutKernel{1024}; // HIP only.
+    const CopyKind kind = copy.kind;
+    const bool both = kind == CopyKind::DeviceToDevice || kind == kDeviceToDeviceWithoutKernel;
+    require(both || (CopyKind::HostToHost <= kind && kind <= CopyKind::Inferred),
             Status::InvalidMemcpyDirection);
-    return {owner_of(memory, what.to, what.extent, both || direction == Direction::HostToDevice),
-            owner_of(memory, what.from, what.extent, both || direction == Direction::DeviceToHost)};
+    return {owner_of(copy.to, copy.extent, both || kind == CopyKind::HostToDevice),
+            owner_of(copy.from, copy.extent, both || kind == CopyKind::DeviceToHost)};
 }
 
 // Nothing keeps pageable memory alive for a copy that outlives its call.
-Work direct(const Copy& what, const Owners& owners, bool outlives_call = false) {
+Work direct(const Copy& copy, const Owners& owners, bool outlives_call = false) {
     const bool may_be_gone = outlives_call && (owners.to == nullptr || owners.from == nullptr);
-    return {WorkKind::Copy, [what, owners, may_be_gone] {
-                perform(what, may_be_gone || may_be_protected(owners.to) ||
+    return {WorkKind::Copy, [copy, owners, may_be_gone] {
+                perform(copy, may_be_gone || may_be_protected(owners.to) ||
                                   may_be_protected(owners.from));
             }};
 }
 
 // The source is the program's again when the call returns.
-Work staged(const Copy& what, const Owners& owners) {
-    const auto [width, height, depth] = what.extent;
-    const auto stage = std::make_shared<std::vector<std::byte>>(width * height * depth);
-    const Rows packed(stage->data(), width, width * height);
-    perform(Copy{packed, what.from, what.extent, what.direction});
-    const Copy rest{what.to, packed, what.extent, what.direction};
+Work staged(const Copy& copy, const Owners& owners) {
+    const auto [width, rows, slices] = copy.extent;
+    const auto stage = std::make_shared<std::vector<std::byte>>(width * rows * slices);
+    const Rows packed(stage->data(), width, width * rows);
+    perform(Copy{packed, copy.from, copy.extent, copy.kind}, false);
+    const Copy rest{copy.to, packed, copy.extent, copy.kind};
     return {WorkKind::Copy, [rest, stage, owners] { perform(rest, may_be_protected(owners.to)); }};
 }
 
-bool reads_during_call(const Copy& what, const Owners& owners) {
-    return what.source_access == SourceAccess::DuringCall ||
-           (what.source_access == SourceAccess::ByMemoryKind && owners.from == nullptr);
-}
-
-Stream& default_stream(Runtime& runtime) {
-    Stream& stream = runtime.stream(nullptr);
-    refuse_if_capturing(stream.captured, Status::StreamCaptureUnsupported);
+Stream& default_stream() {
+    Stream& stream = resolve(static_cast<Stream*>(nullptr));
+    refuse_if_capturing(stream.captured);
     return stream;
 }
 
 // Whether a call without "Async" may return while its transfer of this memory is pending.
-bool may_stay_pending(const Runtime& runtime, const Owner& owner) {
-    constexpr unsigned kSyncMemops = 0x80;
-    return on_device(owner) && !owner->synchronous && !(runtime.hip && is_managed(owner)) &&
-           (current_context().flags & kSyncMemops) == 0;
+bool may_stay_pending(const Owner& owner) {
+    return on_device(owner) && !owner->synchronous && !(kIsHip && is_managed(owner)) &&
+           (current_context().flags & runtime::kSyncMemopsFlag) == 0;
 }
 
 } // namespace
 
-void copy(Runtime& runtime, const Copy& what) {
-    if (is_empty(what.extent)) {
+void transfer(const Copy& copy) {
+    if (is_empty(copy.extent)) {
         return;
     }
-    Stream& stream = default_stream(runtime);
-    const Owners owners = owners_of(runtime.memory, what);
-    runtime.streams.submit(stream, direct(what, owners));
-    if (!may_stay_pending(runtime, owners.to) || !may_stay_pending(runtime, owners.from) ||
-        (runtime.hip && owners.to->device != owners.from->device)) {
-        runtime.streams.synchronize(stream);
+    Stream& stream = default_stream();
+    const Owners owners = owners_of(copy);
+    submit(stream, direct(copy, owners));
+    if (!may_stay_pending(owners.to) || !may_stay_pending(owners.from) ||
+        (kIsHip && owners.to->device != owners.from->device)) {
+        synchronize_stream(stream);
     }
 }
 
-void copy_in_isolation(Runtime& runtime, const Copy& what) {
-    runtime.streams.finish_everything();
-    copy(runtime, what);
-    runtime.streams.finish_everything();
-}
-
-void check_copy(const Runtime& runtime, const Copy& what) {
-    if (!is_empty(what.extent)) {
-        owners_of(runtime.memory, what);
+void transfer(const Fill& fill) {
+    Stream& stream = default_stream();
+    transfer_async(fill, stream);
+    const Owner owner = state().memory.find(fill.to.base);
+    if (!may_stay_pending(owner) || (kIsHip && owner->base != fill.to.base)) {
+        synchronize_stream(stream);
     }
 }
 
-void copy_async(Runtime& runtime, const Copy& what, Handle handle) {
-    Stream& stream = runtime.stream(handle);
-    if (is_empty(what.extent)) {
+void transfer_async(const Copy& copy, Stream& stream) {
+    if (is_empty(copy.extent)) {
         return;
     }
-    const Owners owners = owners_of(runtime.memory, what);
+    const Owners owners = owners_of(copy);
+    const bool reads_during_call =
+        copy.source_order ? copy.source_order == SourceOrder::DuringCall : owners.from == nullptr;
     if (stream.captured.active()) {
-        runtime.streams.submit(stream, direct(what, owners, true));
+        submit(stream, direct(copy, owners, true));
     } else if (owners.to == nullptr || (!on_device(owners.to) && !on_device(owners.from))) {
-        runtime.streams.submit(stream, direct(what, owners));
-        runtime.streams.synchronize(stream);
-    } else if (reads_during_call(what, owners)) {
-        runtime.streams.submit(stream, staged(what, owners));
+        submit(stream, direct(copy, owners));
+        synchronize_stream(stream);
     } else {
-        runtime.streams.submit(stream, direct(what, owners, true));
+        submit(stream, reads_during_call ? staged(copy, owners) : direct(copy, owners, true));
     }
 }
 
-void fill(Runtime& runtime, const Fill& what) {
-    Stream& stream = default_stream(runtime);
-    fill_async(runtime, what, &stream);
-    const Owner owner = runtime.memory.find(what.to.base);
-    if (!may_stay_pending(runtime, owner) || (runtime.hip && owner->base != what.to.base)) {
-        runtime.streams.synchronize(stream);
+void transfer_async(const Fill& fill, Stream& stream) {
+    if (!is_empty(fill.extent)) {
+        const Owner owner = owner_of(fill.to, fill.extent, true);
+        const auto run = [fill, owner] { perform(fill, may_be_protected(owner)); };
+        submit(stream, {WorkKind::Memset, run});
     }
 }
 
-void fill_async(Runtime& runtime, const Fill& what, Handle handle) {
-    Stream& stream = runtime.stream(handle);
-    if (!is_empty(what.extent)) {
-        const Owner owner = owner_of(runtime.memory, what.to, what.extent, true);
-        const auto run = [what, owner] { perform(what, may_be_protected(owner)); };
-        runtime.streams.submit(stream, {WorkKind::Memset, run});
+void check_copy(const Copy& copy) {
+    if (!is_empty(copy.extent)) {
+        owners_of(copy);
     }
 }
 

@@ -1,20 +1,16 @@
 // Copies and memsets of any shape, and whether the host waits for them.
 #pragma once
 
+#include <optional>
+
+#include "recorder/cuda_hip/structs.h"
 #include "sim/runtime/core/runtime.h"
 
 namespace hazard::standin {
 
-struct Extent {
-    std::size_t width; // In bytes.
-    std::size_t height = 1;
-    std::size_t depth = 1;
-};
-
-struct PitchedPointer {
-    void* base;
-    std::size_t pitch, width, height;
-};
+using runtime::CopyKind;
+using runtime::Extent;
+using runtime::SourceOrder;
 
 // Where rows lie in memory.
 struct Rows {
@@ -22,55 +18,63 @@ struct Rows {
         : base(static_cast<std::byte*>(const_cast<void*>(first))), pitch(row_pitch),
           slice(slice_pitch) {}
 
+    std::byte* row(std::size_t y, std::size_t z) const { return base + y * pitch + z * slice; }
+    Rows from(const Extent& corner) const {
+        return {row(corner.rows, corner.slices) + corner.width, pitch, slice};
+    }
+
     std::byte* base;
     std::size_t pitch;
     std::size_t slice;
-};
-
-enum class Direction : int {
-    HostToHost,
-    HostToDevice,
-    DeviceToHost,
-    DeviceToDevice,
-    Inferred,
-    DeviceToDeviceWithoutKernel = 1024, // HIP only.
-};
-
-// When an asynchronous copy reads its source. The numbers are those of cudaMemcpySrcAccessOrder.
-enum class SourceAccess : int {
-    ByMemoryKind, // Pageable memory during the call, and any other in stream order.
-    InStreamOrder,
-    DuringCall,
-    AnyTime,
 };
 
 struct Copy {
     Rows to;
     Rows from;
     Extent extent;
-    Direction direction;
-    SourceAccess source_access = SourceAccess::ByMemoryKind;
+    CopyKind kind;
+    // Without one, pageable memory is read during the call, and any other in stream order.
+    std::optional<SourceOrder> source_order = {};
 };
 
 struct Fill {
     Rows to;
     int value;
     Extent extent;
-    // How many of the value's bytes are repeated.
-    std::size_t unit = 1;
+    std::size_t unit = 1; // How many of the value's bytes are repeated.
 };
 
-// The calls without "Async", which use the default stream.
-void copy(Runtime& runtime, const Copy& what);
-void fill(Runtime& runtime, const Fill& what);
+inline Copy linear_copy(const void* to, const void* from, std::size_t size, CopyKind kind) {
+    return {to, from, {size, 1, 1}, kind};
+}
 
-// A peer copy without a stream is ordered against all work on the devices that it involves.
-void copy_in_isolation(Runtime& runtime, const Copy& what);
+// The calls without "Async", which use the default stream.
+void transfer(const Copy& copy);
+void transfer(const Fill& fill);
+
+void transfer_async(const Copy& copy, Stream& stream);
+void transfer_async(const Fill& fill, Stream& stream);
 
 // Fails if submitting the copy would.
-void check_copy(const Runtime& runtime, const Copy& what);
+void check_copy(const Copy& copy);
 
-void copy_async(Runtime& runtime, const Copy& what, Handle stream);
-void fill_async(Runtime& runtime, const Fill& what, Handle stream);
+// The functions to export for a transfer, given one that describes it.
+template <auto describe> struct Forms;
+template <class Transfer, class... Parameters, Transfer (*describe)(Parameters...)>
+struct Forms<describe> {
+    static void blocking(Parameters... arguments) { transfer(describe(arguments...)); }
+
+    static void async(Parameters... arguments, Stream& stream) {
+        transfer_async(describe(arguments...), stream);
+    }
+
+    // A peer copy without a stream is ordered against all work on the devices that it involves.
+    static void isolated(Parameters... arguments) {
+        const Transfer described = describe(arguments...);
+        finish_everything();
+        transfer(described);
+        finish_everything();
+    }
+};
 
 } // namespace hazard::standin

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <list>
 #include <string>
 
 #include "common/arguments.h"
@@ -21,7 +22,7 @@ constexpr std::string_view kAbsentLibrary = "libhazard_absent.so";
 // The loader's lock guards these. They are never freed, because libraries are loaded during exit.
 const Vendor* vendor = nullptr;
 auto& missing_imports = *new MissingImports;
-auto& early_objects = *new std::vector<const link_map*>;
+auto& early_objects = *new std::list<const link_map*>;
 auto& placeholder_paths = *new std::map<std::string_view, char*>;
 auto& needed_libraries = *new std::set<std::string, std::less<>>;
 
@@ -59,13 +60,13 @@ bool is_needed_and_absent(const char* path, unsigned stage) {
            access(path, F_OK) != 0;
 }
 
-void provide_for(const link_map& object) {
-    for (const std::string_view library : DynamicSection(object).needed()) {
+void provide_for(const link_map* object) {
+    for (const std::string_view library : DynamicSection(*object).needed()) {
         if (vendor->has_library(library)) {
             needed_libraries.emplace(library);
         }
     }
-    missing_imports.define_for(object, *vendor);
+    missing_imports.define_for(*object, *vendor);
 }
 
 } // namespace
@@ -93,12 +94,15 @@ HAZARD_EXPORT unsigned la_objopen(link_map* object, Lmid_t space, std::uintptr_t
     if (name != "libhazard_recorder.so") {
         missing_imports.add_definitions(*object);
     }
-    if (vendor != nullptr) {
-        provide_for(*object);
-    } else if ((vendor = vendor_of_standin(name)) != nullptr) {
-        for (const link_map* early : early_objects) {
-            provide_for(*early);
+    for (const Vendor& known : kVendors) {
+        if (vendor == nullptr && name == known.standin_file) {
+            vendor = &known;
+            std::for_each(early_objects.begin(), early_objects.end(), provide_for);
+            return 0;
         }
+    }
+    if (vendor != nullptr) {
+        provide_for(object);
     } else {
         early_objects.push_back(object);
     }
@@ -113,8 +117,7 @@ HAZARD_EXPORT void la_activity(std::uintptr_t*, unsigned activity) {
 
 HAZARD_EXPORT unsigned la_objclose(std::uintptr_t* cookie) {
     const auto* object = reinterpret_cast<const link_map*>(*cookie);
-    early_objects.erase(std::remove(early_objects.begin(), early_objects.end(), object),
-                        early_objects.end());
+    early_objects.remove(object);
     missing_imports.forget(*object);
     return 0;
 }

@@ -73,48 +73,30 @@ std::vector<Import> DynamicSection::imports() const {
     return found;
 }
 
-bool DynamicSection::defines(std::string_view name) const {
-    if (value(DT_GNU_HASH) != 0) {
-        return is_in_gnu_hash(name);
-    }
-    const std::size_t count = value(DT_HASH) != 0 ? table<Elf_Symndx>(DT_HASH)[1] : 0;
-    for (std::size_t index = 0; index < count; ++index) {
-        if (is_definition(index, name)) {
-            return true;
+const Symbol* DynamicSection::definition(std::string_view name) const {
+    const Symbol* found = nullptr;
+    if (const auto* header = table<const GnuHashHeader>(DT_GNU_HASH)) {
+        const std::size_t filter_size = header->filter_words * sizeof(ElfW(Addr));
+        const auto* buckets = step<std::uint32_t>(header, sizeof(*header) + filter_size);
+        const std::uint32_t* chains = buckets + header->bucket_count;
+        // An empty bucket holds zero, and the low bit marks the end of a chain.
+        std::uint32_t index =
+            header->bucket_count != 0 ? buckets[gnu_hash(name) % header->bucket_count] : 0;
+        while (index != 0 && (found = defined_at(index, name)) == nullptr) {
+            index = (chains[index - header->first_symbol] & 1) == 0 ? index + 1 : 0;
+        }
+    } else if (const auto* counts = table<Elf_Symndx>(DT_HASH)) {
+        for (std::size_t index = 0; index < counts[1] && found == nullptr; ++index) {
+            found = defined_at(index, name);
         }
     }
-    return false;
+    return found;
 }
 
-bool DynamicSection::is_definition(std::size_t index, std::string_view name) const {
+const Symbol* DynamicSection::defined_at(std::size_t index, std::string_view name) const {
     const Symbol& symbol = table<Symbol>(DT_SYMTAB)[index];
-    return symbol.st_shndx != SHN_UNDEF && name == table<char>(DT_STRTAB) + symbol.st_name;
-}
-
-// An empty bucket holds zero, and the low bit marks the end of a chain.
-bool DynamicSection::is_in_gnu_hash(std::string_view name) const {
-    const auto* header = table<const GnuHashHeader>(DT_GNU_HASH);
-    const auto* buckets =
-        step<std::uint32_t>(header, sizeof(*header) + header->filter_words * sizeof(ElfW(Addr)));
-    const std::uint32_t* chains = buckets + header->bucket_count;
-    std::uint32_t index =
-        header->bucket_count != 0 ? buckets[gnu_hash(name) % header->bucket_count] : 0;
-    while (index != 0 && !is_definition(index, name)) {
-        index = (chains[index - header->first_symbol] & 1) == 0 ? index + 1 : 0;
-    }
-    return index != 0;
-}
-
-Exports DynamicSection::exports() const {
-    const std::size_t count = table<Elf_Symndx>(DT_HASH)[1];
-    Exports names;
-    for (std::size_t index = 0; index < count; ++index) {
-        const Symbol& symbol = table<Symbol>(DT_SYMTAB)[index];
-        if (symbol.st_shndx != SHN_UNDEF) {
-            names.emplace(table<char>(DT_STRTAB) + symbol.st_name, base_ + symbol.st_value);
-        }
-    }
-    return names;
+    const bool is_defined = symbol.st_shndx != SHN_UNDEF;
+    return is_defined && name == table<char>(DT_STRTAB) + symbol.st_name ? &symbol : nullptr;
 }
 
 std::set<std::size_t> DynamicSection::imported_symbols() const {

@@ -18,8 +18,6 @@ struct Import {
     std::string_view library; // Known only if the reference has a version.
 };
 
-using Exports = std::map<std::string_view, ElfW(Addr)>;
-
 class DynamicSection {
   public:
     DynamicSection(ElfW(Addr) base, const ElfW(Dyn) * entries) : base_(base), entries_(entries) {}
@@ -29,16 +27,14 @@ class DynamicSection {
     std::vector<std::string_view> needed() const;
     // These include the variables that a program keeps its own copy of.
     std::vector<Import> imports() const;
-    bool defines(std::string_view name) const;
-    // Only for an object that has DT_HASH: nothing else gives the number of symbols.
-    Exports exports() const;
+    // Null unless the object defines the symbol.
+    const Symbol* definition(std::string_view name) const;
 
   private:
     ElfW(Xword) value(ElfW(Sxword) tag) const;
     template <class Entry> Entry* table(ElfW(Sxword) tag) const;
     std::set<std::size_t> imported_symbols() const;
-    bool is_definition(std::size_t index, std::string_view name) const;
-    bool is_in_gnu_hash(std::string_view name) const;
+    const Symbol* defined_at(std::size_t index, std::string_view name) const;
     std::map<unsigned, std::string_view> libraries_by_version() const;
 
     ElfW(Addr) base_;

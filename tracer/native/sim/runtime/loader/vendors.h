@@ -1,25 +1,55 @@
 // Which libraries, and which symbols, are CUDA's or ROCm's.
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include <algorithm>
+
+#include "sim/runtime/loader/dynamic_section.h"
 
 namespace hazard::standin {
 
 struct Vendor {
-    // The file name of its stand-in, without ".so".
-    std::string_view standin;
+    std::string_view standin_file;
     // How the file names of its libraries start. The runtime is not among them: a release that the
     // stand-in does not know has other structs.
     std::vector<std::string_view> libraries;
     std::string_view runtime;
     std::vector<std::string_view> symbol_prefixes;
 
-    bool has_library(std::string_view file_name) const;
-    bool has_symbol(std::string_view symbol) const;
+    bool has_library(std::string_view file_name) const {
+        return std::any_of(libraries.begin(), libraries.end(),
+                           [&](std::string_view start) { return starts_with(file_name, start); });
+    }
+
+    // A C++ symbol goes by its outermost name.
+    bool has_symbol(std::string_view symbol) const {
+        if (starts_with(symbol, "_Z")) {
+            symbol.remove_prefix(std::min(symbol.find_first_of("0123456789"), symbol.size()));
+            symbol.remove_prefix(std::min(symbol.find_first_not_of("0123456789"), symbol.size()));
+        }
+        return std::any_of(symbol_prefixes.begin(), symbol_prefixes.end(),
+                           [&](std::string_view prefix) { return is_named_with(symbol, prefix); });
+    }
 };
 
-// Null for any file but a stand-in.
-const Vendor* vendor_of_standin(std::string_view file_name);
+// Never freed, because libraries are loaded during exit.
+inline const auto& kVendors = *new std::vector<Vendor>{
+    {"libhazard_standin_cuda.so",
+     {"libcuda.so", "libcublas", "libcudnn", "libcufft", "libcufile", "libcupti", "libcurand",
+      "libcusolver", "libcusparse", "libnccl", "libnvidia-ml", "libnvJitLink", "libnvrtc",
+      "libnvToolsExt"},
+     "libcudart.so",
+     {"cu", "cuda", "__cuda.so", "cublas", "cudnn", "cufft", "cupti", "curand", "cusolver",
+      "cusparse", "nccl", "nvml", "nvJitLink", "nvrtc", "nvtx"}},
+    {"libhazard_standin_hip.so",
+     {"libamd_comgr", "libamd_smi", "libhipblas", "libhipfft", "libhiprand", "libhiprtc",
+      "libhipsolver", "libhipsparse", "libhsa-runtime64", "libMIOpen", "librccl", "librocblas",
+      "librocfft", "librocm_smi64", "librocrand", "librocsolver", "librocsparse", "libroctracer64",
+      "libroctx64"},
+     "libamdhip64.so",
+     {"hip",        "__hip.so",   "amd_comgr_", "amdsmi_",   "hipblas",   "hipblaslt_",
+      "hipfft",     "hiprand",    "hiprtc",     "hipsolver", "hipsparse", "hsa_",
+      "miopen",     "nccl",       "rocblas_",   "rocfft_",   "rocrand_",  "rocsolver_",
+      "rocsparse_", "roctracer_", "roctx",      "rsmi_"}},
+};
 
 } // namespace hazard::standin
