@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "recorder/core/clock.h"
-#include "recorder/ggml/tensor_set.h"
+#include "recorder/ggml/known_graphs.h"
 #include "recorder/support/hash.cpp"
 
 #define EXPECT(condition)                                                                          \
@@ -101,8 +101,8 @@ void tensor_sets_are_sets() {
     std::unordered_set<const ggml::Tensor*> plain;
     for (int step = 0; step < 1000; ++step) {
         const ggml::Tensor* tensor = &tensors[choose() % tensors.size()];
-        EXPECT(set.contains(tensor) == (plain.count(tensor) != 0))
-        EXPECT(set.insert(tensor) == plain.insert(tensor).second)
+        EXPECT(set.find(tensor) != plain.insert(tensor).second)
+        EXPECT(set.insert(tensor, true) && set.find(tensor))
     }
 }
 

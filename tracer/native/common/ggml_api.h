@@ -1,82 +1,96 @@
 // The running ggml library: its public functions and its layout.
 #pragma once
 
-#include <string>
+#include <dlfcn.h>
+
 #include <vector>
 
 #include "common/layout.h"
+#include "common/symbols.h"
 
 namespace hazard::ggml {
 
-// FUNCTION(member, symbol, signature)
-#define HAZARD_GGML_FUNCTIONS(FUNCTION)                                                            \
-    FUNCTION(byte_count, "ggml_nbytes", std::size_t(const Tensor*))                                \
-    FUNCTION(row_size, "ggml_row_size", std::size_t(int, std::int64_t))                            \
-    FUNCTION(type_size, "ggml_type_size", std::size_t(int))                                        \
-    FUNCTION(block_size, "ggml_blck_size", std::int64_t(int))                                      \
-    FUNCTION(op_name, "ggml_op_name", const char*(int))                                            \
-    FUNCTION(node_count, "ggml_graph_n_nodes", int(Graph*))                                        \
-    FUNCTION(nodes, "ggml_graph_nodes", Tensor**(Graph*))                                          \
-    FUNCTION(backend_name, "ggml_backend_name", const char*(Backend*))                             \
-    FUNCTION(backend_device, "ggml_backend_get_device", Device*(Backend*))                         \
-    FUNCTION(buffer_size, "ggml_backend_buffer_get_size", std::size_t(Buffer*))                    \
-    FUNCTION(buffer_base, "ggml_backend_buffer_get_base", char*(Buffer*))                          \
-    FUNCTION(buffer_usage, "ggml_backend_buffer_get_usage", BufferUsage(Buffer*))                  \
-    FUNCTION(buffer_type, "ggml_backend_buffer_get_type", BufferType*(Buffer*))                    \
-    FUNCTION(is_multi_buffer, "ggml_backend_buffer_is_multi_buffer", bool(Buffer*))                \
-    FUNCTION(type_name, "ggml_backend_buft_name", const char*(BufferType*))                        \
-    FUNCTION(type_is_host, "ggml_backend_buft_is_host", bool(BufferType*))                         \
-    FUNCTION(type_device, "ggml_backend_buft_get_device", Device*(BufferType*))                    \
-    FUNCTION(device_name, "ggml_backend_dev_name", const char*(Device*))                           \
-    FUNCTION(device_type, "ggml_backend_dev_type", DeviceType(Device*))                            \
-    FUNCTION(device_registry, "ggml_backend_dev_backend_reg", Registry*(Device*))                  \
-    FUNCTION(registry_name, "ggml_backend_reg_name", const char*(Registry*))
+// The base of a struct whose members are functions of one library. With no library they are null.
+struct FunctionLoader {
+    // Becomes a pointer to whichever function it initializes.
+    struct Symbol {
+        void* address;
 
-// Null in older builds.
-#define HAZARD_GGML_OPTIONAL_FUNCTIONS(FUNCTION)                                                   \
-    FUNCTION(version, "ggml_version", const char*())                                               \
-    FUNCTION(is_meta_backend, "ggml_backend_is_meta", bool(Backend*))                              \
-    FUNCTION(is_meta_buffer, "ggml_backend_buffer_is_meta", bool(Buffer*))                         \
-    FUNCTION(meta_backend_count, "ggml_backend_meta_n_backends", std::size_t(Backend*))            \
-    FUNCTION(meta_backend_at, "ggml_backend_meta_simple_backend", Backend*(Backend*, std::size_t))
-
-#define HAZARD_DECLARE_FUNCTION(member, symbol, ...)                                               \
-    std::add_pointer_t<__VA_ARGS__> member = nullptr;
-
-// Looks functions up in one library, and remembers the first required one that is missing.
-class FunctionLoader {
-  public:
-    explicit FunctionLoader(void* library) : library_(library) {}
-
-    template <class Function> void require(Function*& function, const char* symbol) {
-        function = reinterpret_cast<Function*>(find(symbol));
-        if (function == nullptr && problem_.empty()) {
-            problem_ = std::string("this ggml is not recognised: it has no ") + symbol;
+        template <class Function> operator Function*() const {
+            return reinterpret_cast<Function*>(address);
         }
+    };
+
+    explicit FunctionLoader(void* handle = nullptr) : library(handle) {}
+
+    void* find(const char* name) const {
+        void* address = dlsym(library, name);
+        dlerror(); // The host must not find our failed look-ups there.
+        return address;
     }
 
-    template <class Function> void accept(Function*& function, const char* symbol) {
-        function = reinterpret_cast<Function*>(find(symbol));
+    Symbol optional(const char* name) const { return {library != nullptr ? find(name) : nullptr}; }
+
+    Symbol required(const char* name) {
+        const Symbol symbol = optional(name);
+        missing = missing == nullptr && symbol.address == nullptr ? name : missing;
+        return symbol;
     }
 
-    void* find(const char* symbol) const;
-    const std::string& problem() const { return problem_; }
+    // Empty if every required function was found.
+    std::string problem() const {
+        return missing ? std::string("this ggml is not recognised: it has no ") + missing : "";
+    }
 
-  private:
-    void* library_;
-    std::string problem_;
+    void* library;
+    const char* missing = nullptr;
 };
 
-struct Api {
-    HAZARD_GGML_FUNCTIONS(HAZARD_DECLARE_FUNCTION)
-    HAZARD_GGML_OPTIONAL_FUNCTIONS(HAZARD_DECLARE_FUNCTION)
+struct Api : FunctionLoader {
+    using FunctionLoader::FunctionLoader;
 
-    void* library = nullptr;
+    std::size_t (*byte_count)(const Tensor*) = required("ggml_nbytes");
+    std::size_t (*row_size)(int type, std::int64_t columns) = required("ggml_row_size");
+    std::size_t (*type_size)(int type) = required("ggml_type_size");
+    std::int64_t (*block_size)(int type) = required("ggml_blck_size");
+    const char* (*op_name)(int op) = required("ggml_op_name");
+    int (*node_count)(Graph*) = required("ggml_graph_n_nodes");
+    Tensor** (*nodes)(Graph*) = required("ggml_graph_nodes");
+    const char* (*backend_name)(Backend*) = required("ggml_backend_name");
+    Device* (*backend_device)(Backend*) = required("ggml_backend_get_device");
+    std::size_t (*buffer_size)(Buffer*) = required("ggml_backend_buffer_get_size");
+    char* (*buffer_base)(Buffer*) = required("ggml_backend_buffer_get_base");
+    BufferUsage (*buffer_usage)(Buffer*) = required("ggml_backend_buffer_get_usage");
+    BufferType* (*buffer_type)(Buffer*) = required("ggml_backend_buffer_get_type");
+    bool (*is_multi_buffer)(Buffer*) = required("ggml_backend_buffer_is_multi_buffer");
+    const char* (*type_name)(BufferType*) = required("ggml_backend_buft_name");
+    bool (*type_is_host)(BufferType*) = required("ggml_backend_buft_is_host");
+    Device* (*type_device)(BufferType*) = required("ggml_backend_buft_get_device");
+    const char* (*device_name)(Device*) = required("ggml_backend_dev_name");
+    DeviceType (*device_type)(Device*) = required("ggml_backend_dev_type");
+    Registry* (*device_registry)(Device*) = required("ggml_backend_dev_backend_reg");
+    const char* (*registry_name)(Registry*) = required("ggml_backend_reg_name");
+
+    // Null in older builds.
+    const char* (*version)() = optional("ggml_version");
+    bool (*is_meta_backend)(Backend*) = optional("ggml_backend_is_meta");
+    bool (*is_meta_buffer)(Buffer*) = optional("ggml_backend_buffer_is_meta");
+    std::size_t (*meta_child_count)(Backend*) = optional("ggml_backend_meta_n_backends");
+    Backend* (*meta_child)(Backend*, std::size_t) = optional("ggml_backend_meta_simple_backend");
+
+    // The flag came with this function. Before it, every node of a graph ran.
+    bool flags_computed_nodes = optional("ggml_build_forward_select").address != nullptr;
     Layout layout{};
-    bool flags_computed_nodes = false;
 
     // Binds to the ggml that `caller` uses. Returns an empty string, or why it cannot be used.
-    std::string load(const void* caller);
+    std::string load(const void* caller) {
+        // A function that nobody interposes leads to ggml itself, not to another preloaded library.
+        *this = Api(library_at(find_definition("ggml_tensor_overhead", caller)));
+        if (library == nullptr) {
+            return "ggml's functions are not in a shared library";
+        }
+        return missing != nullptr ? problem() : probe_layout(library, layout);
+    }
 };
 
 } // namespace hazard::ggml

@@ -2,9 +2,6 @@
 // ggml's headers, and the layout probe checks them against the running library.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "common/arguments.h"
 
 namespace hazard::ggml {
@@ -112,6 +109,8 @@ struct TransferArguments {
         }
         return transfer;
     }
+
+    std::size_t host_span() const { return (rows - 1) * host_stride + size; }
 };
 
 struct BatchTransferArguments {
@@ -125,34 +124,6 @@ struct BatchTransferArguments {
     TransferArguments at(std::size_t index) const {
         return {self, tensors[index], hosts[index], offsets[index], sizes[index], 1, 0, 0};
     }
-};
-
-struct MemsetArguments {
-    Buffer* self;
-    Tensor* tensor;
-    Word value;
-    std::size_t offset;
-    std::size_t size;
-};
-
-struct CopyArguments {
-    Buffer* self;
-    Tensor* source;
-    Tensor* destination;
-};
-
-struct BatchCopyArguments {
-    Buffer* self;
-    Tensor* const* sources;
-    Tensor* const* destinations;
-    std::size_t count;
-};
-
-struct AsyncCopyArguments {
-    Backend* source_backend;
-    Backend* destination_backend;
-    Tensor* source;
-    Tensor* destination;
 };
 
 } // namespace hazard::ggml

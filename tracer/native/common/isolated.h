@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 
 #include "common/arguments.h"
 
@@ -15,7 +14,7 @@ namespace hazard {
 using IsolatedTask = void (*)(void* state);
 
 // Runs `task` in a short-lived copy of this process and copies its `state` back, also when the
-// task did not finish. Returns whether it finished.
-bool run_isolated(IsolatedTask task, void* state, std::size_t state_size);
+// task did not finish.
+void run_isolated(IsolatedTask task, void* state, std::size_t size);
 
 } // namespace hazard

@@ -1,7 +1,4 @@
-// The calls on a backend and on its device: asynchronous transfers, graphs, waits and events.
-#include "common/symbols.h"
-#include "generated/backend_rules.h"
-#include "recorder/ggml/accesses.h"
+// Adopts backends and their devices, and records their waits and events.
 #include "recorder/ggml/hooks.h"
 #include "recorder/ggml/thunks.h"
 
@@ -18,69 +15,9 @@ GpuEvent& gpu_event_of(Recorder& recorder, const Arguments& arguments) {
     return recorder.queues.gpu_event(arguments.pointer<ggml::Event>(1));
 }
 
-Progress progress_of_transfer(const Work& work, Direction direction) {
-    const Mode on_host = direction == Direction::ToTensor ? Mode::Read : Mode::Write;
-    const auto is_pageable_side = [&](const Access& one) {
-        return one.mode == on_host && is_pageable(one);
-    };
-    if (work.queue == nullptr ||
-        std::none_of(work.accesses.begin(), work.accesses.end(), is_pageable_side)) {
-        return Progress::Pending;
-    }
-    const BackendRules rules = rules_of(work.queue->backend);
-    const bool is_done =
-        on_host == Mode::Read ? rules.finishes_pageable_uploads : rules.finishes_pageable_downloads;
-    const bool is_staged = on_host == Mode::Read && rules.stages_pageable_uploads;
-    return is_done ? Progress::Done : is_staged ? Progress::HostSideDone : Progress::Pending;
-}
-
-template <Direction direction, Form form>
-Word on_async_transfer(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
-        work.operation = direction == Direction::ToTensor ? Operation::TensorSetAsync
-                                                          : Operation::TensorGetAsync;
-        work.form = form;
-        work.queue = queue_of(recorder, arguments);
-        AccessBuilder(recorder, work)
-            .add_transfer(direction,
-                          ggml::TransferArguments::from(arguments, form == Form::Strided));
-        work.progress = progress_of_transfer(work, direction);
-    });
-}
-
-Word on_async_copy(const Arguments& arguments, AnyFunction original) {
-    const auto describe = [&](Recorder& recorder, Work& work) {
-        const auto copy = arguments.as<ggml::AsyncCopyArguments>();
-        work.operation = Operation::TensorCopyAsync;
-        work.queue = recorder.queues.find(copy.destination_backend);
-        work.source_queue = recorder.queues.find(copy.source_backend);
-        AccessBuilder(recorder, work).add_copy(*copy.source, *copy.destination);
-    };
-    return record_work<Answer::FalseIfDeclined>(arguments, original, describe);
-}
-
-Word on_graph(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
-        work.queue = queue_of(recorder, arguments);
-        work.operation = work.queue != nullptr ? Operation::GraphLaunch : Operation::HostGraph;
-        add_graph(recorder, work, arguments.pointer<ggml::Graph>(1));
-    });
-}
-
 Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
     state_gap(gaps::kGraphs, "the program ran a graph plan, whose accesses are not recorded");
     return arguments.forward(original);
-}
-
-// On a GPU runtime, the calls that a backend makes there say what it waits for.
-bool is_on_runtime(Recorder& recorder, const Queue* queue) {
-    return queue != nullptr && recorder.is_on_runtime(*queue);
-}
-
-bool event_is_on_runtime(Recorder& recorder, const Arguments& arguments) {
-    ggml::Device* device = arguments.pointer<ggml::Event>(1)->device;
-    return recorder.buffers.has_runtime_memory() &&
-           recorder.buffers.is_on_runtime(backend_of(recorder.api, device));
 }
 
 // A wait that throws, or never returns, has an entry and no end.
@@ -96,13 +33,14 @@ Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) 
     return result;
 }
 
+// On a GPU runtime, the calls that a backend makes there say what it waits for. That holds for the
+// event hooks below too.
 Word on_synchronize(const Arguments& arguments, AnyFunction original) {
     Work waiting{Operation::Synchronize};
     GgmlCallScope ggml_call;
     return record_wait(arguments, original, [&](Recorder& recorder) {
-        Queue* queue = queue_of(recorder, arguments);
-        if (is_on_runtime(recorder, queue)) {
-            waiting.queue = queue;
+        Queue* queue = waiting.queue = queue_of(recorder, arguments);
+        if (queue != nullptr && recorder.is_on_runtime(*queue)) {
             ggml_call.attach(waiting);
         } else if (queue != nullptr) {
             const EventRecord event = ordering_event(Operation::Synchronize, queue, nullptr);
@@ -114,7 +52,9 @@ Word on_synchronize(const Arguments& arguments, AnyFunction original) {
 
 Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
     return record_wait(arguments, original, [&](Recorder& recorder) {
-        if (event_is_on_runtime(recorder, arguments)) {
+        ggml::Device* device = arguments.pointer<ggml::Event>(1)->device;
+        if (recorder.buffers.has_runtime_memory() &&
+            recorder.buffers.is_on_runtime(backend_of(recorder.api, device))) {
             return Wait{};
         }
         const GpuEvent& event = gpu_event_of(recorder, arguments);
@@ -126,7 +66,7 @@ Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
 Word on_event_record(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         const Queue* queue = queue_of(recorder, arguments);
-        if (!is_on_runtime(recorder, queue)) {
+        if (queue == nullptr || !recorder.is_on_runtime(*queue)) {
             recorder.record_gpu_event(queue, gpu_event_of(recorder, arguments), kGgmlCall);
         }
     });
@@ -140,7 +80,7 @@ Word on_event_wait(const Arguments& arguments, AnyFunction original) {
     }
     with_recorder([&](Recorder& recorder) {
         Queue* queue = queue_of(recorder, arguments);
-        if (queue != nullptr && !is_on_runtime(recorder, queue)) {
+        if (queue != nullptr && !recorder.is_on_runtime(*queue)) {
             recorder.wait_for_gpu_event(*queue, gpu_event_of(recorder, arguments), kGgmlCall);
         }
     });
@@ -191,47 +131,26 @@ Word on_backend_free(const Arguments& arguments, AnyFunction original) {
     return result;
 }
 
-void patch_device(Recorder& recorder, ggml::Device* device) {
-    patch_slots(recorder, device,
-                {
-                    {Slot::EventNew, on_event_new},
-                    {Slot::EventFree, on_event_free},
-                    {Slot::EventSynchronize, on_event_synchronize},
-                });
-}
+constexpr HookedSlot kDeviceHooks[] = {
+    {Slot::EventNew, on_event_new},
+    {Slot::EventFree, on_event_free},
+    {Slot::EventSynchronize, on_event_synchronize},
+};
 
-void patch_backend(Recorder& recorder, ggml::Backend* backend) {
-    // The graph slot goes last: other threads take it as the sign that all is patched.
-    patch_slots(recorder, backend,
-                {
-                    {Slot::BackendFree, on_backend_free},
-                    {Slot::SetAsync, on_async_transfer<Direction::ToTensor, Form::Single>},
-                    {Slot::GetAsync, on_async_transfer<Direction::ToHost, Form::Single>},
-                    {Slot::Set2dAsync, on_async_transfer<Direction::ToTensor, Form::Strided>},
-                    {Slot::Get2dAsync, on_async_transfer<Direction::ToHost, Form::Strided>},
-                    {Slot::CopyAsync, on_async_copy},
-                    {Slot::Synchronize, on_synchronize},
-                    {Slot::EventRecord, on_event_record},
-                    {Slot::EventWait, on_event_wait},
-                    {Slot::PlanCompute, on_graph_plan},
-                    {Slot::GraphCompute, on_graph},
-                });
-}
-
-// Two slots have no public function to probe them by, and neither touches tensor data: the plan
-// update, just before the plan compute, and the graph optimizer, just after the event wait.
-void patch_unknown_slots(Recorder& recorder, ggml::Backend* backend, const Queue& queue) {
-    const ggml::Layout& layout = recorder.api.layout;
-    for (int position = layout.index(Slot::BackendName); position < layout.backend_device;
-         ++position) {
-        const bool known = layout.names(ggml::kBackendSlots, position) ||
-                           position == layout.index(Slot::PlanCompute) - 1 ||
-                           position == layout.index(Slot::EventWait) + 1;
-        if (!known) {
-            patch_unknown_slot(recorder, backend, position, queue.name);
-        }
-    }
-}
+// The graph slot goes last: other threads take it as the sign that all is patched.
+constexpr HookedSlot kBackendHooks[] = {
+    {Slot::BackendFree, on_backend_free},
+    {Slot::SetAsync, on_work<Operation::TensorSetAsync>},
+    {Slot::GetAsync, on_work<Operation::TensorGetAsync>},
+    {Slot::Set2dAsync, on_work<Operation::TensorSetAsync, Form::Strided>},
+    {Slot::Get2dAsync, on_work<Operation::TensorGetAsync, Form::Strided>},
+    {Slot::CopyAsync, on_work<Operation::TensorCopyAsync>},
+    {Slot::Synchronize, on_synchronize},
+    {Slot::EventRecord, on_event_record},
+    {Slot::EventWait, on_event_wait},
+    {Slot::PlanCompute, on_graph_plan},
+    {Slot::GraphCompute, on_work<Operation::GraphLaunch>},
+};
 
 bool is_observed(const ggml::Layout& layout, const ggml::Backend* backend) {
     return is_own_code(layout.get(backend, Slot::GraphCompute));
@@ -241,20 +160,21 @@ void observe_backend(Recorder& recorder, ggml::Backend* backend) {
     recorder.queues.remove(backend);
     if (recorder.api.layout.get(backend, Slot::Synchronize) != 0) {
         const Queue& queue = recorder.queues.add(backend);
-        patch_unknown_slots(recorder, backend, queue);
+        patch_unknown_slots(recorder, backend, recorder.api.layout.unknown_backend_slots,
+                            queue.name);
         recorder.note(ordering_event(Operation::QueueNew, &queue, nullptr), kGgmlCall);
     }
     if (ggml::Device* device = recorder.api.backend_device(backend)) {
-        patch_device(recorder, device);
+        patch_slots(recorder, device, kDeviceHooks);
     }
-    patch_backend(recorder, backend);
+    patch_slots(recorder, backend, kBackendHooks);
 }
 
 } // namespace
 
 void adopt_device(ggml::Device* device) {
     if (device != nullptr) {
-        with_recorder([&](Recorder& recorder) { patch_device(recorder, device); });
+        with_recorder([&](Recorder& recorder) { patch_slots(recorder, device, kDeviceHooks); });
     }
 }
 
@@ -265,9 +185,9 @@ void adopt_backend(ggml::Backend* backend) {
     }
     // A meta backend passes each call on to its children, where it is recorded once.
     if (api.is_meta_backend != nullptr && api.is_meta_backend(backend)) {
-        const bool listed = api.meta_backend_count != nullptr && api.meta_backend_at != nullptr;
-        for (std::size_t index = 0; listed && index < api.meta_backend_count(backend); ++index) {
-            adopt_backend(api.meta_backend_at(backend, index));
+        const bool listed = api.meta_child_count != nullptr && api.meta_child != nullptr;
+        for (std::size_t index = 0; listed && index < api.meta_child_count(backend); ++index) {
+            adopt_backend(api.meta_child(backend, index));
         }
         return;
     }

@@ -1,6 +1,4 @@
-// The blocking calls on a buffer, and its allocation and free.
-#include "common/symbols.h"
-#include "recorder/ggml/accesses.h"
+// Adopts buffers, and records their allocation and free.
 #include "recorder/ggml/hooks.h"
 #include "recorder/ggml/thunks.h"
 
@@ -9,96 +7,18 @@ namespace {
 
 using ggml::Slot;
 
-constexpr Operation blocking_transfer(Direction direction) {
-    return direction == Direction::ToTensor ? Operation::TensorSet : Operation::TensorGet;
-}
-
-// `add` gives the builder the call's accesses.
-template <Answer answer = Answer::AlwaysDone, class Add>
-Word record_on_buffer(Operation operation, Form form, const Arguments& arguments,
-                      AnyFunction original, Add add) {
-    return record_work<answer>(arguments, original, [&](Recorder& recorder, Work& work) {
-        AccessBuilder accesses(recorder, work);
-        add(accesses);
-        work.operation = operation;
-        work.form = form;
-        work.buffer = accesses.tracked(arguments.pointer<ggml::Buffer>(0));
-    });
-}
-
-template <Direction direction, Form form>
-Word on_transfer(const Arguments& arguments, AnyFunction original) {
-    const auto add = [&](AccessBuilder& accesses) {
-        accesses.add_transfer(direction,
-                              ggml::TransferArguments::from(arguments, form == Form::Strided));
-    };
-    return record_on_buffer(blocking_transfer(direction), form, arguments, original, add);
-}
-
-template <Direction direction>
-Word on_batch_transfer(const Arguments& arguments, AnyFunction original) {
-    const auto add = [&](AccessBuilder& accesses) {
-        const auto batch = arguments.as<ggml::BatchTransferArguments>();
-        for (std::size_t index = 0; index < batch.count; ++index) {
-            accesses.add_transfer(direction, batch.at(index));
-        }
-    };
-    return record_on_buffer(blocking_transfer(direction), Form::Batch, arguments, original, add);
-}
-
-Word on_memset(const Arguments& arguments, AnyFunction original) {
-    const auto add = [&](AccessBuilder& accesses) {
-        const auto fill = arguments.as<ggml::MemsetArguments>();
-        accesses.add_span(*fill.tensor, Mode::Write, fill.offset, fill.size);
-    };
-    return record_on_buffer(Operation::TensorMemset, Form::Single, arguments, original, add);
-}
-
-Word on_copy(const Arguments& arguments, AnyFunction original) {
-    const auto add = [&](AccessBuilder& accesses) {
-        const auto copy = arguments.as<ggml::CopyArguments>();
-        accesses.add_copy(*copy.source, *copy.destination);
-    };
-    return record_on_buffer<Answer::FalseIfDeclined>(Operation::TensorCopy, Form::Single, arguments,
-                                                     original, add);
-}
-
-Word on_batch_copy(const Arguments& arguments, AnyFunction original) {
-    const auto add = [&](AccessBuilder& accesses) {
-        const auto batch = arguments.as<ggml::BatchCopyArguments>();
-        for (std::size_t index = 0; index < batch.count; ++index) {
-            accesses.add_copy(*batch.sources[index], *batch.destinations[index]);
-        }
-    };
-    return record_on_buffer<Answer::FalseIfDeclined>(Operation::TensorCopy, Form::Batch, arguments,
-                                                     original, add);
-}
-
-Word on_clear(const Arguments& arguments, AnyFunction original) {
-    return record_work(arguments, original, [&](Recorder& recorder, Work& work) {
-        work.operation = Operation::BufferClear;
-        work.buffer = track_buffer(recorder, arguments.pointer<ggml::Buffer>(0));
-        if (work.buffer != nullptr) {
-            work.accesses.push_back({work.buffer->place(0, work.buffer->size), Mode::Write});
-        }
-    });
-}
-
-void patch_buffer(Recorder& recorder, ggml::Buffer* buffer) {
-    patch_slots(recorder, buffer,
-                {
-                    {Slot::Set, on_transfer<Direction::ToTensor, Form::Single>},
-                    {Slot::Get, on_transfer<Direction::ToHost, Form::Single>},
-                    {Slot::Set2d, on_transfer<Direction::ToTensor, Form::Strided>},
-                    {Slot::Get2d, on_transfer<Direction::ToHost, Form::Strided>},
-                    {Slot::SetBatch, on_batch_transfer<Direction::ToTensor>},
-                    {Slot::GetBatch, on_batch_transfer<Direction::ToHost>},
-                    {Slot::Memset, on_memset},
-                    {Slot::Copy, on_copy},
-                    {Slot::CopyBatch, on_batch_copy},
-                    {Slot::Clear, on_clear},
-                });
-}
+constexpr HookedSlot kBufferHooks[] = {
+    {Slot::Set, on_work<Operation::TensorSet>},
+    {Slot::Get, on_work<Operation::TensorGet>},
+    {Slot::Set2d, on_work<Operation::TensorSet, Form::Strided>},
+    {Slot::Get2d, on_work<Operation::TensorGet, Form::Strided>},
+    {Slot::SetBatch, on_work<Operation::TensorSet, Form::Batch>},
+    {Slot::GetBatch, on_work<Operation::TensorGet, Form::Batch>},
+    {Slot::Memset, on_work<Operation::TensorMemset>},
+    {Slot::Copy, on_work<Operation::TensorCopy>},
+    {Slot::CopyBatch, on_work<Operation::TensorCopy, Form::Batch>},
+    {Slot::Clear, on_work<Operation::BufferClear>},
+};
 
 // A buffer with no way to be written is never patched, and counts as observed.
 bool is_observed(const ggml::Layout& layout, const ggml::Buffer* buffer) {
@@ -115,15 +35,6 @@ bool holds_memory(const ggml::Api& api, ggml::Buffer* buffer) {
     return api.buffer_size(buffer) > 0 && api.layout.get(buffer, Slot::BufferBase) != 0 &&
            !api.is_multi_buffer(buffer) &&
            !(api.is_meta_buffer != nullptr && api.is_meta_buffer(buffer));
-}
-
-void patch_unknown_slots(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
-    const ggml::Layout& layout = recorder.api.layout;
-    for (int position = 0; position < layout.buffer_type; ++position) {
-        if (!layout.names(ggml::kBufferSlots, position)) {
-            patch_unknown_slot(recorder, buffer, position, tracked.name + " buffers");
-        }
-    }
 }
 
 void record_free(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& tracked) {
@@ -159,8 +70,9 @@ TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
         return nullptr;
     }
     TrackedBuffer& tracked = recorder.buffers.add(buffer);
-    patch_unknown_slots(recorder, buffer, tracked);
-    patch_buffer(recorder, buffer);
+    patch_unknown_slots(recorder, buffer, recorder.api.layout.unknown_buffer_slots,
+                        tracked.name + " buffers");
+    patch_slots(recorder, buffer, kBufferHooks);
     EventRecord event;
     event.operation = Operation::BufferAlloc;
     event.buffer = tracked.id;

@@ -9,10 +9,6 @@ namespace {
 
 thread_local GgmlCallScope* current_scope = nullptr;
 
-template <class Items, class Item> bool contains(const Items& items, Item item) {
-    return std::find(items.begin(), items.end(), item) != items.end();
-}
-
 } // namespace
 
 Queue* working_queue(Recorder& recorder, Queue& backend) {
@@ -39,8 +35,7 @@ GgmlCallScope* GgmlCallScope::current() {
 
 void GgmlCallScope::attach(Work& work) {
     work_ = &work;
-    outer_ = current_scope;
-    current_scope = this;
+    outer_ = std::exchange(current_scope, this);
 }
 
 bool GgmlCallScope::is_transfer() const {
@@ -84,8 +79,14 @@ void GgmlCallScope::notice_waits() {
     const std::uint32_t count = unlocked_recorder().possible_waits.load(std::memory_order_relaxed);
     if (std::exchange(possible_waits_, count) != count) {
         seen_handles_.clear();
-        landings_.clear();
+        streams_.clear();
     }
+}
+
+GgmlCallScope::UsedStream* GgmlCallScope::find_used(const Queue& stream) {
+    UsedStream* used = std::find_if(streams_.begin(), streams_.end(),
+                                    [&](const UsedStream& one) { return one.id == stream.id; });
+    return used != streams_.end() ? used : nullptr;
 }
 
 void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Origin& origin) {
@@ -93,13 +94,11 @@ void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Or
     if (!work_->touches_memory()) {
         return;
     }
-    for (Landing& landing : landings_) {
-        if (landing.stream == stream.id) {
-            landing.stage = landing.stage == Stage::Landed ? Stage::Landed : Stage::HasLateSteps;
-            return;
-        }
+    if (UsedStream* used = find_used(stream)) {
+        used->stage = used->stage == Stage::Recorded ? Stage::Recorded : Stage::HasLateSteps;
+        return;
     }
-    landings_.push_back({stream.id, origin, Stage::Landed});
+    streams_.push_back({stream.id, origin, Stage::Recorded});
     Queue* backend = work_->queue;
     if (backend != nullptr && backend->stream == 0) {
         backend->stream = stream.id;
@@ -120,7 +119,7 @@ void GgmlCallScope::commit_part(Recorder& recorder, Queue& stream, const Origin&
 }
 
 bool GgmlCallScope::has_seen(Word handle) const {
-    return contains(seen_handles_, handle) &&
+    return std::find(seen_handles_.begin(), seen_handles_.end(), handle) != seen_handles_.end() &&
            unlocked_recorder().possible_waits.load(std::memory_order_relaxed) == possible_waits_;
 }
 
@@ -137,25 +136,24 @@ void GgmlCallScope::note_wait(const Queue& stream) {
 
 void GgmlCallScope::note_record(const Queue& stream) {
     seen_handles_.clear();
-    for (Landing& landing : landings_) {
-        if (landing.stream == stream.id) {
-            landing.stage = Stage::Recorded;
-        }
+    if (UsedStream* used = find_used(stream)) {
+        used->stage = Stage::EventFollowed;
     }
 }
 
-bool GgmlCallScope::has_late_steps() const {
-    return std::any_of(landings_.begin(), landings_.end(),
-                       [](const Landing& landing) { return landing.stage == Stage::HasLateSteps; });
-}
-
-void GgmlCallScope::record_late_steps(Recorder& recorder) {
-    notice_waits();
-    for (const Landing& landing : landings_) {
-        Queue* stream = recorder.queues.find(landing.stream);
-        if (landing.stage == Stage::HasLateSteps && stream != nullptr) {
-            commit_part(recorder, *stream, landing.origin);
-        }
+void GgmlCallScope::finish() {
+    const auto is_late = [](const UsedStream& used) { return used.stage == Stage::HasLateSteps; };
+    if (work_ != nullptr && !claimed_ && work_->touches_memory()) {
+        with_recorder([&](Recorder& recorder) { commit_unclaimed(recorder); });
+    } else if (std::any_of(streams_.begin(), streams_.end(), is_late)) {
+        with_recorder([&](Recorder& recorder) {
+            notice_waits();
+            for (const UsedStream& used : streams_) {
+                if (Queue* stream = is_late(used) ? recorder.queues.find(used.id) : nullptr) {
+                    commit_part(recorder, *stream, used.origin);
+                }
+            }
+        });
     }
 }
 

@@ -17,7 +17,7 @@ class GgmlCallScope {
     // The ggml call that this thread is inside, or null.
     static GgmlCallScope* current();
 
-    // The work must outlive this.
+    // Makes this the current scope, for `work`, which must outlive it.
     void attach(Work& work);
 
     // Whether the runtime's copies and memsets are this work itself. In a graph or an all-reduce
@@ -40,31 +40,31 @@ class GgmlCallScope {
     // An event that is recorded on a stream does not cover the steps that follow it there. If there
     // are any when the call ends, the footprint is put on that stream once more.
     void note_record(const Queue& stream);
-    bool has_late_steps() const;
-    void record_late_steps(Recorder& recorder);
 
-    // Whether the work touches memory and no runtime call has accounted for it.
-    bool is_unclaimed() const { return work_ != nullptr && !claimed_ && work_->touches_memory(); }
-    void commit_unclaimed(Recorder& recorder);
+    // Records what the runtime's calls have not. Call it when the ggml call has returned.
+    void finish();
 
   private:
-    enum class Stage { Landed, Recorded, HasLateSteps };
+    enum class Stage { Recorded, EventFollowed, HasLateSteps };
 
-    struct Landing {
-        QueueId stream;
+    // A stream that the footprint has been put on.
+    struct UsedStream {
+        QueueId id;
         Origin origin;
         Stage stage;
     };
 
     std::string_view name_for(const Access& access) const;
+    UsedStream* find_used(const Queue& stream);
     void commit_part(Recorder& recorder, Queue& stream, const Origin& origin);
+    void commit_unclaimed(Recorder& recorder);
     void notice_waits();
 
     Work* work_ = nullptr;
     GgmlCallScope* outer_ = nullptr;
-    bool claimed_ = false;
+    bool claimed_ = false; // A runtime call has accounted for the work.
     SmallVector<Word, 4> seen_handles_;
-    SmallVector<Landing, 4> landings_;
+    SmallVector<UsedStream, 4> streams_;
     std::uint32_t possible_waits_ = 0; // The recorder's count when those two were last true.
 };
 

@@ -1,7 +1,5 @@
 // The all-reduce of tensor parallelism. ggml's meta backend fetches it by name, outside every
 // interface table. However a backend does it, it is one operation on each queue that takes part.
-#include <string_view>
-
 #include "recorder/ggml/accesses.h"
 #include "recorder/ggml/hooks.h"
 #include "recorder/ggml/thunks.h"
@@ -80,25 +78,16 @@ Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
     return result;
 }
 
-SlotHook hook_for(std::string_view procedure) {
-    if (procedure == "ggml_backend_comm_init") {
-        return on_new_communicator;
-    }
-    return procedure == "ggml_backend_comm_allreduce_tensor" ? on_all_reduce : nullptr;
-}
-
 } // namespace
 
 Word find_procedure(const Arguments& arguments, AnyFunction original) {
     Word procedure = arguments.forward(original);
-    const SlotHook hook = procedure != 0 ? hook_for(arguments.pointer<char>(1)) : nullptr;
+    const std::string_view name = procedure != 0 ? arguments.pointer<char>(1) : "";
+    const SlotHook hook = name == "ggml_backend_comm_init"               ? on_new_communicator
+                          : name == "ggml_backend_comm_allreduce_tensor" ? on_all_reduce
+                                                                         : nullptr;
     if (hook != nullptr) {
-        with_recorder([&](Recorder& recorder) {
-            if (AnyFunction replacement =
-                    hooked(recorder, reinterpret_cast<AnyFunction>(procedure), hook)) {
-                procedure = to_word(replacement);
-            }
-        });
+        with_recorder([&](Recorder& recorder) { procedure = hooked(recorder, procedure, hook); });
     }
     return procedure;
 }

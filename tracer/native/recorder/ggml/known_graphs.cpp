@@ -1,31 +1,27 @@
 #include "recorder/ggml/known_graphs.h"
 
-#include "recorder/ggml/tensor_set.h"
-
 namespace hazard {
 namespace {
+
+using Tensors = std::vector<const ggml::Tensor*>;
 
 constexpr std::size_t kMaxBytesHeld = 16 << 20;
 
 static_assert(sizeof(ggml::Tensor) == Fingerprint::kBlockSize);
 
-void add_tensors(Fingerprint& print, const ggml::Tensor* const* tensors, std::size_t count) {
-    print.add_blocks(reinterpret_cast<const void* const*>(tensors), count);
+Fingerprint print_of(const Tensors& tensors) {
+    Fingerprint print;
+    print.add_blocks(reinterpret_cast<const void* const*>(tensors.data()), tensors.size());
+    return print;
 }
 
 } // namespace
 
 // The addresses count too: they say which operands are the same tensor.
 NodeList::NodeList(const ggml::Api& api, ggml::Graph* graph)
-    : nodes_(api.nodes(graph)), count_(static_cast<std::size_t>(api.node_count(graph))) {
-    print_.add_bytes(reinterpret_cast<const char*>(nodes_), count_ * sizeof(*nodes_));
-    add_tensors(print_, nodes_, count_);
-}
-
-Fingerprint KnownGraphs::Reached::read() const {
-    Fingerprint now;
-    add_tensors(now, tensors.data(), tensors.size());
-    return now;
+    : nodes(api.nodes(graph)), count(static_cast<std::size_t>(api.node_count(graph))) {
+    print.add_bytes(reinterpret_cast<const char*>(nodes), count * sizeof(*nodes));
+    print.add_blocks(reinterpret_cast<const void* const*>(nodes), count);
 }
 
 void KnownGraphs::clear_if_outdated() {
@@ -40,48 +36,43 @@ void KnownGraphs::clear_if_outdated() {
 // have just been found unchanged.
 std::shared_ptr<GraphFootprint> KnownGraphs::find(const NodeList& nodes) {
     clear_if_outdated();
-    const auto known = entries_.find(nodes.print());
-    if (known == entries_.end()) {
-        return nullptr;
-    }
-    const Entry& entry = known->second;
-    const bool is_unchanged =
-        entry.operands.read() == entry.operands.print && entry.roots.read() == entry.roots.print;
-    return is_unchanged ? entry.footprint : nullptr;
+    const auto known = entries_.find(nodes.print);
+    const bool is_unchanged = known != entries_.end() &&
+                              print_of(known->second.operands) == known->second.operands_print &&
+                              print_of(known->second.roots) == known->second.roots_print;
+    return is_unchanged ? known->second.footprint : nullptr;
 }
 
 void KnownGraphs::add(const NodeList& nodes, std::shared_ptr<GraphFootprint> footprint) {
-    Entry entry{{}, {}, std::move(footprint)};
-    TensorSet listed(nodes.size());
-    const auto reach = [&](const ggml::Tensor* tensor, Reached& reached) {
-        if (tensor != nullptr && listed.insert(tensor)) {
-            reached.tensors.push_back(tensor);
+    TensorSet listed(nodes.expected_tensors());
+    const auto list_once = [&](const ggml::Tensor* tensor, Tensors& list) {
+        if (tensor != nullptr && !listed.find(tensor)) {
+            listed.insert(tensor, true);
+            list.push_back(tensor);
         }
     };
     for (const ggml::Tensor* node : nodes) {
-        listed.insert(node);
+        listed.insert(node, true);
     }
+    Tensors operands, viewed, roots;
     for (const ggml::Tensor* node : nodes) {
         if (operators_.runs(*node)) {
-            reach(node->viewed, entry.operands);
+            list_once(node->viewed, operands);
             for (const ggml::Tensor* source : node->sources) {
-                reach(source, entry.operands);
+                list_once(source, operands);
+                if (source != nullptr && source->viewed != nullptr) {
+                    viewed.push_back(source->viewed);
+                }
             }
         }
     }
-    for (const ggml::Tensor* node : nodes) {
-        if (operators_.runs(*node)) {
-            for (const ggml::Tensor* source : node->sources) {
-                reach(source != nullptr ? source->viewed : nullptr, entry.roots);
-            }
-        }
+    for (const ggml::Tensor* root : viewed) {
+        list_once(root, roots);
     }
-    entry.operands.print = entry.operands.read();
-    entry.roots.print = entry.roots.read();
     clear_if_outdated();
-    bytes_held_ += sizeof(Entry) + sizeof(GraphFootprint) + 2 * entry.footprint->packed.size() +
-                   entry.footprint->on_host.size() * sizeof(Access);
-    entries_[nodes.print()] = std::move(entry);
+    bytes_held_ += sizeof(Entry) + sizeof(GraphFootprint) + 2 * footprint->packed.size() +
+                   footprint->on_host.size() * sizeof(Access);
+    entries_[nodes.print] = {operands, roots, print_of(operands), print_of(roots), footprint};
 }
 
 } // namespace hazard

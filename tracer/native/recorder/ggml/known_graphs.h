@@ -23,20 +23,23 @@ struct GraphFootprint {
     std::vector<ggml::Buffer*> buffers;
 };
 
+struct TensorHash {
+    std::size_t operator()(const void* tensor) const { return Fingerprint::mix(to_word(tensor)); }
+};
+
+using TensorSet = FlatMap<const ggml::Tensor*, bool, TensorHash>;
+
 // A graph's nodes, as they are now.
-class NodeList {
-  public:
+struct NodeList {
     NodeList(const ggml::Api& api, ggml::Graph* graph);
 
-    const ggml::Tensor* const* begin() const { return nodes_; }
-    const ggml::Tensor* const* end() const { return nodes_ + count_; }
-    std::size_t size() const { return count_; }
-    const Fingerprint& print() const { return print_; }
+    const ggml::Tensor* const* begin() const { return nodes; }
+    const ggml::Tensor* const* end() const { return nodes + count; }
+    std::size_t expected_tensors() const { return count + count / 2; }
 
-  private:
-    const ggml::Tensor* const* nodes_;
-    std::size_t count_;
-    Fingerprint print_;
+    const ggml::Tensor* const* nodes;
+    std::size_t count;
+    Fingerprint print;
 };
 
 class KnownGraphs {
@@ -49,17 +52,11 @@ class KnownGraphs {
     void add(const NodeList& nodes, std::shared_ptr<GraphFootprint> footprint);
 
   private:
-    // Tensors that are reached through pointers in others.
-    struct Reached {
-        std::vector<const ggml::Tensor*> tensors;
-        Fingerprint print;
-
-        Fingerprint read() const;
-    };
-
     struct Entry {
-        Reached operands; // What the nodes point to, other than nodes.
-        Reached roots;    // What those are views of.
+        std::vector<const ggml::Tensor*> operands; // What the nodes point to, other than nodes.
+        std::vector<const ggml::Tensor*> roots;    // What the operands are views of.
+        Fingerprint operands_print;
+        Fingerprint roots_print;
         std::shared_ptr<GraphFootprint> footprint;
     };
 

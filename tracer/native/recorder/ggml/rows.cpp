@@ -12,60 +12,44 @@ constexpr std::size_t kMaxCopySize = 64 << 20;
 constexpr std::size_t kMaxGroups = 512;
 constexpr std::size_t kMaxStateTensors = 1 << 16;
 
-template <class Index> class IndexList {
-  public:
-    IndexList(const char* bytes, std::size_t size) : bytes_(bytes), count_(size / sizeof(Index)) {}
-
-    // Appends nothing if an index is negative, or the list has too little order to be kept short.
-    void append_to(Rows& rows, std::uint64_t list) const {
-        const std::size_t start = rows.size();
-        for (std::size_t position = 0; position < count_;) {
-            if (at(position) < 0 || rows.size() - start == kMaxGroups) {
-                rows.resize(start);
-                return;
-            }
-            const RowGroups next = progression(position, list);
-            if (rows.size() > start && widens(rows.back(), next)) {
-                rows.back().size += next.size;
-            } else {
-                rows.push_back(next);
-            }
-        }
+// Takes the evenly rising indices from `position` on, as rows of `list`.
+template <class IndexAt>
+RowGroups take_progression(IndexAt at, std::size_t& position, std::size_t end, std::uint64_t list) {
+    const std::uint64_t first = at(position++);
+    const std::uint64_t step = position < end && at(position) > first ? at(position) - first : 1;
+    std::uint64_t count = 1;
+    for (; position < end && at(position) == first + count * step; ++position) {
+        ++count;
     }
+    return step == 1 ? RowGroups{list, first, count, 0, 1} : RowGroups{list, first, 1, step, count};
+}
 
-  private:
-    std::int64_t at(std::size_t position) const {
+// Appends nothing if an index is negative, or the list has too little order to be kept short.
+template <class Index>
+void append_list(Rows& rows, std::uint64_t list, const char* bytes, std::size_t size) {
+    bool is_negative = false;
+    const auto at = [&](std::size_t position) {
         Index index;
-        std::memcpy(&index, bytes_ + position * sizeof(Index), sizeof(Index));
-        return index;
-    }
-
-    std::uint64_t step_to(std::size_t position) const {
-        return static_cast<std::uint64_t>(at(position)) -
-               static_cast<std::uint64_t>(at(position - 1));
-    }
-
-    // Takes the evenly rising indices from `position` on.
-    RowGroups progression(std::size_t& position, std::uint64_t list) const {
-        const auto first = static_cast<std::uint64_t>(at(position++));
-        const bool rises = position < count_ && at(position) > at(position - 1);
-        const std::uint64_t step = rises ? step_to(position) : 1;
-        std::uint64_t count = 1;
-        for (; position < count_ && at(position) >= 0 && step_to(position) == step; ++position) {
-            ++count;
+        std::memcpy(&index, bytes + position * sizeof(Index), sizeof(Index));
+        is_negative |= index < 0;
+        return static_cast<std::uint64_t>(index);
+    };
+    const std::size_t start = rows.size();
+    for (std::size_t position = 0; position < size / sizeof(Index);) {
+        const RowGroups next = take_progression(at, position, size / sizeof(Index), list);
+        if (is_negative || rows.size() - start == kMaxGroups) {
+            rows.resize(start);
+            return;
         }
-        return step == 1 ? RowGroups{list, first, count, 0, 1}
-                         : RowGroups{list, first, 1, step, count};
+        RowGroups* last = rows.size() > start ? &rows.back() : nullptr;
+        if (last != nullptr && next.first == last->first + last->size && next.step == last->step &&
+            next.count == last->count) {
+            last->size += next.size;
+        } else {
+            rows.push_back(next);
+        }
     }
-
-    static bool widens(const RowGroups& groups, const RowGroups& next) {
-        return next.first == groups.first + groups.size && next.step == groups.step &&
-               next.count == groups.count;
-    }
-
-    const char* bytes_;
-    std::size_t count_;
-};
+}
 
 } // namespace
 
@@ -83,14 +67,14 @@ const char* IndexTable::find_indices(const Place& place) const {
     return nullptr;
 }
 
-void IndexTable::judge(GraphIndexing& indexing) {
+void IndexTable::decide_what_picks_state(GraphIndexing& indexing) {
     const std::size_t known = state_.size();
     if (known > kMaxStateTensors) {
         state_.clear();
     }
     state_.insert(indexing.written_state.begin(), indexing.written_state.end());
     state_revision_ += state_.size() != known ? 1 : 0;
-    indexing.judged_at = state_revision_;
+    indexing.state_revision = state_revision_;
     for (IndexUse& use : indexing.uses) {
         // Indices that are state themselves can change while the graph runs.
         use.picks_state = !use.tables.empty() && !is_state(use.owner) &&
@@ -100,18 +84,17 @@ void IndexTable::judge(GraphIndexing& indexing) {
 }
 
 Rows IndexTable::pick_rows(GraphIndexing& indexing) {
-    if (indexing.judged_at != state_revision_) {
-        judge(indexing);
+    if (indexing.state_revision != state_revision_) {
+        decide_what_picks_state(indexing);
     }
     Rows rows;
     std::uint64_t list = 0;
     for (const IndexUse& use : indexing.uses) {
         ++list;
-        const char* bytes = use.picks_state ? find_indices(use.indices) : nullptr;
-        if (bytes != nullptr && use.index_size == sizeof(std::int64_t)) {
-            IndexList<std::int64_t>(bytes, use.indices.range.length).append_to(rows, list);
-        } else if (bytes != nullptr) {
-            IndexList<std::int32_t>(bytes, use.indices.range.length).append_to(rows, list);
+        if (const char* bytes = use.picks_state ? find_indices(use.indices) : nullptr) {
+            const auto append = use.index_size == sizeof(std::int64_t) ? append_list<std::int64_t>
+                                                                       : append_list<std::int32_t>;
+            append(rows, list, bytes, use.indices.range.length);
         }
     }
     return rows;

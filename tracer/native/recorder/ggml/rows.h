@@ -31,7 +31,7 @@ struct IndexUse {
 struct GraphIndexing {
     std::vector<IndexUse> uses;
     std::vector<TensorPlace> written_state;
-    std::uint64_t judged_at = 0; // The revision of the known state that `picks_state` holds for.
+    std::uint64_t state_revision = 0; // Of the known state that `picks_state` holds for.
 };
 
 // Indices on their way from host memory into a tensor.
@@ -44,6 +44,7 @@ using IndexUploads = SmallVector<IndexUpload, 1>;
 
 class HostWatch;
 
+// Knows the indices that lie in host memory, and keeps copies of those that were uploaded.
 class IndexTable {
   public:
     explicit IndexTable(const HostWatch& watch) : watch_(watch) {}
@@ -62,7 +63,7 @@ class IndexTable {
     };
 
     const char* find_indices(const Place& place) const;
-    void judge(GraphIndexing& indexing);
+    void decide_what_picks_state(GraphIndexing& indexing);
     void remember(const IndexUpload& upload);
     bool is_state(const TensorPlace& tensor) const { return state_.count(tensor) != 0; }
 

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "common/symbols.h"
 #include "recorder/cuda_hip/lookup/bindings.h"
 #include "recorder/host/guards/pages.h"
 
@@ -32,48 +31,38 @@ template <std::size_t Index> Word thunk(HAZARD_ANY_PARAMETERS) {
     return enter(HAZARD_ANY_ARGUMENTS, bindings[Index]);
 }
 
-template <std::size_t... Indices>
-constexpr std::array<AnyFunction, kThunkCount> make_thunks(std::index_sequence<Indices...>) {
-    return {&thunk<Indices>...};
+template <std::size_t... Indices> constexpr auto make_thunks(std::index_sequence<Indices...>) {
+    return std::array<AnyFunction, kThunkCount>{&thunk<Indices>...};
 }
 
-constexpr std::array<AnyFunction, kThunkCount> kThunks =
-    make_thunks(std::make_index_sequence<kThunkCount>());
+constexpr auto kThunks = make_thunks(std::make_index_sequence<kThunkCount>());
 
 } // namespace
 
-AnyFunction hooked(Recorder& recorder, AnyFunction original, SlotHook hook) {
+Word hooked(Recorder& recorder, Word original, SlotHook hook) {
     for (std::size_t index = 0; index < bound; ++index) {
-        if (bindings[index].original == original && bindings[index].hook == hook) {
-            return kThunks[index];
+        if (to_word(bindings[index].original) == original && bindings[index].hook == hook) {
+            return to_word(kThunks[index]);
         }
     }
     if (bound == kThunkCount) {
         recorder.spool.gap(gaps::kLost, kTooManyFunctions);
-        return nullptr;
+        return original;
     }
-    bindings[bound] = {original, hook};
-    return kThunks[bound++];
+    bindings[bound] = {reinterpret_cast<AnyFunction>(original), hook};
+    return to_word(kThunks[bound++]);
 }
 
-void patch_unknown_slot(Recorder& recorder, void* object, int position, const std::string& owner) {
-    const Word original = ggml::Layout::field(object, position);
-    ggml::Layout::set_field(object, position, runtime::bind_unknown_slot(owner, original));
-    if (runtime::have_trampolines_run_out()) {
+void patch_unknown_slots(Recorder& recorder, void* object, ggml::Positions slots,
+                         const std::string& owner) {
+    for (int position = 0; position < ggml::kMaxObjectWords; ++position) {
+        if (slots[static_cast<std::size_t>(position)]) {
+            const Word original = ggml::Layout::field(object, position);
+            ggml::Layout::set_field(object, position, runtime::bind_unknown_slot(owner, original));
+        }
+    }
+    if (slots.any() && runtime::have_trampolines_run_out()) {
         recorder.spool.gap(gaps::kLost, kTooManyFunctions);
-    }
-}
-
-void patch_slots(Recorder& recorder, void* object, std::initializer_list<HookedSlot> hooks) {
-    for (const auto& [slot, hook] : hooks) {
-        const Word original = recorder.api.layout.get(object, slot);
-        if (original == 0 || is_own_code(original)) {
-            continue;
-        }
-        if (AnyFunction replacement =
-                hooked(recorder, reinterpret_cast<AnyFunction>(original), hook)) {
-            recorder.api.layout.set(object, slot, replacement);
-        }
     }
 }
 

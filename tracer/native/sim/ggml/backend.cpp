@@ -1,44 +1,33 @@
-// A simulated GPU's queue.
-#include <atomic>
-
-#include "sim/ggml/graph_job.h"
+// A simulated GPU's queues, which ggml calls backends, and its events.
 #include "sim/ggml/machine.h"
 #include "sim/ggml/notes.h"
 
 namespace hazard::simulator {
 namespace {
 
-using ggml::Direction;
-using ggml::Slot;
-
 constexpr int kSuccess = 0;
 constexpr char kGuid[16] = "hazard-trace.sm";
 
-void note_first_use() {
-    static std::atomic_flag noted = ATOMIC_FLAG_INIT;
-    if (!noted.test_and_set()) {
-        note("used");
-    }
-}
+std::atomic<bool> is_used{false};
 
-struct Backend {
-    Object object;
+struct Backend : Object {
     Gpu* gpu;
     ggml::Backend* cpu;
     std::shared_ptr<Stream> stream;
     Mark last = {}; // Behind its own newest task. Other backends may have more in the stream.
 
     void submit(std::function<void()> work, bool is_graph = false) {
-        note_first_use();
-        machine->holds.submit(stream, gpu->index, is_graph, std::move(work));
+        if (!is_used.exchange(true)) {
+            note("used");
+        }
+        submit_with_holds(stream, *gpu, is_graph, std::move(work));
         last = end();
     }
     void follow(const Mark& mark) { last = machine->scheduler.submit(stream, {mark, nullptr}); }
     Mark end() const { return machine->scheduler.end_of(stream); }
 };
 
-struct Event {
-    ggml::Event event;
+struct Event : ggml::Event {
     Mark mark;
 };
 
@@ -51,30 +40,25 @@ void synchronize(Backend* backend) {
 }
 
 void free_backend(Backend* backend) {
-    machine->mappings.forgive();
+    reopen_withdrawn_memory();
     synchronize(backend);
     if (!machine->profile.has_one_queue) {
         machine->scheduler.close_stream(backend->stream);
     }
-    machine->api.layout.call(backend->cpu, Slot::BackendFree, {{to_word(backend->cpu)}});
+    call(backend->cpu, Slot::BackendFree);
     delete backend;
-}
-
-Pageable treatment_of(const char* host, Direction direction) {
-    if (machine->pinned.holds(host)) {
-        return Pageable::Pending;
-    }
-    return direction == Direction::ToTensor ? machine->profile.uploads : machine->profile.downloads;
 }
 
 template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
     auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
     auto* backend = static_cast<Backend*>(rows.self);
-    const Pageable treatment = treatment_of(rows.host, direction);
+    const Profile& profile = machine->profile;
+    const Pageable treatment = is_pinned(rows.host)               ? Pageable::Pending
+                               : direction == Direction::ToTensor ? profile.uploads
+                                                                  : profile.downloads;
     std::shared_ptr<std::vector<char>> staging;
     if (treatment == Pageable::Staged) {
-        const std::size_t span = (rows.rows - 1) * rows.host_stride + rows.size;
-        staging = std::make_shared<std::vector<char>>(rows.host, rows.host + span);
+        staging = std::make_shared<std::vector<char>>(rows.host, rows.host + rows.host_span());
         rows.host = staging->data();
     }
     backend->submit(
@@ -86,21 +70,17 @@ template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS
 }
 
 // `from` may be any backend.
-bool accepts_copy(Backend* from, Backend* to, const ggml::Tensor& source,
-                  const ggml::Tensor& destination) {
-    if (gpu_holding(destination) != to->gpu) {
-        return false;
-    }
+bool accepts_copy(Backend* from, Backend* to, const Tensor& source) {
+    const Gpu* holder = gpu_holding(source);
     if (machine->profile.copies == CopyOrder::OnDestination) {
-        const Gpu* holder = gpu_holding(source);
-        return holder != nullptr ? holder == to->gpu : machine->pinned.holds(source.data);
+        return holder != nullptr ? holder == to->gpu : is_pinned(source.data);
     }
     const bool simulated = machine->api.layout.get(from, Slot::BackendName) == to_word(name_of);
-    return simulated && gpu_holding(source) == from->gpu;
+    return simulated && holder == from->gpu;
 }
 
-bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* destination) {
-    if (!accepts_copy(from, to, *source, *destination)) {
+bool copy(Backend* from, Backend* to, const Tensor* source, Tensor* destination) {
+    if (gpu_holding(*destination) != to->gpu || !accepts_copy(from, to, *source)) {
         return false;
     }
     const CopyOrder order = machine->profile.copies;
@@ -118,77 +98,58 @@ bool copy(Backend* from, Backend* to, const ggml::Tensor* source, ggml::Tensor* 
 }
 
 int launch(Backend* backend, ggml::Graph* graph) {
-    auto compute = [job = std::make_shared<GraphJob>(graph), cpu = backend->cpu] {
-        if (const std::size_t invalid = job->run(cpu)) {
-            note("invalid-indices", std::to_string(invalid));
-        }
-    };
-    backend->submit(std::move(compute), true);
+    backend->submit(graph_task(graph, backend->cpu), true);
     return kSuccess;
 }
 
-void record_event(Backend* backend, Event* event) {
-    event->mark = backend->last = backend->end();
+Backend* new_backend(Gpu* gpu, const char*) {
+    auto* cpu = reinterpret_cast<ggml::Backend*>(call(machine->cpu, Slot::DeviceNewBackend));
+    if (cpu == nullptr) {
+        return nullptr;
+    }
+    const auto stream = gpu->only_stream ? gpu->only_stream : machine->scheduler.open_stream();
+    if (machine->profile.has_one_queue) {
+        gpu->only_stream = stream;
+    }
+    auto* backend = new Backend{{{to_word(kGuid)}}, gpu, cpu, stream};
+    set(backend, Slot::BackendName, name_of);
+    set(backend, Slot::BackendFree, free_backend);
+    set(backend, Slot::SetAsync, transfer<Direction::ToTensor, false>);
+    set(backend, Slot::GetAsync, transfer<Direction::ToHost, false>);
+    set(backend, Slot::Set2dAsync, transfer<Direction::ToTensor, true>);
+    set(backend, Slot::Get2dAsync, transfer<Direction::ToHost, true>);
+    set(backend, Slot::CopyAsync, copy);
+    set(backend, Slot::Synchronize, synchronize);
+    set(backend, Slot::GraphCompute, launch);
+    set(backend, Slot::EventRecord,
+        [](Backend* self, Event* event) { event->mark = self->last = self->end(); });
+    set(backend, Slot::EventWait, [](Backend* self, Event* event) { self->follow(event->mark); });
+    ggml::Layout::set_field(backend, machine->api.layout.backend_device, to_word(gpu));
+    return backend;
 }
 
-void wait_for_event(Backend* backend, Event* event) {
-    backend->follow(event->mark);
+constexpr char kSetThreadCount[] = "ggml_backend_set_n_threads";
+
+void set_thread_count(Backend* backend, int count) {
+    ggml::Registry* cpu_registry = machine->api.device_registry(machine->cpu);
+    if (const Word procedure = machine->functions.procedure(cpu_registry, kSetThreadCount)) {
+        reinterpret_cast<void (*)(ggml::Backend*, int)>(procedure)(backend->cpu, count);
+    }
 }
 
-std::shared_ptr<Stream> stream_for(Gpu& gpu) {
-    if (!machine->profile.has_one_queue) {
-        return machine->scheduler.open_stream();
-    }
-    if (gpu.only_stream == nullptr) {
-        gpu.only_stream = machine->scheduler.open_stream();
-    }
-    return gpu.only_stream;
+Word find_procedure(ggml::Registry*, const char* name) {
+    return std::string_view(name) == kSetThreadCount ? to_word(set_thread_count) : 0;
 }
 
 } // namespace
 
-// The CPU backend is made and used through its slots, so no tool takes it for the program's own.
-ggml::Backend* new_backend(Gpu* gpu, const char*) {
-    const ggml::Layout& layout = machine->api.layout;
-    const Word cpu = layout.call(machine->cpu, Slot::DeviceNewBackend, {{to_word(machine->cpu)}});
-    if (cpu == 0) {
-        return nullptr;
-    }
-    auto* backend = new Backend{{}, gpu, reinterpret_cast<ggml::Backend*>(cpu), stream_for(*gpu)};
-    backend->object.words[0] = to_word(kGuid);
-    layout.set(backend, Slot::BackendName, name_of);
-    layout.set(backend, Slot::BackendFree, free_backend);
-    layout.set(backend, Slot::SetAsync, transfer<Direction::ToTensor, false>);
-    layout.set(backend, Slot::GetAsync, transfer<Direction::ToHost, false>);
-    layout.set(backend, Slot::Set2dAsync, transfer<Direction::ToTensor, true>);
-    layout.set(backend, Slot::Get2dAsync, transfer<Direction::ToHost, true>);
-    layout.set(backend, Slot::CopyAsync, copy);
-    layout.set(backend, Slot::Synchronize, synchronize);
-    layout.set(backend, Slot::GraphCompute, launch);
-    layout.set(backend, Slot::EventRecord, record_event);
-    layout.set(backend, Slot::EventWait, wait_for_event);
-    ggml::Layout::set_field(backend, layout.backend_device, to_word(gpu));
-    return backend->object.as<ggml::Backend>();
-}
-
-void set_thread_count(ggml::Backend* backend, int count) {
-    ggml::Registry* cpu_registry = machine->api.device_registry(machine->cpu);
-    if (void* set = machine->functions.procedure(cpu_registry, "ggml_backend_set_n_threads")) {
-        reinterpret_cast<decltype(&set_thread_count)>(set)(reinterpret_cast<Backend*>(backend)->cpu,
-                                                           count);
-    }
-}
-
-ggml::Event* new_event(Gpu* gpu) {
-    return &(new Event{{gpu->object.as<ggml::Device>(), nullptr}, {}})->event;
-}
-
-void free_event(Gpu*, ggml::Event* event) {
-    delete reinterpret_cast<Event*>(event);
-}
-
-void synchronize_event(Gpu*, ggml::Event* event) {
-    machine->scheduler.wait(Mark(reinterpret_cast<Event*>(event)->mark));
+void add_queue_slots(Gpu& gpu) {
+    set(&gpu, Slot::DeviceNewBackend, new_backend);
+    set(&gpu, Slot::EventNew, [](ggml::Device* self) { return new Event{{self, nullptr}, {}}; });
+    set(&gpu, Slot::EventFree, [](Gpu*, Event* event) { delete event; });
+    set(&gpu, Slot::EventSynchronize,
+        [](Gpu*, Event* event) { machine->scheduler.wait(Mark(event->mark)); });
+    set(&machine->registry, Slot::RegistryProcedure, find_procedure);
 }
 
 } // namespace hazard::simulator

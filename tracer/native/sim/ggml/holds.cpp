@@ -1,138 +1,125 @@
-#include "sim/ggml/holds.h"
-
+// Work that is kept from running, whatever the schedule: for `prove`, and to act out a hang.
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
 
 #include "sim/ggml/machine.h"
 
 namespace hazard::simulator {
-
 namespace {
 
-// The recorder may start before the simulator does, so these are not the machine's.
-std::atomic<std::uint64_t> calls{0};
-std::atomic<long> process_number{0};
+// Names the file that tracer/launch/holds.py writes.
+constexpr char kPlanVariable[] = "HAZARD_TRACE_HOLDS";
 
-// Processes are numbered as they make their first call, by each adding a byte to one file.
-void take_a_number(const char* plan) {
-    const int file =
-        open((std::string(plan) + ".processes").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (write(file, ".", 1) == 1) {
-        process_number = lseek(file, 0, SEEK_CUR);
-    }
-    close(file);
-}
+// Counted in each process as the recorder counts them. It may start before the simulator does.
+std::atomic<std::size_t> calls{0};
+std::atomic<std::size_t> submissions{0};
+std::atomic<std::size_t> process_number{0};
 
 __attribute__((constructor)) void count_anew_in_children() {
-    pthread_atfork(nullptr, nullptr, [] {
-        calls = 0;
-        if (machine != nullptr) {
-            machine->holds.restart_in_child();
-        }
-    });
-}
-
-} // namespace
-
-Holds::Holds(Scheduler& scheduler) : scheduler_(scheduler) {
-    if (const char* path = std::getenv("HAZARD_TRACE_HOLDS")) {
-        read_plan(path);
-    }
-    if (const char* hang = std::getenv("HAZARD_TRACE_SIMULATE_HANG")) {
-        std::sscanf(hang, "%zu:%" SCNu64, &hanging_device_, &graphs_until_hang_);
-    }
-}
-
-void Holds::read_plan(const char* path) {
-    std::FILE* file = std::fopen(path, "re");
-    if (file == nullptr) {
-        return;
-    }
-    char kind[16];
-    std::uint64_t submission = 0;
-    std::uint64_t value = 0;
-    while (std::fscanf(file, "%15s %" SCNu64 " %" SCNu64, kind, &submission, &value) == 3) {
-        if (std::string_view(kind) == "process") {
-            planned_process_ = static_cast<long>(value);
-        } else if (std::string_view(kind) == "device") {
-            held_from_[value] = submission;
-        } else {
-            release_calls_[submission] = value;
-        }
-    }
-    std::fclose(file);
-}
-
-Hold Holds::hold_for(std::uint64_t submission, std::size_t device, bool is_graph) {
-    if (is_graph && device == hanging_device_ && graphs_until_hang_ > 0 &&
-        --graphs_until_hang_ == 0) {
-        return Hold::Forever;
-    }
-    if (process_number != planned_process_) {
-        return Hold::None;
-    }
-    const auto from = held_from_.find(device);
-    const bool device_is_held = from != held_from_.end() && submission >= from->second;
-    return device_is_held || release_calls_.count(submission) != 0 ? Hold::UntilReleased
-                                                                   : Hold::None;
-}
-
-void Holds::submit(const std::shared_ptr<Stream>& stream, std::size_t device, bool is_graph,
-                   std::function<void()> work) {
-    const std::lock_guard lock(mutex_);
-    const std::uint64_t submission = ++submissions_;
-    const Mark task =
-        scheduler_.submit(stream, {{}, std::move(work), hold_for(submission, device, is_graph)});
-    if (const auto release = release_calls_.find(submission); release != release_calls_.end()) {
-        held_.emplace(release->second, task);
-    }
-}
-
-void Holds::repeat_submission() {
-    const std::lock_guard lock(mutex_);
-    --submissions_;
-}
-
-void Holds::restart_in_child() {
-    submissions_ = 0;
-}
-
-void Holds::reach_call(std::uint64_t call) {
-    const std::lock_guard lock(mutex_);
-    while (!held_.empty() && held_.begin()->first <= call) {
-        const Mark task = held_.begin()->second;
-        held_.erase(held_.begin());
-        scheduler_.release(task);
-    }
+    pthread_atfork(nullptr, nullptr, [] { calls = submissions = 0; });
 }
 
 // Some programs exit without waiting for the thread that prints their results, which `prove` reads.
-__attribute__((destructor)) static void linger() {
+__attribute__((destructor)) void linger() {
     constexpr useconds_t kLingerMicroseconds = 100'000;
-    if (machine != nullptr && std::getenv("HAZARD_TRACE_HOLDS") != nullptr) {
+    if (machine != nullptr && std::getenv(kPlanVariable) != nullptr) {
         usleep(kLingerMicroseconds);
     }
 }
 
-HAZARD_EXPORT void hazard_simulator_count_call() {
-    const std::uint64_t call = ++calls;
-    if (const char* plan = call == 1 ? std::getenv("HAZARD_TRACE_HOLDS") : nullptr) {
-        take_a_number(plan);
+// Processes are numbered as they make their first call, by each adding a byte to one file.
+void take_a_number(const std::string& plan) {
+    const int file = open((plan + ".processes").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (write(file, ".", 1) == 1) {
+        process_number = static_cast<std::size_t>(lseek(file, 0, SEEK_CUR));
     }
-    if (machine != nullptr) {
-        machine->holds.reach_call(call);
+    close(file);
+}
+
+struct Holds {
+    std::recursive_mutex mutex;
+    std::size_t planned_process = 0;
+    std::map<std::size_t, std::size_t> release_calls; // By submission.
+    std::map<std::size_t, std::size_t> held_from;     // By device, the first submission.
+    std::multimap<std::size_t, Mark> held;            // By the call that releases them.
+    std::size_t hanging_device = 0;
+    std::size_t graphs_until_hang = 0;
+
+    Holds() {
+        const char* hang = setting("HAZARD_TRACE_SIMULATE_HANG");
+        std::sscanf(hang, "%zu:%zu", &hanging_device, &graphs_until_hang);
+        if (std::FILE* plan = std::fopen(setting(kPlanVariable), "re")) {
+            read_plan(plan);
+            std::fclose(plan);
+        }
+    }
+
+    void read_plan(std::FILE* plan) {
+        char kind[16];
+        std::size_t submission = 0;
+        std::size_t value = 0;
+        while (std::fscanf(plan, "%15s %zu %zu", kind, &submission, &value) == 3) {
+            if (std::string_view(kind) == "process") {
+                planned_process = value;
+            } else if (std::string_view(kind) == "device") {
+                held_from[value] = submission;
+            } else {
+                release_calls[submission] = value;
+            }
+        }
+    }
+
+    Hold hold_for(std::size_t submission, std::size_t device, bool is_graph) {
+        if (is_graph && device == hanging_device && graphs_until_hang > 0 &&
+            --graphs_until_hang == 0) {
+            return Hold::Forever;
+        }
+        const bool is_held = release_calls.count(submission) != 0 ||
+                             (held_from.count(device) != 0 && submission >= held_from[device]);
+        return is_held && process_number == planned_process ? Hold::UntilReleased : Hold::None;
+    }
+};
+
+// Never destroyed: the program may submit work from its exit handlers.
+Holds& the_holds() {
+    static Holds& holds = *new Holds;
+    return holds;
+}
+
+} // namespace
+
+void submit_with_holds(const std::shared_ptr<Stream>& stream, const Gpu& gpu, bool is_graph,
+                       std::function<void()> work) {
+    Holds& holds = the_holds();
+    const std::lock_guard lock(holds.mutex);
+    const std::size_t submission = ++submissions;
+    const Hold hold = holds.hold_for(submission, gpu.index, is_graph);
+    const Mark task = machine->scheduler.submit(stream, {{}, std::move(work), hold});
+    if (holds.release_calls.count(submission) != 0) {
+        holds.held.emplace(holds.release_calls[submission], task);
     }
 }
 
+// The recorder calls this before each call that it counts.
+HAZARD_EXPORT void hazard_simulator_count_call() {
+    const std::size_t call = ++calls;
+    if (const char* plan = call == 1 ? std::getenv(kPlanVariable) : nullptr) {
+        take_a_number(plan);
+    }
+    Holds& holds = the_holds();
+    const std::lock_guard lock(holds.mutex);
+    while (!holds.held.empty() && holds.held.begin()->first <= call) {
+        machine->scheduler.release(holds.held.extract(holds.held.begin()).mapped());
+    }
+}
+
+// The recorder counts the next submission as the last one again.
 HAZARD_EXPORT void hazard_simulator_repeat_submission() {
     if (machine != nullptr) {
-        machine->holds.repeat_submission();
+        --submissions;
     }
 }
 

@@ -1,105 +1,127 @@
 // The simulated GPUs, as the objects that ggml sees.
 #pragma once
 
-#include <deque>
+#include <cstdlib>
+#include <map>
 
 #include "common/ggml_api.h"
-#include "sim/ggml/holds.h"
-#include "sim/ggml/mappings.h"
 #include "sim/ggml/profile.h"
+#include "sim/ggml/scheduler.h"
 
 namespace hazard::simulator {
 
-// FUNCTION(member, symbol, signature)
-#define HAZARD_SIMULATOR_FUNCTIONS(FUNCTION)                                                       \
-    FUNCTION(new_context, "ggml_init", ggml::Context*(ggml::ContextParameters))                    \
-    FUNCTION(free_context, "ggml_free", void(ggml::Context*))                                      \
-    FUNCTION(graph_overhead, "ggml_graph_overhead_custom", std::size_t(std::size_t, bool))         \
-    FUNCTION(new_graph, "ggml_new_graph_custom", ggml::Graph*(ggml::Context*, std::size_t, bool))  \
-    FUNCTION(add_node, "ggml_graph_add_node", void(ggml::Graph*, ggml::Tensor*))                   \
-    FUNCTION(procedure, "ggml_backend_reg_get_proc_address", void*(ggml::Registry*, const char*))  \
-    FUNCTION(new_buffer, "ggml_backend_buffer_init", ggml::BufferInit)                             \
-    FUNCTION(wrap_memory, "ggml_backend_cpu_buffer_from_ptr", ggml::Buffer*(void*, std::size_t))
+using ggml::Direction;
+using ggml::Slot;
+using ggml::Tensor;
 
-struct Functions {
-    HAZARD_SIMULATOR_FUNCTIONS(HAZARD_DECLARE_FUNCTION)
+// What the simulator needs of ggml besides ggml::Api.
+struct Functions : ggml::FunctionLoader {
+    using FunctionLoader::FunctionLoader;
+
+    std::size_t (*registry_count)() = required("ggml_backend_reg_count");
+    ggml::Registry* (*registry_at)(std::size_t) = required("ggml_backend_reg_get");
+    ggml::Device* (*device_by_type)(ggml::DeviceType) = required("ggml_backend_dev_by_type");
+    void (*add_registry)(void*) = required("ggml_backend_register");
+    void (*remove_registry)(ggml::Registry*) = required("ggml_backend_unload");
+    ggml::Context* (*new_context)(ggml::ContextParameters) = required("ggml_init");
+    void (*free_context)(ggml::Context*) = required("ggml_free");
+    std::size_t (*graph_overhead)(std::size_t, bool) = required("ggml_graph_overhead_custom");
+    ggml::Graph* (*new_graph)(void*, std::size_t, bool) = required("ggml_new_graph_custom");
+    void (*add_node)(ggml::Graph*, Tensor*) = required("ggml_graph_add_node");
+    Word (*procedure)(ggml::Registry*, const char*) = required("ggml_backend_reg_get_proc_address");
+    ggml::BufferInit* new_buffer = interposed("ggml_backend_buffer_init");
+    ggml::Buffer* (*wrap)(void*, std::size_t) = interposed("ggml_backend_cpu_buffer_from_ptr");
+
+    // Like a real backend, the simulator makes its buffers through whatever interposes ggml.
+    Symbol interposed(const char* name) {
+        void* global = FunctionLoader(RTLD_DEFAULT).find(name);
+        return global != nullptr ? Symbol{global} : required(name);
+    }
 };
 
 // The words that ggml reads, laid out as the running build expects. Our own state follows them.
 struct Object {
     Word words[ggml::kMaxObjectWords] = {};
-
-    template <class Foreign> Foreign* as() { return reinterpret_cast<Foreign*>(words); }
 };
 
 struct Gpu;
 
-struct MemoryType {
-    Object object;
+struct MemoryType : Object {
     std::string name;
     Gpu* gpu = nullptr;
 };
 
-struct Gpu {
-    Object object;
+struct Gpu : Object {
     std::size_t index = 0;
     std::string name;
     MemoryType memory;
     std::shared_ptr<Stream> only_stream; // If its backends share one.
 };
 
-struct Settings {
-    std::string description;
-    Profile profile;
-    std::size_t devices;
-    Schedule schedule;
-    std::uint64_t seed;
-};
+// An environment variable's value; empty if it is not set.
+inline const char* setting(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
 
 struct Machine {
-    explicit Machine(const Settings& chosen)
-        : settings(chosen), scheduler(chosen.schedule, chosen.seed) {}
-
-    const Settings settings;
-    const Profile& profile = settings.profile;
-    Scheduler scheduler;
-    Holds holds{scheduler};
+    const std::string kind = setting("HAZARD_TRACE_SIMULATE");
+    const std::string description = "simulated " + kind + " GPU";
+    const Profile profile = profile_named(kind);
+    Scheduler scheduler{schedule_named(setting("HAZARD_TRACE_SCHEDULE")),
+                        std::strtoull(setting("HAZARD_TRACE_SEED"), nullptr, 10)};
     ggml::Api api;
     Functions functions;
     ggml::Device* cpu = nullptr;
-    std::size_t capabilities_offset = 0;
     Object registry;
     std::deque<Gpu> gpus;
     MemoryType pinned_type;
-    PinnedMemory pinned;
-    Mappings mappings;
+
+    // The host memory behind buffers: sizes by address.
+    std::mutex mappings_mutex;
+    std::map<char*, std::size_t> pinned;
+    std::map<char*, std::size_t> withdrawn; // Freed while work was pending.
 };
 
 // Set once, before ggml is given any of its objects, and never destroyed.
-extern Machine* machine;
+inline Machine* machine = nullptr;
 
-// Fills in the registry and its devices. False if this build's device properties are not
-// understood.
+// Fills a slot of one of our objects with a function, or with a lambda that captures nothing.
+template <class Function> void set(void* object, Slot slot, Function function) {
+    machine->api.layout.set(object, slot, +function);
+}
+
+// Calls a slot of one of the CPU's objects directly, so no tool takes the call for the program's.
+template <class... Pointers> Word call(void* object, Slot slot, Pointers... others) {
+    return machine->api.layout.call(object, slot, {{to_word(object), to_word(others)...}});
+}
+
+inline ggml::PaddedTensor copy_struct(const Tensor& tensor) {
+    ggml::PaddedTensor copy;
+    std::memcpy(&copy, &tensor, machine->api.layout.tensor_size);
+    return copy;
+}
+
+// device.cpp. Fills in the registry. False if this build's device properties are not understood.
 bool build_devices();
 
-// Defined in memory.cpp.
-void build_memory_types(Gpu& gpu);
+// memory.cpp.
+void add_memory_slots(Gpu& gpu);
+bool is_pinned(char* address);
+Gpu* gpu_holding(const Tensor& tensor); // Null unless it is in a GPU's own memory.
+char* address_of(const Tensor& tensor); // Where its bytes really are.
+void move_rows(Direction direction, char* tensor_data, const ggml::TransferArguments& transfer);
+// For work whose results nobody can read any more: it gets scratch memory instead of a fault.
+void reopen_withdrawn_memory();
 
-// The GPU whose own memory holds the tensor, or null.
-Gpu* gpu_holding(const ggml::Tensor& tensor);
+// backend.cpp.
+void add_queue_slots(Gpu& gpu);
 
-// Where its bytes really are.
-char* address_of(const ggml::Tensor& tensor);
+// graph_job.cpp. Returns a task that runs the graph later, on the program's own CPU backend.
+std::function<void()> graph_task(ggml::Graph* graph, ggml::Backend* cpu);
 
-// Moves the rows of one transfer at once.
-void move_rows(ggml::Direction direction, char* tensor_data,
-               const ggml::TransferArguments& transfer);
-
-// Defined in backend.cpp.
-ggml::Backend* new_backend(Gpu* gpu, const char* parameters);
-void set_thread_count(ggml::Backend* backend, int count);
-ggml::Event* new_event(Gpu* gpu);
-void free_event(Gpu* gpu, ggml::Event* event);
-void synchronize_event(Gpu* gpu, ggml::Event* event);
+// holds.cpp. Submits work, held back if `prove` or a simulated hang asks for that.
+void submit_with_holds(const std::shared_ptr<Stream>& stream, const Gpu& gpu, bool is_graph,
+                       std::function<void()> work);
 
 } // namespace hazard::simulator

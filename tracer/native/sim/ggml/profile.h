@@ -22,7 +22,7 @@ enum class CopyOrder {
 };
 
 struct Profile {
-    const char* registry = "SIM-CUDA";
+    const char* registry = "SIM-CUDA"; // The analyzer looks the ordering rules up by this name.
     PinnedUse pinned = PinnedUse::Transfers;
     Pageable uploads = Pageable::Staged;
     Pageable downloads = Pageable::Finished;
@@ -32,7 +32,26 @@ struct Profile {
     bool has_one_queue = false; // All the backends of a device submit to it.
 };
 
-// An unknown name gets the discrete one.
-Profile profile_named(std::string_view name);
+// The profile for a name that --simulate takes. The defaults are those of "discrete".
+inline Profile profile_named(std::string_view name) {
+    Profile profile;
+    if (name == "integrated") {
+        profile.pinned = PinnedUse::Compute;
+    } else if (name == "vulkan") {
+        profile.registry = "SIM-Vulkan";
+        profile.uploads = Pageable::Finished;
+        profile.copies = CopyOrder::OnDestination;
+        profile.free_waits = false;
+        profile.has_made_up_addresses = true;
+    } else if (name == "metal") {
+        profile.registry = "SIM-Metal";
+        profile.pinned = PinnedUse::None;
+        profile.downloads = Pageable::Pending;
+        profile.copies = CopyOrder::OnSourceBetweenBoth;
+        profile.free_waits = false;
+        profile.has_one_queue = true;
+    }
+    return profile;
+}
 
 } // namespace hazard::simulator

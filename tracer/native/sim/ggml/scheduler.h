@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <random>
+#include <string_view>
 #include <vector>
 
 namespace hazard::simulator {
@@ -16,6 +17,11 @@ enum class Schedule {
     Late,   // Work runs only when the host waits for it.
     Random, // Each submission lets a random amount of work run.
 };
+
+// The schedule for a name that --schedule takes.
+inline Schedule schedule_named(std::string_view name) {
+    return name == "late" ? Schedule::Late : name == "random" ? Schedule::Random : Schedule::Eager;
+}
 
 struct Stream;
 
