@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness import Result, cpu_seconds, paired
 from hazard_trace.sanitizer import api
-from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.launch.environment import recorder_variables
 from hazard_trace.tracer.launch.service import prepare_spool
 from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
@@ -18,6 +17,7 @@ from hazard_trace.tracer.libraries import native_library
 from hazard_trace.tracer.spool.manifest import NO_LIMITS
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.trace.schema import TABLES
+from hazard_trace.viewer.workflows.pipeline import collect
 from programs import cuda_bench
 
 TOKENS_PER_ROUND, ROUNDS = 512, 20

@@ -6,13 +6,21 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from harness import Result, paired
-from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.trace.events import Access, Buffer, Memory, Mode, Operation, Run
+from hazard_trace.tracer.trace.events import (
+    Access,
+    Buffer,
+    Event,
+    Footprint,
+    Memory,
+    Mode,
+    Operation,
+    Run,
+)
 from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
-from hazard_trace.tracer.trace.schema import TABLES
-from hazard_trace.tracer.trace.writer import TraceWriter
+from hazard_trace.tracer.trace.writer import Store
 
 BUFFER = Buffer(1, "pinned", "CUDA", "GPU0", Memory.PINNED, size=1 << 40)
 # A process of its own for each analysis, so that no cache is warm and the peak is its own.
@@ -30,34 +38,39 @@ class Program:
     """Writes a trace of one GPU and one buffer."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self.writer = writer = TraceWriter(connection)
-        writer.insert("processes", [(1, 1, "program", True, 0, False)])
-        writer.insert("queues", [(1, 1, "GPU0", "CUDA", "GPU0", "backend", False, "")])
+        self.store = store = Store(connection)
+        store.add("processes", 1, "program", True, 0, False)
+        store.add("queues", 1, "GPU0", "CUDA", "GPU0", "backend", False, "")
         nature = BUFFER.name, BUFFER.backend, BUFFER.device, "pinned", "any", BUFFER.size
-        writer.insert("buffers", [(1, 1, *nature, True, False, 1, 0)])
-        self._operations = {operation: number for number, operation in enumerate(Operation, 1)}
+        store.add("buffers", 1, *nature, True, False, 1, 0)
+        self.queue = store.trace.queues[1]
+        self.events: list[Event] = []
 
-    def footprint(self, mode: Mode, slots: range, named: bool = False) -> int:
-        return self.writer.add_footprint(
-            (1, Access(BUFFER, 64 * slot, 64, mode, tensor=f"t{slot}" if named else "x"))
-            for slot in slots
+    def footprint(self, mode: Mode, slots: range, named: bool = False) -> Footprint:
+        return self.store.add_footprint(
+            tuple(
+                Access(BUFFER, 64 * slot, 64, mode, tensor=f"t{slot}" if named else "x")
+                for slot in slots
+            )
         )
 
-    def add(self, operation: Operation, **columns: int | str) -> int:
-        number = self.writer.next_id("event")
-        row = {"id": number, "process_id": 1, "thread": 1, "time_ns": number, **columns}
-        row["operation_id"] = self._operations[operation]
-        self.writer.insert("events", [tuple(map(row.get, TABLES["events"]))])
-        return number
+    def add(self, operation: Operation, **fields: Any) -> int:
+        self.events.append(Event(len(self.events) + 1, operation, **fields))
+        return len(self.events)
 
-    def launch(self, footprint: int) -> None:
-        self.add(Operation.GRAPH_LAUNCH, queue_id=1, footprint_id=footprint)
+    def launch(self, footprint: Footprint, rows: str | None = None) -> None:
+        self.add(Operation.GRAPH_LAUNCH, queue=self.queue, footprint=footprint, rows=rows)
 
-    def write(self, footprint: int) -> None:
-        self.add(Operation.TENSOR_SET, buffer_id=1, footprint_id=footprint)
+    def write(self, footprint: Footprint) -> None:
+        self.add(Operation.TENSOR_SET, buffer=BUFFER, footprint=footprint)
 
     def wait(self) -> None:
-        self.add(Operation.WAIT_END, related_id=self.add(Operation.SYNCHRONIZE, queue_id=1))
+        self.add(Operation.WAIT_END, related=self.add(Operation.SYNCHRONIZE, queue=self.queue))
+
+    def finish(self) -> None:
+        self.store.add_events(self.events)
+        self.store.set_run(Run("", "", "program", "", exit_status=0))
+        self.store.finish()
 
 
 def many_events(program: Program, size: int) -> int:
@@ -107,10 +120,10 @@ def never_waiting(program: Program, size: int) -> int:
 def picking_rows(program: Program, size: int) -> int:
     """Each graph writes another row of one table, and the host writes the rows in between."""
     table = Access(BUFFER, 0, 128 * size, Mode.WRITE, False, "x", width=64, stride=64, row_list=1)
-    graph = program.writer.add_footprint([(1, table)])
+    graph = program.store.add_footprint((table,))
     for row in range(0, 2 * size, 2):
         rows = encode_rows([RowGroups(1, row, 1)])
-        program.add(Operation.GRAPH_LAUNCH, queue_id=1, footprint_id=graph, rows=rows)
+        program.launch(graph, rows)
         program.write(program.footprint(Mode.WRITE, range(row + 1, row + 2)))
     program.write(program.footprint(Mode.WRITE, range(1)))
     return 1
@@ -134,7 +147,7 @@ class Case:
         with closing(sqlite3.connect(path)) as connection:
             program = Program(connection)
             self._conflicts = make(program, size)
-            program.writer.finish(Run("", "", "program", "", exit_status=0), SILENT)
+            program.finish()
 
     def seconds(self) -> float:
         output = subprocess.check_output([sys.executable, "-c", ANALYSE, self._path])

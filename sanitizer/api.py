@@ -8,7 +8,7 @@ from pathlib import Path
 from ..tracer.errors import HazardTraceError
 from ..tracer.trace.events import Frame
 from ..tracer.trace.reader import open_trace
-from .analysis import result as analysis
+from .analysis.analyser import analyse
 from .core.conflict import ConflictSide
 from .findings import grouping as findings
 from .findings.advice import advice, summary
@@ -68,7 +68,7 @@ def check(
     report = None if baseline is None else os.fspath(baseline)
     gate = load_gate(_names(fail_on), _names(suppressions), report, _names(allow_gap))
     with open_trace(Path(trace)) as opened:
-        result = judge(analysis.analyse(opened), gate)
+        result = judge(analyse(opened), gate)
     coverage = result.analysis.coverage
     return Report(
         verdict=str(result.verdict),

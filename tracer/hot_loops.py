@@ -1,4 +1,4 @@
-"""Two aids for the loops that run once for each event."""
+"""The speed tricks of the loops that run once for each event or access."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -8,14 +8,18 @@ from typing import TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
+new_tuple = tuple.__new__
+"""`new_tuple(Event, values)` is several times faster than a named tuple's own constructor."""
+
 
 class LazyMap(dict[Key, Value]):
     """A cache whose hits cost no more than a dictionary's."""
 
-    def __init__(self, load: Callable[[Key], Value], fixed: dict[Key, Value]) -> None:
-        super().__init__(fixed)
+    def __init__(self, load: Callable[[Key], Value], fixed: dict[Key, Value] | None = None) -> None:
+        """The fixed entries outlast a reset."""
+        self._fixed = fixed or {}
+        super().__init__(self._fixed)
         self._load = load
-        self._fixed = fixed
 
     def __missing__(self, key: Key) -> Value:
         value = self[key] = self._load(key)

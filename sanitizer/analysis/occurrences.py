@@ -19,7 +19,7 @@ class Position(NamedTuple):
     submissions: int
 
 
-class Occurrence(NamedTuple):
+class RacingPair(NamedTuple):
     earlier: Position
     later: Position
     """The first operation that conflicts with it."""
@@ -47,7 +47,8 @@ class Occurrences(Observer):
     def read(self, trace: Trace) -> None:
         wanted = {one for pairs in self._pairs.values() for pair in pairs.items() for one in pair}
         submissions: dict[int, int] = defaultdict(int)
-        for process, event in trace.events():
+        for event in trace.events():
+            process = event.process
             if event.operation is not Operation.HOST_STORE:
                 self.calls[process].append(event.operation)
             submissions[process] += bool(event.queue) and event.operation in QUEUED_WORK
@@ -59,7 +60,7 @@ class Occurrences(Observer):
     def calls_in_order(self) -> list[list[Operation]]:
         return [self.calls[process] for process in sorted(self.calls)]
 
-    def of(self, kind: Kind, conflicts: list[Conflict]) -> list[Occurrence]:
+    def of(self, kind: Kind, conflicts: list[Conflict]) -> list[RacingPair]:
         """In order, one for each earlier operation, from the first process that has any."""
         firsts: dict[EventId, EventId] = {}
         for key in {
@@ -69,7 +70,7 @@ class Occurrences(Observer):
             for earlier, later in self._pairs[key].items():
                 firsts[earlier] = min(later, firsts.get(earlier, later))
         found = sorted(
-            Occurrence(self._positions[earlier], self._positions[later])
+            RacingPair(self._positions[earlier], self._positions[later])
             for earlier, later in firsts.items()
         )
         return [one for one in found if one.earlier.process == found[0].earlier.process]

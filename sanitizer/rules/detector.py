@@ -6,9 +6,9 @@ ggml.py or to cuda_hip.py.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ...tracer.trace.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Operation, Queue
-from ...tracer.trace.summary import Depth, PendingOperation, Wait
 from ..core.order import HOST, Observer, Order, Token, join
 from ..core.pending import Clock
 from ..core.ranges.overlaps import by_buffer, find_overlaps
@@ -19,6 +19,13 @@ from .pageable import split_pageable
 
 Handler = Callable[[Event], None]
 QueueHandler = Callable[[Event, Queue], None]
+
+
+class Depth(NamedTuple):
+    """The most graphs that were ever pending on a queue, and the launch that made it so."""
+
+    graphs: int
+    event: EventId
 
 
 def clear_caches() -> None:
@@ -78,22 +85,23 @@ class Detector:
                 return
         self._on_host[event.operation](event)
 
-    def open_waits(self) -> list[Wait]:
+    def open_waits(self) -> list[tuple[Event, tuple[Queue, ...]]]:
+        """The entry of each wait that has not returned, and the queues that it waits for."""
         return [
-            Wait(entry, tuple(one.queue for one in tokens) or tuple(filter(None, [entry.queue])))
+            (entry, tuple(one.queue for one in tokens) or tuple(filter(None, [entry.queue])))
             for entry, tokens in self._open_waits.values()
         ]
 
-    def pending(self) -> list[PendingOperation]:
+    def pending(self) -> list[tuple[Queue, Event, bool]]:
+        """Each pending operation, and whether an open wait covers it."""
         awaited: Clock = {}
         for _, tokens in self._open_waits.values():
             for token in tokens:
                 join(awaited, token.clock)
-        found = (
-            PendingOperation(queue, event, event.id <= awaited.get(queue, 0))
+        return [
+            (queue, event, event.id <= awaited.get(queue, 0))
             for queue, event in self._order.pending
-        )
-        return sorted(found, key=lambda pending: pending.event.id)
+        ]
 
     def _wait_for_queue(self, event: Event, queue: Queue) -> None:
         """A wait covers what was submitted before its entry, and counts once it has returned."""

@@ -13,7 +13,8 @@ from weakref import WeakSet
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import Access, Buffer, Event, Footprint, Mode, Queue
 from ...tracer.trace.reader import Trace
-from ..analysis.result import Analysis, analyse
+from ..analysis.analyser import analyse
+from ..analysis.result import Analysis
 from ..core.conflict import Conflict, ConflictSide
 from ..core.order import Actor, Edge, Observer
 from ..core.ranges.strides import has_gaps, touches

@@ -1,86 +1,87 @@
 """Fills an index with what the detector concludes."""
 
+import os
 import sqlite3
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from ...tracer.progress import Progress
+from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import Event, EventId, Footprint, Queue
 from ...tracer.trace.reader import Trace
-from ..analysis.outstanding import Pending
-from ..analysis.result import Analyser
+from ..analysis.analyser import Analyser, stored_analysis
 from ..core.conflict import Conflict
 from ..core.order import Actor, Edge, Observer
 from ..findings.identity import DistinctConflicts
-from .contents import HOST, SCHEMA, Lane, Summary
+from .lookup import Lookup
+from .queries import HOST, Index, Lane
 
-_BATCH = 2_000
+_SCHEMA = """
+CREATE TABLE spans (lane INT, event INT, operation TEXT, until INT, is_cut INT,
+                    PRIMARY KEY (lane, event)) WITHOUT ROWID;
+CREATE TABLE edges (cause INT, waiter INT, lane INT, mark INT, rule TEXT,
+                    PRIMARY KEY (cause, waiter, lane, mark)) WITHOUT ROWID;
+CREATE TABLE occurrences (shape INT, later INT, earlier INT, later_lane INT, earlier_lane INT,
+                          conflicts INT, last_wait INT, so_far INT,
+                          PRIMARY KEY (shape, later, earlier)) WITHOUT ROWID;
+"""
 _INSERTS = {
     "edges": "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?, ?)",
     "occurrences": "INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     "spans": "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)",
 }
+_BATCH = 2_000
 
 
-class IndexWriteError(Exception):
-    """The index cannot be written. That says nothing about the trace."""
+class Builder(Observer):
+    """Advance its analyser, and then ask for the index. It can go on when the trace has grown."""
 
-
-class Builder:
-    """Can go on when the trace has grown."""
-
-    def __init__(self, trace: Trace, connection: sqlite3.Connection) -> None:
-        self._trace = trace
-        self._writer = _Writer(connection)
-        self.analyser = Analyser(trace, self._writer)
-
-    def summary(self) -> Summary:
-        """Of the events so far, all of which the index then holds."""
-        analysis, writer = self.analyser.analysis(), self._writer
-        writer.add_pending()
-        if self._trace.summary and not self._trace.is_live:
-            writer.add_pending_across_holes(analysis.pending)
-        writer.flush()
-        for queue in sorted(analysis.coverage.queues, key=lambda queue: queue.id):
-            writer.lane(queue)
-        shapes = list(map(writer.distinct.number, analysis.conflicts))
-        queues = [queue for queue in writer.lanes if queue]
-        return Summary(analysis, queues, shapes, self.analyser.position)
-
-
-def build(trace: Trace, connection: sqlite3.Connection, progress: Progress) -> Summary:
-    builder = Builder(trace, connection)
-    builder.analyser.advance(progress)
-    return builder.summary()
-
-
-class _Writer(Observer):
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, trace: Trace) -> None:
+        self.analyser = Analyser(trace, self)
+        # SQLite holds a nameless database in memory, and moves it to a temporary file if it grows.
+        folders = (os.environ.get("TMPDIR", ""), "/var/tmp", "/tmp")
+        may_write = any(os.access(folder, os.W_OK) for folder in folders)
+        self._connection = sqlite3.connect("" if may_write else ":memory:")
+        self._connection.executescript(_SCHEMA)
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        self.lanes: dict[Actor, Lane] = {None: HOST}
+        self._lanes: dict[Actor, Lane] = {None: HOST}
         self._pending: dict[Queue, deque[Event]] = defaultdict(deque)
         self._newest: EventId = 0
         self._pending_added: EventId = 0
         # For a waiter and a queue: the newest operation waited for, and by which event.
         self._waits: dict[tuple[Actor, Actor], tuple[EventId, EventId]] = {}
-        self.distinct = DistinctConflicts()
-        try:
-            connection.executescript(SCHEMA)
-        except sqlite3.Error as error:
-            raise IndexWriteError(error) from error
+        self._distinct = DistinctConflicts()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def index(self, lookup: Lookup) -> Index:
+        """Of the events so far. A pending operation gets its end if it is waited for later."""
+        trace = self.analyser.trace
+        analysis = stored_analysis(trace) or self.analyser.analysis()
+        for queue, pending in self._pending.items():
+            for event in takewhile(lambda one: one.id > self._pending_added, reversed(pending)):
+                self._add_span(queue, event, None)
+        self._pending_added = self._newest
+        if trace.trimming and not trace.is_live:
+            for one in analysis.pending:  # The holes have hidden that these never ended.
+                self._add_span(one.queue, one.event, None)
+        self._flush()
+        for queue in sorted(analysis.coverage.queues, key=lambda queue: queue.id):
+            self._lane(queue)
+        shapes = list(map(self._distinct.number, analysis.conflicts))
+        queues = [queue for queue in self._lanes if queue]
+        return Index(self._connection, lookup, analysis, queues, shapes, self.analyser.position)
 
     def operation(self, event: Event, actor: Actor, footprint: Footprint) -> None:
         self._newest = event.id
         if actor:
-            self.lane(actor)
+            self._lane(actor)
             self._pending[actor].append(event)
 
     def edge(self, edge: Edge) -> None:
         token, cause = edge.token, edge.cause.id
-        lanes = self.lane(edge.waiter), self.lane(token.queue)
+        lanes = self._lane(edge.waiter), self._lane(token.queue)
         self._add("edges", (cause, *lanes, token.event.id, edge.rule))
         for queue, newest in token.clock.items():
             if newest > self._waits.get((edge.waiter, queue), (0, 0))[0]:
@@ -91,10 +92,10 @@ class _Writer(Observer):
 
     def conflict(self, conflict: Conflict) -> None:
         (earlier, queue, _), (later, actor, _) = conflict.earlier, conflict.later
-        number = self.distinct.add(conflict)
+        number = self._distinct.add(conflict)
         _, wait = max(self._waits.get((waiter, queue), (0, 0)) for waiter in (None, actor))
-        where = (number, later.id, earlier.id, self.lane(actor), self.lane(queue))
-        so_far = self.distinct.conflicts[number].count
+        where = (number, later.id, earlier.id, self._lane(actor), self._lane(queue))
+        so_far = self._distinct.conflicts[number].count
         self._add("occurrences", (*where, conflict.count, wait, so_far))
 
     def end_process(self) -> None:
@@ -105,35 +106,27 @@ class _Writer(Observer):
         self._pending.clear()
         self._waits.clear()
 
-    def add_pending(self) -> None:
-        """Each gets its end if it is waited for later."""
-        for queue, pending in self._pending.items():
-            for event in takewhile(lambda one: one.id > self._pending_added, reversed(pending)):
-                self._add_span(queue, event, None)
-        self._pending_added = self._newest
-
-    def add_pending_across_holes(self, pending: Iterable[Pending]) -> None:
-        for one in pending:
-            self._add_span(one.queue, one.event, None)
-
-    def flush(self) -> None:
+    def _flush(self) -> None:
         try:
-            for table, rows in self._rows.items():
-                self._connection.executemany(_INSERTS[table], rows)
+            with self._connection:
+                for table, rows in self._rows.items():
+                    self._connection.executemany(_INSERTS[table], rows)
         except sqlite3.Error as error:
-            raise IndexWriteError(error) from error
+            raise HazardTraceError(
+                f"there is no room to analyse the trace ({error}); set TMPDIR to a larger disk"
+            ) from error
         self._rows.clear()
 
-    def lane(self, actor: Actor) -> Lane:
-        return self.lanes.setdefault(actor, len(self.lanes))
+    def _lane(self, actor: Actor) -> Lane:
+        return self._lanes.setdefault(actor, len(self._lanes))
 
     def _add_span(
         self, queue: Queue, event: Event, until: EventId | None, is_cut: bool = False
     ) -> None:
-        self._add("spans", (self.lane(queue), event.id, str(event.operation), until, is_cut))
+        self._add("spans", (self._lane(queue), event.id, str(event.operation), until, is_cut))
 
     def _add(self, table: str, row: tuple[Any, ...]) -> None:
         rows = self._rows[table]
         rows.append(row)
         if len(rows) >= _BATCH:
-            self.flush()
+            self._flush()

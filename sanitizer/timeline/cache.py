@@ -1,7 +1,7 @@
 """Keeps the indexes of large traces in the user's cache folder. A trace is only ever read."""
 
-import fcntl
 import hashlib
+import json
 import os
 import sqlite3
 import tempfile
@@ -9,153 +9,103 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from ...tracer.errors import HazardTraceError
+from platformdirs import user_cache_path
+
 from ...tracer.progress import SILENT, Progress
-from ...tracer.trace.connection import LIVE_TRACE
-from ...tracer.trace.reader import Trace, open_trace
-from .build import IndexWriteError, build
-from .contents import Summary, pack, unpack
-from .lookup import open_lookup
+from ...tracer.trace.connection import spool_of
+from ...tracer.trace.reader import open_trace
+from ..analysis.stored import from_rows, to_rows
+from .build import Builder
+from .lookup import Lookup, open_lookup
 from .queries import DamagedIndexError, Index
 
 WORTH_KEEPING = 20_000
 """A trace with fewer events is analysed in about the time that the browser takes to start."""
 _MOST_KEPT = 8
 
-Opened = tuple[sqlite3.Connection, Summary]
-
 
 @contextmanager
-def open_index(trace: Path, progress: Progress = SILENT) -> Iterator[Index]:
+def open_index(path: Path, progress: Progress = SILENT) -> Iterator[Index]:
     """Analyses the trace, unless this release has done so before and the file is unchanged."""
-    stamp = _stamp(trace)
-    connection, summary = (stamp and _load(trace, stamp)) or _make(trace, stamp, progress)
-    with closing(connection), open_lookup(trace) as lookup:
+    stamp, place = _stamp(path), _place_of(path)
+    with open_lookup(path) as lookup, ExitStack() as connections:
+        if stamp and (index := _load(place, stamp, lookup)):
+            connections.enter_context(closing(index.connection))
+        else:
+            with open_trace(path) as trace:
+                builder = connections.enter_context(closing(Builder(trace)))
+                builder.analyser.catch_up(progress)
+                index = builder.index(lookup)
+            if stamp and index.last_event >= WORTH_KEEPING:
+                with suppress(OSError, sqlite3.Error):
+                    _keep(index, place, stamp)
         try:
-            yield Index(connection, summary, lookup)
+            yield index
         except DamagedIndexError:
             with suppress(OSError):
-                _place_of(trace).unlink()
+                place.unlink()
             raise
 
 
 def may_grow(trace: Path) -> bool:
     """Until its run has ended, a trace is a link into the spool."""
-    return os.path.basename(os.path.realpath(trace)) == LIVE_TRACE
-
-
-def nameless_database() -> sqlite3.Connection:
-    """SQLite holds it in memory, and moves it to a temporary file if it grows and it may."""
-    folders = (os.environ.get("TMPDIR", ""), "/var/tmp", "/tmp")
-    return sqlite3.connect("" if any(os.access(one, os.W_OK) for one in folders) else ":memory:")
-
-
-@contextmanager
-def needing_room(trace: Path) -> Iterator[None]:
-    try:
-        yield
-    except IndexWriteError as error:
-        raise HazardTraceError(
-            f"there is no room to analyse {trace} ({error}); set TMPDIR to a larger disk"
-        ) from error
-
-
-def _place_of(trace: Path) -> Path:
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    name = hashlib.sha256(os.fsencode(os.path.realpath(trace))).hexdigest()[:32]
-    return Path(root, "hazard-trace", f"{name}.index")
+    return spool_of(trace) is not None
 
 
 def analyzer_version() -> str:
     """A hash of the code that reads and analyses a trace: no one has to remember to raise it."""
-    from ...tracer.trace import reader
-
     digest = hashlib.sha256()
-    for folder in (Path(__file__).parents[1], Path(reader.__file__).parent):
-        for source in sorted(folder.rglob("*.py")):
+    for package in ("tracer", "sanitizer"):
+        for source in sorted((Path(__file__).parents[2] / package).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()
 
 
+def _place_of(trace: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(os.path.realpath(trace))).hexdigest()[:32]
+    return user_cache_path("hazard-trace") / f"{name}.index"
+
+
 def _stamp(trace: Path) -> str:
     """Empty for a trace whose index is not to be kept."""
-    try:
+    with suppress(OSError):
         file = trace.stat()
-    except OSError:
-        return ""
-    if may_grow(trace):
-        return ""
-    return (
-        f"{analyzer_version()} {file.st_ino} {file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}"
-    )
+        state = file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+        return "" if may_grow(trace) else f"{analyzer_version()} {state}"
+    return ""
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+def _load(place: Path, stamp: str, lookup: Lookup) -> Index | None:
+    """None if the index is absent, stale or damaged in whatever way."""
+    with suppress(Exception), ExitStack() as unless_loaded:
+        connection = sqlite3.connect(f"{place.absolute().as_uri()}?mode=ro", uri=True)
+        unless_loaded.callback(connection.close)
+        (about,) = connection.execute("SELECT data FROM about WHERE stamp = ?", (stamp,)).fetchone()
+        lanes, shapes, last_event = json.loads(about)
+        analysis = from_rows(lookup.trace, connection.execute("SELECT * FROM results"))
+        queues = [lookup.trace.queues[queue] for queue in lanes]
+        index = Index(connection, lookup, analysis, queues, shapes, last_event)
+        unless_loaded.pop_all()
+        return index
+    return None
 
 
-def _load(trace: Path, stamp: str) -> Opened | None:
-    connection = None
-    try:
-        connection = _read_only(_place_of(trace))
-        row = connection.execute("SELECT data FROM summary WHERE stamp = ?", (stamp,)).fetchone()
-        return connection, unpack(row[0])
-    except Exception:  # Absent, stale or damaged in whatever way: it is made again.
-        if connection:
-            connection.close()
-        return None
-
-
-def _make(path: Path, stamp: str, progress: Progress) -> Opened:
-    with open_trace(path) as trace:
-        if stamp and trace.event_count >= WORTH_KEEPING:
-            with suppress(OSError, IndexWriteError):
-                return _keep(trace, path, stamp, progress)
-        with needing_room(path), ExitStack() as unless_built:
-            connection = unless_built.enter_context(closing(nameless_database()))
-            summary = build(trace, connection, progress)
-            unless_built.pop_all()
-        return connection, summary
-
-
-def _keep(trace: Trace, path: Path, stamp: str, progress: Progress) -> Opened:
-    """The index gets its name only once it is complete."""
-    place = _place_of(path)
+def _keep(index: Index, place: Path, stamp: str) -> None:
+    """The copy gets its name only once it is complete. A killed draft ages like any index."""
     place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _prune(place.parent)
-    with tempfile.TemporaryDirectory(suffix=".draft", dir=place.parent) as folder:
-        draft = Path(folder, "index")
-        with Path(folder, "lock").open("w") as lock, closing(_create(draft)) as connection:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            summary = build(trace, connection, progress)
-            try:
-                connection.execute("INSERT INTO summary VALUES (?, ?)", (stamp, pack(summary)))
-                connection.commit()
-                finished = _read_only(draft)
-            except sqlite3.Error as error:
-                raise IndexWriteError(error) from error
-            draft.replace(place)
-    return finished, summary
-
-
-def _create(draft: Path) -> sqlite3.Connection:
-    draft.touch(mode=0o600)
+    for old in sorted(place.parent.glob("*.index"), key=os.path.getmtime)[::-1][_MOST_KEPT - 1 :]:
+        old.unlink(missing_ok=True)
+    shapes = [index.shapes([conflict])[0] for conflict in index.analysis.conflicts]
+    about = json.dumps([[queue.id for queue in index.queues], shapes, index.last_event])
+    descriptor, draft = tempfile.mkstemp(".index", dir=place.parent)
+    os.close(descriptor)
     try:
-        connection = sqlite3.connect(draft)
-        connection.execute("PRAGMA journal_mode = OFF")
-    except sqlite3.Error as error:
-        raise IndexWriteError(error) from error
-    return connection
-
-
-def _prune(folder: Path) -> None:
-    """Removes the oldest indexes, and the drafts of killed processes."""
-    kept = sorted(folder.glob("*.index"), key=os.path.getmtime, reverse=True)
-    for index in kept[_MOST_KEPT - 1 :]:
-        index.unlink(missing_ok=True)
-    for lock in folder.glob("*.draft/lock"):
-        with suppress(OSError), lock.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            lock.with_name("index").unlink()
-            lock.unlink()
-            lock.parent.rmdir()
+        with closing(sqlite3.connect(draft)) as copy, copy:
+            copy.execute("PRAGMA journal_mode = OFF")
+            index.connection.backup(copy)
+            copy.execute("CREATE TABLE about AS SELECT ? AS stamp, ? AS data", (stamp, about))
+            copy.execute("CREATE TABLE results (kind TEXT, data TEXT)")
+            copy.executemany("INSERT INTO results VALUES (?, ?)", to_rows(index.analysis))
+        os.replace(draft, place)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -2,13 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ...tracer.errors import TraceError
-from ...tracer.trace.connection import DAMAGE, connect, explain_damage
-from ...tracer.trace.events import Event, EventId, Moment, Stack
+from ...tracer.trace.connection import connect, explaining_damage
+from ...tracer.trace.events import Event, EventId, Stack
 from ...tracer.trace.reader import Trace
 
 
@@ -24,15 +23,12 @@ class Lookup:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._query = connection.execute
-        self._trace = Trace(connection)
-
-    def reload(self) -> None:
-        self._trace.reload()
+        self.trace = Trace(connection)
 
     def events(self, first: EventId, last: EventId) -> list[Event]:
         self._query("BEGIN")
         try:
-            return [event for _, event in self._trace.events(first, last)]
+            return list(self.trace.events(first, last))
         finally:
             self._connection.rollback()
 
@@ -51,12 +47,7 @@ class Lookup:
         return next(iter(self.events(number, number)), None)
 
     def stack(self, event: Event) -> Stack:
-        return self._trace.stack(event.stack)
-
-    def moment(self, number: EventId) -> Moment | None:
-        with suppress(LookupError):
-            return self._trace.moment(number)
-        return None
+        return self.trace.stack(event.stack)
 
     def tensor_names(self) -> list[str]:
         return [str(name) for (name,) in self._query("SELECT name FROM tensors ORDER BY id")]
@@ -73,8 +64,5 @@ class Lookup:
 @contextmanager
 def open_lookup(path: Path) -> Iterator[Lookup]:
     """Does not check the trace's rows: that takes too long to repeat."""
-    try:
-        with closing(connect(path)) as connection:
-            yield Lookup(connection)
-    except DAMAGE as error:
-        raise TraceError(explain_damage(path, error)) from error
+    with explaining_damage(path), closing(connect(path)) as connection:
+        yield Lookup(connection)

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId, Operation, Queue
+from ..analysis.result import Analysis
 from ..core.conflict import Conflict
-from .contents import Lane, Summary
 from .lookup import Lookup
+
+Lane = int
+"""0 for the host; a queue's place in `Index.queues`, from 1."""
+HOST: Lane = 0
 
 _OCCURRENCE = "later, earlier, later_lane, earlier_lane, conflicts, last_wait"
 
@@ -55,13 +59,20 @@ class Occurrence(NamedTuple):
 
 
 class Index:
-    def __init__(self, connection: sqlite3.Connection, summary: Summary, lookup: Lookup) -> None:
-        self.analysis = summary.analysis
-        self.queues: list[Queue] = summary.queues
-        self.lookup = lookup
-        self.last_event = summary.last_event
-        self._connection = connection
-        self._shapes = dict(zip(map(id, self.analysis.conflicts), summary.shapes, strict=True))
+    """`shapes` says under which number the occurrences of each of the conflicts are stored."""
+
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        lookup: Lookup,
+        analysis: Analysis,
+        queues: list[Queue],
+        shapes: list[int],
+        last_event: EventId,
+    ) -> None:
+        self.connection, self.lookup, self.analysis = connection, lookup, analysis
+        self.queues, self.last_event = queues, last_event
+        self._shapes = dict(zip(map(id, analysis.conflicts), shapes, strict=True))
 
     @property
     def queue_lanes(self) -> range:
@@ -131,7 +142,7 @@ class Index:
 
     def _rows(self, sql: str, parameters: tuple[int, ...]) -> list[Any]:
         try:
-            return self._connection.execute(sql, parameters).fetchall()
+            return self.connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise DamagedIndexError(
                 f"the cached analysis was damaged ({error}) and has been removed; try again"

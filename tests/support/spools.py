@@ -5,15 +5,17 @@ import os
 import struct
 from dataclasses import replace
 
-from hazard_trace.sanitizer.analysis.analyser import Tally
-from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
-from hazard_trace.tracer.collect.offline import collect
+from hazard_trace.tracer.collect.live import LiveTrace
 from hazard_trace.tracer.spool import layout
 from hazard_trace.tracer.spool.layout import HAS_EXIT_STATUS, MAGIC, PROCESS_EXITED, RecordType
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.spool.segments import HEADER
 from hazard_trace.tracer.trace.reader import open_trace
+from hazard_trace.viewer.reports.live import LiveReport
+from hazard_trace.viewer.workflows.pipeline import collect
+from hazard_trace.viewer.workflows.record import LiveRun
 from support.written import RUN
 
 EXITED = PROCESS_EXITED | HAS_EXIT_STATUS
@@ -150,8 +152,14 @@ class Spooler:
 
 
 def collected(spool, trace, max_size=None):
-    collect(spool, trace, max_size=max_size, analyst=Tally.resume)
+    collect(spool, trace, max_size=max_size)
     return trace
+
+
+def live_run(spool, trace, max_size=None, report=None):
+    """The launcher's side of a run, for a test to step."""
+    files = LiveTrace(spool, trace, Manifest.load(spool), max_size)
+    return LiveRun(files, report or LiveReport(Gate()))
 
 
 def judged(trace, gate=None):

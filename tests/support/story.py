@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.tracer.trace.events import (
     Access,
@@ -12,7 +12,6 @@ from hazard_trace.tracer.trace.events import (
     Frame,
     Memory,
     Mode,
-    Moment,
     Operation,
     Process,
     Queue,
@@ -48,8 +47,7 @@ def table(mode, rows, stride=8, width=8, start=0, row_list=1):
 class Story:
     """Has the parts of a Trace that the analysis reads."""
 
-    holes, summary, is_live = (), None, False
-    first_kept, dropped, generation = 1, 0, 0
+    holes, trimming, is_live, generation = (), None, False, 0
 
     def __init__(self):
         self.run = Run("0", "", "program", "", exit_status=0)
@@ -61,19 +59,12 @@ class Story:
         self._stacks = {(): None}
 
     @property
-    def event_count(self):
-        return len(self.log)
-
-    @property
     def last_event(self):
         return len(self.log)
 
     def events(self, first=1, last=None, most=-1):
         chosen = self.log[max(first, 1) - 1 : last]
-        return ((1, event) for event in (chosen if most < 0 else chosen[:most]))
-
-    def moment(self, event):
-        return Moment(1, 100, event * 25_000)
+        return iter(chosen if most < 0 else chosen[:most])
 
     def process_of(self, queue):
         return self.processes[1]
@@ -84,9 +75,9 @@ class Story:
     def add(self, operation, *accesses, stack=(), **fields):
         footprint = self._footprints.setdefault(accesses, Footprint(accesses)) if accesses else None
         number = self._stacks.setdefault(stack, len(self._stacks))
-        event = Event(
-            next(self._ids), Operation(operation), footprint=footprint, stack=number, **fields
-        )
+        at = next(self._ids)
+        fields |= {"footprint": footprint, "stack": number, "thread": 100, "time_ns": at * 25_000}
+        event = Event(at, Operation(operation), **fields)
         self.log.append(event)
         return event
 

@@ -4,7 +4,6 @@ import sqlite3
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from hazard_trace.tracer.progress import SILENT
 from hazard_trace.tracer.trace.events import (
     Access,
     Buffer,
@@ -18,8 +17,8 @@ from hazard_trace.tracer.trace.events import (
     Simulation,
 )
 from hazard_trace.tracer.trace.rows import encode_rows
-from hazard_trace.tracer.trace.schema import NULLABLE, TABLES
-from hazard_trace.tracer.trace.writer import TraceWriter, state_row_counts
+from hazard_trace.tracer.trace.schema import TABLES
+from hazard_trace.tracer.trace.writer import Store, state_row_counts
 from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
 
 HOSTILE = "\x1b[2J[bold]x[/]\n```|<b>&]]>{0}'; DROP TABLE events;--\u202e\uffff"
@@ -29,13 +28,14 @@ RUN = Run("0.1.0", "2026-01-01T00:00:00+00:00", "server -ngl 99", "", exit_statu
 
 def save(story, path):
     with closing(sqlite3.connect(path)) as connection:
-        saver = _Saver(TraceWriter(connection))
+        saver = _Saver(Store(connection))
         saver.put("processes", **story.processes[1]._asdict())
         for event in story.log:
             saver.event(event, story.stack(event.stack))
         for gap in story.gaps:
             saver.writer.add_gap(gap)
-        saver.writer.finish(story.run, SILENT)
+        saver.writer.set_run(story.run)
+        saver.writer.finish()
     return path
 
 
@@ -56,8 +56,8 @@ class _Saver:
     def put(self, table, **values):
         """Columns that a story knows nothing of are left empty."""
         empty = {
-            column: None if column in ("id", *NULLABLE.get(table, ())) else kind()
-            for column, kind in TABLES[table].items()
+            name: None if name == "id" or column.may_be_null else "" if column.type == "TEXT" else 0
+            for name, column in TABLES[table].items()
         }
         row = empty | {"process_id": 1} | values
         self.writer.insert(table, [tuple(row[column] for column in TABLES[table])])
@@ -93,18 +93,18 @@ class _Saver:
         return buffer.id
 
     def _footprint(self, footprint):
-        number = self.writer.next_id("footprint")
+        number = self.writer.next_id("footprints")
         for access in footprint.accesses:
             buffer = self._once(access.buffer, self._buffer)
-            tensor = self.writer.tensor_id(access.tensor)
+            tensor = self._once(access.tensor, lambda name: self.writer.add("tensors", name))
             ids = {"footprint_id": number, "buffer_id": buffer, "tensor_id": tensor}
             self.put("accesses", **access._asdict(), **ids)
         return number
 
     def _stack(self, stack):
-        number = self.writer.next_id("stack")
+        number = self.writer.next_id("stacks")
         for depth, frame in enumerate(stack):
-            frame_id = self.writer.next_id("frame")
+            frame_id = self.writer.next_id("frames")
             self.put("frames", id=frame_id, **frame._asdict())
             self.put("stacks", stack_id=number, depth=depth, frame_id=frame_id)
         return number

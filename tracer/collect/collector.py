@@ -1,43 +1,39 @@
-"""Moves a spool's events into a trace, a batch at a time, from wherever the last batch ended."""
+"""Takes a spool's events a batch at a time, from wherever a trace's last batch ended."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from ..hot_loops import without_cycle_collection
+from ..progress import Progress
+from ..spool.manifest import Manifest
 from ..spool.records import DamagedSegmentError
-from ..spool.segments import (
-    EVENTS_LOST,
-    HEADER,
-    PROCESS_EXITED,
-    ProcessKey,
-    Segment,
-    SpoolContents,
-)
+from ..spool.segments import EVENTS_LOST, HEADER, PROCESS_EXITED, ProcessKey, Segment, SpoolContents
 from ..trace.claims import is_held
-from ..trace.events import Gap, GapKind
-from ..trace.reader import Trace
-from ..trace.summary import AnalystFactory
-from ..trace.writer import TraceWriter
-from .process_writer import ProcessWriter
-from .trimming import Trimmer
+from ..trace.events import Event, Gap, GapKind
+from ..trace.writer import Store
+from .decode import Decoder
+from .definitions import Definitions
+from .ending import describe_ending
+from .modules import ModuleWriter
 
 DAMAGED = Gap(GapKind.LOST, "events were lost: part of the spool is missing or damaged")
 _STOPPED = Gap(GapKind.LOST, "events were lost: the recorder ran out of disk space or memory")
-_FORGOTTEN = Gap(
-    GapKind.LOST, "events were lost: work was pending since before the oldest event that was kept"
-)
 
-_BATCH_BYTES = 1 << 20
-_BATCHES_PER_LIMIT = 32
-_NO_LIMIT = 2**62
+BATCH_BYTES = 1 << 20
 _GIVEN_UP = 2**62
 """The position in a segment whose rest cannot be read."""
 
 
+class Decoded(NamedTuple):
+    events: list[Event]
+    size: int
+    """How many bytes of the spool they took. 0 if only the process's state has changed."""
+
+
 @dataclass
-class Place:
+class _Bookmark:
     """How far one process has been collected."""
 
     id: int
@@ -46,143 +42,140 @@ class Place:
     sequence: int = -1
     position: int = 0
     number: int = 0
-    writer: ProcessWriter | None = None
+    decoder: Decoder | None = None
+    header: Segment | None = None
+    """The newest one that has been noted."""
+
+    def bytes_left(self, segment: Segment) -> int:
+        if self.sequence == segment.sequence:
+            return max(segment.used - self.position, 0)
+        return segment.used - HEADER.size if self.sequence < segment.sequence else 0
 
     def is_past(self, segment: Segment) -> bool:
         return (self.sequence, self.position) >= (segment.sequence, segment.used)
 
 
 class Collector:
-    """It does not commit. After an error, roll back and make a new one."""
+    """Puts all but the events into the store. Add each batch's events before the next commit."""
 
-    def __init__(
-        self, trace: TraceWriter, max_size: int | None, analyst: AnalystFactory | None
-    ) -> None:
-        self.trace = trace
-        self.reader = Trace(trace.connection)
-        self.analyst = analyst(self.reader) if analyst else None
-        if self.analyst and not self.analyst.is_whole:
-            trace.add_gap(_FORGOTTEN)
-        self.places = {place.key: place for place in self._stored_places()}
-        self._trimmer = Trimmer(trace, max_size or _NO_LIMIT)
-        self.batch_bytes = _BATCH_BYTES
-        if max_size:
-            self.batch_bytes = min(_BATCH_BYTES, max_size // _BATCHES_PER_LIMIT)
-        self._headers: dict[ProcessKey, Segment] = {}
-
-    def _stored_places(self) -> Iterator[Place]:
-        for number, *fields in self.trace.query("SELECT * FROM working_processes"):
-            yield Place(number, ProcessKey(*fields[:4]), *fields[4:])
+    def __init__(self, store: Store, spool: Path, root: Path | None = None) -> None:
+        self.store = store
+        self.modules = ModuleWriter(store, spool, root)
+        self._spool = spool
+        self._bookmarks: dict[ProcessKey, _Bookmark] = {}
+        for number, *fields in store.query("SELECT * FROM working_processes"):
+            key = ProcessKey(*fields[:4])
+            self._bookmarks[key] = _Bookmark(number, key, *fields[4:])
 
     def note_losses(self, contents: SpoolContents) -> None:
         if contents.damaged:
-            self.trace.add_gap(DAMAGED)
+            self.store.add_gap(DAMAGED)
         if contents.starved:
-            self.trace.add_gap(_STOPPED)
+            self.store.add_gap(_STOPPED)
 
     def bytes_left(self, contents: SpoolContents) -> int:
-        """What `add_batch` has still to read."""
-        left = 0
-        for segment in (segment for segments in contents.processes for segment in segments):
-            place = self.places.get(segment.process)
-            if place is None or place.sequence < segment.sequence:
-                left += segment.used - HEADER.size
-            elif not place.is_past(segment):
-                left += segment.used - place.position
-        return left
-
-    def add_batch(self, segments: list[Segment]) -> int:
-        """Takes one process's segments. Returns how many bytes it read: 0 if none is left."""
-        place = self._place_of(segments[0].process)
-        segment = next((one for one in segments if not place.is_past(one)), None)
-        with without_cycle_collection():
-            size = self._read(place, segment) if segment else 0
-        if place.is_past(segments[-1]) and self._headers.get(place.key) != segments[-1]:
-            self._note_header(place, segments[-1])
-        elif not size:
-            return 0
-        self.trace.query(
-            "INSERT OR REPLACE INTO working_processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (place.id, *place.key, place.flags, place.sequence, place.position, place.number),
+        """What `take` has still to read."""
+        return sum(
+            self._bookmarks.get(one.process, _Bookmark(0, one.process)).bytes_left(one)
+            for segments in contents.processes
+            for one in segments
         )
-        self.keep_size()
-        return size
 
-    def keep_size(self, is_last: bool = False) -> None:
-        self.reader.reload()
-        if self.analyst:
-            self._trimmer.update(self.analyst, is_last)
+    def take(self, segments: list[Segment], size: int) -> Decoded | None:
+        """Decodes about so many bytes of one process's segments. None if they have nothing new."""
+        mark = self._bookmark(segments[0].process)
+        segment = next((one for one in segments if not mark.is_past(one)), None)
+        decoded = self._decode(mark, segment, size) if segment else Decoded([], 0)
+        if mark.is_past(segments[-1]) and mark.header != segments[-1]:
+            self._note_header(mark, segments[-1])
+        elif not segment:
+            return None
+        self.store.query(
+            "REPLACE INTO working_processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (mark.id, *mark.key, mark.flags, mark.sequence, mark.position, mark.number),
+        )
+        return decoded
 
     def spent(self, segments: list[Segment]) -> list[Segment]:
-        """Those whose events are all in the trace, and that their process has done with."""
+        """Those whose events have all been taken, and that their process has done with."""
         *closed, newest = segments
-        place = self.places[newest.process]
-        spent = [segment for segment in closed if segment.sequence < place.sequence]
-        if self._headers.get(place.key) == newest and _has_ended(newest):
-            place.writer = None
+        mark = self._bookmarks[newest.process]
+        spent = [segment for segment in closed if segment.sequence < mark.sequence]
+        if mark.header == newest and _has_ended(newest):
+            mark.decoder = None
             spent.append(newest)
         return spent
 
-    def _place_of(self, key: ProcessKey) -> Place:
-        if key not in self.places:
-            for earlier in filter(key.continues, self.places):
-                replaced = (self.places[earlier].id,)
-                self.trace.query("UPDATE processes SET replaced = 1 WHERE id = ?", replaced)
-            place = self.places[key] = Place(self.trace.next_id("process"), key)
-            self.trace.insert("processes", [(place.id, key.pid, "?", False, 0, False)])
-        return self.places[key]
+    def finish(
+        self, manifest: Manifest, progress: Progress, running: Set[ProcessKey] = frozenset()
+    ) -> None:
+        """Adds how the recording ended and the source lines, and completes the trace."""
+        self.store.trace.reload()
+        flags = {mark.id: (key, mark.flags) for key, mark in self._bookmarks.items()}
+        run, gaps = describe_ending(self._spool, manifest, self.store.trace, flags, running)
+        for gap in gaps:
+            self.store.add_gap(gap)
+        self.modules.add_source_lines(progress)
+        self.store.set_run(run)
+        self.store.finish()
+
+    def _bookmark(self, key: ProcessKey) -> _Bookmark:
+        if key not in self._bookmarks:
+            for earlier in filter(key.continues, self._bookmarks):
+                replaced = (self._bookmarks[earlier].id,)
+                self.store.query("UPDATE processes SET replaced = 1 WHERE id = ?", replaced)
+            number = self.store.add("processes", key.pid, "?", False, 0, False)
+            self._bookmarks[key] = _Bookmark(number, key)
+        return self._bookmarks[key]
 
     def _time_origin(self, key: ProcessKey) -> int:
         """The start of the first process, on this one's clock."""
-        return key.start_time - (key.wall_time - next(iter(self.places)).wall_time)
+        return key.start_time - (key.wall_time - next(iter(self._bookmarks)).wall_time)
 
-    def _read(self, place: Place, segment: Segment) -> int:
-        is_resumed = place.writer is None and place.sequence == segment.sequence
-        writer = place.writer = place.writer or ProcessWriter(
-            self.trace, place.id, self._time_origin(place.key), place.number
+    def _decode(self, mark: _Bookmark, segment: Segment, size: int) -> Decoded:
+        is_resumed = mark.decoder is None and mark.sequence == segment.sequence
+        decoder = mark.decoder = mark.decoder or Decoder(
+            Definitions(self.store, self.modules, mark.id), self._time_origin(mark.key), mark.number
         )
-        if place.sequence != segment.sequence:
-            place.sequence, place.position = segment.sequence, HEADER.size
-            writer.begin_segment()
-        start = place.position
+        if mark.sequence != segment.sequence:
+            mark.sequence, mark.position = segment.sequence, HEADER.size
+            decoder.begin_segment()
+        start = mark.position
+        events: list[Event] = []
         try:
             if is_resumed:
-                _recall(writer, segment._replace(used=start))
+                _recall(decoder, segment._replace(used=start))
             if start < segment.used:
-                batch = segment.batch(start, self.batch_bytes)
-                writer.add(batch)
-                if batch.is_damaged:
-                    raise DamagedSegmentError
-                place.position += batch.size
+                batch = segment.batch(start, size)
+                for run in decoder.decode(batch):
+                    events += run
+                mark.position += batch.size
         except DamagedSegmentError:
             # The next segment stands alone, and its events' numbers show the hole.
-            self.trace.add_gap(DAMAGED)
-            place.position = _GIVEN_UP
-        place.number = writer.number
-        return max(min(place.position, segment.used) - start, 1)
+            self.store.add_gap(DAMAGED)
+            mark.position, mark.decoder = _GIVEN_UP, None
+        mark.number = decoder.number
+        return Decoded(events, max(min(mark.position, segment.used) - start, 1))
 
-    def _note_header(self, place: Place, newest: Segment) -> None:
+    def _note_header(self, mark: _Bookmark, newest: Segment) -> None:
         """What a header says of its process holds only once all its events are in."""
-        self._headers[place.key] = newest
-        place.flags = newest.flags
+        mark.header, mark.flags = newest, newest.flags
         if newest.flags & EVENTS_LOST:
-            self.trace.add_gap(_STOPPED)
+            self.store.add_gap(_STOPPED)
         # With the last events missing, a wait may have returned long before that time.
-        is_whole = place.position != _GIVEN_UP and not newest.flags & EVENTS_LOST
-        seen = newest.alive_at - self._time_origin(place.key) if is_whole else 0
-        self.trace.query(
+        is_whole = mark.position != _GIVEN_UP and not newest.flags & EVENTS_LOST
+        seen = newest.alive_at - self._time_origin(mark.key) if is_whole else 0
+        self.store.query(
             "UPDATE processes SET finished = ?, seen_ns = ? WHERE id = ?",
-            (bool(newest.flags & PROCESS_EXITED), max(min(seen, _GIVEN_UP), 0), place.id),
+            (bool(newest.flags & PROCESS_EXITED), max(min(seen, _GIVEN_UP), 0), mark.id),
         )
 
 
-def _recall(writer: ProcessWriter, collected: Segment) -> None:
+def _recall(decoder: Decoder, collected: Segment) -> None:
     position = HEADER.size
     while position < collected.used:
-        batch = collected.batch(position, _BATCH_BYTES)
-        if batch.is_damaged:
-            raise DamagedSegmentError
-        writer.recall(batch)
+        batch = collected.batch(position, BATCH_BYTES)
+        decoder.recall(batch)
         position += batch.size
 
 

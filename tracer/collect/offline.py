@@ -1,35 +1,28 @@
-"""Turns a spool into a trace, and leaves the spool as it is."""
+"""Begins a trace from a spool that no `run` of ours is at work on. The spool stays as it is."""
 
 import os
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import TraceError
-from ..progress import BYTES, SILENT, Progress
-from ..spool.manifest import DamagedManifestError, Manifest, new_run, sync_folder
-from ..spool.segments import SpoolContents, list_segments
-from ..trace.claims import ClaimedError, claim, holding_claims, is_held
+from ..spool.manifest import DamagedManifestError, Manifest, new_run
+from ..spool.segments import ProcessKey, SpoolContents, list_segments
+from ..trace.claims import claim, holding_claims, is_held
 from ..trace.connection import DAMAGE, LIVE_TRACE, connect
 from ..trace.events import Gap, GapKind
+from ..trace.migrations import format_of
 from ..trace.reader import Trace
 from ..trace.schema import is_unfinished
-from ..trace.summary import AnalystFactory
 from ..trace.validation import check_contents
-from ..trace.writer import TraceWriter
+from ..trace.writer import Store
 from .collector import DAMAGED, Collector
-from .ending import describe_ending
-from .frames import ModulePaths
+from .destination import TRACE_FULL, cannot_write, check_destination, copy_trace, drafting
 
-COLLECTING = "Collecting events"
-SAVING = "Saving the trace"
-TRACE_FULL = Gap(
-    GapKind.LOST,
-    "events were lost: the trace could not be written further; `collect` adds the rest",
-)
 _NO_MANIFEST = Gap(
     GapKind.LOST,
     "the spool's run.json is missing or damaged: how the program was started and stopped, and "
@@ -37,67 +30,50 @@ _NO_MANIFEST = Gap(
 )
 
 
-def check_destination(output: Path) -> None:
-    if output.exists() and not output.is_file():
-        raise TraceError(f"{output} is not a regular file; give -o the name of the trace to write")
-    if output.is_symlink() and output.readlink().name != LIVE_TRACE:
-        raise TraceError(f"{output} is a link, and would be replaced; give -o the file's own name")
-    if not output.parent.is_dir():
-        raise TraceError(f"there is no folder {output.parent}; create it, or choose another -o")
-    if output.name == LIVE_TRACE and Manifest.is_in(output.parent) and is_held(output.parent):
-        raise ClaimedError(output)
+class Backfill(NamedTuple):
+    """What is left to collect."""
+
+    collector: Collector
+    contents: SpoolContents
+    manifest: Manifest
+    running: set[ProcessKey]
 
 
-@holding_claims()
-def collect(
-    spool: Path,
-    output: Path,
-    progress: Progress = SILENT,
-    *,
-    max_size: int | None = None,
-    analyst: AnalystFactory | None = None,
-    root: Path | None = None,
-) -> None:
-    """`output` is replaced only by a complete trace. To trim, it needs an analyst."""
-    try:
+@contextmanager
+def taking_over(spool: Path, output: Path, root: Path | None) -> Iterator[Backfill | None]:
+    """Drafts a trace with what a `run` has collected, if one has. None if that is all there is.
+
+    The draft replaces `output` if the block ends without an error.
+    """
+    manifest = None
+    with suppress(DamagedManifestError):
         manifest = Manifest.load(spool)
-    except DamagedManifestError:
-        manifest = None
     check_destination(output)
-    if output.parent.resolve().is_relative_to(spool.resolve()) and not _may_lie_in_spool(output):
+    may_lie_in_spool = output.suffix == ".db" and output.name != LIVE_TRACE
+    if output.parent.resolve().is_relative_to(spool.resolve()) and not may_lie_in_spool:
         raise TraceError(f"{output} could replace a part of the spool; choose another -o")
     contents = list_segments(spool)
-    running = {
-        segments[-1].process for segments in contents.processes if is_held(segments[-1].path)
-    }
+    running = {newest.process for *_, newest in contents.processes if is_held(newest.path)}
     if is_held(spool):
         # Its own `run` is still at work, and deletes the segments as it goes.
         contents = SpoolContents([], damaged=False, starved=False)
     try:
-        claim(output)
-        with drafting(output) as connection:
-            progress.advance("Reading the spool", 0, 0)
-            lost_its_start = not _take_over(spool / LIVE_TRACE, connection)
-            if not _is_finished(connection):
-                manifest = manifest or _substitute_manifest(connection)
-                trace = TraceWriter(connection, ModulePaths(spool), root)
-                trace.set_run(manifest.run)
-                trace.remove_gap(TRACE_FULL)
-                if lost_its_start:
-                    trace.add_gap(DAMAGED)
-                collector = Collector(trace, max_size, analyst)
-                for _ in add_all(collector, contents, progress):
-                    trace.commit()
-                run, gaps = describe_ending(spool, manifest, collector, running)
-                for gap in gaps:
-                    trace.add_gap(gap)
-                collector.keep_size(is_last=True)
-                trace.finish(run, progress)
-            progress.advance(SAVING, 0, 0)
+        with holding_claims():
+            claim(output)
+            with drafting(output) as draft:
+                has_its_start = _copy_live_trace(spool / LIVE_TRACE, draft)
+                if format_of(draft) and not is_unfinished(draft):
+                    yield None
+                    return
+                manifest = manifest or _substitute_manifest(draft)
+                store = Store(draft)
+                store.set_run(manifest.run)
+                store.remove_gap(TRACE_FULL)
+                if not has_its_start:
+                    store.add_gap(DAMAGED)
+                yield Backfill(Collector(store, spool, root), contents, manifest, running)
     except (OSError, sqlite3.OperationalError) as error:
-        raise TraceError(
-            f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
-        ) from error
+        raise cannot_write(output, error) from error
     except DAMAGE as error:
         raise TraceError(
             f"{spool / LIVE_TRACE} is damaged ({error}); move it away to collect the rest"
@@ -106,94 +82,27 @@ def collect(
 
 def _substitute_manifest(draft: sqlite3.Connection) -> Manifest:
     """A live trace knows how its run began. Without one, the processes have to tell."""
-    was_launched = draft.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
+    was_launched = format_of(draft) > 0
     run = Trace(draft).run if was_launched else new_run()
     return Manifest(run, "no process recorded anything", gaps=[_NO_MANIFEST], launched=was_launched)
 
 
-def _may_lie_in_spool(output: Path) -> bool:
-    return output.suffix == ".db" and output.name != LIVE_TRACE
-
-
-def reason_of(error: Exception) -> str:
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
-
-
-def add_all(collector: Collector, contents: SpoolContents, progress: Progress) -> Iterator[None]:
-    """Yields after each batch."""
-    collector.note_losses(contents)
-    done, total = 0, collector.bytes_left(contents)
-    progress.advance(COLLECTING, done, total, BYTES)
-    for segments in contents.processes:
-        while size := collector.add_batch(segments):
-            done += size
-            progress.advance(COLLECTING, done, total, BYTES)
-            yield
-
-
-@contextmanager
-def drafting(output: Path) -> Iterator[sqlite3.Connection]:
-    """An empty, private database. It replaces `output` if the block ends without an error."""
-    descriptor, draft = tempfile.mkstemp(prefix=".hazard-trace-", dir=output.parent)
-    try:
-        with closing(sqlite3.connect(draft)) as connection:
-            _skip_the_journal(connection)
-            yield connection
-            connection.commit()
-            _skip_the_journal(connection)
-        os.fsync(descriptor)
-        os.replace(draft, output)
-        sync_folder(output.parent)
-    finally:
-        os.close(descriptor)
-        for suffix in ("", "-wal", "-shm"):
-            Path(draft + suffix).unlink(missing_ok=True)
-
-
-def _skip_the_journal(connection: sqlite3.Connection) -> None:
-    connection.execute("PRAGMA journal_mode = OFF")
-    connection.execute("PRAGMA synchronous = OFF")
-
-
-def copy_trace(source: sqlite3.Connection, draft: sqlite3.Connection) -> None:
-    source.backup(draft)
-    # The copy has taken the source's write-ahead mode, and sees that at its first read.
-    draft.execute("SELECT count(*) FROM sqlite_master").fetchall()
-    _skip_the_journal(draft)
-
-
-def _take_over(live: Path, draft: sqlite3.Connection) -> bool:
-    """Copies what a `run` has collected, if one has. Returns False if that is damaged."""
+def _copy_live_trace(live: Path, draft: sqlite3.Connection) -> bool:
+    """Returns False if there is one, and it is damaged."""
     if not live.is_file():
         return True
-    with _readable(live) as path:
+    with ExitStack() as stack:
+        log = live.with_name(f"{live.name}-wal")
+        # To read a write-ahead log, SQLite must be able to write an index beside it.
+        if log.is_file() and not os.access(live.parent, os.W_OK):
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hazard-trace-"))
+            shutil.copyfile(log, Path(folder, log.name))
+            live = shutil.copyfile(live, Path(folder, live.name))
         try:
-            source = connect(path)
-        except TraceError:
+            source = stack.enter_context(closing(connect(live)))
+            source.execute("BEGIN")
+            check_contents(source)
+        except (TraceError, *DAMAGE):
             return False
-        with closing(source):
-            try:
-                source.execute("BEGIN")
-                check_contents(source)
-            except DAMAGE:
-                return False
-            copy_trace(source, draft)
+        copy_trace(source, draft)
     return True
-
-
-@contextmanager
-def _readable(live: Path) -> Iterator[Path]:
-    """To read a write-ahead log, SQLite must be able to write an index beside it."""
-    log = live.with_name(f"{live.name}-wal")
-    if os.access(live.parent, os.W_OK) or not log.is_file():
-        yield live
-        return
-    with tempfile.TemporaryDirectory(prefix="hazard-trace-") as folder:
-        for file in (live, log):
-            shutil.copyfile(file, Path(folder, file.name))
-        yield Path(folder, live.name)
-
-
-def _is_finished(connection: sqlite3.Connection) -> bool:
-    is_empty = connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-    return not is_empty and not is_unfinished(connection)

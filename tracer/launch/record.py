@@ -1,4 +1,4 @@
-"""Records one run of a program into a trace."""
+"""Starts a program with the recorder in it, and a spool and a trace for it to fill."""
 
 import os
 import re
@@ -6,101 +6,89 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from ..collect.live import LiveTrace, Watcher
-from ..collect.offline import check_destination, reason_of
+from ..collect.destination import cannot_write, check_destination
+from ..collect.live import LiveTrace
 from ..coverage.linkage import explain_silence
 from ..errors import LaunchError, TraceError
 from ..libraries import native_library
 from ..privacy import public_command, public_environment
 from ..process_tree import environment_of
-from ..progress import SILENT, Progress
-from ..spool.manifest import NO_LIMITS, Limits, Manifest, new_run
-from ..trace.claims import ClaimedError, claim, holding_claims
+from ..progress import Progress
+from ..spool.manifest import Limits, Manifest, new_run
+from ..trace.claims import ClaimedError, claim
 from ..trace.events import Run, Simulation
 from ..workloads.workload import Workload
 from .environment import recorder_variables
 from .setting import Setting
 from .simulation import begin_notes, simulator_environment, simulator_libraries
-from .supervisor import supervise
+from .supervisor import Lookout, supervise
 
 _SMALLEST_BACKLOG = 10**9
 """A burst waits in the spool until it is analysed. A small trace is no reason to lose it."""
 
 
-@holding_claims()
-def record(
-    command: Sequence[str],
-    output: Path | None = None,
-    simulation: Simulation | None = None,
-    workload: Workload | None = None,
-    progress: Progress = SILENT,
-    setting: Setting | None = None,
-    *,
-    limits: Limits = NO_LIMITS,
-    watcher: Watcher | None = None,
-) -> Path:
-    """Runs `command` to its end and returns the trace's path. Call it on the main thread.
+class Launcher:
+    """Makes the spool and the live trace. Make and use it within `holding_claims`."""
 
-    Without a watcher to analyse it, the trace is never trimmed.
-    """
-    setting = setting or Setting()
-    program = _find_program(command[0])
-    simulator = simulator_libraries(simulation)
-    libraries = [native_library("recorder"), *simulator.preload]
-    if output is not None:
-        check_destination(output)
-    output, spool = _make_spool(output, command[0])
-    manifest = Manifest(_describe_run(command, simulation, workload), explain_silence(program))
-    with closing(_begin(spool, output, manifest, limits, watcher)) as live:
+    def __init__(
+        self,
+        command: Sequence[str],
+        output: Path | None,
+        simulation: Simulation | None,
+        workload: Workload | None,
+        limits: Limits,
+    ) -> None:
+        self._command, self._workload, self._limits = command, workload, limits
+        self._program = _find_program(command[0])
+        self._simulator = simulator_libraries(simulation)
+        self._libraries = [native_library("recorder"), *self._simulator.preload]
+        if output is not None:
+            check_destination(output)
+        output, spool = _make_spool(output, command[0])
+        run = _describe_run(command, simulation, workload)
+        manifest = Manifest(run, explain_silence(self._program))
         try:
-            with _preloadable(libraries) as preload, _preloadable(simulator.audit) as audit:
-                environment = _environment(preload, audit, spool, simulation, limits)
-                environment |= setting.environment
-                outcome = supervise(
-                    program, command, environment, workload, progress, setting, live
+            manifest.save(spool)
+            if simulation:
+                begin_notes(simulation, spool)
+            self.trace = LiveTrace(spool, output, manifest, limits.max_size)
+        except (OSError, sqlite3.OperationalError) as error:
+            shutil.rmtree(spool, ignore_errors=True)
+            raise cannot_write(output, error) from error
+
+    def run(self, progress: Progress, setting: Setting, lookout: Lookout) -> None:
+        """Runs the program to its end, and notes in the trace's manifest how it ended."""
+        spool, manifest = self.trace.spool, self.trace.manifest
+        try:
+            with (
+                _preloadable(self._libraries) as preload,
+                _preloadable(self._simulator.audit) as audit,
+            ):
+                variables = _environment(
+                    preload, audit, spool, manifest.run.simulation, self._limits
                 )
+                program = self._program, self._command, variables | setting.environment
+                outcome = supervise(*program, self._workload, progress, setting, lookout)
         except LaunchError:
             shutil.rmtree(spool)
             raise
         except Exception as error:
-            error.add_note(f"the program may still be running; {live.remedy}")
+            error.add_note(f"the program may still be running; {self.trace.remedy}")
             raise
         manifest.gaps = [*outcome.gaps, *setting.gaps]
-        manifest.ended_untold = live.ended_before(outcome.told_at)
+        manifest.ended_untold = self.trace.ended_before(outcome.told_at)
         manifest.run = replace(
             manifest.run,
             exit_status=outcome.exit_status,
             told_to_stop=outcome.told_to_stop,
             workload_failure=outcome.workload_failure,
         )
-        try:
-            live.finish(progress)
-        except KeyboardInterrupt as error:
-            raise TraceError(f"interrupted; {live.remedy}") from error
-        finally:
-            progress.end()
-    return output
-
-
-def _begin(
-    spool: Path, output: Path, manifest: Manifest, limits: Limits, watcher: Watcher | None
-) -> LiveTrace:
-    try:
-        manifest.save(spool)
-        if manifest.run.simulation:
-            begin_notes(manifest.run.simulation, spool)
-        return LiveTrace(spool, output, manifest, limits.max_size, watcher)
-    except (OSError, sqlite3.OperationalError) as error:
-        shutil.rmtree(spool, ignore_errors=True)
-        raise TraceError(
-            f"cannot write {output}: {reason_of(error)}; make room, or choose another -o"
-        ) from error
 
 
 def _find_program(name: str) -> str:

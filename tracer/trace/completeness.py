@@ -12,6 +12,7 @@ _IS_TRIMMED = "EXISTS (SELECT 1 FROM summary)"
 _STATES_A_LOSS = f"EXISTS (SELECT 1 FROM gaps WHERE kind = '{GapKind.LOST}')"
 _LAST_FOOTPRINT = "(SELECT max(footprint_id) FROM accesses)"
 _BEFORE_FIRST_KEPT = "(SELECT first_kept - 1 FROM summary)"
+_HAS_STALE_RESULTS = "(SELECT last_event FROM summary) != coalesce((SELECT max(id) FROM events), 0)"
 
 # Each is true of no trace as it was written.
 _SIGNS_OF_LOSS = [
@@ -35,11 +36,17 @@ _SIGNS_OF_LOSS = [
             SELECT count(*) FROM events e WHERE id BETWEEN 2 AND {_BEFORE_FIRST_KEPT} + 1
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = e.id - 1))""",
     ),
+]
+_SIGNS_IN_FORMAT_1 = [
     (
         "summary_queues",
-        "(SELECT queued_operations FROM summary) AND NOT EXISTS (SELECT 1 FROM summary_queues)",
+        """(SELECT queued_operations FROM main.summary)
+        AND NOT EXISTS (SELECT 1 FROM summary_queues)""",
     ),
-    ("summary_ends", "(SELECT events FROM summary) AND NOT EXISTS (SELECT 1 FROM summary_ends)"),
+    (
+        "summary_ends",
+        "(SELECT events FROM main.summary) AND NOT EXISTS (SELECT 1 FROM summary_ends)",
+    ),
     # With no conflict, trimming spares only queued work, waits and each process's last event.
     (
         "summary_conflicts",
@@ -52,13 +59,16 @@ _SIGNS_OF_LOSS = [
 
 def check_completeness(connection: sqlite3.Connection) -> None:
     """Raises DamagedTraceError. Where no counts are stated, some losses of last rows go unseen."""
-    if "row_counts" in stored_tables(format_of(connection)) and not is_unfinished(connection):
+    version, is_finished = format_of(connection), not is_unfinished(connection)
+    if version > 1 and is_finished:
         _compare_counts(connection)
     else:
         _check_ids(connection)
-        for table, sign in _SIGNS_OF_LOSS:
+        for table, sign in _SIGNS_OF_LOSS + _SIGNS_IN_FORMAT_1 * (version == 1):
             if _one(connection, f"SELECT {sign}"):
                 raise DamagedTraceError(f"rows of {table} are missing")
+    if is_finished and _one(connection, f"SELECT {_HAS_STALE_RESULTS}"):
+        raise DamagedTraceError("its summary is not of all its events")
 
 
 def _compare_counts(connection: sqlite3.Connection) -> None:
@@ -73,8 +83,10 @@ def _compare_counts(connection: sqlite3.Connection) -> None:
 def _check_ids(connection: sqlite3.Connection) -> None:
     """Ids are given out from 1, and only trimming leaves some unused."""
     exempt = _TRIMMABLE if _one(connection, f"SELECT {_IS_TRIMMED}") else set()
-    for table in COUNTED_TABLES:
-        skips_ids = f"SELECT (SELECT count(*) FROM {table}) < (SELECT max(id) FROM {table})"
+    for table in stored_tables(format_of(connection)):
+        skips_ids = (
+            f"SELECT (SELECT count(*) FROM main.{table}) < (SELECT max(id) FROM main.{table})"
+        )
         if table not in exempt and _one(connection, skips_ids):
             raise DamagedTraceError(f"rows of {table} are missing")
 

@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..errors import DamagedTraceError, TraceError
@@ -21,20 +23,15 @@ def connect(path: Path) -> sqlite3.Connection:
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise TraceError(f"{path} {problem}; name a trace that `hazard-trace run` wrote")
-    connection = None
-    try:
+    with explaining_damage(path, (*DAMAGE, OSError)), ExitStack() as unless_opened:
         connection = sqlite3.connect(_address(path), uri=True, check_same_thread=False)
+        unless_opened.callback(connection.close)
         restrict(connection)
         _check_format(connection, path)
         check_schema(connection)
         present_as_current(connection)
-        opened, connection = connection, None
-        return opened
-    except (*DAMAGE, OSError) as error:
-        raise TraceError(explain_damage(path, error)) from error
-    finally:
-        if connection:
-            connection.close()
+        unless_opened.pop_all()
+    return connection
 
 
 def _address(path: Path) -> str:
@@ -70,13 +67,19 @@ def _not_a_trace(path: Path) -> str:
     return f"{path} is not a trace; name a file that `hazard-trace run` wrote"
 
 
-def explain_damage(path: Path, error: Exception) -> str:
-    """The user's line for one of DAMAGE. A misuse of SQLite is no damage, and is raised again."""
-    if isinstance(error, sqlite3.ProgrammingError):
-        raise error
-    code = getattr(error, "sqlite_errorcode", None)
-    if code == sqlite3.SQLITE_NOTADB:
-        return _not_a_trace(path)
-    if code == sqlite3.SQLITE_CANTOPEN or isinstance(error, OSError):
-        return f"{path} cannot be opened; check its permissions"
-    return f"{path} is damaged ({str(error)[:120]}); copy or record it again"
+@contextmanager
+def explaining_damage(path: Path, errors: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
+    """Turns those errors into a TraceError with a line for the user."""
+    try:
+        yield
+    except sqlite3.ProgrammingError:
+        raise  # A misuse of SQLite is no damage.
+    except errors as error:
+        code = getattr(error, "sqlite_errorcode", None)
+        if code == sqlite3.SQLITE_NOTADB:
+            message = _not_a_trace(path)
+        elif code == sqlite3.SQLITE_CANTOPEN or isinstance(error, OSError):
+            message = f"{path} cannot be opened; check its permissions"
+        else:
+            message = f"{path} is damaged ({str(error)[:120]}); copy or record it again"
+        raise TraceError(message) from error

@@ -1,6 +1,7 @@
 """What a trace holds, as plain values."""
 
 import signal
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import NamedTuple
 
 EventId = int
 StackId = int
+Stretch = tuple[EventId, EventId]
+"""The first and the last of some adjacent events."""
 
 
 class Operation(StrEnum):
@@ -168,7 +171,9 @@ _SMALL_FOOTPRINT = 8
 class Footprint:
     """The accesses of one operation. Events that repeat them share the object."""
 
-    def __init__(self, accesses: tuple[Access, ...]) -> None:
+    def __init__(self, accesses: tuple[Access, ...], id: int = 0) -> None:
+        self.id = id
+        """0 if no trace holds it."""
         self.accesses = self.outline = accesses
         """The outline has at least one of the accesses for each buffer and mode."""
         if len(accesses) > _SMALL_FOOTPRINT:
@@ -183,6 +188,8 @@ NO_ACCESSES = Footprint(())
 
 
 class Event(NamedTuple):
+    """The fields from `operation` to `form` are those that a program's loops repeat."""
+
     id: EventId
     operation: Operation
     queue: Queue | None = None
@@ -190,11 +197,16 @@ class Event(NamedTuple):
     source_queue: Queue | None = None
     buffer: Buffer | None = None
     gpu_event: int | None = None
+    stack: StackId | None = None
+    call: Call | None = None
+    process: int = 1
+    thread: int = 0
+    form: str | None = None
+    """For a transfer of more than one range: "2d" for rows with a stride, or else "n"."""
+    time_ns: int = 0
     related: EventId | None = None
     """The entry of a wait that ends; for a store, an event that it came after; for a later part
     of work that runs on several queues, the first part."""
-    stack: StackId | None = None
-    call: Call | None = None
     rows: str | None = None
     """The rows that a graph's indices pick, as rows.py reads them."""
 
@@ -299,18 +311,30 @@ class Process(NamedTuple):
     """It called exec, and goes on as a later process with the same pid."""
 
 
-class Moment(NamedTuple):
-    process: int
-    thread: int
-    time_ns: int
-
-
 class Hole(NamedTuple):
     """Events are missing here, so nothing is known of the work that was pending."""
 
     next_event: EventId
     process: int | None
     """None for all of them."""
+
+
+class Trimming(NamedTuple):
+    """How far a trace has been trimmed."""
+
+    last_event: EventId
+    """The last that its stored results cover."""
+    first_kept: EventId
+    """From here on, no event has been dropped."""
+    dropped: int
+
+
+class StoredRow(NamedTuple):
+    """A part of the results that a trimmed trace keeps in place of its dropped events."""
+
+    kind: str
+    data: str
+    """Only the sanitizer knows what it means."""
 
 
 @dataclass(frozen=True)
@@ -340,6 +364,17 @@ class Run:
     @property
     def failed(self) -> bool:
         return bool(self.exit_status) and not self.told_to_stop
+
+
+def merged(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """The same events, in stretches that are in order and do not touch."""
+    result: list[Stretch] = []
+    for first, last in sorted(stretches):
+        if result and first <= result[-1][1] + 1:
+            result[-1] = result[-1][0], max(last, result[-1][1])
+        else:
+            result.append((first, last))
+    return result
 
 
 def describe_exit(status: int) -> str:

@@ -1,12 +1,13 @@
 """Brings a trace of an earlier format up to the current one. Each format adds one step."""
 
+import json
 import sqlite3
 from itertools import takewhile
 from typing import NamedTuple
 
 from ..harmless_calls import is_harmless
 from .events import GapKind
-from .schema import FORMAT_VERSION, TABLES, Columns
+from .schema import FORMAT_VERSION, TABLES, Columns, columns
 
 
 class Step(NamedTuple):
@@ -15,13 +16,39 @@ class Step(NamedTuple):
     queries: dict[str, str]
     """The rows of each new or changed table. `{gaps}` stands for that table before the step."""
     earlier_columns: dict[str, Columns]
-    """Of the tables that had other columns before the step. Empty for a new table."""
+    """Of the tables that had other columns before the step, or are gone. Empty for a new one."""
 
 
 def _columns_before(table: str, first_added: str) -> Columns:
     """A format adds its columns at the end of a table."""
     return dict(takewhile(lambda column: column[0] != first_added, TABLES[table].items()))
 
+
+# Format 1 had a table for each kind of result. `json_list` is json_array(), which SQLite may lack.
+_RESULT_TABLES = {
+    "summary": """last_event INTEGER, first_kept INTEGER, dropped INTEGER, events INTEGER,
+        graph_launches INTEGER, queued_operations INTEGER, layers TEXT""",
+    "summary_conflicts": """earlier_id INTEGER, later_id INTEGER, queue_id INTEGER,
+        later_queue_id INTEGER NULL, footprint_id INTEGER, newest_ordered INTEGER, count INTEGER""",
+    "summary_queues": "queue_id INTEGER, graphs INTEGER, deepest_event INTEGER",
+    "summary_pending": "event_id INTEGER, queue_id INTEGER, host_waiting INTEGER",
+    "summary_ends": "process_id INTEGER, event_id INTEGER",
+    "summary_waits": "event_id INTEGER, queue_id INTEGER NULL",
+}
+_RESULTS = """SELECT row_number() OVER (ORDER BY id) AS id, kind, data FROM (
+    SELECT id, 'totals' AS kind, json_list(events, graph_launches, queued_operations, layers)
+        AS data FROM {summary}
+    UNION ALL SELECT id, 'conflict', json_list(footprint_id, earlier_id, queue_id, later_id,
+        later_queue_id, newest_ordered, count) FROM {summary_conflicts}
+    UNION ALL SELECT a.id, 'access', json_list(footprint_id, buffer_id, offset, length, mode, exact,
+        coalesce(t.name, ''), coalesce(consumer, ''), operand, width, stride, row_list)
+        FROM {accesses} a LEFT JOIN {tensors} t ON t.id = tensor_id
+        WHERE footprint_id IN (SELECT footprint_id FROM {summary_conflicts})
+    UNION ALL SELECT id, 'queue', json_list(queue_id, graphs, deepest_event) FROM {summary_queues}
+    UNION ALL SELECT id, 'pending', json_list(event_id, queue_id, host_waiting)
+        FROM {summary_pending}
+    UNION ALL SELECT id, 'wait', json_list(event_id, queue_id) FROM {summary_waits}
+    UNION ALL SELECT id, 'last', json_list(event_id) FROM {summary_ends})"""
 
 STEPS = {
     2: Step(
@@ -30,11 +57,15 @@ STEPS = {
             "frames": "SELECT *, NULL AS place FROM {frames}",
             "queues": "SELECT *, 0 AS integrated, '' AS version FROM {queues}",
             "row_counts": "SELECT NULL AS id, NULL AS name, NULL AS count WHERE 0",
+            "summary": "SELECT id, last_event, first_kept, dropped FROM {summary}",
+            "results": _RESULTS,
         },
         earlier_columns={
             "frames": _columns_before("frames", "place"),
             "queues": _columns_before("queues", "integrated"),
             "row_counts": {},
+            "results": {},
+            **{table: columns(declared) for table, declared in _RESULT_TABLES.items()},
         },
     ),
 }
@@ -84,15 +115,17 @@ def stored_tables(version: int) -> dict[str, Columns]:
     tables = dict(TABLES)
     for step in reversed(_steps_after(version)):
         tables |= step.earlier_columns
-    return {table: columns for table, columns in tables.items() if columns}
+    return {table: its_columns for table, its_columns in tables.items() if its_columns}
 
 
 def migrated_tables(connection: sqlite3.Connection) -> dict[str, str]:
     """For each table that has changed since the trace's format, a query for its current rows."""
     connection.create_function("current_gap_kind", 2, current_gap_kind, deterministic=True)
+    connection.create_function("json_list", -1, lambda *row: json.dumps(row), deterministic=True)
     queries: dict[str, str] = {}
     for step in _steps_after(format_of(connection)):
-        earlier = {table: f"({queries.get(table, f'main.{table}')})" for table in TABLES}
+        tables = TABLES | step.earlier_columns
+        earlier = {table: f"({queries.get(table, f'main.{table}')})" for table in tables}
         queries |= {table: query.format_map(earlier) for table, query in step.queries.items()}
     return queries
 

@@ -4,18 +4,17 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import fields
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from ..errors import DamagedTraceError, MissingRowError, TraceError
-from ..hot_loops import LazyMap
+from ..hot_loops import LazyMap, new_tuple
 from .claims import is_held
-from .connection import DAMAGE, connect, explain_damage, spool_of
+from .connection import connect, explaining_damage, spool_of
 from .events import (
     Access,
     Buffer,
@@ -29,7 +28,6 @@ from .events import (
     Layer,
     Memory,
     Mode,
-    Moment,
     Operation,
     Process,
     Queue,
@@ -38,21 +36,31 @@ from .events import (
     Simulation,
     Stack,
     StackId,
+    StoredRow,
+    Trimming,
 )
+from .rows import check_rows
 from .schema import DEEPEST_STACK, LARGEST_FOOTPRINT, index_name, is_unfinished
-from .summary import Depth, KeptConflicts, PendingOperation, Summary, Wait
-from .validation import check_contents, check_picked_rows
+from .validation import check_contents
 
 _Member = TypeVar("_Member", bound=StrEnum)
 
 _CACHED_ACCESSES = 150_000
-_COST_OF_A_FOOTPRINT = 3
-"""In accesses."""
+_COST_OF_AN_OBJECT = 3
+"""Of a cached footprint or buffer, in accesses."""
 _FOLLOWED_FOOTPRINTS = 1024
 _LAST_ID = 2**63 - 1
-_SNAPSHOT_FACTS = (
-    "run", "gaps", "processes", "holes", "event_count", "last_event", "summary", "_extent",
-)  # fmt: skip
+_EVENTS = """
+    SELECT id, operation_id, queue_id, footprint_id, source_queue_id, buffer_id, gpu_event,
+           stack_id, call_id, process_id, thread, form, time_ns, related_id, rows
+    FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"""
+_ACCESSES = f"""
+    SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
+           row_list
+    FROM accesses INDEXED BY {index_name("accesses")}
+    WHERE footprint_id = ? ORDER BY id LIMIT {LARGEST_FOOTPRINT + 1}"""
+_STACK = f"""SELECT depth, frame_id FROM stacks INDEXED BY {index_name("stacks")}
+    WHERE stack_id = ? LIMIT {DEEPEST_STACK + 1}"""
 
 
 def _member(names: type[_Member], name: str) -> _Member:
@@ -62,11 +70,14 @@ def _member(names: type[_Member], name: str) -> _Member:
         raise DamagedTraceError(f"no {names.__name__.lower()} is called {name!r}") from None
 
 
-_MODES = LazyMap[str, Mode](lambda name: _member(Mode, name), {})
+_MODES = LazyMap[str, Mode](partial(_member, Mode))
 
 
 class Trace:
-    """Each queue and buffer is one object for as long as anything refers to it."""
+    """A trace's contents. Each queue and buffer is one object for as long as anything refers to it.
+
+    The cached properties are of one snapshot. A missing row raises MissingRowError.
+    """
 
     def __init__(self, connection: sqlite3.Connection, spool: Path | None = None) -> None:
         self._connection = connection
@@ -82,13 +93,13 @@ class Trace:
         self._last_change = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
-        self._operations = LazyMap[int, Operation](self._load_operation, {})
-        self._calls = LazyMap[Any, Any](self._load_call, {None: None})
-        self._queues = LazyMap[Any, Any](self._load_queue, {None: None})
-        self._buffers = LazyMap[Any, Any](self._load_buffer, {None: None})
-        self._footprints = LazyMap[Any, Any](self._load_footprint, {None: None})
+        self.queues = LazyMap(self._load_queue)
+        self.buffers = LazyMap(self._load_buffer)
+        self.footprints = LazyMap(self._load_footprint)
+        self._operations = LazyMap(self._load_operation)
+        self._calls = LazyMap(self._load_call)
         self._tensors = LazyMap[Any, str](self._load_tensor, {None: ""})
-        self._frames = LazyMap[int, Frame](self._load_frame, {})
+        self._frames = LazyMap(self._load_frame)
         self._stacks = LazyMap[Any, Stack](self._load_stack, {None: ()})
 
     def refresh(self) -> None:
@@ -104,29 +115,28 @@ class Trace:
 
     def reload(self) -> None:
         """Forgets what a writer may have changed."""
-        for name in _SNAPSHOT_FACTS:
-            self.__dict__.pop(name, None)
+        for name, member in vars(Trace).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
         if is_unfinished(self._connection):
-            changes = self._query(
-                "SELECT * FROM working_changes WHERE id > ?", (self._last_change,)
-            )
-            for change, number in changes.fetchall():
-                self._last_change = change
-                self._update_buffer(number)
+            sql = "SELECT * FROM working_changes WHERE id > ?"
+            changes = dict(self._query(sql, (self._last_change,)))
+            self._last_change = max(changes, default=self._last_change)
+            changed = list(changes.values())
         else:
-            for number in list(self._living_buffers):
-                self._update_buffer(number)
+            changed = list(self._living_buffers)
             self._frames.reset()
             self._stacks.reset()
+        for number in changed:
+            self._update_buffer(number)
 
     @cached_property
     def run(self) -> Run:
         row = self._query("SELECT device, devices, schedule, seed FROM simulation").fetchone()
-        version, started, command, environment, *outcome = self._query(
-            """SELECT version, started, command, environment, workload, exit_status, told_to_stop,
-                      workload_failure, invalid_indices FROM run"""
+        _, version, started, command, environment, *rest = self._query(
+            "SELECT * FROM run"
         ).fetchone()
-        return Run(version, started, command, environment, row and Simulation(*row), *outcome)
+        return Run(version, started, command, environment, row and Simulation(*row), *rest)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -135,7 +145,8 @@ class Trace:
     @cached_property
     def processes(self) -> dict[int, Process]:
         rows = self._query("SELECT * FROM processes ORDER BY id")
-        return {row[0]: Process(*row) for row in rows}
+        known = {row[0]: Process(*row) for row in rows}
+        return LazyMap(lambda number: Process(*self._row("*", "processes", number)), known)
 
     @cached_property
     def holes(self) -> list[Hole]:
@@ -143,45 +154,30 @@ class Trace:
         return [Hole(*row) for row in rows]
 
     @cached_property
-    def event_count(self) -> int:
-        """Of those that it still holds."""
-        return int(self._query("SELECT count(*) FROM events").fetchone()[0])
-
-    @cached_property
     def last_event(self) -> EventId:
         return int(self._query("SELECT max(id) FROM events").fetchone()[0] or 0)
 
     @cached_property
-    def _extent(self) -> tuple[int, int]:
-        return self._query("SELECT first_kept, dropped FROM summary").fetchone() or (1, 0)
+    def trimming(self) -> Trimming | None:
+        """None if it has never been trimmed."""
+        row = self._query("SELECT last_event, first_kept, dropped FROM summary").fetchone()
+        return Trimming(*row) if row else None
 
-    @property
-    def first_kept(self) -> EventId:
-        """From here on, trimming has dropped no event."""
-        return self._extent[0]
-
-    @property
-    def dropped(self) -> int:
-        return self._extent[1]
+    def results(self) -> Iterator[StoredRow]:
+        """What was concluded from all the events of a trimmed trace."""
+        return map(StoredRow._make, self._query("SELECT kind, data FROM results ORDER BY id"))
 
     def events(
         self, first: EventId = 0, last: EventId = _LAST_ID, most: int = -1
-    ) -> Iterator[tuple[int, Event]]:
-        """Each event with its process's id. The events of several processes can alternate."""
-        operations, calls, queues = self._operations, self._calls, self._queues
-        buffers, footprints = self._buffers, self._footprints
-        new = tuple.__new__  # Several times faster than a named tuple's own constructor.
-        rows = self._query(
-            """SELECT process_id, id, operation_id, queue_id, footprint_id, source_queue_id,
-                      buffer_id, gpu_event, related_id, stack_id, call_id, rows
-               FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?""",
-            (first, last, most),
-        )
+    ) -> Iterator[Event]:
+        """In order of their ids. The events of several processes can alternate."""
+        operations, calls, queues = self._operations, self._calls, self.queues
+        buffers, footprints = self.buffers, self.footprints
         for (
-            process, number, operation, queue, footprint, source, buffer, gpu_event, related, stack,
-            call, picked,
-        ) in rows:  # fmt: skip
-            event = (
+            number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
+            thread, form, time, related, rows,
+        ) in self._query(_EVENTS, (first, last, most)):  # fmt: skip
+            fields = (
                 number,
                 operations[operation],
                 None if queue is None else queues[queue],
@@ -189,75 +185,48 @@ class Trace:
                 None if source is None else queues[source],
                 None if buffer is None else buffers[buffer],
                 gpu_event,
-                related,
                 stack,
                 None if call is None else calls[call],
-                None if picked is None else check_picked_rows(picked),
+                process,
+                thread,
+                form,
+                time,
+                related,
+                None if rows is None else check_rows(rows),
             )
-            yield process, new(Event, event)
+            yield new_tuple(Event, fields)
 
-    def moment(self, event: EventId) -> Moment:
-        process, *rest = self._row("process_id, thread, time_ns", "events", event)
-        return Moment(self._process(process).id, *rest)
+    def event(self, number: EventId) -> Event:
+        for event in list(self.events(number, number)):
+            return event
+        raise MissingRowError(f"events has no row {number}")
 
     def process_of(self, queue: Queue) -> Process:
-        return self._process(self._row("process_id", "queues", queue.id)[0])
-
-    def _process(self, number: int) -> Process:
-        return self.processes.get(number) or Process(*self._row("*", "processes", number))
+        return self.processes[self._row("process_id", "queues", queue.id)[0]]
 
     def stack(self, stack: StackId | None) -> Stack:
         """Innermost frame first."""
         return self._stacks[stack]
 
-    @cached_property
-    def summary(self) -> Summary | None:
-        """What the analysis of all its events concluded. Only a trimmed trace has it."""
-        query, queues = self._query, self._queues
-        totals = query(
-            "SELECT last_event, events, graph_launches, queued_operations, layers FROM summary"
-        ).fetchone()
-        if totals is None:
-            return None
-        waits: dict[EventId, list[Queue]] = {}
-        for _, event, queue in query("SELECT * FROM summary_waits ORDER BY id"):
-            waits.setdefault(event, []).extend([queues[queue]] if queue else [])
-        last_event, events, graph_launches, queued_operations, layers = totals
-        if last_event != self.last_event and not is_unfinished(self._connection):
-            raise DamagedTraceError("its summary is not of all its events")
-        return Summary(
-            last_event,
-            events,
-            graph_launches,
-            queued_operations,
-            layers.split(),
-            {queues[row[1]]: Depth(*row[2:]) for row in query("SELECT * FROM summary_queues")},
-            list(self._kept_conflicts()),
-            [
-                PendingOperation(queues[queue], self._event(event), bool(waiting))
-                for _, event, queue, waiting in query("SELECT * FROM summary_pending ORDER BY id")
-            ],
-            [Wait(self._event(event), tuple(awaited)) for event, awaited in waits.items()],
-            {one: self._event(event) for _, one, event in query("SELECT * FROM summary_ends")},
-        )
+    def cache(self, footprint: Footprint) -> Footprint:
+        """Makes it the object that stands for its id."""
+        if self._cached_accesses > _CACHED_ACCESSES:
+            self._let_go()
+        self._cached_accesses += len(footprint.accesses) + _COST_OF_AN_OBJECT
+        self.footprints[footprint.id] = footprint
+        return footprint
 
-    def _kept_conflicts(self) -> Iterator[KeptConflicts]:
-        seen = set()
-        for row in self._query("SELECT * FROM summary_conflicts ORDER BY id"):
-            _, earlier, later, queue, later_queue, footprint, newest_ordered, count = row
-            if footprint in seen:
-                raise DamagedTraceError("a stored conflict has no accesses of its own")
-            seen.add(footprint)
-            # No two share these accesses, so the file's size is limit enough.
-            pairs = _overlapping_pairs(self._read_accesses(footprint, most=-1))
-            first = self._event(earlier), self._queues[queue]
-            second = self._event(later), self._queues[later_queue]
-            yield KeptConflicts(*first, *second, pairs, newest_ordered, count)
+    def _let_go(self) -> None:
+        """Empties the caches that a long run fills.
 
-    def _event(self, number: EventId) -> Event:
-        for _, event in list(self.events(number, number)):
-            return event
-        raise MissingRowError(f"events has no row {number}")
+        Footprints that repeat often are among the first to have been loaded. Each of those stays
+        one object while it is pending, so that its repeats are known.
+        """
+        self._living_footprints.update(islice(self.footprints.items(), _FOLLOWED_FOOTPRINTS))
+        for cache in (self.footprints, self.buffers, self._tensors):
+            cache.reset()
+        self._cached_accesses = 0
+        self.generation += 1
 
     def _row(self, columns: str, table: str, number: int) -> tuple[Any, ...]:
         row: tuple[Any, ...] | None = self._query(
@@ -275,8 +244,7 @@ class Trace:
         return Call(name, _member(Layer, layer), self._operations[operation])
 
     def _load_queue(self, number: int) -> Queue:
-        columns = "name, backend, device, kind, integrated, version"
-        name, backend, device, kind, *rest = self._row(columns, "queues", number)
+        _, _, name, backend, device, kind, *rest = self._row("*", "queues", number)
         return Queue(number, name, backend, device, _member(QueueKind, kind), *rest)
 
     def _read_buffer(self, number: int) -> Buffer:
@@ -285,7 +253,7 @@ class Trace:
         return Buffer(number, name, backend, device, _member(Memory, memory), *rest)
 
     def _load_buffer(self, number: int) -> Buffer:
-        self._cached_accesses += _COST_OF_A_FOOTPRINT
+        self._cached_accesses += _COST_OF_AN_OBJECT
         if (buffer := self._living_buffers.get(number)) is None:
             buffer = self._living_buffers[number] = self._read_buffer(number)
         return buffer
@@ -293,106 +261,45 @@ class Trace:
     def _update_buffer(self, number: int) -> None:
         """The recorder can learn more of a buffer later. Pending work must still match it."""
         known = self._living_buffers.get(number)
-        if (
-            known is None
-            or not self._query("SELECT 1 FROM buffers WHERE id = ?", (number,)).fetchone()
-        ):
-            return
-        current = self._read_buffer(number)
-        if (current.memory, current.backend) != (known.memory, known.backend):
-            self.reinterpreted = True
-            self._let_go()
-            self._living_footprints.clear()
-        for field in fields(Buffer):
-            object.__setattr__(known, field.name, getattr(current, field.name))
-
-    def _let_go(self) -> None:
-        """Footprints that repeat often are among the first to have been loaded.
-
-        Each of those stays one object while it is pending, so that its repeats are known.
-        """
-        first = islice(self._footprints.items(), _FOLLOWED_FOOTPRINTS)
-        self._living_footprints.update(item for item in first if item[1])
-        for cache in (self._footprints, self._buffers, self._tensors):
-            cache.reset()
-        self._cached_accesses = 0
-        self.generation += 1
+        if known and self._query("SELECT 1 FROM buffers WHERE id = ?", (number,)).fetchone():
+            changes = vars(self._read_buffer(number)).items() - vars(known).items()
+            vars(known).update(changes)
+            if any(field not in ("name", "usage") for field, _ in changes):
+                self.reinterpreted = True
+                self._let_go()
 
     def _load_tensor(self, number: int) -> str:
         return sys.intern(self._row("name", "tensors", number)[0])
 
     def _load_footprint(self, number: int) -> Footprint:
-        if self._cached_accesses > _CACHED_ACCESSES:
-            self._let_go()
-        footprint = self._living_footprints.get(number) or self._read_footprint(number)
-        self._cached_accesses += len(footprint.accesses) + _COST_OF_A_FOOTPRINT
-        return footprint
+        return self.cache(self._living_footprints.get(number) or self._read_footprint(number))
 
-    def _read_footprint(self, footprint: int) -> Footprint:
-        accesses = self._read_accesses(footprint, most=LARGEST_FOOTPRINT + 1)
-        if len(accesses) > LARGEST_FOOTPRINT:
-            raise DamagedTraceError("an event has too many accesses")
-        return Footprint(accesses)
-
-    def _read_accesses(self, footprint: int, most: int) -> tuple[Access, ...]:
-        rows = self._query(_ACCESSES, (footprint, most))
-        buffers, tensors, new = self._buffers, self._tensors, tuple.__new__
-        accesses = tuple(
-            [
-                new(
-                    Access,
-                    (
-                        buffers[buffer], offset, length, _MODES[mode], bool(exact), tensors[tensor],
-                        sys.intern(consumer or ""), operand, width, stride, row_list,
-                    ),
-                )
-                for (
-                    buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride,
-                    row_list,
-                ) in rows
-            ]
-        )  # fmt: skip
+    def _read_footprint(self, number: int) -> Footprint:
+        buffers, tensors, accesses = self.buffers, self._tensors, []
+        for (
+            buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride, row_list
+        ) in self._query(_ACCESSES, (number,)):  # fmt: skip
+            fields = (
+                buffers[buffer], offset, length, _MODES[mode], bool(exact), tensors[tensor],
+                sys.intern(consumer or ""), operand, width, stride, row_list,
+            )  # fmt: skip
+            accesses.append(new_tuple(Access, fields))
         if not accesses:
             raise MissingRowError("a footprint's accesses are missing")
-        return accesses
+        if len(accesses) > LARGEST_FOOTPRINT:
+            raise DamagedTraceError("an event has too many accesses")
+        return Footprint(tuple(accesses), number)
 
     def _load_frame(self, number: int) -> Frame:
-        return Frame(*self._row(", ".join(Frame._fields), "frames", number))
+        return Frame(*self._row("*", "frames", number)[1:])
 
     def _load_stack(self, stack: StackId) -> Stack:
-        rows = self._query(
-            f"""SELECT depth, frame_id FROM stacks INDEXED BY {index_name("stacks")}
-                WHERE stack_id = ? LIMIT {DEEPEST_STACK + 1}""",
-            (stack,),
-        ).fetchall()
+        rows = self._query(_STACK, (stack,)).fetchall()
         if len(rows) > DEEPEST_STACK:
             raise DamagedTraceError("a stack is too deep")
         if not rows:
             raise MissingRowError("a stack's frames are missing")
         return tuple(self._frames[frame] for _, frame in sorted(rows))
-
-
-_ACCESSES = f"""
-    SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
-           row_list
-    FROM accesses INDEXED BY {index_name("accesses")}
-    WHERE footprint_id = ? ORDER BY id LIMIT ?"""
-
-
-def _overlapping_pairs(accesses: tuple[Access, ...]) -> tuple[tuple[Access, Access], ...]:
-    """A stored conflict's accesses, two by two."""
-    pairs = tuple(zip(accesses[::2], accesses[1::2], strict=False))
-    if len(accesses) % 2 or not all(_can_conflict(*pair) for pair in pairs):
-        raise DamagedTraceError("a stored conflict's accesses do not conflict")
-    return pairs
-
-
-def _can_conflict(first: Access, second: Access) -> bool:
-    return (
-        first.buffer.id == second.buffer.id
-        and (first.mode is not second.mode or first.mode is Mode.WRITE)
-        and max(first.offset, second.offset) < min(first.end, second.end)
-    )
 
 
 @contextmanager
@@ -405,11 +312,8 @@ def open_trace(path: Path) -> Iterator[Trace]:
         if spool is None or spool_of(path):
             raise
         connection = connect(path)  # Its run has ended just now, and moved it.
-    try:
-        with closing(connection):
-            trace = Trace(connection, spool)
-            trace.refresh()
-            check_contents(connection)
-            yield trace
-    except DAMAGE as error:
-        raise TraceError(explain_damage(path, error)) from error
+    with explaining_damage(path), closing(connection):
+        trace = Trace(connection, spool)
+        trace.refresh()
+        check_contents(connection)
+        yield trace

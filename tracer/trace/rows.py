@@ -6,7 +6,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-_LISTS_OF_COUNTS = re.compile(r"\[(?:\[\d{1,20}(?:,\d{1,20}){4}\],?)*+\]")
+from ..errors import DamagedTraceError
+
+_COUNT = "(?:0|[1-9][0-9]{0,19})"
+_GROUPS = rf"\[{_COUNT}(?:,{_COUNT}){{4}}\]"
+_ROWS = re.compile(rf"\[(?:{_GROUPS}(?:,{_GROUPS})*+)?\]")
 
 
 class RowGroups(NamedTuple):
@@ -23,13 +27,18 @@ def encode_rows(groups: Iterable[tuple[int, ...]]) -> str:
     return json.dumps(list(groups), separators=(",", ":"))
 
 
+def check_rows(text: str) -> str:
+    """Returns the text. SQL cannot check it, so the reader does as it meets it."""
+    if not _ROWS.fullmatch(text):
+        raise DamagedTraceError("an event's rows are not lists of five counts")
+    return text
+
+
 @lru_cache(maxsize=1024)
 def decode_rows(text: str | None) -> dict[int, list[RowGroups]]:
-    """By row list. A list whose indices were not known is missing. Raises ValueError."""
+    """By row list. A list whose indices were not known is missing."""
     lists: dict[int, list[RowGroups]] = {}
-    if text and not _LISTS_OF_COUNTS.fullmatch(text):
-        raise ValueError("an event's rows are not lists of five counts")
-    for numbers in json.loads(text or "[]"):
+    for numbers in json.loads(check_rows(text or "[]")):
         groups = RowGroups(*numbers)
         lists.setdefault(groups.row_list, []).append(groups)
     return lists

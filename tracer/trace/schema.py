@@ -1,7 +1,7 @@
 """The trace's tables and views. docs/trace-format.md describes them."""
 
 import sqlite3
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -16,140 +16,53 @@ DEEPEST_STACK = 1024
 LARGEST_FOOTPRINT = 1 << 18
 MOST_GAPS = 1000
 
-Columns = dict[str, type]
 
-TABLES: dict[str, Columns] = {
-    "run": {
-        "id": int,
-        "version": str,
-        "started": str,
-        "command": str,
-        "environment": str,
-        "workload": str,
-        "exit_status": int,
-        "told_to_stop": int,
-        "workload_failure": str,
-        "invalid_indices": int,
-    },
-    "simulation": {"id": int, "device": str, "devices": int, "schedule": str, "seed": int},
-    "gaps": {"id": int, "kind": str, "detail": str},
-    "processes": {
-        "id": int,
-        "pid": int,
-        "program": str,
-        "finished": int,
-        "seen_ns": int,
-        "replaced": int,
-    },
-    "queues": {
-        "id": int,
-        "process_id": int,
-        "name": str,
-        "backend": str,
-        "device": str,
-        "kind": str,
-        "integrated": int,
-        "version": str,
-    },
-    "buffers": {
-        "id": int,
-        "process_id": int,
-        "name": str,
-        "backend": str,
-        "device": str,
-        "memory": str,
-        "usage": str,
-        "size": int,
-        "plain": int,
-        "pooled": int,
-        "allocation_id": int,
-        "allocation_offset": int,
-    },
-    "tensors": {"id": int, "name": str},
-    "accesses": {
-        "id": int,
-        "footprint_id": int,
-        "buffer_id": int,
-        "offset": int,
-        "length": int,
-        "mode": str,
-        "exact": int,
-        "tensor_id": int,
-        "consumer": str,
-        "operand": int,
-        "width": int,
-        "stride": int,
-        "row_list": int,
-    },
-    "frames": {
-        "id": int,
-        "module": str,
-        "offset": int,
-        "function": str,
-        "exported": int,
-        "file": str,
-        "line": int,
-        "place": str,
-    },
-    "stacks": {"id": int, "stack_id": int, "depth": int, "frame_id": int},
-    "operations": {"id": int, "name": str},
-    "calls": {"id": int, "name": str, "layer": str, "operation_id": int},
-    "events": {
-        "id": int,
-        "process_id": int,
-        "thread": int,
-        "time_ns": int,
-        "operation_id": int,
-        "form": str,
-        "queue_id": int,
-        "source_queue_id": int,
-        "buffer_id": int,
-        "gpu_event": int,
-        "footprint_id": int,
-        "stack_id": int,
-        "related_id": int,
-        "call_id": int,
-        "rows": str,
-    },
-    "holes": {"id": int, "process_id": int, "next_event": int},
-    "summary": {
-        "id": int,
-        "last_event": int,
-        "first_kept": int,
-        "dropped": int,
-        "events": int,
-        "graph_launches": int,
-        "queued_operations": int,
-        "layers": str,
-    },
-    "summary_conflicts": {
-        "id": int,
-        "earlier_id": int,
-        "later_id": int,
-        "queue_id": int,
-        "later_queue_id": int,
-        "footprint_id": int,
-        "newest_ordered": int,
-        "count": int,
-    },
-    "summary_queues": {"id": int, "queue_id": int, "graphs": int, "deepest_event": int},
-    "summary_pending": {"id": int, "event_id": int, "queue_id": int, "host_waiting": int},
-    "summary_ends": {"id": int, "process_id": int, "event_id": int},
-    "summary_waits": {"id": int, "event_id": int, "queue_id": int},
-    "row_counts": {"id": int, "name": str, "count": int},
+class Column(NamedTuple):
+    type: str
+    may_be_null: bool
+
+
+Columns = dict[str, Column]
+
+
+def columns(declarations: str) -> Columns:
+    """The key, and then the declared columns. Only those that are marked NULL may be so."""
+    words = map(str.split, f"id INTEGER, {declarations}".split(","))
+    return {name: Column(kind, bool(null)) for name, kind, *null in words}
+
+
+_DECLARATIONS = {
+    "run": """version TEXT, started TEXT, command TEXT, environment TEXT, workload TEXT NULL,
+        exit_status INTEGER NULL, told_to_stop INTEGER, workload_failure TEXT NULL,
+        invalid_indices INTEGER""",
+    "simulation": "device TEXT, devices INTEGER, schedule TEXT, seed INTEGER",
+    "gaps": "kind TEXT, detail TEXT",
+    "processes": "pid INTEGER, program TEXT, finished INTEGER, seen_ns INTEGER, replaced INTEGER",
+    "queues": """process_id INTEGER, name TEXT, backend TEXT, device TEXT, kind TEXT,
+        integrated INTEGER, version TEXT""",
+    "buffers": """process_id INTEGER, name TEXT, backend TEXT, device TEXT, memory TEXT, usage TEXT,
+        size INTEGER NULL, plain INTEGER, pooled INTEGER, allocation_id INTEGER,
+        allocation_offset INTEGER""",
+    "tensors": "name TEXT",
+    "accesses": """footprint_id INTEGER, buffer_id INTEGER, offset INTEGER, length INTEGER,
+        mode TEXT, exact INTEGER, tensor_id INTEGER NULL, consumer TEXT NULL, operand INTEGER NULL,
+        width INTEGER, stride INTEGER, row_list INTEGER""",
+    "frames": """module TEXT, offset INTEGER, function TEXT NULL, exported INTEGER, file TEXT NULL,
+        line INTEGER NULL, place TEXT NULL""",
+    "stacks": "stack_id INTEGER, depth INTEGER, frame_id INTEGER",
+    "operations": "name TEXT",
+    "calls": "name TEXT, layer TEXT, operation_id INTEGER",
+    "events": """process_id INTEGER, thread INTEGER, time_ns INTEGER, operation_id INTEGER,
+        form TEXT NULL, queue_id INTEGER NULL, source_queue_id INTEGER NULL, buffer_id INTEGER NULL,
+        gpu_event INTEGER NULL, footprint_id INTEGER NULL, stack_id INTEGER NULL,
+        related_id INTEGER NULL, call_id INTEGER NULL, rows TEXT NULL""",
+    "holes": "process_id INTEGER NULL, next_event INTEGER",
+    "summary": "last_event INTEGER, first_kept INTEGER, dropped INTEGER",
+    "results": "kind TEXT, data TEXT",
+    "row_counts": "name TEXT, count INTEGER",
 }
+TABLES = {table: columns(declarations) for table, declarations in _DECLARATIONS.items()}
 COUNTED_TABLES = [table for table in TABLES if table != "row_counts"]
-
-NULLABLE = {
-    "run": {"workload", "exit_status", "workload_failure"},
-    "buffers": {"size"},
-    "accesses": {"tensor_id", "consumer", "operand"},
-    "frames": {"function", "file", "line", "place"},
-    "events": set(TABLES["events"]) - {"id", "process_id", "thread", "time_ns", "operation_id"},
-    "holes": {"process_id"},
-    "summary_conflicts": {"later_queue_id"},
-    "summary_waits": {"queue_id"},
-}
 
 INDEXES = {"accesses": "footprint_id", "stacks": "stack_id"}
 
@@ -162,11 +75,7 @@ REFERENCES = {
     "operation_id": "operations",
     "queue_id": "queues",
     "source_queue_id": "queues",
-    "later_queue_id": "queues",
     "call_id": "calls",
-    "event_id": "events",
-    "earlier_id": "events",
-    "later_id": "events",
 }
 
 VIEWS = {
@@ -230,10 +139,10 @@ def is_unfinished(connection: sqlite3.Connection) -> bool:
 
 
 def create_table(database: "Database", table: str) -> None:
-    columns = TABLES[table]
-    keys = [(column, REFERENCES[column], "id") for column in columns if column in REFERENCES]
-    required = set(columns) - {"id", *NULLABLE.get(table, ())}
-    database.create_table(table, columns, pk="id", foreign_keys=keys, not_null=required)
+    types = {name: column.type for name, column in TABLES[table].items()}
+    keys = [(name, REFERENCES[name], "id") for name in types if name in REFERENCES]
+    required = {name for name, column in TABLES[table].items() if not column.may_be_null} - {"id"}
+    database.create_table(table, types, pk="id", foreign_keys=keys, not_null=required)
     if table in INDEXES:
         database.table(table).create_index([INDEXES[table]], index_name(table))
 

@@ -14,7 +14,6 @@ from .schema import (
     LONGEST_NAME,
     LONGEST_ROWS,
     MOST_GAPS,
-    NULLABLE,
     TABLES,
     WORKING_TABLES,
     Columns,
@@ -42,16 +41,10 @@ _MOST_ROWS = {
     "operations": 1000,
     "row_counts": len(TABLES),
 }
-_SIZES = {"offset", "length", "size", "width", "stride", "graphs"}
-_TOTALS_AND_EVENTS = {
-    "count", "dropped", "events", "graph_launches", "queued_operations", "next_event", "last_event",
-    "first_kept", "newest_ordered", "deepest_event",
-}  # fmt: skip
-"""The analysis adds to these, and SQLite must be able to hold the sum."""
+_SIZES = {"offset", "length", "size", "width", "stride"}
+_TOTALS_AND_EVENTS = {"count", "dropped", "next_event", "last_event", "first_kept"}
+"""They are added to, and SQLite must be able to hold the sum."""
 _LARGEST_ID = 2**62
-_COUNT = "(?:0|[1-9][0-9]{0,19})"
-_ROW_GROUPS = rf"\[{_COUNT}(?:,{_COUNT}){{4}}\]"
-_PICKED_ROWS = re.compile(rf"\[(?:{_ROW_GROUPS}(?:,{_ROW_GROUPS})*+)?\]")
 # SQLite sorts text and blobs after all numbers, and a comparison is much cheaper than typeof().
 _BAD_EVENT = f"""related_id >= id OR related_id < 1 OR time_ns > {2**63 - 1}
     OR thread > {_LARGEST_ID} OR gpu_event > {_LARGEST_ID}
@@ -111,17 +104,14 @@ def _check_working_tables(statements: dict[str, str]) -> None:
 
 
 def _check_columns(connection: sqlite3.Connection, table: str, columns: Columns) -> None:
-    optional = {"id", *NULLABLE.get(table, ())}
     found = [
-        (name, kind.upper(), required or name in optional, default, key, hidden)
+        (name, kind.upper(), default, key, hidden)
         for _, name, kind, required, default, key, hidden in connection.execute(
             f"PRAGMA table_xinfo({table})"
         )
+        if required or name == "id" or name not in columns or columns[name].may_be_null
     ]
-    expected = [
-        (name, "TEXT" if kind is str else "INTEGER", True, None, name == "id", 0)
-        for name, kind in columns.items()
-    ]
+    expected = [(name, column.type, None, name == "id", 0) for name, column in columns.items()]
     has_key_apart = any(row[3] == "pk" for row in connection.execute(f"PRAGMA index_list({table})"))
     if found != expected or has_key_apart:
         raise DamagedTraceError(f"the table {table} has another shape")
@@ -138,11 +128,12 @@ def check_contents(connection: sqlite3.Connection) -> None:
             raise DamagedTraceError(f"{table} has too many rows")
     if not connection.execute("SELECT 1 FROM run").fetchone():
         raise DamagedTraceError("it does not say what was run")
-    faults = {table: _faults(table) for table in TABLES if table != "events"}
+    tables = stored_tables(format_of(connection))
+    faults = {table: _faults(columns) for table, columns in tables.items() if table != "events"}
     if is_unfinished(connection):
         faults |= {table: _working_faults(connection, table) for table in WORKING_TABLES}
     for table, wrong in faults.items():
-        if connection.execute(f"SELECT 1 FROM {table} WHERE {' OR '.join(wrong)}").fetchone():
+        if connection.execute(f"SELECT 1 FROM main.{table} WHERE {' OR '.join(wrong)}").fetchone():
             raise DamagedTraceError(f"a value in {table} has the wrong type or size")
     _check_events(connection)
     check_completeness(connection)
@@ -170,13 +161,6 @@ def _largest(connection: sqlite3.Connection, table: str) -> int:
     return int(connection.execute(f"SELECT max({INDEXES[table]}) FROM {table}").fetchone()[0] or 0)
 
 
-def check_picked_rows(text: str) -> str:
-    """Returns an event's `rows`. SQL cannot check them, so the reader does as it meets them."""
-    if not _PICKED_ROWS.fullmatch(text):
-        raise DamagedTraceError("an event's rows are not lists of five counts")
-    return text
-
-
 def _working_faults(connection: sqlite3.Connection, table: str) -> list[str]:
     """Only a buffer's last event can be unknown."""
     return [
@@ -185,18 +169,17 @@ def _working_faults(connection: sqlite3.Connection, table: str) -> list[str]:
     ]
 
 
-def _faults(table: str) -> list[str]:
+def _faults(columns: Columns) -> list[str]:
     """SQLite lets any column hold anything."""
     faults = []
-    for column, kind in TABLES[table].items():
-        fault = f"typeof([{column}]) != '{'text' if kind is str else 'integer'}'"
-        if column in NULLABLE.get(table, ()):
-            fault += f" AND [{column}] NOT NULL"
-        faults.append(fault)
-        if kind is str:
-            faults.append(f"length(CAST([{column}] AS BLOB)) > {4 * LONGEST_NAME}")
-        elif column in _TOTALS_AND_EVENTS:
-            faults.append(f"[{column}] NOT BETWEEN 0 AND {_LARGEST_ID}")
-        elif column in _SIZES:
-            faults.append(f"[{column}] < 0")
+    for name, (kind, may_be_null) in columns.items():
+        faults.append(
+            f"typeof([{name}]) != '{kind.lower()}'" + f" AND [{name}] NOT NULL" * may_be_null
+        )
+        if kind == "TEXT" and name != "data":
+            faults.append(f"length(CAST([{name}] AS BLOB)) > {4 * LONGEST_NAME}")
+        elif name in _TOTALS_AND_EVENTS:
+            faults.append(f"[{name}] NOT BETWEEN 0 AND {_LARGEST_ID}")
+        elif name in _SIZES:
+            faults.append(f"[{name}] < 0")
     return faults

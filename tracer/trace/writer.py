@@ -1,23 +1,18 @@
-"""Writes what all the processes of a trace share."""
+"""Writes a trace."""
 
-import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 from sqlite_utils import Database
 
-from ..collect.frames import ModulePaths, StackWriter
-from ..coverage.runtime_imports import hooked, unmodelled, unmodelled_imports
-from ..harmless_calls import is_harmless
+from ..hot_loops import LazyMap
 from ..privacy import public_name, scrub
-from ..progress import Progress
-from ..spool.records import SpooledAccess, SpooledCall
-from ..symbols.resolver import module_file, module_name
-from .events import Access, Gap, GapKind, Operation, Run
-from .migrations import format_of, migrated_tables
+from .events import Access, Call, Event, Footprint, Gap, Operation, Run
+from .migrations import format_of, migrated_tables, stored_tables
+from .reader import Trace
 from .schema import (
     COUNTED_TABLES,
     FORMAT_VERSION,
@@ -30,18 +25,25 @@ from .schema import (
     create_table,
 )
 
+_OPERATION_IDS = {operation: number for number, operation in enumerate(Operation, start=1)}
 _LAST_IDS = {
-    "event": "SELECT max(id) FROM events",
-    "process": "SELECT max(id) FROM processes",
-    "queue": "SELECT max(id) FROM queues",
-    "buffer": "SELECT max(id) FROM buffers",
-    "footprint": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
-                               coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
+    **{table: f"SELECT max(id) FROM {table}" for table in TABLES},
+    "stacks": "SELECT max(stack_id) FROM stacks",
+    "footprints": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
+                                coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
 }
-_NAMED_IMPORTS = 8
-_ADD_ACCESS = """INSERT INTO accesses VALUES
-    (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
-     CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
+_EVENTS_AT_ONCE = 64
+"""One statement for many rows takes half the time of one for each."""
+# Python binds None several times slower than a number, so 0 stands for it up to here.
+_ADD_ACCESS = """INSERT INTO accesses VALUES (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
+    CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
+
+
+@cache
+def _adding_events(count: int) -> str:
+    slots = ("nullif(?, 0)" if one.may_be_null else "?" for one in TABLES["events"].values())
+    row = f"({', '.join(slots)})"
+    return f"INSERT OR FAIL INTO events VALUES {', '.join([row] * count)}"
 
 
 def stored_name(name: str) -> str:
@@ -60,6 +62,8 @@ def upgrade(database: Database) -> None:
     tables = migrated_tables(database.conn)
     for table, query in tables.items():
         database.execute(f"CREATE TEMP TABLE migrated_{table} AS {query}")
+    for table in stored_tables(format_of(database.conn)).keys() - TABLES.keys():
+        database.execute(f"DROP TABLE {table}")
     for table in tables:
         database.execute(f"DROP TABLE IF EXISTS {table}")
         create_table(database, table)
@@ -70,15 +74,13 @@ def upgrade(database: Database) -> None:
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-class TraceWriter:
-    """Begins a trace in an empty database, or goes on with an unfinished one."""
+class Store:
+    """Begins a trace in an empty database, or goes on with an unfinished one.
 
-    def __init__(
-        self,
-        connection: sqlite3.Connection,
-        paths: ModulePaths | None = None,
-        root: Path | None = None,
-    ) -> None:
+    Only `finish` commits. After an error, roll back and make a new one.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
         self.query = connection.execute
         # Some builds of SQLite would write every page of trimmed events once more.
@@ -87,18 +89,18 @@ class TraceWriter:
             prepare = upgrade if version else create_schema
             prepare(Database(connection, execute_plugins=False))
             self.insert("operations", enumerate(map(str, Operation), start=1))
-        self._root = root
-        self._paths = paths or ModulePaths()
-        self.stacks = StackWriter(connection, self._paths, root)
+        self.trace = Trace(connection)
+        """What has been written. Its queues, buffers and footprints are those of new events too."""
         self.last_ids = {kind: self.one(sql) or 0 for kind, sql in _LAST_IDS.items()}
-        self._tensors: dict[str, int] = {"": 0, **dict(self.query("SELECT name, id FROM tensors"))}
-        calls = self.query("SELECT id, name, layer, operation_id FROM calls")
-        self._calls: dict[tuple[Any, ...], int] = {call[1:]: call[0] for call in calls}
-        self._gaps = {Gap(*row) for row in self.query("SELECT kind, detail FROM gaps")}
-        self._checked_modules: set[str] = set()
-        self._accesses: list[tuple[Any, ...]] = []
-        self.first_kept = 0
-        """A footprint that no event from here on has used may have been dropped."""
+        tensors = dict(self.query("SELECT name, id FROM tensors"))
+        self._tensors = LazyMap[str, int](partial(self.add, "tensors"), {"": 0, **tensors})
+        calls = self.query(
+            """SELECT c.id, c.name, layer, o.name
+               FROM calls c JOIN operations o ON o.id = operation_id"""
+        )
+        known = {Call(*call): number for number, *call in calls}
+        self._calls = LazyMap[Call, int](self._add_call, known)
+        self._gaps = set(self.trace.gaps)
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -111,8 +113,15 @@ class TraceWriter:
         self.connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({slots})", rows)
 
     def next_id(self, kind: str) -> int:
-        self.last_ids[kind] = self.last_ids.get(kind, 0) + 1
+        """An id that not even a dropped row has had."""
+        self.last_ids[kind] += 1
         return int(self.last_ids[kind])
+
+    def add(self, table: str, *values: object) -> int:
+        """Adds one row, and returns its id."""
+        number = self.next_id(table)
+        self.insert(table, [(number, *values)])
+        return number
 
     def add_gap(self, gap: Gap) -> None:
         gap = Gap(stored_name(scrub(gap.kind)), stored_name(scrub(gap.detail)))
@@ -127,63 +136,58 @@ class TraceWriter:
         self._gaps.discard(gap)
         self.query("DELETE FROM gaps WHERE kind = ? AND detail = ?", (str(gap.kind), gap.detail))
 
-    def tensor_id(self, name: str) -> int | None:
-        if name not in self._tensors:
-            stored = stored_name(name)
-            if stored not in self._tensors:
-                added = self.query("INSERT INTO tensors VALUES (NULL, ?)", (stored,))
-                self._tensors[stored] = added.lastrowid or 0
-            self._tensors[name] = self._tensors[stored]
-        return self._tensors[name] or None
-
-    def call_id(self, call: SpooledCall) -> int:
-        key = (stored_name(call.name), str(call.layer), call.operation)
-        if key not in self._calls:
-            self._calls[key] = len(self._calls) + 1
-            self.insert("calls", [(self._calls[key], *key)])
-        return self._calls[key]
-
-    def add_footprint(self, accesses: Iterable[tuple[int, Access | SpooledAccess]]) -> int:
-        """Takes each access with the id of its buffer. `write_accesses` stores them."""
-        footprint = self.next_id("footprint")
-        self._accesses += [
+    def add_footprint(self, accesses: tuple[Access, ...]) -> Footprint:
+        """The accesses' names must be stored ones, and their buffers in the trace."""
+        number, tensors = self.next_id("footprints"), self._tensors
+        rows = [
             (
-                footprint,
-                buffer,
-                access.offset,
-                access.length,
-                str(access.mode),
-                int(access.exact),
-                self.tensor_id(access.tensor) or 0,
-                access.consumer[:LONGEST_NAME],
-                access.operand or 0,
-                access.width,
-                access.stride,
-                access.row_list,
+                number, buffer.id, offset, length, str(mode), int(exact), tensors[tensor], consumer,
+                operand or 0, width, stride, row_list,
             )
-            for buffer, access in accesses
-        ]
-        return footprint
+            for (
+                buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride,
+                row_list,
+            ) in accesses
+        ]  # fmt: skip
+        self.connection.executemany(_ADD_ACCESS, rows)
+        return self.trace.cache(Footprint(accesses, number))
 
-    def write_accesses(self) -> None:
-        self.connection.executemany(_ADD_ACCESS, self._accesses)
-        self._accesses.clear()
-
-    def check_imports(self, module: str) -> None:
-        if module in self._checked_modules:
-            return
-        self._checked_modules.add(module)
-        path = module_file(module, self._root)
-        if os.path.isfile(path) and (names := unmodelled_imports(path)):
-            detail = f"{module_name(module)} can call functions that are not recorded: "
-            if unnamed := len(names[_NAMED_IMPORTS:]):
-                names[_NAMED_IMPORTS:] = [f"and {unnamed} more, which `doctor` lists"]
-            self.add_gap(Gap(GapKind.INTERFACE, detail + ", ".join(names)))
-
-    def note_unhooked_call(self, function: str) -> None:
-        """It may have a hook now, if an earlier release's recorder wrote the spool."""
-        if unmodelled([function]) or (function in hooked() and not is_harmless(function)):
-            self.add_gap(Gap(GapKind.UNRECORDED, f"{function} was called, and is not recorded"))
+    def add_events(self, events: Sequence[Event]) -> None:
+        """Their ids must be new, and their stacks and footprints in the trace."""
+        calls, used = self._calls, set()
+        values: list[int | str] = []
+        for (
+            number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
+            thread, form, time, related, rows,
+        ) in events:  # fmt: skip
+            used.add(footprint)
+            values += (
+                number,
+                process,
+                thread,
+                time,
+                _OPERATION_IDS[operation],
+                form or 0,
+                queue.id if queue else 0,
+                source.id if source else 0,
+                buffer.id if buffer else 0,
+                gpu_event or 0,
+                footprint.id if footprint else 0,
+                stack or 0,
+                related or 0,
+                calls[call] if call else 0,
+                rows or 0,
+            )
+        start = 0
+        for count in (_EVENTS_AT_ONCE, 1):
+            step = count * len(TABLES["events"])
+            starts = range(start, len(values) - step + 1, step)
+            chunks = (values[at : at + step] for at in starts)
+            self.connection.executemany(_adding_events(count), chunks)
+            start += len(starts) * step
+        uses = ((footprint.id, events[-1].id) for footprint in used if footprint)
+        self.connection.executemany("REPLACE INTO working_footprints VALUES (?, ?)", uses)
+        self.trace.reload()
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")
@@ -191,25 +195,15 @@ class TraceWriter:
         if run.simulation:
             self.insert("simulation", [(1, *map(_storable, astuple(run.simulation)))])
 
-    def _write_the_rest(self) -> None:
-        self.write_accesses()
-        for name in self.stacks.unreadable:
-            detail = f"{name} could not be read, so its frames have no names"
-            self.add_gap(Gap(GapKind.SYMBOLS, detail))
-
-    def commit(self) -> None:
-        self._write_the_rest()
-        self._paths.save()
-        self.connection.commit()
-
-    def finish(self, run: Run, progress: Progress) -> None:
-        self.stacks.add_source_lines(progress)
-        self.set_run(run)
-        self._write_the_rest()
+    def finish(self) -> None:
         state_row_counts(self.connection)
         for table in WORKING_TABLES:
             self.query(f"DROP TABLE {table}")
-        self.commit()
+        self.connection.commit()
+        self.trace.reload()
+
+    def _add_call(self, call: Call) -> int:
+        return self.add("calls", call.name, str(call.layer), _OPERATION_IDS[call.operation])
 
 
 def _storable(value: object) -> object:

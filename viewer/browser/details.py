@@ -92,11 +92,10 @@ def _source(frame: Frame, context: int) -> Iterator[Content]:
 def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterator[Content]:
     index, narrator = model.index, model.narrator
     event = index.lookup.event(number)
-    moment = index.lookup.moment(number)
-    if event is None or moment is None:
+    if event is None:
         yield plain(f"Event #{number} was dropped to keep the trace within --max-size.", MUTED)
         return
-    when = f"  {duration(moment.time_ns)} into the run, thread {moment.thread}"
+    when = f"  {duration(event.time_ns)} into the run, thread {event.thread}"
     yield joined(plain(wording.describe_call(event), "bold"), plain(when, MUTED))
     if span := index.span(number):
         yield from field("state", narrator.pending(span), width, QUEUED)

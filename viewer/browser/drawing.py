@@ -7,8 +7,7 @@ from math import ceil
 
 from textual.content import Content
 
-from ...sanitizer.timeline.contents import HOST, Lane
-from ...sanitizer.timeline.queries import Occurrence, Span, Wait
+from ...sanitizer.timeline.queries import HOST, Lane, Occurrence, Span, Wait
 from ...tracer.trace.events import Event, EventId, Operation
 from ..reports import wording
 from .canvas import Canvas

@@ -35,11 +35,8 @@ def collect(spool: Path, output: Path, max_size: int, root: Path | None) -> None
       hazard-trace collect llama-server-20261225-120000.db.spool -o trace.db
     """
     require_linux()
-    from ...sanitizer.analysis.analyser import Tally
-    from ...tracer.collect import offline as collector
+    from ..workflows import pipeline
 
     with terminal_progress() as progress:
-        collector.collect(
-            spool, output, progress, max_size=max_size, analyst=Tally.resume, root=root
-        )
+        pipeline.collect(spool, output, progress, max_size=max_size, root=root)
     click.echo(f"Trace: {printable(str(output))}", err=True)

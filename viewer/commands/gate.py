@@ -84,7 +84,7 @@ def make_gate(options: GateOptions) -> "Gate":
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
-    from ...sanitizer.analysis.result import analyse
+    from ...sanitizer.analysis.analyser import analyse
     from ...sanitizer.gate.verdict import judge
     from ...tracer.trace.reader import open_trace
 

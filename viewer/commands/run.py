@@ -79,11 +79,11 @@ def run(
         -- llama-server -m model.gguf -ngl 99 -np 4 -ub 16
     """
     require_linux()
-    from ...tracer.launch.record import record
     from ...tracer.launch.setting import Setting
     from ...tracer.spool.manifest import Limits
     from ..reports.live import LiveReport
     from ..reports.text import render_text
+    from ..workflows.record import record
 
     if gating["fail_on"] and not check:
         raise click.UsageError("--fail-on needs --check.")
@@ -96,7 +96,7 @@ def run(
     with _waiting_after(wait_after, setting), terminal_progress() as progress:
         limits = Limits(max_size, durable, watch_reads)
         trace = record(
-            command, output, simulation, workload, progress, setting, limits=limits, watcher=live
+            command, output, simulation, workload, progress, setting, limits=limits, report=live
         )
         result = live.result or judge_trace(trace, gate, progress)
     summary = f"\n{render_text(result)}\nTrace: {printable(str(trace))}"

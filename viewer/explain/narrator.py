@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from ...sanitizer.findings.grouping import Finding
-from ...sanitizer.timeline.contents import HOST, Lane
 from ...sanitizer.timeline.lookup import Lookup
-from ...sanitizer.timeline.queries import Index, Occurrence, Span, Wait
+from ...sanitizer.timeline.queries import HOST, Index, Lane, Occurrence, Span, Wait
 from ...tracer.trace.events import Event, EventId, Mode, Operation
 from ..reports import wording
 
@@ -69,7 +68,7 @@ class Narrator:
             return f"{pending} {'now' if self._index.analysis.running else 'to the end'}"
         if span.is_cut:
             return f"{pending} until #{span.until} at least; the events after that are dropped"
-        start, end = (self._lookup.moment(one) for one in (span.event, span.until))
+        start, end = (self._lookup.event(one) for one in (span.event, span.until))
         took = f" for {duration(end.time_ns - start.time_ns)}," if start and end else ""
         return f"{pending}{took} until #{span.until}"
 

@@ -1,11 +1,9 @@
 """What `run` says while its program runs: each new finding, and waits that take too long."""
 
-from ...sanitizer.analysis.analyser import Tally
-from ...sanitizer.analysis.outstanding import OpenWait, open_waits
-from ...sanitizer.analysis.result import conclude, conflicts_of
+from ...sanitizer.analysis.analyser import Analyser
+from ...sanitizer.analysis.outstanding import OpenWait
 from ...sanitizer.gate.verdict import Gate, Result, findings_of, judge
 from ...tracer.trace.events import EventId
-from ...tracer.trace.reader import Trace
 from ..console.terminal import show, tell
 from . import wording
 from .text import finding_lines, headline
@@ -14,39 +12,32 @@ LONG_WAIT_SECONDS = 30.0
 
 
 class LiveReport:
-    _trace: Trace
-    _tally: Tally
-
     def __init__(self, gate: Gate) -> None:
         self.result: Result | None = None
         """At the end. None if the finished trace has to be analysed anew."""
         self._gate = gate
-        self._kinds_seen = 0
+        self._conflicts_seen = 0
         self._shown: set[tuple[str, bool]] = set()
         self._long_waits: dict[EventId, OpenWait] = {}
 
     def tell(self, message: str) -> None:
         tell(message)
 
-    def follow(self, trace: Trace) -> Tally:
-        self._trace, self._tally = trace, Tally.resume(trace)
-        return self._tally
-
-    def look(self) -> float:
-        if self._tally.kinds_of_conflict != self._kinds_seen:
-            self._kinds_seen = self._tally.kinds_of_conflict
-            self._show_new_findings()
-        waits = open_waits(self._trace, self._tally.open_waits())
+    def look(self, analyser: Analyser) -> float:
+        if len(analyser.conflicts) != self._conflicts_seen:
+            self._conflicts_seen = len(analyser.conflicts)
+            self._show_new_findings(analyser)
+        waits = analyser.open_waits()
         self._warn_of_long_waits(waits)
         return max((wait.seconds for wait in waits if not wait.process.finished), default=0.0)
 
-    def conclude(self) -> None:
-        if self._trace.summary or not self._trace.reinterpreted:
-            self.result = judge(conclude(self._trace, self._tally.summary()), self._gate)
+    def conclude(self, analyser: Analyser) -> None:
+        if analyser.trace.trimming or not analyser.trace.reinterpreted:
+            self.result = judge(analyser.analysis(), self._gate)
 
-    def _show_new_findings(self) -> None:
+    def _show_new_findings(self, analyser: Analyser) -> None:
         """A finding is shown once more if it becomes certain."""
-        for finding in findings_of(conflicts_of(self._trace, self._tally.conflicts()), self._gate):
+        for finding in findings_of(analyser.described_conflicts(), self._gate):
             if (finding.fingerprint, finding.certain) not in self._shown:
                 self._shown.add((finding.fingerprint, finding.certain))
                 title = f"hazard-trace: new finding: {headline(finding, self._gate)}"

@@ -1,1 +1,1 @@
-"""The commands that run a program several times."""
+"""The work behind the commands that run programs or collect what they recorded."""

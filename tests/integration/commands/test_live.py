@@ -9,14 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from hazard_trace.sanitizer.analysis.result import Analyser
+from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
-from hazard_trace.tracer.collect.live import LiveTrace
 from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.trace.reader import open_trace
 from hazard_trace.viewer.reports.live import LiveReport
-from support.spools import Spooler, judged, make_spool
+from support.spools import Spooler, judged, live_run, make_spool
 from support.story import DEVICE, GPU, OTHER_GPU, Story, frames, read
 from support.tool import TOOL, query, report_of
 from support.written import serving, with_more_findings
@@ -27,10 +25,11 @@ HANG = {"HAZARD_TRACE_SIMULATE_HANG": "0:1"}
 class Session:
     """The launcher's side of a run, stepped by the test."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, max_size=None):
         self.spool, self.trace = make_spool(folder / "spool", exit_status=None), folder / "trace.db"
-        self.manifest, self.report = Manifest.load(self.spool), LiveReport(Gate())
-        self.live = LiveTrace(self.spool, self.trace, self.manifest, None, self.report)
+        self.report = LiveReport(Gate())
+        self.live = live_run(self.spool, self.trace, max_size, self.report)
+        self.manifest = self.live.trace.manifest
 
     def catch_up(self):
         while self.live.step():
@@ -78,12 +77,12 @@ def test_a_reader_follows_to_the_end_and_does_not_hold_up_the_writer(session):
     session.catch_up()
     with open_trace(session.trace) as trace:
         analyser = Analyser(trace)
-        analyser.advance()
+        analyser.catch_up()
         spooler.write()
         session.finish()
         assert (trace.is_live, trace.last_event) == (True, 11)
         trace.refresh()
-        analyser.advance()
+        analyser.catch_up()
         followed = judge(analyser.analysis(), Gate())
 
     assert [(one.count, followed.doubts) for one in followed.findings] == [(5, [])]

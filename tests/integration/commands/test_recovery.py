@@ -12,17 +12,14 @@ from contextlib import closing
 
 import pytest
 
-from hazard_trace.sanitizer.gate.verdict import Gate
-from hazard_trace.tracer.collect import live
-from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.errors import TraceError
 from hazard_trace.tracer.progress import SILENT, Progress
 from hazard_trace.tracer.spool import segments
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.spool.records import EVENT, read_batch
 from hazard_trace.viewer.reports.json import render_json
-from hazard_trace.viewer.reports.live import LiveReport
-from support.spools import EXITED, Spooler, collected, judged, make_spool, sealed
+from hazard_trace.viewer.workflows.pipeline import collect
+from support.spools import EXITED, Spooler, collected, judged, live_run, make_spool, sealed
 from support.tool import assert_one_line_error, query, report_of, tool
 from support.written import serving, with_more_findings
 
@@ -68,8 +65,7 @@ def abandoned_run(folder, story, max_size, cut):
     """A launcher takes the events up to `cut` and dies. The program goes on to its end."""
     spool = make_spool(folder / "spool")
     spooler = Spooler(spool, story, events_per_segment=700).write(cut, flags=0)
-    arguments = spool, folder / "live", Manifest.load(spool), max_size, LiveReport(Gate())
-    with closing(live.LiveTrace(*arguments)) as trace:
+    with closing(live_run(spool, folder / "live", max_size)) as trace:
         while trace.step():
             pass
     spooler.write()

@@ -83,7 +83,7 @@ def test_it_opens_whole(trace_of, name):
 
     assert released.views_of(trace, views) == views
     with open_trace(trace) as opened:
-        events = [event for _, event in opened.events()]
+        events = list(opened.events())
         counts = {
             "event_log": len(events),
             "access_log": sum(len(one.footprint.accesses) for one in events if one.footprint),

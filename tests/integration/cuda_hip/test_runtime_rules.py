@@ -6,12 +6,12 @@ from functools import cache
 
 import pytest
 
-from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.sanitizer.rules.cuda_hip_table import RULES
-from hazard_trace.tracer.launch.record import record
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.trace.reader import open_trace
+from hazard_trace.viewer.workflows.record import record
 from support.builds import PROGRAMS
 from support.gpu_toolkits import TOOLKITS, toolkit
 from support.tool import REPOSITORY

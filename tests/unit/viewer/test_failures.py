@@ -10,13 +10,10 @@ from contextlib import closing
 import pexpect
 import pytest
 
-from hazard_trace.sanitizer.analysis.analyser import Tally
-from hazard_trace.sanitizer.gate.verdict import Gate
-from hazard_trace.tracer.collect.live import LiveTrace
+from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.reports.live import LiveReport
-from support.spools import Spooler, collected, judged, make_spool
+from support.spools import Spooler, collected, judged, live_run, make_spool
 from support.tool import SUPPORT, TOOL, report_of, tool
 from support.written import serving
 
@@ -98,20 +95,19 @@ def test_a_bug_in_the_live_analysis_costs_neither_the_program_nor_its_trace(
 @pytest.mark.parametrize(
     ("owner", "method", "error", "max_size"),
     [
-        (Tally, "catch_up", KeyError, None),
-        (Tally, "catch_up", MemoryError, None),
+        (Analyser, "feed", KeyError, None),
+        (Analyser, "feed", MemoryError, None),
         (LiveReport, "conclude", ValueError, None),
-        (Tally, "catch_up", TypeError, 300_000),
+        (Analyser, "feed", TypeError, 300_000),
     ],
 )
 def test_a_bug_at_the_end_hides_no_race(tmp_path, monkeypatch, owner, method, error, max_size):
-    def fail(self):
+    def fail(*arguments):
         raise error
 
     spool, trace = make_spool(tmp_path / "spool"), tmp_path / "trace.db"
     Spooler(spool, serving(700 if max_size else 2, fixed=True), pid=99).write()
-    arguments = spool, trace, Manifest.load(spool), max_size, LiveReport(Gate())
-    with closing(LiveTrace(*arguments)) as live, monkeypatch.context() as patch:
+    with closing(live_run(spool, trace, max_size)) as live, monkeypatch.context() as patch:
         while live.step():
             pass
         Spooler(spool, serving(3)).write()

@@ -9,15 +9,11 @@ from contextlib import closing
 import pexpect
 import pytest
 
-from hazard_trace.sanitizer.gate.verdict import Gate
-from hazard_trace.tracer.collect.live import LiveTrace
-from hazard_trace.tracer.collect.offline import collect
 from hazard_trace.tracer.progress import BYTES, Progress
-from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.console import progress
 from hazard_trace.viewer.console.progress import ProgressLog, StepProgress
-from hazard_trace.viewer.reports.live import LiveReport
-from support.spools import Spooler, collected, make_spool
+from hazard_trace.viewer.workflows.pipeline import collect
+from support.spools import Spooler, collected, live_run, make_spool
 from support.tool import SUPPORT
 from support.written import serving
 
@@ -72,9 +68,8 @@ class Steps(Progress):
 def test_the_end_of_a_run_and_collect_count_only_what_is_left(tmp_path):
     spool = make_spool(tmp_path / "spool")
     spooler = Spooler(spool, serving(50), events_per_segment=100).write(250, flags=0)
-    arguments = spool, tmp_path / "trace.db", Manifest.load(spool), None, LiveReport(Gate())
     ending, collecting = Steps(), Steps()
-    with closing(LiveTrace(*arguments)) as live:
+    with closing(live_run(spool, tmp_path / "trace.db")) as live:
         while live.step():
             pass
         spooler.write()
@@ -90,19 +85,19 @@ def test_the_end_of_a_run_and_collect_count_only_what_is_left(tmp_path):
 
 @pytest.mark.parametrize("terminal", ["xterm", "dumb"])
 @pytest.mark.parametrize(
-    ("command", "state"),
+    ("command", "stalled", "state"),
     [
-        ("run -o new.db true", r"Analysing the rest.* s so far"),
-        ("check trace.db", r"Analysing.*0 of \d+ \(0%\)"),
+        ("run -o new.db true", "Analyser.resume", r"Analysing the rest.* s so far"),
+        ("check trace.db", "Analyser.feed", r"Analysing.*0 of \d+ \(0%\)"),
     ],
 )
-def test_an_analysis_that_stalls_is_not_silent(tmp_path, terminal, command, state):
+def test_an_analysis_that_stalls_is_not_silent(tmp_path, terminal, command, stalled, state):
     Spooler(make_spool(tmp_path / "spool"), serving(2)).write()
     collected(tmp_path / "spool", tmp_path / "trace.db")
     stall = "import hazard_trace.viewer.console.progress as p; p.LINE_SECONDS = 0"
     script = f"{stall}; import runpy; runpy.run_path({str(FAULTY)!r})"
     fault = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)"
-    arguments = ["-c", script, "sanitizer.analysis.analyser:Tally.advance", fault, *command.split()]
+    arguments = ["-c", script, f"sanitizer.analysis.analyser:{stalled}", fault, *command.split()]
     variables = os.environ | {"TERM": terminal, "COLUMNS": "100"}
     with pexpect.spawn(sys.executable, arguments, cwd=tmp_path, env=variables, timeout=120) as one:
         one.expect(re.compile(state.encode()))

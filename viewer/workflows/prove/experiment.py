@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ....sanitizer.analysis.occurrences import Occurrence, Occurrences
-from ....sanitizer.analysis.result import analyse
+from ....sanitizer.analysis.analyser import analyse
+from ....sanitizer.analysis.occurrences import Occurrences, RacingPair
 from ....sanitizer.findings.grouping import Finding
 from ....sanitizer.gate.verdict import Gate, Result, judge
 from ....tracer.launch.holds import HoldPlan
@@ -118,7 +118,7 @@ class Experiment:
     def _fails_anew(self, output: RunOutput) -> bool:
         return output.failure not in ("", *(one.failure for one in self.usual))
 
-    def _moments(self, finding: Finding) -> list[Occurrence]:
+    def _moments(self, finding: Finding) -> list[RacingPair]:
         return self._occurrences.of(finding.kind, self.result.conflicts[finding.fingerprint])
 
     def _plan(self, finding: Finding) -> HoldPlan:

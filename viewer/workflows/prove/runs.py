@@ -13,7 +13,6 @@ from ....sanitizer.findings.grouping import earlier_site
 from ....tracer.errors import TraceError
 from ....tracer.launch.holds import HoldPlan
 from ....tracer.launch.inserted_wait import inserting_waits
-from ....tracer.launch.record import record
 from ....tracer.launch.setting import Setting, Streams
 from ....tracer.progress import SILENT, Progress
 from ....tracer.spool.manifest import NO_LIMITS, Limits
@@ -22,6 +21,7 @@ from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
 from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
+from ..record import record
 from .results import OutputLine, RunOutput
 
 _MAX_OUTPUT_BYTES = 16 << 20

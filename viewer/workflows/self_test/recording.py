@@ -9,11 +9,11 @@ from typing import Any
 
 from ....sanitizer.api import check
 from ....tracer.errors import HazardTraceError
-from ....tracer.launch.record import record
 from ....tracer.launch.setting import Setting, Streams
 from ....tracer.trace.events import Run, Simulation, describe_exit
 from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.workload import OVERDUE
+from ..record import record
 from . import program
 from .worker import RunError
 

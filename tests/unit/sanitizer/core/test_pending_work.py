@@ -115,7 +115,7 @@ def test_the_reader_keeps_a_pending_footprint_as_one_object_and_drops_the_rest(
     graphs, writes = [], []
 
     with reader.open_trace(save(story, tmp_path / "trace.db")) as trace:
-        for _, event in trace.events():
+        for event in trace.events():
             if event.queue:
                 graphs.append(event.footprint)
             else:

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from hazard_trace.sanitizer.core.ranges.strides import share_bytes
+from hazard_trace.tracer.errors import DamagedTraceError
 from hazard_trace.tracer.trace.rows import RowGroups, decode_rows, encode_rows
 from support.story import DEVICE, GPU, OTHER_GPU, Story, read, table, write
 
@@ -89,5 +90,5 @@ def test_strides_that_take_too_long_to_compare_are_left_open():
 
 @pytest.mark.parametrize("text", ["{", "[[1,2]]", "[[1,2,3,4,-5]]", "[" * 100_000, '[["a"]]'])
 def test_rows_that_make_no_sense_are_an_error(text):
-    with pytest.raises(ValueError, match="rows"):
+    with pytest.raises(DamagedTraceError, match="rows"):
         decode_rows(text)

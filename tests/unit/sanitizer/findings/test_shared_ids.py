@@ -5,6 +5,7 @@ import json
 import junitparser
 import pytest
 
+from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.sanitizer.api import HazardTraceError, check
 from hazard_trace.sanitizer.gate.verdict import load_gate
 from hazard_trace.tracer.trace.reader import open_trace
@@ -151,7 +152,8 @@ async def test_the_browser_keeps_them_apart(pilot):
 def test_a_running_program_gets_both_announced(trace, capsys):
     live = LiveReport(load_gate())
     with open_trace(trace) as opened:
-        live.follow(opened).catch_up()
-        live.look()
+        analyser = Analyser(opened)
+        analyser.catch_up()
+        live.look(analyser)
 
     assert capsys.readouterr().err.count("new finding:") == 2

@@ -3,7 +3,7 @@
 import junitparser
 import pytest
 
-from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.api import check
 from hazard_trace.sanitizer.gate.verdict import Gate, judge, load_gate
 from hazard_trace.tracer.trace.events import Gap, GapKind

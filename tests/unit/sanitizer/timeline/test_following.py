@@ -12,16 +12,13 @@ from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.sanitizer.timeline import cache
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.sanitizer.timeline.follow import follow
-from hazard_trace.tracer.collect.live import LiveTrace
 from hazard_trace.tracer.progress import SILENT
-from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.viewer.browser import app
 from hazard_trace.viewer.browser.findings import FindingsPane
 from hazard_trace.viewer.browser.timeline import Timeline
 from hazard_trace.viewer.reports.json import render_json
-from hazard_trace.viewer.reports.live import LiveReport
 from support.browsing import after, drive_browser, until
-from support.spools import Spooler, collected, judged, make_spool
+from support.spools import Spooler, collected, judged, live_run, make_spool
 from support.story import DEVICE, GPU, NOVEL, OTHER_GPU, PINNED, Story, frames, read, write
 from support.tool import TOOL, tool
 from support.written import RUN, save, serving, with_more_findings
@@ -33,9 +30,8 @@ class Running:
     def __init__(self, story, folder, max_size=None):
         self.trace = folder / "trace.db"
         spool = make_spool(folder / "trace.db.spool", exit_status=None)
-        self._manifest = Manifest.load(spool)
         self._spooler = Spooler(spool, story, events_per_segment=2000)
-        self._live = LiveTrace(spool, self.trace, self._manifest, max_size, LiveReport(Gate()))
+        self._live = live_run(spool, self.trace, max_size)
         self._live.step()
 
     def reach(self, event):
@@ -45,7 +41,7 @@ class Running:
 
     def end(self):
         self._spooler.write()
-        self._manifest.run = RUN
+        self._live.trace.manifest.run = RUN
         self._live.finish(SILENT)
 
     def close(self):

@@ -1,13 +1,11 @@
 """The cached analysis is right, disposable, and never believed by the gate."""
 
-import os
-import pickle
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from hazard_trace.sanitizer.analysis.result import analyse
+from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import judge, load_gate
 from hazard_trace.sanitizer.timeline import cache
 from hazard_trace.sanitizer.timeline.cache import open_index
@@ -98,10 +96,12 @@ def test_it_is_made_again_when_the_trace_or_the_analyzer_changes(trace, monkeypa
     assert opening_analyses(trace, 1)
 
 
-def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch):
-    rules = tmp_path / "sanitizer/rules.py"
-    rules.parent.mkdir()
-    monkeypatch.setattr(cache, "__file__", str(rules.parent / "timeline/cache.py"))
+@pytest.mark.parametrize("source", ["sanitizer/rules/ggml.py", "tracer/harmless_calls.py"])
+def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch, source):
+    assert (REPOSITORY / source).exists()
+    rules = tmp_path / source
+    rules.parent.mkdir(parents=True)
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "sanitizer/timeline/cache.py"))
     versions = set()
     for text in ("free_waits = True", "free_waits = False"):
         rules.write_text(text)
@@ -110,16 +110,12 @@ def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch):
     assert len(versions) == 2
 
 
-def test_a_damaged_index_is_replaced_and_runs_no_code(trace, folder, tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "sprung"),)
-
+def test_a_damaged_index_is_replaced(trace, folder):
     opening_analyses(trace)
     (index,) = folder.iterdir()
-    alter(index, "UPDATE summary SET data = ?", pickle.dumps(Trap()))
-    assert opening_analyses(trace)
-    assert not (tmp_path / "sprung").exists()
+    for damage in ("UPDATE results SET data = '[1]'", "UPDATE about SET data = '[[], [], 0]'"):
+        alter(index, damage)
+        assert opening_analyses(trace)
 
     index.write_text("some words")
     assert opening_analyses(trace)
@@ -130,12 +126,11 @@ def test_a_damaged_index_is_replaced_and_runs_no_code(trace, folder, tmp_path):
     assert opening_analyses(trace)
 
 
-def test_the_gate_does_not_read_it(trace, folder, tmp_path):
+def test_the_gate_does_not_read_it(trace, folder):
     opening_analyses(trace)
     (index,) = folder.iterdir()
-    with open_index(save(serving(fixed=True), tmp_path / "clean.db")) as clean:
-        forged = cache.pack(cache.Summary(clean.analysis, clean.queues, [], 0))
-    alter(index, "UPDATE summary SET data = ?", forged)
+    alter(index, "DELETE FROM results WHERE kind = 'conflict'")
+    alter(index, "UPDATE about SET data = '[[], [], 0]'")
 
     assert not opening_analyses(trace, conflicts=0)
     assert tool("check", trace).returncode == 1
@@ -155,16 +150,14 @@ def test_an_interrupted_analysis_leaves_nothing(trace, folder):
     with pytest.raises(KeyboardInterrupt), open_index(trace, Interrupter()):
         pass
 
-    assert list(folder.iterdir()) == []
+    assert list(folder.glob("*")) == []
 
 
 def test_what_is_of_no_more_use_is_removed(trace, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_MOST_KEPT", 1)
     opening_analyses(trace)
-    (folder / "killed.draft").mkdir()
-    for name in ("lock", "index"):
-        (folder / "killed.draft" / name).touch()
-    (old,) = folder.glob("*.index")
+    (old,) = folder.iterdir()
+    (folder / "killed-draft.index").touch()
     opening_analyses(trace.rename(tmp_path / "moved.db"))
 
     (new,) = folder.iterdir()

@@ -7,10 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from hazard_trace.tracer.collect.modules import ModuleWriter
 from hazard_trace.tracer.coverage.runtime_imports import hooked, unmodelled, unmodelled_imports
 from hazard_trace.tracer.doctor.binary import read_binary
 from hazard_trace.tracer.harmless_calls import is_harmless
-from hazard_trace.tracer.trace.writer import TraceWriter
+from hazard_trace.tracer.trace.writer import Store
 from llama_builds import fetch_cuda_build
 from support import upstream
 from support.importer import link
@@ -65,7 +66,7 @@ def test_only_imports_that_could_order_work_or_touch_memory_are_listed(program):
 
 def test_a_gap_names_the_first_few_and_counts_the_rest(program):
     with closing(sqlite3.connect(":memory:")) as trace:
-        TraceWriter(trace).check_imports(str(program))
+        ModuleWriter(Store(trace), program.parent).check_imports(str(program))
         ((gap,),) = trace.execute("SELECT detail FROM gaps")
 
     assert gap.endswith(f"{UNMODELLED[7]}, and {len(UNMODELLED) - 8} more, which `doctor` lists")

@@ -13,8 +13,10 @@ from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.sanitizer.timeline.follow import follow
 from hazard_trace.tracer.errors import HazardTraceError, TraceError
+from hazard_trace.tracer.trace.migrations import stored_tables
 from hazard_trace.tracer.trace.schema import TABLES
 from hazard_trace.viewer.cli import cli
+from support.released import unpack_trace
 from support.spools import Spooler, collected, judged, make_spool
 from support.story import DEVICE, GPU, read
 from support.tool import assert_one_line_error, query, tool
@@ -89,7 +91,7 @@ HOSTILE = {
         "UPDATE events SET related_id = id WHERE id = 3",
     ),
     "a buffer that is not there": ("buffers has no row 0", "UPDATE events SET buffer_id = 0"),
-    "an event of no process": ("no process", "UPDATE events SET process_id = 7"),
+    "an event of no process": ("processes has no row 7", "UPDATE events SET process_id = 7"),
     "a queue of no process": ("processes has no row 7", "UPDATE queues SET process_id = 7"),
     "an unknown operation": ("no operation is", "UPDATE operations SET name = 'dance' || id"),
     "an unknown mode": ("no mode is", "UPDATE accesses SET mode = 'dance'"),
@@ -114,7 +116,14 @@ FORGED = {
 """These come with row counts to match."""
 AS_FORMAT_1 = """DROP TABLE row_counts; ALTER TABLE frames DROP COLUMN place;
     ALTER TABLE queues DROP COLUMN integrated; ALTER TABLE queues DROP COLUMN version;
-    PRAGMA user_version = 1;"""
+    DROP TABLE summary; DROP TABLE results; PRAGMA user_version = 1;""" + "".join(
+    f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {declared});"
+    for table, columns in stored_tables(1).items()
+    if table.startswith("summary")
+    for declared in [
+        ", ".join(f"{name} {columns[name].type} NOT NULL" for name in list(columns)[1:])
+    ]
+)
 
 
 def assert_refused(path, reason):
@@ -142,10 +151,40 @@ def test_a_forged_trace_is_refused(originals, tmp_path, name):
     assert_refused(altered(originals[0], tmp_path, sql, recounted=True), reason)
 
 
-def test_a_stored_conflict_that_is_none_is_refused(originals, tmp_path):
-    path = altered(originals[1], tmp_path, "UPDATE accesses SET mode = 'read'")
+@pytest.mark.parametrize(
+    ("kind", "data", "reason"),
+    [
+        ("access", "replace(data, 'write', 'read')", "do not conflict"),
+        ("conflict", "json_set(data, '$[0]', 0)", "do not conflict"),
+        ("conflict", "json_set(data, '$[1]', 999999)", "events has no row"),
+        ("conflict", "json_set(data, '$[2]', NULL)", "value in results"),
+        ("conflict", "json_set(data, '$[6]', -1)", "value in results"),
+        ("access", "json_set(data, '$[3]', 0.5)", "value in results"),
+        ("access", "json_set(data, '$[4]', 'dance')", "value in results"),
+        ("access", "json_set(data, '$[6]', hex(zeroblob(10000)))", "value in results"),
+        ("totals", r"""'[1, 1, 1, "\ud800"]'""", "value in results"),
+        ("pending", "'[1]'", "value in results"),
+        ("wait", "'5'", "value in results"),
+        ("queue", "replace(hex(zeroblob(100000)), '0', '[')", "value in results"),
+    ],
+)
+def test_stored_results_that_make_no_sense_are_refused(originals, tmp_path, kind, data, reason):
+    sql = f"UPDATE results SET data = {data} WHERE kind = '{kind}'"
 
-    assert_refused(path, "do not conflict")
+    assert_refused(altered(originals[1], tmp_path, sql), reason)
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("UPDATE accesses SET mode = 'read'", "do not conflict"),
+        ("UPDATE summary_conflicts SET count = x'00'", "value in summary_conflicts"),
+        ("UPDATE summary_queues SET graphs = -1", "value in results"),
+        ("UPDATE summary SET last_event = 5", "not of all its events"),
+    ],
+)
+def test_so_are_those_of_format_1(tmp_path, sql, reason):
+    assert_refused(altered(unpack_trace("trimmed", tmp_path), tmp_path, sql), reason)
 
 
 @pytest.mark.parametrize(

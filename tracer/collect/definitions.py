@@ -1,0 +1,239 @@
+"""What one process's numbers stand for in the trace: its queues, buffers, footprints and events."""
+
+import hashlib
+import sys
+from collections import OrderedDict
+
+from ..hot_loops import LazyMap, new_tuple
+from ..spool.layout import UNHOOKED_CALL, members_of
+from ..spool.records import (
+    DamagedSegmentError,
+    Record,
+    SpooledBuffer,
+    SpooledCall,
+    SpooledFootprint,
+    SpooledModule,
+    SpooledProcess,
+    SpooledQueue,
+    SpooledStack,
+)
+from ..symbols.resolver import module_name
+from ..trace.events import (
+    Access,
+    Buffer,
+    Call,
+    EventId,
+    Footprint,
+    Gap,
+    GapKind,
+    Memory,
+    Operation,
+    Queue,
+    StackId,
+)
+from ..trace.migrations import current_gap_kind
+from ..trace.schema import LARGEST_FOOTPRINT, LONGEST_NAME
+from ..trace.writer import Store, stored_name
+from .modules import ModuleWriter
+
+ORDINARY_MEMORY = SpooledBuffer(
+    0, 0, 0, 0, Memory.HOST, True, False, "any", "ordinary memory", "", ""
+)
+_MISSING = Gap(
+    GapKind.LOST,
+    "events were lost: part of the spool is missing, or was deleted to stay within --max-size "
+    "before it could be analysed",
+)
+_OPERATIONS = members_of(Operation)
+_LARGEST_INTEGER = 2**63 - 1
+_KNOWN_FOOTPRINTS = 32768
+
+
+class Definitions:
+    """Holds only what the current segment defines. What outlasts that is in the working tables.
+
+    A number that is not defined raises LookupError.
+    """
+
+    def __init__(self, store: Store, modules: ModuleWriter, process: int) -> None:
+        self._store = store
+        self._modules = modules
+        self.process = process
+        self._names = LazyMap(stored_name)
+        self._digests: OrderedDict[bytes, int] = OrderedDict()
+        """The ids of the footprints that were used last."""
+        self._forget_segment()
+
+    def _forget_segment(self) -> None:
+        self.queues = LazyMap[int, Queue | None](self._known_queue, {0: None})
+        self.stacks: dict[int, StackId | None] = {0: None}
+        self.calls: dict[int, Call | None] = {0: None}
+        self._buffer_ids = LazyMap(self._known_buffer)
+        self._footprints: dict[int, SpooledFootprint] = {}
+
+    def begin_segment(self) -> None:
+        """A buffer that the new segment does not define again is gone."""
+        self._store.query(
+            "UPDATE working_buffers SET last_event = ? WHERE last_event IS NULL AND process_id = ?",
+            (self.next_event - 1, self.process),
+        )
+        self._forget_segment()
+        self._add_buffer(ORDINARY_MEMORY)
+
+    def is_replaced_by(self, record: Record) -> bool:
+        """Whether the record gives a number a new meaning."""
+        if isinstance(record, SpooledFootprint):
+            return record.id in self._footprints
+        if isinstance(record, SpooledStack):
+            return record.id in self.stacks
+        return isinstance(record, SpooledCall) and record.id in self.calls
+
+    def add(self, record: Record) -> None:
+        match record:
+            case SpooledFootprint():
+                self._footprints[record.id] = record
+            case SpooledStack():
+                self.stacks[record.id] = self._modules.stack_id(record.frames)
+            case SpooledBuffer():
+                self._add_buffer(record)
+            case SpooledQueue():
+                self._add_queue(record)
+            case SpooledCall():
+                self._add_call(record)
+            case SpooledModule():
+                self._modules.check_imports(record.path)
+            case SpooledProcess():
+                program = stored_name(module_name(record.path)), self.process
+                self._store.query("UPDATE processes SET program = ? WHERE id = ?", program)
+            case Gap():
+                self._add_gap(record)
+
+    @property
+    def next_event(self) -> EventId:
+        return self._store.last_ids["events"] + 1
+
+    def add_events(self, number: int, size: int, follows_hole: bool) -> None:
+        """Gives the next ids to a stretch of events, in which numbers and ids rise together."""
+        store, stretch = self._store, (self.process, number, self.next_event, size)
+        if follows_hole:
+            store.add_gap(_MISSING)
+            store.insert("holes", [(None, self.process, self.next_event)])
+        extended = store.query(
+            """UPDATE working_stretches SET size = size + ?4 WHERE process_id = ?1
+               AND number = (SELECT max(number) FROM working_stretches WHERE process_id = ?1)
+               AND number + size = ?2 AND id + size = ?3""",
+            stretch,
+        )
+        if not extended.rowcount:
+            store.query("INSERT INTO working_stretches VALUES (?, ?, ?, ?)", stretch)
+        store.last_ids["events"] += size
+
+    def earlier_event(self, number: int) -> EventId | None:
+        """None for an event that was lost."""
+        sql = """SELECT CASE WHEN ?2 < number + size THEN id + ?2 - number END
+                 FROM working_stretches WHERE process_id = ?1 AND number <= ?2
+                 ORDER BY number DESC LIMIT 1"""
+        found: EventId | None = self._store.one(sql, self.process, number)
+        return found
+
+    def buffer(self, number: int) -> Buffer:
+        return self._store.trace.buffers[self._buffer_ids[number]]
+
+    def footprint(self, number: int) -> Footprint | None:
+        """Each segment defines its footprints anew. The trace holds each once."""
+        store, record = self._store, self._footprints[number]
+        digest = hashlib.blake2b(record.packed, digest_size=16).digest()
+        known = self._digests.pop(digest, 0)
+        if known and store.one("SELECT 1 FROM accesses WHERE footprint_id = ?", known):
+            footprint = store.trace.footprints[known]
+        elif accesses := self._accesses(record):
+            footprint = store.add_footprint(accesses)
+        else:
+            return None
+        self._digests[digest] = footprint.id
+        if len(self._digests) > _KNOWN_FOOTPRINTS:
+            self._digests.popitem(last=False)
+        return footprint
+
+    def _accesses(self, footprint: SpooledFootprint) -> tuple[Access, ...]:
+        buffers, ids, names = self._store.trace.buffers, self._buffer_ids, self._names
+        accesses = []
+        for (
+            buffer, offset, length, mode, exact, operand, width, stride, row_list, tensor, consumer
+        ) in footprint.accesses():  # fmt: skip
+            if (offset + length | width | stride) > _LARGEST_INTEGER:
+                raise DamagedSegmentError
+            fields = (
+                buffers[ids[buffer]], offset, length, mode, exact, names[tensor],
+                sys.intern(consumer[:LONGEST_NAME]), operand if consumer else None, width, stride,
+                row_list,
+            )  # fmt: skip
+            accesses.append(new_tuple(Access, fields))
+        if len(accesses) > LARGEST_FOOTPRINT:
+            raise DamagedSegmentError
+        return tuple(accesses)
+
+    def _add_call(self, call: SpooledCall) -> None:
+        if call.operation not in _OPERATIONS:
+            raise DamagedSegmentError
+        self.calls[call.id] = Call(stored_name(call.name), call.layer, _OPERATIONS[call.operation])
+
+    def _add_gap(self, gap: Gap) -> None:
+        if gap.kind == UNHOOKED_CALL:
+            self._modules.note_unhooked_call(gap.detail)
+        else:
+            self._store.add_gap(Gap(current_gap_kind(*gap), gap.detail))
+
+    def _find(self, table: str, number: int) -> int:
+        """The id in a working table; 0 if it has none."""
+        sql = f"SELECT id FROM {table} WHERE process_id = ? AND number = ?"
+        return int(self._store.one(sql, self.process, number) or 0)
+
+    def _known_queue(self, number: int) -> Queue:
+        return self._store.trace.queues[self._find("working_queues", number)]
+
+    def _add_queue(self, queue: SpooledQueue) -> None:
+        if queue.id and not self._find("working_queues", queue.id):
+            names = map(stored_name, (queue.name, queue.backend, queue.device, str(queue.kind)))
+            row = self.process, *names, queue.integrated, stored_name(queue.version)
+            ids = self.process, queue.id, self._store.add("queues", *row)
+            self._store.query("INSERT INTO working_queues VALUES (?, ?, ?)", ids)
+
+    def _known_buffer(self, number: int) -> int:
+        if not (buffer := self._find("working_buffers", number)):
+            raise LookupError(number)
+        return self._keep_buffer(number, buffer)
+
+    def _keep_buffer(self, number: int, buffer: int) -> int:
+        """Spares it from trimming while this segment lasts. Returns its id."""
+        sql = "REPLACE INTO working_buffers VALUES (?, ?, ?, NULL)"
+        self._store.query(sql, (self.process, number, buffer))
+        self._buffer_ids[number] = buffer
+        return buffer
+
+    def _add_buffer(self, buffer: SpooledBuffer) -> None:
+        """The recorder defines a buffer again when it has learnt more of it."""
+        store = self._store
+        if max(buffer.size, buffer.allocation_offset) > _LARGEST_INTEGER:
+            raise DamagedSegmentError
+        # A segment may define a buffer ahead of the allocation that holds it.
+        if buffer.allocation != buffer.id and not self._find("working_buffers", buffer.allocation):
+            self._add_buffer(buffer._replace(id=buffer.allocation, allocation_offset=0))
+        known = self._find("working_buffers", buffer.id)
+        row = (
+            self._keep_buffer(buffer.id, known or store.next_id("buffers")),
+            self.process,
+            *map(stored_name, (buffer.name, buffer.backend, buffer.device)),
+            str(buffer.memory),
+            buffer.usage,
+            buffer.size or None,
+            buffer.plain,
+            buffer.pooled,
+            self._buffer_ids[buffer.allocation],
+            buffer.allocation_offset,
+        )
+        if known and row == store.query("SELECT * FROM buffers WHERE id = ?", (known,)).fetchone():
+            return
+        store.insert("buffers", [row])
+        if known:
+            store.query("INSERT INTO working_changes VALUES (NULL, ?)", (known,))

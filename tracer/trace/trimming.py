@@ -1,0 +1,84 @@
+"""Keeps a growing trace within its size: the oldest events go, and their results stay."""
+
+from collections.abc import Iterable
+
+from .events import StoredRow, Stretch, Trimming, merged
+from .writer import Store
+
+_FULL = 0.85
+"""The share of the limit at which trimming begins. The rest is for a batch and for the ending."""
+_SLICE = 0.05
+_LARGEST_SLICE = 16 << 20
+_NEWEST_EVENTS = 500
+"""They stay whatever their size."""
+
+# Each of these takes the first kept event.
+_KEPT_FOOTPRINTS = "SELECT footprint_id FROM events WHERE id < ?1 AND footprint_id NOT NULL"
+_UNUSED_FOOTPRINTS = f"working_footprints WHERE last_event < ?1 AND id NOT IN ({_KEPT_FOOTPRINTS})"
+_UNUSED_BUFFERS = f"""working_buffers WHERE last_event < ?1 AND id NOT IN (
+    WITH used (id) AS (
+        SELECT buffer_id FROM events WHERE id < ?1 AND buffer_id NOT NULL
+        UNION SELECT buffer_id FROM accesses WHERE footprint_id IN ({_KEPT_FOOTPRINTS}))
+    SELECT id FROM used UNION SELECT allocation_id FROM buffers WHERE id IN used)"""
+_DROP_UNUSED = (
+    f"DELETE FROM accesses WHERE footprint_id IN (SELECT id FROM {_UNUSED_FOOTPRINTS})",
+    f"DELETE FROM {_UNUSED_FOOTPRINTS}",
+    f"DELETE FROM buffers WHERE id IN (SELECT id FROM {_UNUSED_BUFFERS})",
+    f"DELETE FROM {_UNUSED_BUFFERS}",
+    """DELETE FROM working_stretches AS s WHERE id + size < ?1
+       AND NOT EXISTS (SELECT 1 FROM events WHERE id >= s.id AND id < s.id + s.size)""",
+)
+_MARK_HOLES = """INSERT INTO holes SELECT NULL, NULL, id FROM events e WHERE id BETWEEN 2 AND ?1
+    AND NOT EXISTS (SELECT 1 FROM events WHERE id = e.id - 1)"""
+
+
+class Trimmer:
+    def __init__(self, store: Store, limit: int) -> None:
+        self._store = store
+        self.limit = limit
+        self._due_at = int(limit * _FULL)
+        _, self._first_kept, self._dropped = store.trace.trimming or Trimming(0, 1, 0)
+
+    def is_due(self) -> bool:
+        return self._size() > self._due_at
+
+    def update(self, results: Iterable[StoredRow], evidence: Iterable[Stretch]) -> None:
+        """Stores the results of all the events so far, and trims if that is due.
+
+        The evidence is not dropped, nor are the buffers and the footprints of its events.
+        """
+        store = self._store
+        store.query("DELETE FROM results")
+        store.insert("results", ((None, *row) for row in results))
+        if self.is_due():
+            self._trim(merged(evidence))
+        store.insert("summary", [(1, store.trace.last_event, self._first_kept, self._dropped)])
+        store.trace.reload()
+
+    def _size(self) -> int:
+        one = self._store.one
+        pages: int = one("PRAGMA page_count") - one("PRAGMA freelist_count")
+        return pages * int(one("PRAGMA page_size"))
+
+    def _trim(self, evidence: list[Stretch]) -> None:
+        query, last_event = self._store.query, self._store.trace.last_event
+        step = int(min(self.limit * _SLICE, _LARGEST_SLICE))
+        target = int(self.limit * _FULL) - step
+        newest = last_event - _NEWEST_EVENTS
+        while (size := self._size()) > target and self._first_kept < newest:
+            excess = (last_event - self._first_kept) * max(size - target, step // 4) // size
+            self._first_kept = min(self._first_kept + max(excess, 1), newest)
+            self._drop_events(evidence)
+            for sql in _DROP_UNUSED:
+                query(sql, (self._first_kept,))
+        query("DELETE FROM holes WHERE process_id IS NULL")
+        query(_MARK_HOLES, (self._first_kept,))
+        # What cannot be dropped may itself be over the limit, and must not cost a trim each batch.
+        self._due_at = max(target + step, size + int(size * _SLICE) if size > target else 0)
+
+    def _drop_events(self, evidence: list[Stretch]) -> None:
+        firsts = [0, *(last + 1 for _, last in evidence)]
+        ends = [*(min(first, self._first_kept) for first, _ in evidence), self._first_kept]
+        between = [(first, end) for first, end in zip(firsts, ends, strict=True) if first < end]
+        sql = "DELETE FROM events WHERE id >= ? AND id < ?"
+        self._dropped += self._store.connection.executemany(sql, between).rowcount

@@ -1,0 +1,99 @@
+"""The way from a spool to a trace: each batch is decoded, then stored and analysed side by side."""
+
+import time
+from pathlib import Path
+
+from ...sanitizer.analysis.analyser import Analyser
+from ...sanitizer.analysis.stored import evidence, to_rows
+from ...tracer.collect.collector import BATCH_BYTES, Collector
+from ...tracer.collect.offline import taking_over
+from ...tracer.hot_loops import without_cycle_collection
+from ...tracer.progress import BYTES, SILENT, Progress
+from ...tracer.spool.segments import Segment
+from ...tracer.trace.events import Gap, GapKind
+from ...tracer.trace.trimming import Trimmer
+
+COLLECTING = "Collecting events"
+SAVING = "Saving the trace"
+
+_FORGOTTEN = Gap(
+    GapKind.LOST, "events were lost: work was pending since before the oldest event that was kept"
+)
+_NO_LIMIT = 2**62
+_BATCHES_PER_LIMIT = 32
+_LIMIT_PER_EVIDENCE_EVENT = 200
+"""Bytes. An event takes about 40, so the events around conflicts get a fifth of the limit."""
+_RESULTS_TIME_SHARE = 0.05
+
+
+class Pipeline:
+    """Analyses from the first call of `analyser` on, which trimming makes if no one else does."""
+
+    def __init__(self, collector: Collector, max_size: int | None) -> None:
+        self.collector = collector
+        self.store = collector.store
+        self._trimmer = Trimmer(self.store, max_size or _NO_LIMIT)
+        self.batch_bytes = min(BATCH_BYTES, self._trimmer.limit // _BATCHES_PER_LIMIT)
+        self._analyser: Analyser | None = None
+        self._stored_conflicts = 0
+        self._stale_at = 0.0
+
+    def take(self, segments: list[Segment]) -> int:
+        """Takes one batch of a process. Returns how many bytes that was: 0 if none is left."""
+        with without_cycle_collection():
+            batch = self.collector.take(segments, self.batch_bytes)
+            if batch is None:
+                return 0
+            self.store.add_events(batch.events)
+            if self._analyser:
+                self._analyser.feed(batch.events)
+        self.keep_size()
+        return batch.size
+
+    def analyser(self) -> Analyser:
+        """It has had all the events that have been taken."""
+        if self._analyser is None:
+            self._analyser = Analyser(self.store.trace)
+            if not self._analyser.resume():
+                self.store.add_gap(_FORGOTTEN)
+        return self._analyser
+
+    def keep_size(self, is_last: bool = False) -> None:
+        """The stored results may lag behind the events in their counts, and never in findings."""
+        is_due = self._trimmer.is_due()
+        if not is_due and not self.store.trace.trimming:
+            return
+        analyser = self.analyser()
+        has_news = len(analyser.conflicts) > self._stored_conflicts
+        if is_due or is_last or has_news or time.monotonic() > self._stale_at:
+            start = time.monotonic()
+            analysis, budget = analyser.analysis(), self._trimmer.limit // _LIMIT_PER_EVIDENCE_EVENT
+            self._trimmer.update(to_rows(analysis), evidence(analysis, budget))
+            self._stored_conflicts = len(analysis.conflicts)
+            self._stale_at = start + (time.monotonic() - start) / _RESULTS_TIME_SHARE
+
+
+def collect(
+    spool: Path,
+    output: Path,
+    progress: Progress = SILENT,
+    *,
+    max_size: int | None = None,
+    root: Path | None = None,
+) -> None:
+    """Makes a trace from a spool, which stays as it is. Only a complete trace replaces `output`."""
+    progress.advance("Reading the spool", 0, 0)
+    with taking_over(spool, output, root) as backfill:
+        if backfill:
+            collector, contents, manifest, running = backfill
+            pipeline = Pipeline(collector, max_size)
+            collector.note_losses(contents)
+            done, total = 0, collector.bytes_left(contents)
+            progress.advance(COLLECTING, done, total, BYTES)
+            for segments in contents.processes:
+                while size := pipeline.take(segments):
+                    done += size
+                    progress.advance(COLLECTING, done, total, BYTES)
+            pipeline.keep_size(is_last=True)
+            collector.finish(manifest, progress, running)
+        progress.advance(SAVING, 0, 0)
