@@ -25,10 +25,10 @@ HANG = {"HAZARD_TRACE_SIMULATE_HANG": "0:1"}
 class Session:
     """The launcher's side of a run, stepped by the test."""
 
-    def __init__(self, folder, max_size=None):
+    def __init__(self, folder):
         self.spool, self.trace = make_spool(folder / "spool", exit_status=None), folder / "trace.db"
         self.report = LiveReport(Gate())
-        self.live = live_run(self.spool, self.trace, max_size, self.report)
+        self.live = live_run(self.spool, self.trace, report=self.report)
         self.manifest = self.live.trace.manifest
 
     def catch_up(self):

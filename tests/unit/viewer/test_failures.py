@@ -115,7 +115,7 @@ def test_a_bug_at_the_end_hides_no_race(tmp_path, monkeypatch, owner, method, er
         with pytest.raises(error) as caught:
             live.finish(SILENT)
 
-    assert spool.exists() == bool(max_size) == (live.recovery in caught.value.__notes__[0])
+    assert spool.exists() == bool(max_size) == (live.trace.recovery in caught.value.__notes__[0])
     if max_size:
         assert judged(trace).verdict == "inconclusive"
         collected(spool, trace, max_size)

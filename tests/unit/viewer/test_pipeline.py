@@ -1,0 +1,105 @@
+"""A run analyses its events as they are decoded, and concludes what `check` does from its trace."""
+
+import random
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from hazard_trace.sanitizer.analysis.analyser import Analyser
+from hazard_trace.sanitizer.gate.verdict import Gate
+from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace.events import Buffer, Footprint, Layer, Memory, Queue
+from hazard_trace.tracer.trace.reader import Trace, open_trace
+from hazard_trace.viewer.reports.json import render_json
+from hazard_trace.viewer.reports.live import LiveReport
+from support.brute_force.runtime_programs import RuntimeProgram
+from support.counting import count_calls
+from support.spools import Spooler, collected, judged, live_run, make_spool
+from support.story import DEVICE, GPU, PINNED, Story, read, write
+from support.tool import tool
+from support.written import by_rows, hung, serving, strided, with_more_findings
+
+
+def run(folder, stories, max_size=None, seed=0, lost=None):
+    """The stories' processes take turns of random length. Returns the result and the trace."""
+    spool, report, chance = make_spool(folder / "spool"), LiveReport(Gate()), random.Random(seed)
+    spoolers = [Spooler(spool, story, 100 + number, 50) for number, story in enumerate(stories)]
+    longest = max(len(story.log) for story in stories)
+    with closing(live_run(spool, folder / "trace.db", max_size, report)) as live:
+        for up_to in sorted(chance.sample(range(1, longest), min(longest - 1, 5))):
+            for spooler in spoolers:
+                spooler.write(up_to, flags=0)
+            for segment in spool.glob(lost) if lost else ():
+                segment.unlink()
+            while live.step():
+                pass
+        for spooler in spoolers:
+            spooler.write(alive_for=3)
+        live.finish(SILENT)
+    return report.result, folder / "trace.db"
+
+
+def random_story(seed, layer):
+    program = RuntimeProgram(seed, layer)
+    program.play(150)
+    return program.story
+
+
+def plain(value):
+    """Without the objects that are equal only to themselves."""
+    if isinstance(value, Footprint):
+        return value.id, plain(value.accesses)
+    if isinstance(value, Buffer | Queue):
+        return vars(value)
+    return tuple(map(plain, value)) if isinstance(value, tuple) else value
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_analysis_gets_the_events_that_are_stored_and_reads_none_back(
+    tmp_path, monkeypatch, seed
+):
+    stories = [*(random_story(seed, layer) for layer in Layer), by_rows(1, 2, None), strided()]
+    stories += [with_more_findings(serving(9)), hung()]
+    fed, feed = [], Analyser.feed
+    with monkeypatch.context() as patch:
+        patch.setattr(Analyser, "feed", lambda self, new: fed.extend(new) or feed(self, new))
+        reads = count_calls(patch, Trace, "events")
+        result, trace = run(tmp_path, stories, seed=seed, lost="104-0-1.*" if seed % 2 else None)
+
+    with open_trace(trace) as opened:
+        assert list(map(plain, fed)) == list(map(plain, opened.events()))
+    assert (len(fed) > 400, reads) == (True, [])
+    assert render_json(result) == render_json(judged(trace))
+    assert result.findings and result.analysis.open_waits
+
+
+def test_a_run_that_is_trimmed(tmp_path):
+    result, trace = run(tmp_path, [with_more_findings(serving(200)), hung()], max_size=200_000)
+
+    assert result.analysis.trimmed and result.analysis.open_waits
+    assert render_json(result) == render_json(judged(trace))
+
+
+def test_a_buffer_that_turns_out_to_be_other_memory_leaves_the_verdict_to_the_trace(tmp_path):
+    """An upload from pageable memory is staged. From pinned memory it races."""
+    story, pageable = Story(), replace(PINNED, memory=Memory.HOST)
+    story.add("tensor_set_async", read(pageable), write(DEVICE), queue=GPU)
+    story.host("tensor_set", write(pageable))
+    story.host("tensor_get", read(PINNED))
+    story.synchronize(GPU)
+    Spooler(make_spool(tmp_path / "whole"), story).write(alive_for=3)
+    expected = judged(collected(tmp_path / "whole", tmp_path / "whole.db"))
+
+    result, trace = run(tmp_path, [story])
+
+    assert (result, len(expected.findings)) == (None, 1)
+    assert render_json(judged(trace)) == render_json(expected)
+
+
+def test_a_real_run(scenario):
+    recording = scenario("set")
+    checked = tool("check", recording.trace)
+
+    assert (recording.status, checked.returncode) == (1, 1)
+    assert checked.stdout.strip() in recording.stderr
