@@ -12,7 +12,7 @@ from harness import Result, cpu_seconds, paired
 from hazard_trace.sanitizer import api
 from hazard_trace.tracer.launch.environment import recorder_variables
 from hazard_trace.tracer.launch.service import prepare_spool
-from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
+from hazard_trace.tracer.launch.simulation import simulator_libraries
 from hazard_trace.tracer.libraries import native_library
 from hazard_trace.tracer.spool.manifest import NO_LIMITS
 from hazard_trace.tracer.trace.events import Simulation
@@ -30,8 +30,7 @@ def spool_of_decoding(folder: Path, variables: Mapping[str, str]) -> Path:
     libraries = simulator_libraries(simulation)
     environment = {
         **os.environ,
-        **simulator_environment(simulation, spool),
-        **recorder_variables(spool, NO_LIMITS),
+        **recorder_variables(spool, NO_LIMITS, simulation),
         "LD_PRELOAD": ":".join(map(str, [native_library("recorder"), *libraries.preload])),
         "LD_AUDIT": ":".join(map(str, libraries.audit)),
         **variables,

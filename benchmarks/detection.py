@@ -22,8 +22,8 @@ from hazard_trace.tracer.spool.manifest import Limits
 from hazard_trace.tracer.symbols.resolver import open_module
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
-from hazard_trace.viewer.workflows.prove.results import RunOutput, changed_facts
-from hazard_trace.viewer.workflows.prove.runs import Runner
+from hazard_trace.viewer.workflows.prove.outputs import RunOutput, changed_facts
+from hazard_trace.viewer.workflows.prove.runner import Runner
 from llama_builds import fetch_build
 from mtp_model import write_mtp_model
 from tiny_model import write_model

@@ -16,7 +16,7 @@ _CERTAINTIES = ("certain", "possible")
 _REMEDY = "write a baseline with `hazard-trace report TRACE --format json`"
 
 
-class Known(NamedTuple):
+class BaselineEntry(NamedTuple):
     """It has an id, a fingerprint or both. The one that it lacks is empty."""
 
     id: str
@@ -33,7 +33,7 @@ class Known(NamedTuple):
 
 class Baseline(NamedTuple):
     source: str
-    findings: dict[str, Known]
+    findings: dict[str, BaselineEntry]
     """By their keys."""
 
     def holds(self, finding: Finding) -> bool:
@@ -47,7 +47,7 @@ def load_baseline(name: str) -> Baseline:
     current, listed = report, []
     try:
         for current in _entries(report):
-            listed.append(_known(current))
+            listed.append(_entry(current))
     except MistakeError as mistake:
         raise mistake.in_file(name, text, _start_of(current, text)) from None
     certain = {known.key: known for known in listed if known.certain}
@@ -99,14 +99,14 @@ def _entries(report: object) -> list[dict[str, object]]:
     return entries
 
 
-def _known(entry: dict[str, object]) -> Known:
+def _entry(entry: dict[str, object]) -> BaselineEntry:
     names = _id_and_fingerprint(entry)
     certainty = str(_value(entry, "certainty", "certain"))
     if certainty not in _CERTAINTIES:
         problem = f"unknown certainty {certainty!r}; {suggest(certainty, _CERTAINTIES)}"
         raise MistakeError(problem, "certainty")
     kind, summary = (str(_value(entry, key, "") or "") for key in ("kind", "summary"))
-    return Known(*names, kind, certainty == "certain", summary)
+    return BaselineEntry(*names, kind, certainty == "certain", summary)
 
 
 def _id_and_fingerprint(entry: dict[str, object]) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from ..analysis.result import Analysis
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
 from ..findings.grouping import Finding, FindingGroups
-from .baseline import Baseline, Known, load_baseline
+from .baseline import Baseline, BaselineEntry, load_baseline
 from .mistakes import suggest
 from .suppression_files import load_suppressions, shipped_sets
 from .suppressions import Suppression
@@ -76,7 +76,7 @@ class Result:
     """Why the run cannot show that the program is clean."""
     conflicts: dict[str, list[Conflict]]
     """Those of each finding, by its fingerprint."""
-    fixed: list[Known]
+    fixed: list[BaselineEntry]
     """The baseline's findings that this run does not have. Empty unless `saw_everything`."""
 
     @property

@@ -2,17 +2,29 @@
 
 from pathlib import Path
 
+from ..libraries import native_library
 from ..privacy import home_directory
 from ..spool.manifest import Limits
+from ..trace.events import Simulation
+from .simulation import simulator_environment, simulator_libraries
 
 
-def recorder_variables(spool: Path, limits: Limits) -> dict[str, str]:
-    """All but LD_PRELOAD."""
-    variables = {"HAZARD_TRACE_SPOOL": str(spool), "HAZARD_TRACE_HOME": home_directory()}
-    if limits.max_size:
-        variables["HAZARD_TRACE_MAX_SIZE"] = str(limits.max_size)
-    if limits.durable:
-        variables["HAZARD_TRACE_DURABLE"] = "1"
-    if limits.watch_reads:
-        variables["HAZARD_TRACE_WATCH_READS"] = "1"
-    return variables
+def recorder_libraries(simulation: Simulation | None) -> dict[str, list[Path]]:
+    """The libraries that each of the loader's variables has to name."""
+    preload, audit = simulator_libraries(simulation)
+    return {"LD_PRELOAD": [native_library("recorder"), *preload], "LD_AUDIT": audit}
+
+
+def recorder_variables(
+    spool: Path, limits: Limits, simulation: Simulation | None
+) -> dict[str, str]:
+    """All but the loader's."""
+    variables = {
+        "HAZARD_TRACE_SPOOL": spool,
+        "HAZARD_TRACE_HOME": home_directory(),
+        "HAZARD_TRACE_MAX_SIZE": limits.max_size,
+        "HAZARD_TRACE_DURABLE": int(limits.durable),
+        "HAZARD_TRACE_WATCH_READS": int(limits.watch_reads),
+    }
+    simulator = simulator_environment(simulation, spool) if simulation else {}
+    return {name: str(value) for name, value in variables.items() if value} | simulator

@@ -16,7 +16,6 @@ from ..collect.destination import cannot_write, check_destination
 from ..collect.live import LiveTrace
 from ..coverage.linkage import explain_silence
 from ..errors import LaunchError, TraceError
-from ..libraries import native_library
 from ..privacy import public_command, public_environment
 from ..process_tree import environment_of
 from ..progress import Progress
@@ -24,9 +23,9 @@ from ..spool.manifest import Limits, Manifest, new_run
 from ..trace.claims import ClaimedError, claim
 from ..trace.events import Run, Simulation
 from ..workloads.workload import Workload
-from .environment import recorder_variables
+from .environment import recorder_libraries, recorder_variables
 from .setting import Setting
-from .simulation import begin_notes, simulator_environment, simulator_libraries
+from .simulation import begin_notes
 from .supervisor import Lookout, supervise
 
 _SMALLEST_BACKLOG = 10**9
@@ -46,8 +45,7 @@ class Launcher:
     ) -> None:
         self._command, self._workload, self._limits = command, workload, limits
         self._program = _find_program(command[0])
-        self._simulator = simulator_libraries(simulation)
-        self._libraries = [native_library("recorder"), *self._simulator.preload]
+        self._libraries = recorder_libraries(simulation)
         if output is not None:
             check_destination(output)
         output, spool = _make_spool(output, command[0])
@@ -67,8 +65,8 @@ class Launcher:
         spool, manifest = self.trace.spool, self.trace.manifest
         try:
             with (
-                _preloadable(self._libraries) as preload,
-                _preloadable(self._simulator.audit) as audit,
+                _preloadable(self._libraries["LD_PRELOAD"]) as preload,
+                _preloadable(self._libraries["LD_AUDIT"]) as audit,
             ):
                 variables = _environment(
                     preload, audit, spool, manifest.run.simulation, self._limits
@@ -170,7 +168,4 @@ def _environment(
         if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
             environment[variable] = libraries
     backlog = limits.max_size and max(limits.max_size, _SMALLEST_BACKLOG)
-    environment |= recorder_variables(spool, limits._replace(max_size=backlog))
-    if simulation:
-        environment |= simulator_environment(simulation, spool)
-    return environment
+    return environment | recorder_variables(spool, limits._replace(max_size=backlog), simulation)

@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import TraceError
-from ..libraries import native_library
 from ..spool.manifest import Limits, Manifest, new_run
 from ..trace.events import Simulation
-from .environment import recorder_variables
-from .simulation import begin_notes, simulator_environment, simulator_libraries
+from .environment import recorder_libraries, recorder_variables
+from .simulation import begin_notes
 
 _LIBRARY_FOLDER = "lib"
 _SILENCE = (
@@ -33,11 +32,7 @@ def prepare_service(
 ) -> dict[str, str]:
     """Returns the variables. They name no file outside the folder."""
     seen = _as_the_program_sees_it(directory, mounted_at)
-    simulator = simulator_libraries(simulation)
-    loaded = {
-        "LD_PRELOAD": [native_library("recorder"), *simulator.preload],
-        "LD_AUDIT": simulator.audit,
-    }
+    loaded = recorder_libraries(simulation)
     try:
         spool = prepare_spool(directory, simulation)
         _copy_libraries([path for paths in loaded.values() for path in paths], spool)
@@ -49,9 +44,7 @@ def prepare_service(
         name: ":".join(str(seen / _LIBRARY_FOLDER / path.name) for path in paths)
         for name, paths in loaded.items()
     }
-    variables |= recorder_variables(seen, limits)
-    if simulation:
-        variables |= simulator_environment(simulation, seen)
+    variables |= recorder_variables(seen, limits, simulation)
     # Without the home directory the recorder takes its program's.
     if not _LITERAL.fullmatch(variables["HAZARD_TRACE_HOME"]):
         del variables["HAZARD_TRACE_HOME"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..trace.events import Gap
 
 
-class Streams(NamedTuple):
+class StandardStreams(NamedTuple):
     """Files in place of the standard streams."""
 
     stdin: Path
@@ -19,7 +19,7 @@ class Streams(NamedTuple):
 @dataclass
 class Setting:
     environment: dict[str, str] = field(default_factory=dict)
-    streams: Streams | None = None
+    streams: StandardStreams | None = None
     time_limit: float = math.inf
     """After so many seconds the program is killed."""
     gaps: list[Gap] = field(default_factory=list)

@@ -15,7 +15,7 @@ from ..process_tree import descendants, find_listeners, mapped_files, send_signa
 from ..progress import Progress
 from ..trace.events import Gap
 from ..workloads.workload import INTERRUPTED, OVERDUE, Server, Workload
-from .setting import Setting, Streams
+from .setting import Setting, StandardStreams
 from .signals import STOP_SIGNALS, SignalRelay
 
 _POLL_SECONDS = 0.02
@@ -67,7 +67,10 @@ def supervise(
 
 
 def _spawn(
-    path: str, command: Sequence[str], environment: Mapping[str, str], streams: Streams | None
+    path: str,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    streams: StandardStreams | None,
 ) -> int:
     # Python ignores these two, and a child would inherit that.
     restored = (signal.SIGPIPE, signal.SIGXFSZ)

@@ -70,7 +70,7 @@ def prove(
     from ...tracer.trace.events import Simulation
     from ..reports.proof import render_summary, render_trial
     from ..workflows.prove.experiment import Experiment
-    from ..workflows.prove.runs import Runner
+    from ..workflows.prove.runner import Runner
 
     gate = make_gate(gating)
     asked = make_simulation(simulate, devices, schedule, seed)

@@ -9,7 +9,7 @@ from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.grouping import Finding
-from ...sanitizer.gate.baseline import Known
+from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.suppressions import Suppression
 from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.trace.events import Queue
@@ -140,7 +140,7 @@ def _finding(finding: Finding, gate: Gate) -> dict[str, Any]:
     }
 
 
-def _fixed(known: Known) -> dict[str, Any]:
+def _fixed(known: BaselineEntry) -> dict[str, Any]:
     return {
         "id": known.id or known.fingerprint,
         "fingerprint": known.fingerprint or None,

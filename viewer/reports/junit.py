@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from ...sanitizer.findings.advice import summary
 from ...sanitizer.findings.grouping import Finding
-from ...sanitizer.gate.baseline import Known
+from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.verdict import Gate, Result
 from ..console.plain import printable
 from . import facts, wording
@@ -24,7 +24,7 @@ def render_junit(result: Result) -> str:
         message = printable("; ".join(result.doubts))
         SubElement(conclusive, "error", type="inconclusive", message=message).text = message
     _add_allowed_gaps(suite, result)
-    entries: list[Finding | Known] = [*result.findings, *result.fixed]
+    entries: list[Finding | BaselineEntry] = [*result.findings, *result.fixed]
     ids = Counter(one.id for one in entries)
     for one in entries:
         name = one.id if one.id and ids[one.id] == 1 else f"{one.id} {one.fingerprint}".strip()

@@ -11,7 +11,7 @@ from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.gate.verdict import Verdict
 from ..console.plain import counted, printable
 from ..workflows.prove.experiment import Experiment, Trial
-from ..workflows.prove.results import SAME_TEXT, Change
+from ..workflows.prove.outputs import SAME_TEXT, Change
 from . import facts, wording
 from .text import fact_lines, labelled
 

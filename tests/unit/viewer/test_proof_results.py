@@ -2,7 +2,7 @@
 
 import pytest
 
-from hazard_trace.viewer.workflows.prove.results import (
+from hazard_trace.viewer.workflows.prove.outputs import (
     OutputLine,
     RunOutput,
     changed_facts,

@@ -1,4 +1,8 @@
-"""Two ordinary runs, and for each finding one that makes it happen and one that cures it."""
+"""Tests whether each finding changes the program's result.
+
+Two ordinary runs show what in the output is stable. Then, for each finding, one run holds the
+earlier operation back until after the later one, and another does the same with the missing wait.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,8 +16,8 @@ from ....sanitizer.gate.verdict import Gate, Result, judge
 from ....tracer.launch.holds import HoldPlan
 from ....tracer.progress import Progress
 from ....tracer.trace.reader import open_trace
-from .results import Change, RunOutput, changed_facts, describe_changes, stable_facts
-from .runs import Runner
+from .outputs import Change, RunOutput, changed_facts, describe_changes, stable_facts
+from .runner import Runner
 
 _SLOWDOWN = 10
 _SAME = "the answers were the same"
@@ -55,7 +59,7 @@ class Experiment:
         self.has_stable_output = True
 
     def wanted(self) -> list[Finding]:
-        """Those that fail the gate, or would if they were certain."""
+        """The findings that fail the gate, or would if they were certain."""
         gate = self.result.gate
         return [one for one in self.result.findings if gate.fails(replace(one, certain=True))]
 
@@ -101,7 +105,7 @@ class Experiment:
         return trial
 
     def _run(self, plan: HoldPlan, wait_after: str = "") -> RunOutput:
-        """A race can send a program into an endless loop."""
+        """Runs it with a time limit, since a race can send a program into an endless loop."""
         seconds = _SLOWDOWN * max(one.seconds for one in self.usual) + self._runner.patience
         return self._runner.run(plan, wait_after, time_limit=seconds)
 
@@ -118,25 +122,27 @@ class Experiment:
     def _fails_anew(self, output: RunOutput) -> bool:
         return output.failure not in ("", *(one.failure for one in self.usual))
 
-    def _moments(self, finding: Finding) -> list[RacingPair]:
+    def _occurrences_of(self, finding: Finding) -> list[RacingPair]:
         return self._occurrences.of(finding.kind, self.result.conflicts[finding.fingerprint])
 
     def _plan(self, finding: Finding) -> HoldPlan:
-        moments = self._moments(finding)
-        process = sorted(self._occurrences.calls).index(moments[0].earlier.process) + 1
+        occurrences = self._occurrences_of(finding)
+        process = sorted(self._occurrences.calls).index(occurrences[0].earlier.process) + 1
         if self.repeats_its_calls:
             return HoldPlan(
-                process, {one.earlier.submissions: one.later.calls + 1 for one in moments}
+                process, {one.earlier.submissions: one.later.calls + 1 for one in occurrences}
             )
         queues = {one.earlier.queue for one in self.result.conflicts[finding.fingerprint]}
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
-        return HoldPlan(process, devices=dict.fromkeys(devices, moments[0].earlier.submissions))
+        return HoldPlan(process, devices=dict.fromkeys(devices, occurrences[0].earlier.submissions))
 
     def _exposed_with(self, finding: Finding) -> list[str]:
-        until = {one.earlier: one.later.calls for one in self._moments(finding)}
+        until = {one.earlier: one.later.calls for one in self._occurrences_of(finding)}
         return [
             other.name
             for other in self.result.findings
             if other is not finding
-            and any(one.later.calls <= until.get(one.earlier, -1) for one in self._moments(other))
+            and any(
+                one.later.calls <= until.get(one.earlier, -1) for one in self._occurrences_of(other)
+            )
         ]

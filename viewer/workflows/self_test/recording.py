@@ -9,7 +9,7 @@ from typing import Any
 
 from ....sanitizer.api import check
 from ....tracer.errors import HazardTraceError
-from ....tracer.launch.setting import Setting, Streams
+from ....tracer.launch.setting import Setting, StandardStreams
 from ....tracer.trace.events import Run, Simulation, describe_exit
 from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.workload import OVERDUE
@@ -27,7 +27,7 @@ def run_program(standin: str | None, timeout: float, arguments: list[str]) -> An
     command = [sys.executable, "-P", "-m", program.__name__, *arguments]
     with tempfile.TemporaryDirectory(prefix="hazard-trace-") as name:
         folder = Path(name)
-        streams = Streams(Path(os.devnull), folder / "output", folder / "errors")
+        streams = StandardStreams(Path(os.devnull), folder / "output", folder / "errors")
         setting = Setting(streams=streams, time_limit=timeout)
         path = record(command, folder / "trace.db", simulation, setting=setting)
         with open_trace(path) as trace:
@@ -37,7 +37,7 @@ def run_program(standin: str | None, timeout: float, arguments: list[str]) -> An
     return answer, [report.verdict, list(dict.fromkeys([*report.reasons, *report.gaps]))]
 
 
-def _answer_of(run: Run, streams: Streams, timeout: float) -> Any:
+def _answer_of(run: Run, streams: StandardStreams, timeout: float) -> Any:
     if run.workload_failure == OVERDUE:
         raise RunError(f"the program did not end in {timeout:g} s (--timeout allows more)", True)
     replies = [line for line in _lines(streams.stdout) if line.startswith(program.ANSWER_MARK)]

@@ -13,7 +13,7 @@ from ....sanitizer.findings.grouping import earlier_site
 from ....tracer.errors import TraceError
 from ....tracer.launch.holds import HoldPlan
 from ....tracer.launch.inserted_wait import inserting_waits
-from ....tracer.launch.setting import Setting, Streams
+from ....tracer.launch.setting import Setting, StandardStreams
 from ....tracer.progress import SILENT, Progress
 from ....tracer.spool.manifest import NO_LIMITS, Limits
 from ....tracer.trace.events import Run, Simulation, describe_exit
@@ -22,7 +22,7 @@ from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
 from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
 from ..record import record
-from .results import OutputLine, RunOutput
+from .outputs import OutputLine, RunOutput
 
 _MAX_OUTPUT_BYTES = 16 << 20
 _STDIN = Path("/dev/stdin")
@@ -90,8 +90,8 @@ class Runner:
         """What the program printed in the last run."""
         return [line.text.rstrip() for line in _read_lines(self._streams("program"))]
 
-    def _streams(self, name: str) -> Streams:
-        return Streams(_input(), self.folder / f"{name}.out", self.folder / f"{name}.err")
+    def _streams(self, name: str) -> StandardStreams:
+        return StandardStreams(_input(), self.folder / f"{name}.out", self.folder / f"{name}.err")
 
     def _fresh_workload(self) -> Workload | None:
         if isinstance(self.workload, Exercise):
@@ -132,7 +132,7 @@ def _describe_failure(run: Run) -> str:
     return f"the workload failed: {run.workload_failure}" if run.workload_failure else ""
 
 
-def _read_lines(streams: Streams) -> list[OutputLine]:
+def _read_lines(streams: StandardStreams) -> list[OutputLine]:
     lines = []
     for path in filter(Path.exists, streams[1:]):
         with path.open("rb") as file:
