@@ -5,16 +5,12 @@
 #include <sstream>
 
 #include "common/modules.cpp"
-#include "recorder/cuda_hip/kernels/amd_metadata.cpp"
-#include "recorder/cuda_hip/kernels/compression.cpp"
-#include "recorder/cuda_hip/kernels/elf.cpp"
-#include "recorder/cuda_hip/kernels/images.cpp"
-#include "recorder/cuda_hip/kernels/ptx.cpp"
-#include "recorder/cuda_hip/kernels/signature.cpp"
+#include "recorder/cuda_hip/kernels/images.h"
+#include "recorder/cuda_hip/kernels/signature.h"
 
 using namespace hazard::kernels;
 
-void print(const std::string& symbol, const Layout& layout) {
+void print(const std::string& symbol, const Parameters& layout) {
     const Signature signature = read_signature(symbol);
     std::printf("%s", signature.name.c_str());
     for (std::size_t index = 0; index < layout.size(); ++index) {
@@ -29,7 +25,7 @@ int main(int count, char** arguments) {
     std::stringstream file;
     file << std::ifstream(arguments[1]).rdbuf();
     const std::string bytes = file.str();
-    for (const auto& [symbol, layout] : read_layouts(Image(bytes))) {
+    for (const auto& [symbol, layout] : read_kernels(Image(bytes))) {
         print(symbol, layout);
     }
     std::mt19937 chance(1);
@@ -39,7 +35,7 @@ int main(int count, char** arguments) {
         for (int change = 0; change < round % 32; ++change) {
             damaged[chance() % damaged.size()] = static_cast<char>(chance());
         }
-        for (const auto& kernel : read_layouts(Image(damaged))) {
+        for (const auto& kernel : read_kernels(Image(damaged))) {
             read_signature(kernel.first);
         }
     }

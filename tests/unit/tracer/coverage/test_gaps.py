@@ -39,7 +39,7 @@ def test_the_manual_has_the_declared_kinds():
 
 
 def test_the_recorder_and_doctor_know_the_same_vendors():
-    source = (RECORDER / "cuda_hip/lookup/vendors.cpp").read_text()
+    source = (RECORDER / "cuda_hip/lookup/vendors.h").read_text().split("namespace")[1]
     libraries = re.findall(r'"(lib\w+)"', source)
     prefixes = [name for name in re.findall(r'"(\w+)"', source) if name not in libraries]
 

@@ -1,16 +1,12 @@
-// A call into the runtime, as its hook sees it.
+// A call into a runtime, as its hook sees it.
 #pragma once
 
-#include <utility>
+#include <tuple>
 
 #include "recorder/core/entry.h"
 
-namespace hazard {
-
 // Enough for the longest BLAS call. As with ggml's, all arguments are integers, pointers or small
 // structs of those, so a call can be passed on without knowing its signature.
-constexpr std::size_t kRuntimeWords = 24;
-
 #define HAZARD_RUNTIME_PARAMETERS                                                                  \
     HAZARD_ANY_PARAMETERS, Word a10, Word a11, Word a12, Word a13, Word a14, Word a15, Word a16,   \
         Word a17, Word a18, Word a19, Word a20, Word a21, Word a22, Word a23
@@ -18,22 +14,21 @@ constexpr std::size_t kRuntimeWords = 24;
     {a0,  a1,  a2,  a3,  a4,  a5,  a6,  a7,  a8,  a9,  a10, a11,                                   \
      a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23}
 
-class RuntimeCall {
-  public:
-    using Target = Word (*)(HAZARD_RUNTIME_PARAMETERS);
+namespace hazard {
 
-    using Words = std::array<Word, kRuntimeWords>;
+using RuntimeWords = std::array<Word, 24>;
 
-    RuntimeCall(const RuntimeFunction& called, Target target, Words& arguments)
-        : function(called), words(arguments), target_(target) {}
+struct RuntimeCall {
+    const RuntimeFunction* function;
+    Word callee; // The real function.
+    RuntimeWords& words;
+    Word returned = 0;
 
     // Makes the call. Returns whether it succeeded: one that failed orders nothing.
     bool forward() {
-        returned_ = invoke(std::make_index_sequence<kRuntimeWords>());
+        returned = std::apply(reinterpret_cast<Word (*)(HAZARD_RUNTIME_PARAMETERS)>(callee), words);
         return has_succeeded();
     }
-
-    bool has_succeeded() const { return static_cast<int>(returned_) == 0; }
 
     // Makes the call, and if it succeeded, runs `action` with the recorder.
     template <class Action> void forward_then(Action action) {
@@ -42,14 +37,27 @@ class RuntimeCall {
         }
     }
 
-    Word returned() const { return returned_; }
+    // The same for `record(recorder, call, options...)`.
+    template <class Record, class... Options> void after(Record record, Options... options) {
+        forward_then([&](Recorder& recorder) { record(recorder, *this, options...); });
+    }
 
-    const void* callee() const { return reinterpret_cast<const void*>(target_); }
+    // Runs `record(recorder, call)`, and then makes the call. That is the order for one that
+    // destroys a handle, since afterwards another thread can be given the same.
+    template <class Record> void before(Record record) {
+        with_recorder([&](Recorder& recorder) { record(recorder, *this); });
+        forward();
+    }
+
+    bool has_succeeded() const { return static_cast<int>(returned) == 0; }
+    bool is_hip() const { return function->layer == Layer::Hip; }
+    Origin origin(Operation operation) const { return {function, operation}; }
 
     // Only the low half of an int's word is defined.
     int integer(std::size_t index) const { return static_cast<int>(words[index]); }
+    bool has_flag(std::size_t index, int flag) const { return (integer(index) & flag) != 0; }
 
-    template <class Pointee> Pointee* pointer(std::size_t index) const {
+    template <class Pointee = const char> Pointee* pointer(std::size_t index) const {
         return reinterpret_cast<Pointee*>(words[index]);
     }
 
@@ -58,26 +66,37 @@ class RuntimeCall {
         return *pointer<Value>(index);
     }
 
-    Origin origin(Operation operation) const { return {&function, operation}; }
-
-    Queue& stream(Recorder& recorder, Word handle) const {
-        return recorder.streams.resolve(function, handle);
+    Queue& stream(Recorder& recorder, std::size_t index) const {
+        return recorder.streams.resolve(*function, words[index]);
     }
 
     Queue& legacy_stream(Recorder& recorder) const {
-        return recorder.streams.legacy(function.layer, current_device(function.layer));
+        return recorder.streams.legacy(function->layer);
     }
 
-    const RuntimeFunction& function;
-    Words& words;
-
-  private:
-    template <std::size_t... Indices> Word invoke(std::index_sequence<Indices...>) const {
-        return target_(words[Indices]...);
+    // Records the call as an event that touches no memory.
+    void note(Recorder& recorder, Operation operation, const Queue* queue,
+              const GpuEvent* event = nullptr) const {
+        recorder.note(ordering_event(operation, queue, event), origin(operation));
     }
-
-    Target target_;
-    Word returned_ = 0;
 };
 
+namespace runtime {
+
+// One row of functions.def, for one symbol.
+struct RuntimeHook {
+    RuntimeFunction function;
+    void (*action)(RuntimeCall&);
+};
+
+// Null for a function that has none.
+const RuntimeHook* find_hook(std::string_view name);
+
+// The way of every hooked call, whether its function was linked or looked up.
+Word dispatch(const RuntimeHook& hook, Word callee, RuntimeWords&& words);
+
+// What a runtime or a library on it calls from within is how it does the work, not more work.
+inline thread_local bool is_inside_runtime = false;
+
+} // namespace runtime
 } // namespace hazard

@@ -6,16 +6,17 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <set>
-#include <vector>
 
 #include "common/arguments.h"
 #include "recorder/core/clock.h"
 #include "recorder/spool/spool.h"
+#include "recorder/support/timestamps.h"
 
 namespace hazard {
 
-// Whether this thread is running a host callback, whose events are not the program's going on.
+// Whether this thread is running a host callback, whose events are not the program's progress.
 inline thread_local bool is_in_callback = false;
 
 class CallbackEvidence {
@@ -28,24 +29,36 @@ class CallbackEvidence {
 
     // For a callback that starts by itself, and not on the thread of a call that waits for it.
     // `reached` covers it and the work before it.
-    void note_start(Word function, Submission submission, const Clock& reached);
-    void note_end(Submission submission);
+    void note_start(Word function, Submission submission, const Clock& reached) {
+        const std::uint64_t time = monotonic_time();
+        started_.push_back({function, submission, reached, ++starts_, time, time});
+    }
+
+    void note_end(Submission submission) {
+        for (Started& callback : started_) {
+            if (callback.submission.number == submission.number) {
+                callback.end = monotonic_time();
+            }
+        }
+    }
 
     // Whether any has started since the program's last event.
     bool is_undecided() const { return !started_.empty() && !is_in_callback; }
 
     // This thread's call has waited for that work, so also for the callbacks among it that started
     // during the call.
-    void note_wait(const Clock& covered);
+    void note_wait(const Clock& covered) {
+        started_.remove_if([&](const Started& callback) {
+            return callback.is_during_call() && covered.covers(callback.submission);
+        });
+    }
 
     // Call it for each event, and at exit.
     void note_progress(std::uint64_t time) {
-        if (!is_in_callback) {
-            if (!started_.empty()) {
-                judge(time);
-            }
-            last_progress_ = time;
+        if (is_undecided()) {
+            judge(time);
         }
+        last_progress_ = is_in_callback ? last_progress_ : time;
     }
 
     void forget_all() { started_.clear(); }
@@ -58,21 +71,42 @@ class CallbackEvidence {
         std::uint64_t ordinal;
         std::uint64_t start;
         std::uint64_t end; // Its start, until it has ended.
+
+        bool is_during_call() const { return ordinal > started_before_call_; }
     };
 
+    // In nanoseconds. A program that stands still for the first until a callback comes, and then
+    // goes on within the second, was waiting for it. The stand-ins hold a callback for longer.
+    static constexpr std::uint64_t kStandstill = 500'000'000;
+    static constexpr std::uint64_t kReaction = 80'000'000;
     static constexpr std::uint64_t kNoCall = UINT64_MAX;
 
-    static bool started_during_call(const Started& callback) {
-        return callback.ordinal > started_before_call_;
+    // Only the last can be what the program went on for, and not if that was inside a call all
+    // along. It vouches for those that it has followed.
+    [[gnu::noinline]] void judge(std::uint64_t now) {
+        const Started& last = started_.back();
+        if (last.start >= last_progress_ + kStandstill && now <= last.end + kReaction &&
+            !last.is_during_call()) {
+            awaited_functions_.insert(last.function);
+        }
+        const bool vouches = awaited_functions_.count(last.function) != 0;
+        for (const Started& callback : started_) {
+            if (awaited_functions_.count(callback.function) == 0 &&
+                !(vouches && last.reached.covers(callback.submission))) {
+                spool_.gap(gaps::kCallback,
+                           "a host callback is taken for a wait once it has started, but nothing "
+                           "shows that the host waits for it; --simulate holds callbacks back to "
+                           "find out");
+            }
+        }
+        started_.clear();
     }
-    bool was_awaited(const Started& callback, std::uint64_t now) const;
-    void judge(std::uint64_t now);
 
     static inline std::atomic<std::uint64_t> starts_{0};
     static inline thread_local std::uint64_t started_before_call_ = kNoCall;
 
     Spool& spool_;
-    std::vector<Started> started_;
+    std::list<Started> started_;
     std::set<Word> awaited_functions_;
     std::uint64_t last_progress_ = 0;
 };

@@ -4,11 +4,8 @@
 // the launch stream and on one extra queue for each forked branch.
 #pragma once
 
-#include <memory>
-#include <unordered_map>
-#include <vector>
+#include <list>
 
-#include "recorder/core/buffers.h"
 #include "recorder/core/queues.h"
 #include "recorder/cuda_hip/lifetimes.h"
 
@@ -30,34 +27,33 @@ struct Span {
 
 using Spans = SmallVector<Span, 2>;
 
-struct CapturedCallback;
+struct HostCallback;
 
 struct GraphNode {
     Operation operation;
-    std::size_t lane = 0; // Which of the capture's streams it was given to; 0 is the origin.
-    Spans spans = {};
     std::size_t fork = 0;           // For a record and its waits: the record's place in the graph.
     const void* external = nullptr; // Or a real event that they name.
+    HostCallback* callback = nullptr;
+    Spans spans = {};
     std::vector<std::shared_ptr<Lifetime>> lifetimes = {}; // For each span. Some are null.
-    CapturedCallback* callback = nullptr;
+    std::size_t lane = 0; // Which of the capture's streams it was given to; 0 is the origin.
 };
 
 struct CapturedGraph {
-    std::vector<GraphNode> nodes;
-    std::vector<const Queue*> lanes;
-    bool is_open = true;
+    bool is_captured = false;     // Nothing is known of one that was built node by node.
+    std::vector<GraphNode> nodes; // Kernels with no known access are not kept.
     bool has_kernels = false;
     bool has_callbacks = false;
+    bool has_effects = false; // Whether a launch has anything to replay.
 
-    // Whether a launch has anything to replay. Kernels with no known access are not kept.
-    bool has_effects() const;
+    bool may_have_kernels() const { return has_kernels || !is_captured; }
 };
 
 struct Executable {
-    std::shared_ptr<const CapturedGraph> graph; // Null for one that was not captured.
+    CapturedGraph graph;
     GpuEventId id = 0;
-    std::vector<Queue*> branches = {};
-    std::unordered_map<std::size_t, GpuEvent> forks = {};
+    std::vector<Queue*> branches;
+    std::unordered_map<std::size_t, GpuEvent> forks;
 };
 
 enum class Edited { Nothing, Kernels, AnyNode };
@@ -66,61 +62,123 @@ class GraphTable {
   public:
     explicit GraphTable(LifetimeTable& lifetimes) : lifetimes_(lifetimes) {}
 
-    void begin_capture(const Queue& stream);
-    void end_capture(const Queue& stream, Word graph);
-    bool is_capturing(const Queue& stream) const {
-        return !capturing_.empty() && capturing_.count(&stream) != 0;
+    void begin_capture(const Queue& stream) {
+        captures_.push_back({{&stream}});
+        captures_.back().graph.is_captured = true;
     }
 
-    // Each returns false, and does nothing, unless the call belongs to a capture.
-    bool capture_work(const Queue& stream, Operation operation, const Spans& spans);
-    bool capture_record(const Queue& stream, const void* event, bool is_external);
-    bool capture_wait(const Queue& stream, const void* event, bool is_external);
+    // `graph` is 0 if the capture has failed.
+    void end_capture(const Queue& stream, Word graph) {
+        const auto capture = capture_of(stream);
+        if (capture != captures_.end() && capture->lane_of(stream) == 0) {
+            if (graph != 0) {
+                graphs[graph] = std::move(capture->graph);
+            }
+            captures_.erase(capture);
+        }
+    }
 
-    void capture_callback(const Queue& stream, CapturedCallback& callback);
+    bool is_capturing(const Queue& stream) {
+        return !captures_.empty() && capture_of(stream) != captures_.end();
+    }
+
+    // The stream must be capturing.
+    void add_node(const Queue& stream, GraphNode node) {
+        Capture& capture = *capture_of(stream);
+        CapturedGraph& graph = capture.graph;
+        for (const Span& span : node.spans) {
+            node.lifetimes.push_back(lifetimes_.follow(span.address, span.length, span.side));
+        }
+        node.lane = capture.lane_of(stream);
+        const bool has_effect = !node.spans.empty() || node.external || node.callback;
+        graph.has_effects |= has_effect;
+        graph.has_kernels |= node.operation == Operation::KernelLaunch;
+        graph.has_callbacks |= node.callback != nullptr;
+        if (has_effect || node.operation == Operation::EventRecord ||
+            node.operation == Operation::EventWait) {
+            graph.nodes.push_back(std::move(node));
+        }
+    }
+
+    // These three return false, and add no node, unless the call belongs to a capture.
+    bool capture_work(const Queue& stream, Operation operation, const Spans& spans) {
+        const bool is_captured = is_capturing(stream);
+        if (is_captured) {
+            add_node(stream, {operation, 0, nullptr, nullptr, spans});
+        }
+        return is_captured;
+    }
+
+    bool capture_record(const Queue& stream, const void* event, bool is_external) {
+        forget_event(event);
+        if (!is_capturing(stream)) {
+            return false;
+        }
+        Capture& capture = *capture_of(stream);
+        const std::size_t place = capture.graph.nodes.size();
+        if (!is_external) {
+            capture.records[event] = place;
+        }
+        add_node(stream, {Operation::EventRecord, place, is_external ? event : nullptr});
+        return true;
+    }
+
+    // A wait for a captured event draws its stream into that capture.
+    bool capture_wait(const Queue& stream, const void* event, bool is_external) {
+        for (Capture& capture : captures_) {
+            if (!is_external && capture.records.count(event) != 0) {
+                if (!is_capturing(stream)) {
+                    capture.lanes.push_back(&stream);
+                }
+                add_node(stream, {Operation::EventWait, capture.records[event]});
+                return true;
+            }
+        }
+        const bool is_captured = is_capturing(stream);
+        if (is_captured) {
+            add_node(stream, {Operation::EventWait, 0, event});
+        }
+        return is_captured;
+    }
 
     void forget_event(const void* event) {
-        if (!captured_events_.empty()) {
-            captured_events_.erase(event);
+        for (Capture& capture : captures_) {
+            capture.records.erase(event);
         }
     }
 
     // Nodes are not told apart, so after an edit of one, what was captured holds for none of its
     // kind.
-    void distrust(Edited nodes) { edited_ = std::max(edited_, nodes); }
     bool is_outdated(const GraphNode& node) const {
-        return edited_ == Edited::AnyNode ||
-               (edited_ == Edited::Kernels && node.operation == Operation::KernelLaunch);
+        return edited == Edited::AnyNode ||
+               (edited == Edited::Kernels && node.operation == Operation::KernelLaunch);
     }
 
-    void clone_graph(Word clone, Word graph) { graphs_[clone] = graphs_[graph]; }
-    void remove_graph(Word graph) { graphs_.erase(graph); }
-
-    // Gives an executable, new or not, the graph's nodes as they are now.
-    void load(Word executable, Word graph) { executables_[executable].graph = graphs_[graph]; }
-    Executable& executable(Word handle) { return executables_[handle]; }
-    void remove_executable(Word handle) { executables_.erase(handle); }
+    std::unordered_map<Word, CapturedGraph> graphs;
+    std::unordered_map<Word, Executable> executables;
+    Edited edited = Edited::Nothing;
 
   private:
-    struct Lane {
-        std::shared_ptr<CapturedGraph> graph;
-        std::size_t index;
+    struct Capture {
+        std::vector<const Queue*> lanes;
+        CapturedGraph graph = {};
+        std::map<const void*, std::size_t> records = {}; // Each event's last node.
+
+        // The number of lanes, for a stream that is not one.
+        std::size_t lane_of(const Queue& stream) const {
+            const auto lane = std::find(lanes.begin(), lanes.end(), &stream);
+            return static_cast<std::size_t>(lane - lanes.begin());
+        }
     };
 
-    struct CapturedEvent {
-        std::shared_ptr<CapturedGraph> graph;
-        std::size_t node;
-    };
-
-    void enter(const Queue& stream, const std::shared_ptr<CapturedGraph>& graph);
-    bool add_node(const Queue& stream, GraphNode node);
+    std::list<Capture>::iterator capture_of(const Queue& stream) {
+        return std::find_if(captures_.begin(), captures_.end(), [&](const Capture& capture) {
+            return capture.lane_of(stream) < capture.lanes.size();
+        });
+    }
 
     LifetimeTable& lifetimes_;
-    std::unordered_map<const Queue*, Lane> capturing_;
-    std::unordered_map<const void*, CapturedEvent> captured_events_;
-    std::unordered_map<Word, std::shared_ptr<const CapturedGraph>> graphs_;
-    std::unordered_map<Word, Executable> executables_;
-    Edited edited_ = Edited::Nothing;
+    std::list<Capture> captures_; // Those that are open.
 };
 
 } // namespace hazard

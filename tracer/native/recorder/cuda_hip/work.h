@@ -2,40 +2,211 @@
 // ggml call around it.
 #pragma once
 
+#include <functional>
+
 #include "recorder/cuda_hip/call.h"
+#include "recorder/ggml/call_scope.h"
 
 namespace hazard::runtime {
 
-struct StreamWork {
-    StreamWork(Operation what, Word on) : operation(what), behaves_as(what), stream(on) {}
+// How a call names its stream.
+struct StreamHandle {
+    Word word;
+    bool is_blas = false; // It is a BLAS handle, which is bound to a stream.
 
-    Operation operation;
-    Operation behaves_as; // Decides its rule.
-    Word stream;
-    Queue* queue = nullptr; // In place of `stream`, for work whose call names none.
-    Spans spans;
-    Spans read_at_once; // What the call reads before it returns, out of the stream's order.
-    Form form = Form::Single;
+    Queue& resolve(Recorder& recorder, const RuntimeCall& call) const {
+        return is_blas ? recorder.streams.resolve_blas(*call.function, word)
+                       : recorder.streams.resolve(*call.function, word);
+    }
 };
 
-// Makes the call, and records the work if it succeeds. Returns its event, or 0 if it has none.
-EventNumber submit(RuntimeCall& call, const RuntimeFunction& function, const StreamWork& work,
-                   EventNumber first_part = 0);
+inline void add_accesses(Recorder& recorder, const Spans& spans, Accesses& accesses) {
+    for (const Span& span : spans) {
+        if (span.length > 0) {
+            accesses.push_back(
+                {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
+                 span.exact, span.name, nullptr, -1, span.width, span.stride});
+        }
+    }
+}
 
-// Records a launch with no accesses of its own. A ggml call may have lent it a meaning.
-void note_kernel(Recorder& recorder, const RuntimeCall& call, Queue& stream);
+inline Accesses accesses_of(Recorder& recorder, const Spans& spans) {
+    Accesses accesses;
+    add_accesses(recorder, spans, accesses);
+    return accesses;
+}
+
+inline Accesses mapped_memory_besides(Recorder& recorder, const Accesses& named) {
+    Accesses others;
+    for (const Access& mapped : recorder.buffers.mapped_memory()) {
+        if (std::none_of(named.begin(), named.end(), [&](const Access& access) {
+                return access.place.range.overlaps(mapped.place.range);
+            })) {
+            others.push_back(mapped);
+        }
+    }
+    return others;
+}
 
 // Kernels may write to mapped host memory that their arguments do not name, and that is no store by
 // the host. Call the first ahead of their launch, and the second once it is recorded.
-void expect_unknown_writes(Recorder& recorder, const Spans& arguments = {});
-void allow_unknown_writes(Recorder& recorder, Submission kernels, const Spans& arguments = {});
+inline void expect_unnamed_writes(Recorder& recorder, const Accesses& named) {
+    if (recorder.buffers.may_have_mapped_memory()) {
+        recorder.prepare(
+            {Operation::KernelLaunch, nullptr, mapped_memory_besides(recorder, named)});
+    }
+}
 
-Accesses resolve_spans(Recorder& recorder, const Spans& spans);
+inline void allow_unnamed_writes(Recorder& recorder, Submission kernels, const Accesses& named) {
+    if (recorder.buffers.may_have_mapped_memory()) {
+        recorder.watch.begin(kernels, mapped_memory_besides(recorder, named));
+    }
+}
 
-// Whether this is inside a ggml call that is recorded as it stands, so that the work is on record.
-bool is_recorded_by_ggml();
+// Records that the call has waited for the stream.
+inline void note_stream_wait(Recorder& recorder, const RuntimeCall& call, const Queue& stream) {
+    const EventRecord entry = ordering_event(Operation::Synchronize, &stream, nullptr);
+    recorder.leave_wait(recorder.enter_wait(entry, stream.clock, call.origin(entry.operation)));
+}
+
+// There the ggml call says what is touched, and a thousand launches must cost next to nothing.
+inline bool is_inside_ggml() {
+    return CallScope::is_open() || GgmlCallScope::current() != nullptr;
+}
 
 // For the calls after which a stream or BLAS handle may mean another queue.
-void forget_handles();
+inline void forget_handles() {
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        ggml_call->forget_handles();
+    }
+}
+
+// Makes a call inside ggml, and puts the ggml call's footprint on the stream that it names.
+[[gnu::noinline]] inline void submit_step(RuntimeCall& call, StreamHandle handle) {
+    GgmlCallScope* ggml_call = GgmlCallScope::current();
+    // Handle 0 is another stream in a per-thread variant.
+    const Word key = call.function->defaults_to_per_thread ? ~handle.word : handle.word;
+    if (ggml_call == nullptr || ggml_call->has_seen(key)) {
+        call.forward(); // Its work is on record already.
+        return;
+    }
+    call.forward_then([&](Recorder& recorder) {
+        Queue& stream = handle.resolve(recorder, call);
+        if (!recorder.graphs.capture_work(stream, Operation::KernelLaunch, {})) {
+            ggml_call->record_on_stream(recorder, stream, call.origin(Operation::KernelLaunch));
+        }
+        ggml_call->note_seen(key);
+    });
+}
+
+// The work of one call. Prepare it ahead of the call, and commit it if that succeeds.
+class StreamWork {
+  public:
+    StreamWork(RuntimeCall& call, Operation operation, StreamHandle handle,
+               Form form = Form::Single)
+        : behaves_as(operation), call_(call), handle_(handle), work_(operation, form) {}
+
+    Operation behaves_as; // Decides its rule.
+    Spans spans;
+    bool may_write_unnamed = false; // See expect_unnamed_writes.
+
+    // Does all of that for a copy, a memset or a collective. Returns its event, or 0 for none.
+    EventNumber submit(EventNumber first_part = 0) {
+        EventNumber number = 0;
+        work_.first_part = first_part;
+        if (!submit_if_step()) {
+            with_recorder([&](Recorder& recorder) { prepare(recorder); });
+            call_.forward_then([&](Recorder& recorder) { number = commit(recorder); });
+        }
+        return number;
+    }
+
+    // Inside ggml, only the copies and memsets of one of its transfers are work in their own right.
+    bool submit_if_step() {
+        const GgmlCallScope* ggml_call = GgmlCallScope::current();
+        const bool is_step = ggml_call != nullptr ? !ggml_call->is_transfer() : is_inside_ggml();
+        if (is_step) {
+            submit_step(call_, handle_);
+        }
+        return is_step;
+    }
+
+    Queue& stream(Recorder& recorder) {
+        if (work_.queue == nullptr) {
+            work_.queue = &handle_.resolve(recorder, call_);
+        }
+        return *work_.queue;
+    }
+
+    void prepare(Recorder& recorder) {
+        if (!recorder.graphs.is_capturing(stream(recorder))) {
+            add_accesses(recorder, spans, work_.accesses);
+            if (may_write_unnamed) {
+                expect_unnamed_writes(recorder, work_.accesses);
+            }
+            work_.progress = progress();
+            recorder.prepare(work_);
+        }
+        if (work_.operation == Operation::KernelLaunch) {
+            recorder.spool.flush_if_durable();
+        }
+    }
+
+    // Returns its event, or 0 if it is captured.
+    EventNumber commit(Recorder& recorder) {
+        Queue& queue = stream(recorder);
+        if (recorder.graphs.capture_work(queue, work_.operation, spans)) {
+            return 0;
+        }
+        const bool waits =
+            is_blocking() && recorder.streams.synchronizing_devices.count(queue.device) != 0;
+        if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+            ggml_call->label(work_);
+        }
+        const EventNumber number = recorder.commit(work_, call_.origin(behaves_as));
+        if (may_write_unnamed) {
+            allow_unnamed_writes(recorder, {queue.id, number}, work_.accesses);
+        }
+        if (waits) {
+            note_stream_wait(recorder, call_, queue);
+        }
+        return number;
+    }
+
+  private:
+    bool is_blocking() const {
+        return work_.operation == Operation::Memcpy || work_.operation == Operation::MemcpyPeer ||
+               work_.operation == Operation::Memset;
+    }
+
+    template <class Predicate> bool has_access(Predicate predicate) const {
+        return std::any_of(work_.accesses.begin(), work_.accesses.end(), predicate);
+    }
+
+    // Errs towards "done": watching bytes that nothing reads any more would only waste time.
+    Progress progress() const {
+        const auto is_on_host = [](const Access& one) { return one.place.host_address != nullptr; };
+        const auto writes_pageable = [](const Access& access) {
+            return is_pageable(access) && access.mode == Mode::Write;
+        };
+        if (is_blocking()) {
+            return has_access(is_on_host) ? Progress::Done : Progress::HostSideDone;
+        }
+        if (work_.operation != Operation::MemcpyAsync) {
+            return Progress::Pending;
+        }
+        if (!has_access(std::not_fn(is_on_host))) {
+            return Progress::HostSideDone;
+        }
+        if (has_access(writes_pageable)) {
+            return Progress::Done;
+        }
+        return has_access(is_pageable) ? Progress::HostSideDone : Progress::Pending;
+    }
+
+    RuntimeCall& call_;
+    StreamHandle handle_;
+    Work work_;
+};
 
 } // namespace hazard::runtime

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <cstring>
-#include <string>
 
+#include "recorder/cuda_hip/kernels/table.h"
 #include "recorder/support/safe_copy.h"
 
 namespace hazard::kernels {
@@ -21,6 +19,13 @@ inline void require(bool condition) {
 inline std::string_view part_of(std::string_view bytes, std::size_t offset, std::size_t size) {
     require(offset <= bytes.size() && size <= bytes.size() - offset);
     return bytes.substr(offset, size);
+}
+
+// Removes the first bytes, and returns them.
+inline std::string_view take(std::string_view& bytes, std::size_t size) {
+    const std::string_view taken = part_of(bytes, 0, size);
+    bytes.remove_prefix(size);
+    return taken;
 }
 
 template <class Value> Value value_in(std::string_view bytes, std::size_t offset) {
@@ -40,6 +45,12 @@ class Image {
     Image part(std::size_t offset, std::size_t size) const {
         require(offset <= size_ && size <= size_ - offset);
         return Image(start_ + offset, size);
+    }
+
+    bool begins_with(std::string_view magic) const {
+        std::string start(magic.size(), '\0');
+        return size_ >= magic.size() && copy_safely(start.data(), start_, start.size()) &&
+               start == magic;
     }
 
     std::string read(std::size_t offset, std::size_t size) const {

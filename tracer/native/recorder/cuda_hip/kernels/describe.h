@@ -1,22 +1,146 @@
-// Finds out where a kernel has its parameters: from the driver, else from its image.
+// Finds out where a kernel has its parameters: from the driver, else from its image. Use none of
+// this under the recorder's lock.
 #pragma once
 
-#include "recorder/cuda_hip/function.h"
-#include "recorder/cuda_hip/kernels/table.h"
+#include "recorder/cuda_hip/kernels/images.h"
+#include "recorder/cuda_hip/kernels/signature.h"
+#include "recorder/cuda_hip/queries.h"
 
 namespace hazard::kernels {
 
-// Whether the driver can be asked, so that no image need be read.
-bool driver_knows_layouts(Layer layer);
+// A launch takes a function or a kernel, and the driver has a pair of questions for each.
+struct KernelQuestions {
+    DriverFunction name;
+    DriverFunction parameter;
+};
 
-// Whether what was found out about a handle holds, with no need to ask the driver.
-inline bool handles_are_followed(const RuntimeFunction& launcher) {
-    return launcher.api != Api::Driver;
+inline KernelQuestions kernel_questions[] = {
+    {DriverFunction("cuFuncGetName"), DriverFunction("cuFuncGetParamInfo")},
+    {DriverFunction("cuKernelGetName"), DriverFunction("cuKernelGetParamInfo")},
+};
+
+// If so, no image need be read.
+inline bool driver_knows_parameters(const RuntimeCall& call) {
+    return !call.is_hip() && kernel_questions[0].parameter.get() != nullptr;
 }
 
-// Null only if nothing is being recorded. `runtime` is an address in the launcher's library. Call
-// it outside the recorder's lock.
-std::shared_ptr<const Description> describe(const RuntimeFunction& launcher, Word handle,
-                                            const void* runtime);
+// Returns the handle's symbol, and the question for its parameters. Both are null if it has none.
+inline std::pair<const char*, DriverFunction*> ask_for_symbol(Word handle) {
+    for (KernelQuestions& ask : kernel_questions) {
+        const char* symbol = nullptr;
+        if (handle != 0 && ask.name(to_word(&symbol), handle) && symbol != nullptr) {
+            return {symbol, &ask.parameter};
+        }
+    }
+    return {};
+}
+
+// The driver does not say how many there are, but for calling the next index invalid. At the
+// first index that may as well be a refusal to answer, so the kernel's name has to agree.
+inline Description ask_driver(Word handle) {
+    constexpr int kInvalidValue = 1;
+    const auto [symbol, question] = ask_for_symbol(handle);
+    if (symbol == nullptr) {
+        return {};
+    }
+    Parameters parameters;
+    int status = 0;
+    for (Parameter next; parameters.size() < kMostParameters; parameters.push_back(next)) {
+        status = status_of(question->get(), handle, parameters.size(), to_word(&next.offset),
+                           to_word(&next.size));
+        if (status != 0) {
+            break;
+        }
+    }
+    const bool is_whole =
+        status == kInvalidValue && (!parameters.empty() || read_signature(symbol).takes_nothing);
+    return is_whole ? Description{symbol, true, parameters} : Description{symbol};
+}
+
+// The runtime's own form of the questions would leave the refusal as its last error. This call
+// fails only where the launch is about to. A handle that the runtime was not seen to make is 0.
+inline Word drivers_handle(const RuntimeCall& call, Word handle, const Kernel& kernel) {
+    thread_local LibraryFunction get_function("cudaGetFuncBySymbol", nullptr);
+    if (call.function->is_driver || handle != kernel.host_function) {
+        const bool was_seen = kernel.host_function != 0 || !kernel.symbol.empty();
+        return call.function->is_driver || was_seen ? handle : 0;
+    }
+    Word function = 0;
+    get_function(call, to_word(&function), handle);
+    return function;
+}
+
+inline Description read_from_image(const Kernel& kernel) {
+    std::string symbol;
+    try {
+        symbol =
+            kernel.static_symbol != nullptr ? Image(kernel.static_symbol).text() : kernel.symbol;
+    } catch (const Unreadable&) {
+        return {}; // Its library has been unloaded.
+    }
+    if (kernel.image == nullptr) {
+        return {symbol};
+    }
+    std::shared_ptr<const ImageKernels> all;
+    with_recorder([&](Recorder&) { all = kernel.image->kernels; });
+    if (all == nullptr) {
+        all = std::make_shared<ImageKernels>(read_kernels(Image(kernel.image->address)));
+        with_recorder([&](Recorder&) { kernel.image->kernels = all; });
+    }
+    const auto found = all->find(symbol);
+    return found != all->end() ? Description{symbol, true, found->second} : Description{symbol};
+}
+
+inline void name_parameters(Description& description, std::set<std::string>& names) {
+    const Signature signature = read_signature(description.symbol);
+    const bool agrees = signature.points_to_const.size() == description.parameters.size();
+    for (std::size_t index = 0; index < description.parameters.size(); ++index) {
+        Parameter& parameter = description.parameters[index];
+        parameter.is_read_only |= agrees && signature.points_to_const[index];
+        if (parameter.size >= sizeof(Word)) {
+            const std::string number = std::to_string(index + 1);
+            parameter.name = *names.insert("argument " + number + " of " + signature.name).first;
+        }
+    }
+}
+
+[[gnu::noinline]] inline std::shared_ptr<const Description> examine(const RuntimeCall& call,
+                                                                    Word handle) {
+    std::optional<Kernel> kernel;
+    with_recorder([&](Recorder& recorder) { kernel = recorder.kernels.kernels[handle]; });
+    if (!kernel) {
+        return nullptr;
+    }
+    const auto description = std::make_shared<Description>();
+    if (driver_knows_parameters(call)) {
+        *description = ask_driver(drivers_handle(call, handle, *kernel));
+    }
+    if (!description->is_known && (kernel->image != nullptr || description->symbol.empty())) {
+        *description = read_from_image(*kernel);
+    }
+    with_recorder([&](Recorder& recorder) {
+        if (!description->is_known) {
+            recorder.spool.gap(gaps::kKernels, "the parameters of some kernels are not known, so "
+                                               "what those read and write is not checked");
+        }
+        name_parameters(*description, recorder.kernels.names);
+        recorder.kernels.kernels[handle].description = description;
+    });
+    return description;
+}
+
+// Returns what is known of the kernel that `call` launches. Null only if nothing is being recorded.
+inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word handle) {
+    std::shared_ptr<const Description> known;
+    with_recorder(
+        [&](Recorder& recorder) { known = recorder.kernels.kernels[handle].description; });
+    // A static cudart loads and unloads through calls that are not seen, so a handle can be reused.
+    const bool may_be_reused = known && call.function->is_driver && driver_knows_parameters(call);
+    const char* symbol = may_be_reused ? ask_for_symbol(handle).first : nullptr;
+    if (known == nullptr || (symbol != nullptr && known->symbol != symbol)) {
+        abandon_if_out_of_memory([&] { known = examine(call, handle); });
+    }
+    return known;
+}
 
 } // namespace hazard::kernels

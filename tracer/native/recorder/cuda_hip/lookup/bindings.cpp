@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "recorder/cuda_hip/dispatch.h"
-#include "recorder/cuda_hip/lookup/imports.h"
+#include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/lookup/trampolines.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
 #include "recorder/ggml/call_scope.h"
@@ -27,7 +26,7 @@ enum class Source : std::uint8_t { LookUp, Import, GgmlSlot };
 // Bound for good, so a call through one needs no lock.
 struct LookedUp {
     std::atomic<Word> original; // Set last.
-    const Hook* hook;
+    const RuntimeHook* hook;
     Word* entry; // For an import.
     Source source;
     std::atomic<bool> is_stated;
@@ -43,8 +42,7 @@ Word trampoline(std::size_t index) {
 }
 
 Word enter_hook(HAZARD_RUNTIME_PARAMETERS) {
-    const auto original = reinterpret_cast<AnyFunction>(being_entered->original.load());
-    return dispatch(*being_entered->hook, original, HAZARD_RUNTIME_ARGUMENTS);
+    return dispatch(*being_entered->hook, being_entered->original, HAZARD_RUNTIME_ARGUMENTS);
 }
 
 // Returns `original` if no trampoline is left.
@@ -98,7 +96,7 @@ bool is_part_of_recorded_call(const LookedUp& function) {
     if (function.source == Source::GgmlSlot) {
         return CallScope::is_open();
     }
-    return !is_in_callback && (is_inside_runtime() || GgmlCallScope::current() != nullptr);
+    return !is_in_callback && (is_inside_runtime || GgmlCallScope::current() != nullptr);
 }
 
 void note_call(LookedUp& function, const void* caller) {
@@ -116,7 +114,7 @@ void note_call(LookedUp& function, const void* caller) {
 
 } // namespace
 
-Word bind(std::string_view name, Word original) {
+Word bind_lookup(std::string_view name, Word original) {
     const Word bound = add_binding(Source::LookUp, name, original);
     if (have_trampolines_run_out()) {
         state_gap(gaps::kLost, "the program looked up too many GPU functions to record them all");

@@ -6,9 +6,8 @@
 #include <cerrno>
 
 #include "common/symbols.h"
-#include "recorder/cuda_hip/dispatch.h"
+#include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/lookup/bindings.h"
-#include "recorder/cuda_hip/lookup/imports.h"
 #include "recorder/cuda_hip/lookup/trampolines.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
 
@@ -65,7 +64,7 @@ void* look_up_gpu_name(void* handle, const char* name) {
         void* repeated = real_dlsym()(handle, name);
         symbol = repeated != nullptr ? real_dlsym()(RTLD_NEXT, name) : nullptr;
     } else if (find_hook(name) != nullptr || is_runtimes_function(symbol)) {
-        symbol = reinterpret_cast<void*>(bind(name, to_word(symbol)));
+        symbol = reinterpret_cast<void*>(bind_lookup(name, to_word(symbol)));
         dlerror();
     }
     errno = saved_errno;

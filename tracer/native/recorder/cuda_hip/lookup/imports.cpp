@@ -1,5 +1,8 @@
-#include "recorder/cuda_hip/lookup/imports.h"
-
+// Notices the first call of each imported GPU function that has no hook.
+//
+// There are thousands of those, and more with each release, so none is exported from here. Instead
+// a trampoline takes the function's place in the importing module's offset table, until it is
+// called.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,7 +12,7 @@
 
 #include "common/modules.h"
 #include "common/relocations.h"
-#include "recorder/cuda_hip/dispatch.h"
+#include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/lookup/bindings.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
 

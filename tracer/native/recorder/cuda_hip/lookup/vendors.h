@@ -2,6 +2,7 @@
 // tracer/coverage/runtime_imports.py does the same for `doctor`, and a test holds the two together.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 // A sanitizer's runtime calls dlsym before it can check anything.
@@ -9,9 +10,71 @@
 
 namespace hazard::runtime {
 
-HAZARD_UNCHECKED bool is_gpu_name(const char* name);
+// A capital follows these.
+constexpr const char* kCamelCasePrefixes[] = {
+    "cu",     "cuda",   "__cuda",  "hip",       "__hip",     "nccl",     "miopen",
+    "cublas", "cudnn",  "cufft",   "curand",    "cusolver",  "cusparse", "hipblas",
+    "hipdnn", "hipfft", "hiprand", "hipsolver", "hipsparse",
+};
+
+// HIP exports the last two with C++ linkage.
+constexpr const char* kOtherPrefixes[] = {
+    "rocblas_",
+    "rocfft_",
+    "rocrand_",
+    "rocsolver_",
+    "rocsparse_",
+    "hsa_",
+    "_Z24hipExtModuleLaunchKernel",
+    "_Z24hipHccModuleLaunchKernel",
+};
+
+// A version follows these, or in a wheel that bundles them a hash.
+constexpr std::string_view kVendorLibraries[] = {
+    "libcuda",      "libcudart", "libcupti", "libnvrtc",  "libnvJitLink",
+    "libnvblas",    "libnvidia", "libnccl",  "librccl",   "libamdhip64",
+    "libamd_comgr", "libhiprtc", "libhsa",   "libhsakmt", "libMIOpen",
+};
+
+// Each starts the names of several.
+constexpr std::string_view kVendorFamilies[] = {
+    "libcublas",    "libcudnn",     "libcufft",       "libcurand",    "libcusolver",
+    "libcusparse",  "libhipblas",   "libhipdnn",      "libhipfft",    "libhiprand",
+    "libhipsolver", "libhipsparse", "librocblas",     "librocfft",    "librocrand",
+    "librocsolver", "librocsparse", "librocprofiler", "libroctracer", "libhazard_",
+};
+
+// What follows the prefix; null if the name has another.
+HAZARD_UNCHECKED inline const char* after_prefix(const char* name, const char* prefix) {
+    while (*prefix != '\0' && *name == *prefix) {
+        ++name;
+        ++prefix;
+    }
+    return *prefix == '\0' ? name : nullptr;
+}
+
+HAZARD_UNCHECKED inline bool is_gpu_name(const char* name) {
+    for (const char* prefix : kCamelCasePrefixes) {
+        const char* rest = after_prefix(name, prefix);
+        if (rest != nullptr && *rest >= 'A' && *rest <= 'Z') {
+            return true;
+        }
+    }
+    for (const char* prefix : kOtherPrefixes) {
+        if (after_prefix(name, prefix) != nullptr) {
+            return true;
+        }
+    }
+    return false;
+}
 
 // Whether the file belongs to CUDA, to ROCm or to hazard-trace.
-bool is_vendor_library(std::string_view path);
+inline bool is_vendor_library(std::string_view path) {
+    const std::string_view file = path.substr(path.rfind('/') + 1);
+    const std::string_view stem = file.substr(0, file.find_first_of(".-"));
+    return std::count(std::begin(kVendorLibraries), std::end(kVendorLibraries), stem) != 0 ||
+           std::any_of(std::begin(kVendorFamilies), std::end(kVendorFamilies),
+                       [&](std::string_view family) { return stem.rfind(family, 0) == 0; });
+}
 
 } // namespace hazard::runtime
