@@ -23,7 +23,7 @@ from hazard_trace.tracer.symbols.resolver import open_module
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
 from hazard_trace.viewer.workflows.prove.outputs import RunOutput, changed_facts
-from hazard_trace.viewer.workflows.prove.runner import Runner
+from hazard_trace.viewer.workflows.prove.runner import ProgramRunner
 from llama_builds import fetch_build
 from mtp_model import write_mtp_model
 from tiny_model import write_model
@@ -80,17 +80,17 @@ def variable(name: str, value: object) -> Iterator[None]:
         del os.environ[name]
 
 
-def make_runner(setup: Setup, folder: Path) -> Runner:
+def make_runner(setup: Setup, folder: Path) -> ProgramRunner:
     tool, *shape = setup.command.split()
     program = fetch_build(setup.build) / "bin" / tool
     command = [str(program), "-m", f"{setup.model}.gguf", "-ngl", "99", "-t", "1", *shape]
     if is_server := tool == "llama-server":
         command += ["--port", str(free_port())]
     workload = Exercise(timeout=120) if is_server else None
-    return Runner(tuple(command), Simulation(setup.device, setup.devices), workload, folder)
+    return ProgramRunner(tuple(command), Simulation(setup.device, setup.devices), workload, folder)
 
 
-def count_findings(runner: Runner, watch_reads: bool, *fail_on: str) -> int:
+def count_findings(runner: ProgramRunner, watch_reads: bool, *fail_on: str) -> int:
     replace(runner, limits=Limits(watch_reads=watch_reads)).run()
     report = check(runner.trace, suppressions="llama.cpp", fail_on=fail_on)
     if report.verdict == "inconclusive":
@@ -98,7 +98,7 @@ def count_findings(runner: Runner, watch_reads: bool, *fail_on: str) -> int:
     return sum(finding.fails for finding in report.findings)
 
 
-def is_changed_by_a_schedule(runner: Runner, usual: list[RunOutput]) -> bool:
+def is_changed_by_a_schedule(runner: ProgramRunner, usual: list[RunOutput]) -> bool:
     for schedule, seed in HOSTILE:
         simulation = replace(runner.simulation, schedule=schedule, seed=seed)
         outcome = replace(runner, simulation=simulation).run()

@@ -70,7 +70,7 @@ def prove(
     from ...tracer.trace.events import Simulation
     from ..reports.proof import render_summary, render_trial
     from ..workflows.prove.experiment import Experiment
-    from ..workflows.prove.runner import Runner
+    from ..workflows.prove.runner import ProgramRunner
 
     gate = make_gate(gating)
     asked = make_simulation(simulate, devices, schedule, seed)
@@ -83,7 +83,7 @@ def prove(
     if asked.schedule != "eager":
         show("hazard-trace: prove makes its own schedules, so --schedule has no effect", err=True)
     with TemporaryDirectory(prefix="hazard-trace-") as folder, terminal_progress() as progress:
-        runner = Runner(
+        runner = ProgramRunner(
             command,
             Simulation(asked.device, asked.devices),
             workload,

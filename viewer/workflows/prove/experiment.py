@@ -17,7 +17,7 @@ from ....tracer.launch.holds import HoldPlan
 from ....tracer.progress import Progress
 from ....tracer.trace.reader import open_trace
 from .outputs import Change, RunOutput, changed_facts, describe_changes, stable_facts
-from .runner import Runner
+from .runner import ProgramRunner
 
 _SLOWDOWN = 10
 _SAME = "the answers were the same"
@@ -44,7 +44,9 @@ class Trial:
 
 
 class Experiment:
-    def __init__(self, runner: Runner, gate: Gate, trace: Path | None, progress: Progress) -> None:
+    def __init__(
+        self, runner: ProgramRunner, gate: Gate, trace: Path | None, progress: Progress
+    ) -> None:
         self._runner = runner
         self._progress = progress
         self._occurrences = Occurrences()

@@ -29,7 +29,7 @@ _STDIN = Path("/dev/stdin")
 
 
 @dataclass(frozen=True)
-class Runner:
+class ProgramRunner:
     command: tuple[str, ...]
     simulation: Simulation
     workload: Workload | None
