@@ -8,26 +8,14 @@ from importlib.metadata import version
 from ...sanitizer.rules.cuda_hip_table import RULES
 from ...tracer.privacy import home_directory
 from ..console.plain import printable
-from ..workflows.self_test.results import Driver, Outcome, Result, Section, SelfTest
+from ..workflows.self_test.results import Driver, Outcome, PairResult, Section, SelfTest
 
 _HEADINGS = ("Rule", "Claim", "Racy", "Fixed", "Driver", "Result")
-_DRIVER = {
-    Driver.RACED: "raced",
-    Driver.HOST_WAITED: "host waited",
-    Driver.KEPT_ORDER: "kept order",
-    Driver.CONTRADICTS: "CONTRADICTS",
-    Driver.UNOBSERVED: "-",
-}
 _LEGEND = {
     Driver.RACED: "with work held back, only the racy program got wrong bytes, as the rule says",
     Driver.HOST_WAITED: "a call of the racy program waited, though the rule does not count on it",
     Driver.KEPT_ORDER: "the racy program got right bytes, though the rule does not promise them",
     Driver.CONTRADICTS: "the fixed program got wrong bytes, so the rule can hide a real race",
-}
-_OUTCOME = {
-    Outcome.PASSED: "ok",
-    Outcome.FAILED: "FAILED",
-    Outcome.UNFINISHED: "UNFINISHED",
 }
 
 
@@ -38,7 +26,7 @@ def render_self_test(test: SelfTest) -> str:
 
 
 def _quoted(text: str) -> str:
-    """For what a driver or a program said."""
+    """What a driver or a program said, as plain text in backquotes, without the home folder."""
     home = home_directory().rstrip("/")
     return f"`{printable(text.replace(f'{home}/', '~/') if home else text).replace('`', ' ')}`"
 
@@ -73,11 +61,11 @@ def _facts(section: Section) -> Iterator[str]:
         yield f"Device {index}: {_quoted(name)}"
 
 
-def _row(result: Result) -> tuple[str, ...]:
+def _row(result: PairResult) -> tuple[str, ...]:
     verdicts = [one.name if one else "-" for one in (result.racy, result.fixed)]
     rule, claim = result.pair.rule, result.pair.claim
-    outcome = f"needs {result.needs}" if result.needs else _OUTCOME[result.outcome]
-    return rule, claim, *verdicts, _DRIVER[result.driver], outcome
+    outcome = f"needs {result.needs}" if result.needs else result.outcome.value
+    return rule, claim, *verdicts, result.driver.value, outcome
 
 
 def _table(rows: list[tuple[str, ...]]) -> str:
@@ -95,7 +83,7 @@ def _notes(section: Section) -> Iterator[str]:
     return (f"{', '.join(names)}: {problem}" for problem, names in rules.items())
 
 
-def _problems(result: Result, runtime: str) -> Iterator[str]:
+def _problems(result: PairResult, runtime: str) -> Iterator[str]:
     if result.failure:
         yield _quoted(result.failure)
     if result.driver is Driver.CONTRADICTS:
@@ -111,7 +99,7 @@ def _problems(result: Result, runtime: str) -> Iterator[str]:
 
 def _legend(test: SelfTest) -> Iterator[str]:
     seen = {one.driver for section in test.sections for one in section.results}
-    return (f"{_DRIVER[driver]}: {text}" for driver, text in _LEGEND.items() if driver in seen)
+    return (f"{driver.value}: {text}" for driver, text in _LEGEND.items() if driver in seen)
 
 
 def _summary(test: SelfTest) -> str:

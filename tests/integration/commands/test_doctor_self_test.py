@@ -11,11 +11,11 @@ from hazard_trace.viewer.reports.self_test import render_self_test
 from hazard_trace.viewer.workflows.self_test.program import pairs_for
 from hazard_trace.viewer.workflows.self_test.results import (
     Outcome,
-    Result,
+    PairResult,
+    RunVerdict,
     Section,
     SelfTest,
     Target,
-    Verdict,
 )
 from support.builds import compile_program
 from support.doctor import run_doctor
@@ -190,7 +190,7 @@ def test_a_driver_that_does_not_start_is_not_replaced_by_a_stand_in(compiled, tm
     ],
 )
 def test_a_wrong_verdict_is_reported_in_plain_text(racy, fixed, outcome):
-    result = Result(pairs_for("cuda")[0], Verdict(racy, []), Verdict(fixed, []))
+    result = PairResult(pairs_for("cuda")[0], RunVerdict(racy, []), RunVerdict(fixed, []))
     test = SelfTest([Section(Target("cuda"), "13.0", ["`GPU\x1b[31m"], [result])], {})
 
     text = render_self_test(test)

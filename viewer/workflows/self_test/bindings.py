@@ -3,6 +3,7 @@
 import ctypes
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -16,6 +17,8 @@ Argument = int | bytes | ctypes.Array[Any]
 LEGACY: Stream = 0
 PER_THREAD: Stream = 2
 _EXPLICIT_LEGACY: Stream = 1
+PER_THREAD_FILL = "MemsetD8Async_ptsz"
+"""The variant of the asynchronous memset in which stream 0 is the per-thread stream."""
 
 # CUDA and HIP agree on these.
 _NO_DEVICE = 100
@@ -62,12 +65,24 @@ def _exported(library: ctypes.CDLL, name: str) -> Address:
 
 
 class Gpu(ABC):
-    """What the two APIs have in common, apart from their prefix."""
+    """Functions go by their names in CUDA's driver, without the prefix."""
 
-    _prefix: ClassVar[str]
+    _PREFIX: ClassVar[str]
+    _RENAMED: ClassVar[dict[str, str]] = {}
+    _DIRECTION: ClassVar[tuple[int, ...]] = ()
+    """The arguments that leave a copy's direction to the driver."""
+    _IN_STREAM_ORDER: ClassVar[tuple[Argument, ...]]
+    """A batch's attributes, the first copy of each, and their number."""
 
     def call(self, name: str, *arguments: Argument) -> None:
         self._check(name, self._status(name, *arguments))
+
+    def call_on(self, stream: Stream | None, name: str, *arguments: Argument) -> None:
+        """With a stream, it calls the function's "Async" form."""
+        if stream is None:
+            self.call(name, *arguments)
+        else:
+            self.call(f"{name}Async", *arguments, stream)
 
     def make(self, name: str, *arguments: Argument) -> int:
         """Returns what the call writes through its first parameter."""
@@ -80,6 +95,13 @@ class Gpu(ABC):
         self.call("DeviceGetName", name, _NAME_SIZE, device)
         return name.value.decode(errors="replace")
 
+    def device_count(self) -> int:
+        return self.make("DeviceGetCount")
+
+    def is_shared(self) -> bool:
+        """Whether several processes may use the GPUs at a time."""
+        return True
+
     def is_done(self, kind: str, handle: Stream | Event) -> bool:
         """`kind` is Stream or Event."""
         status = self._status(f"{kind}Query", handle)
@@ -90,11 +112,17 @@ class Gpu(ABC):
     def new_stream(self, blocking: bool) -> Stream:
         return self.make("StreamCreateWithPriority", int(not blocking), 0)
 
+    def new_event(self) -> Event:
+        return self.make("EventCreate", _DISABLE_TIMING)
+
     def explicit_legacy(self) -> Stream:
         return _EXPLICIT_LEGACY
 
     def wait(self, stream: Stream) -> None:
         self.call("StreamSynchronize", stream)
+
+    def wait_for_device(self) -> None:
+        self.call("CtxSynchronize")
 
     def record(self, event: Event, stream: Stream) -> None:
         self.call("EventRecord", event, stream)
@@ -106,104 +134,88 @@ class Gpu(ABC):
         """Queues a C function. One in Python would need the interpreter's lock."""
         self.call("LaunchHostFunc", stream, function, argument)
 
-    def begin_capture(self, stream: Stream) -> None:
-        self.call("StreamBeginCapture", stream, _RELAXED_CAPTURE)
+    def allocate(self, size: int, stream: Stream | None = None) -> Address:
+        output = _words(0)
+        self.call_on(stream, "MemAlloc", output, size)
+        return int(output[0])
 
-    def end_capture(self, stream: Stream) -> Graph:
+    def allocate_pinned(self, size: int) -> Address:
+        return self.make("MemHostAlloc", size, _MAPPED)
+
+    def allocate_managed(self, size: int) -> Address:
+        return self.make("MemAllocManaged", size, _ATTACH_GLOBAL)
+
+    def free(self, memory: Address, stream: Stream | None = None) -> None:
+        self.call_on(stream, "MemFree", memory)
+
+    def copy(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
+        self.call_on(stream, "Memcpy", to, source, size, *self._DIRECTION)
+
+    def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
+        """From device 0 to device 1."""
+        self.call_on(stream, "MemcpyPeer", to, self._context(1), source, self._context(0), size)
+
+    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
+        """A batch of one copy, which reads its source in stream order."""
+        copies, failed = (_words(to), _words(source), _words(size), 1), _words(0)
+        self.call("MemcpyBatchAsync", *copies, *self._IN_STREAM_ORDER, failed, stream)
+
+    def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None:
+        self.call_on(stream, "MemsetD8", to, value, size)
+
+    def use_device(self, device: int) -> None:
+        self.call("CtxSetCurrent", self._context(device))
+
+    def capture(self, stream: Stream, calls: Callable[[], object]) -> Graph:
         graph = _words(0)
+        self.call("StreamBeginCapture", stream, _RELAXED_CAPTURE)
+        calls()
         self.call("StreamEndCapture", stream, graph)
         return int(graph[0])
-
-    def instantiate(self, graph: Graph) -> Executable:
-        return self.make("GraphInstantiateWithFlags", graph, 0)
 
     def launch(self, executable: Executable, stream: Stream) -> None:
         self.call("GraphLaunch", executable, stream)
 
-    @abstractmethod
-    def device_count(self) -> int: ...
+    def update(self, executable: Executable, graph: Graph) -> None:
+        """CUDA writes its result to the first output alone, and HIP to both."""
+        self.call("GraphExecUpdate", executable, graph, _words(count=3), _words(0))
+
     @abstractmethod
     def driver_version(self) -> str: ...
-    @abstractmethod
-    def is_shared(self) -> bool:
-        """Whether several processes may use the GPUs at a time."""
 
     @abstractmethod
-    def use_device(self, device: int) -> None: ...
-    @abstractmethod
-    def wait_for_device(self) -> None: ...
-    @abstractmethod
-    def new_event(self) -> Event: ...
-    @abstractmethod
-    def update(self, executable: Executable, graph: Graph) -> None: ...
+    def _context(self, device: int) -> int:
+        """What stands for a device, in the calls that take a context in CUDA."""
 
     @abstractmethod
-    def allocate(self, size: int, stream: Stream | None = None) -> Address: ...
-    @abstractmethod
-    def allocate_pinned(self, size: int) -> Address: ...
-    @abstractmethod
-    def allocate_managed(self, size: int) -> Address: ...
-    @abstractmethod
-    def device_pointer(self, pinned: Address) -> Address: ...
-    @abstractmethod
-    def free(self, memory: Address, stream: Stream | None = None) -> None: ...
-    @abstractmethod
-    def free_pinned(self, memory: Address) -> None: ...
-
-    @abstractmethod
-    def copy(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        """Without a stream, this and the next two are the calls without "Async"."""
-
-    @abstractmethod
-    def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        """From device 0 to device 1."""
-
-    @abstractmethod
-    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
-        """A batch of one copy, which reads its source in stream order."""
-
-    @abstractmethod
-    def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None: ...
-    @abstractmethod
-    def fill_per_thread(self, to: Address, value: int, size: int) -> None:
-        """The per-thread variant of the asynchronous memset, on stream 0."""
-
-    @abstractmethod
-    def _find(self, name: str) -> Address:
-        """The function of that name, without its prefix, or 0."""
+    def _find(self, symbol: str) -> Address:
+        """Returns the function, or 0."""
 
     @abstractmethod
     def _error_name(self, status: int) -> bytes | None: ...
 
-    def _status(self, name: str, *arguments: Argument) -> int:
-        return _invoke(self._require(name, self._find(name)), *arguments)
+    def _symbol(self, name: str) -> str:
+        return self._PREFIX + self._RENAMED.get(name, name)
 
-    def _require(self, name: str, function: Address) -> Address:
-        if not function:
-            raise OldDriverError(f"this driver has no {self._prefix}{name}")
-        return function
+    def _require(self, name: str) -> Address:
+        if function := self._find(self._symbol(name)):
+            return function
+        raise OldDriverError(f"this driver has no {self._symbol(name)}")
+
+    def _status(self, name: str, *arguments: Argument) -> int:
+        return _invoke(self._require(name), *arguments)
 
     def _check(self, name: str, status: int) -> None:
         if status == _NO_DEVICE:
             raise NoGpuError("the driver finds none")
         if status != 0:
             error = (self._error_name(status) or b"").decode(errors="replace")
-            raise CallError(f"{self._prefix}{name} answered {error or status}")
-
-    def _either(self, name: str, *arguments: Argument, stream: Stream | None) -> None:
-        if stream is None:
-            self.call(name, *arguments)
-        else:
-            self.call(f"{name}Async", *arguments, stream)
-
-    def _allocate(self, name: str, size: int, stream: Stream | None) -> Address:
-        return self.make(name, size) if stream is None else self.make(f"{name}Async", size, stream)
+            raise CallError(f"{self._symbol(name)} answered {error or status}")
 
 
 class Cuda(Gpu):
-    _prefix = "cu"
-    _VERSION, _BATCH_VERSION = 12000, 12080
-    """A function is asked for as it was in a release."""
+    _PREFIX = "cu"
+    _IN_STREAM_ORDER = _words(1, count=3), _words(0), 1
     _LEGACY_VARIANT, _PER_THREAD_VARIANT = 1, 2
     _COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
 
@@ -213,9 +225,6 @@ class Cuda(Gpu):
         if not self._look_up:
             raise CallError("this driver is older than CUDA 12")
         self.call("Init", 0)
-
-    def device_count(self) -> int:
-        return self.make("DeviceGetCount")
 
     def driver_version(self) -> str:
         major, rest = divmod(self.make("DriverGetVersion"), 1000)
@@ -230,64 +239,16 @@ class Cuda(Gpu):
         major = self.make("DeviceGetAttribute", self._MAJOR, device)
         return 10 * major + self.make("DeviceGetAttribute", self._MINOR, device)
 
-    def use_device(self, device: int) -> None:
-        self.call("CtxSetCurrent", self._context(device))
-
-    def wait_for_device(self) -> None:
-        self.call("CtxSynchronize")
-
-    def new_event(self) -> Event:
-        return self.make("EventCreate", _DISABLE_TIMING)
-
-    def update(self, executable: Executable, graph: Graph) -> None:
-        result = _words(count=3)
-        self.call("GraphExecUpdate", executable, graph, result)
-
-    def allocate(self, size: int, stream: Stream | None = None) -> Address:
-        return self._allocate("MemAlloc", size, stream)
-
-    def allocate_pinned(self, size: int) -> Address:
-        return self.make("MemHostAlloc", size, _MAPPED)
-
-    def allocate_managed(self, size: int) -> Address:
-        return self.make("MemAllocManaged", size, _ATTACH_GLOBAL)
-
-    def device_pointer(self, pinned: Address) -> Address:
-        return self.make("MemHostGetDevicePointer", pinned, 0)
-
-    def free(self, memory: Address, stream: Stream | None = None) -> None:
-        self._either("MemFree", memory, stream=stream)
-
-    def free_pinned(self, memory: Address) -> None:
-        self.call("MemFreeHost", memory)
-
-    def copy(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        self._either("Memcpy", to, source, size, stream=stream)
-
-    def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        far, near = self._context(1), self._context(0)
-        self._either("MemcpyPeer", to, far, source, near, size, stream=stream)
-
-    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
-        name, in_stream_order = "MemcpyBatchAsync", _words(1, count=3)
-        function = self._require(name, self._find(name, version=self._BATCH_VERSION))
-        copies = _words(to), _words(source), _words(size), 1
-        attributes, failed = (in_stream_order, _words(0), 1), _words(0)
-        self._check(name, _invoke(function, *copies, *attributes, failed, stream))
-
-    def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None:
-        self._either("MemsetD8", to, value, size, stream=stream)
-
-    def fill_per_thread(self, to: Address, value: int, size: int) -> None:
-        function = self._find("MemsetD8Async", self._PER_THREAD_VARIANT)
-        self._check("MemsetD8Async", _invoke(function, to, value, size, 0))
-
     def _context(self, device: int) -> int:
         return self.make("DevicePrimaryCtxRetain", device)
 
-    def _find(self, name: str, variant: int = _LEGACY_VARIANT, version: int = _VERSION) -> Address:
+    def _find(self, symbol: str) -> Address:
+        """Asks for the function as it was in CUDA 12.0, or in the release that brought it."""
+        name, is_per_thread, _ = symbol.partition("_ptsz")
+        version = 12080 if name == "cuMemcpyBatchAsync" else 12000
+        variant = self._PER_THREAD_VARIANT if is_per_thread else self._LEGACY_VARIANT
         function, outcome = _words(0), _words(0)
-        _invoke(self._look_up, f"cu{name}".encode(), function, version, variant, outcome)
+        _invoke(self._look_up, name.encode(), function, version, variant, outcome)
         return int(function[0])
 
     def _error_name(self, status: int) -> bytes | None:
@@ -297,82 +258,49 @@ class Cuda(Gpu):
 
 
 class Hip(Gpu):
-    _prefix = "hip"
-    _INFERRED_DIRECTION = 4
+    _PREFIX = "hip"
+    _RENAMED: ClassVar = {
+        "DeviceGetCount": "GetDeviceCount",
+        "CtxSetCurrent": "SetDevice",
+        "CtxSynchronize": "DeviceSynchronize",
+        "EventCreate": "EventCreateWithFlags",
+        "MemAlloc": "Malloc",
+        "MemAllocAsync": "MallocAsync",
+        "MemAllocManaged": "MallocManaged",
+        "MemHostAlloc": "HostMalloc",
+        "MemHostGetDevicePointer": "HostGetDevicePointer",
+        "MemFree": "Free",
+        "MemFreeAsync": "FreeAsync",
+        "MemFreeHost": "HostFree",
+        "MemsetD8": "Memset",
+        "MemsetD8Async": "MemsetAsync",
+        PER_THREAD_FILL: "MemsetAsync_spt",
+    }
+    _DIRECTION = (4,)  # hipMemcpyDefault
+    _IN_STREAM_ORDER = 0, _words(0), 0
 
     def __init__(self) -> None:
         names = [f"libamdhip64.so{version}" for version in (".7", ".6", ".5", "")]
         names.append(f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/libamdhip64.so")
         self._library = _open_first(names, "ROCm's libamdhip64.so could not be loaded")
 
-    def device_count(self) -> int:
-        return self.make("GetDeviceCount")
-
     def driver_version(self) -> str:
         major, rest = divmod(self.make("RuntimeGetVersion"), 10_000_000)
         return "{}.{}.{}".format(major, *divmod(rest, 100_000))
 
-    def is_shared(self) -> bool:
-        return True
-
     def explicit_legacy(self) -> Stream:
         """ROCm 6.2 has the handle, and brought this function. Older ones may crash on it."""
-        self._require("GetFuncBySymbol", self._find("GetFuncBySymbol"))
+        self._require("GetFuncBySymbol")
         return _EXPLICIT_LEGACY
 
-    def use_device(self, device: int) -> None:
-        self.call("SetDevice", device)
+    def _context(self, device: int) -> int:
+        return device
 
-    def wait_for_device(self) -> None:
-        self.call("DeviceSynchronize")
-
-    def new_event(self) -> Event:
-        return self.make("EventCreateWithFlags", _DISABLE_TIMING)
-
-    def update(self, executable: Executable, graph: Graph) -> None:
-        culprit, result = _words(0), _words(0)
-        self.call("GraphExecUpdate", executable, graph, culprit, result)
-
-    def allocate(self, size: int, stream: Stream | None = None) -> Address:
-        return self._allocate("Malloc", size, stream)
-
-    def allocate_pinned(self, size: int) -> Address:
-        return self.make("HostMalloc", size, _MAPPED)
-
-    def allocate_managed(self, size: int) -> Address:
-        return self.make("MallocManaged", size, _ATTACH_GLOBAL)
-
-    def device_pointer(self, pinned: Address) -> Address:
-        return self.make("HostGetDevicePointer", pinned, 0)
-
-    def free(self, memory: Address, stream: Stream | None = None) -> None:
-        self._either("Free", memory, stream=stream)
-
-    def free_pinned(self, memory: Address) -> None:
-        self.call("HostFree", memory)
-
-    def copy(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        self._either("Memcpy", to, source, size, self._INFERRED_DIRECTION, stream=stream)
-
-    def copy_to_peer(self, to: Address, source: Address, size: int, stream: Stream | None) -> None:
-        self._either("MemcpyPeer", to, 1, source, 0, size, stream=stream)
-
-    def copy_as_batch(self, to: Address, source: Address, size: int, stream: Stream) -> None:
-        copies = _words(to), _words(source), _words(size), 1
-        no_attributes, failed = (0, _words(0), 0), _words(0)
-        self.call("MemcpyBatchAsync", *copies, *no_attributes, failed, stream)
-
-    def fill(self, to: Address, value: int, size: int, stream: Stream | None) -> None:
-        self._either("Memset", to, value, size, stream=stream)
-
-    def fill_per_thread(self, to: Address, value: int, size: int) -> None:
-        self.call("MemsetAsync_spt", to, value, size, 0)
-
-    def _find(self, name: str) -> Address:
-        return _exported(self._library, f"hip{name}")
+    def _find(self, symbol: str) -> Address:
+        return _exported(self._library, symbol)
 
     def _error_name(self, status: int) -> bytes | None:
-        name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(self._find("GetErrorName"))
+        name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(self._require("GetErrorName"))
         return bytes(name_of(status))
 
 

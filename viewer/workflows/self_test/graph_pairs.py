@@ -69,7 +69,7 @@ def _graph_update(rig: Rig) -> Expected:
     sources = (rig.staging, rig.pinned_source)
     old, new = sources if rig.fixed else reversed(sources)
     upload = rig.executable(lambda: rig.copy(rig.device, old, rig.one))
-    rig.gpu.update(upload, rig.capture(lambda: rig.copy(rig.device, new, rig.one)))
+    rig.gpu.update(upload, rig.gpu.capture(rig.one, lambda: rig.copy(rig.device, new, rig.one)))
     rig.hold(rig.one)
     rig.gpu.launch(upload, rig.one)
     return rig.store()

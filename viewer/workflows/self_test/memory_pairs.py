@@ -135,7 +135,7 @@ def _free_of_pool_memory(rig: Rig) -> Expected:
 
 @PAIRS.add("free-host", "waits for the device")
 def _free_host(rig: Rig) -> Expected:
-    return _store_around(rig, lambda: rig.gpu.free_pinned(rig.pinned_target))
+    return _store_around(rig, lambda: rig.gpu.call("MemFreeHost", rig.pinned_target))
 
 
 @PAIRS.add("malloc", "waits for nothing")
@@ -215,7 +215,7 @@ def _managed_memset_as_wait(rig: Rig) -> Expected:
 
 @PAIRS.add("mapped", "names the host's bytes")
 def _mapped(rig: Rig) -> Expected:
-    alias = rig.gpu.device_pointer(rig.staging)
+    alias = rig.gpu.make("MemHostGetDevicePointer", rig.staging, 0)
     rig.hold(rig.one)
     rig.copy(rig.device, alias, rig.one)
     rig.wait_if_fixed(rig.one)

@@ -1,27 +1,26 @@
-"""The program that the self-test records. It prints its answer, or its failure, as JSON.
+"""The program that the self-test records. It pickles its answer, or a RunError, into a file.
 
-Usage: python -m ...program RUNTIME describe, or RUNTIME racy|fixed|observe NUMBER_OF_A_PAIR...
+Usage: python -m ...program FILE RUNTIME describe|racy|fixed|observe [NUMBER_OF_A_PAIR...]
 """
 
-import json
+import pickle
 import resource
 import sys
+from pathlib import Path
 from typing import Any
 
 from ....sanitizer.rules.cuda_hip_table import RULES
 from . import graph_pairs, memory_pairs, stream_pairs
 from .bindings import GPUS, Gpu, OldDriverError
 from .pair import Pair
+from .results import Driver, RunError
 from .rig import Rig, Seen
-
-ANSWER_MARK = "self-test: "
-"""Drivers can print to standard output too."""
 
 _HOLD_SECONDS = 0.2
 
 
 def pairs_for(runtime: str) -> list[Pair]:
-    """In the order of the rules."""
+    """The pairs that apply to the runtime, in the order of the rules."""
     pairs = [*stream_pairs.PAIRS, *memory_pairs.PAIRS, *graph_pairs.PAIRS]
     chosen = [pair for pair in pairs if pair.only in (None, runtime)]
     return sorted(chosen, key=lambda pair: list(RULES).index(pair.rule))
@@ -32,11 +31,17 @@ def _run(gpu: Gpu, pair: Pair, fixed: bool, hold_seconds: float = 0) -> Seen | N
     return rig.finish(pair.program(rig))
 
 
-def _observe(gpu: Gpu, pair: Pair) -> list[Seen | None] | None:
+def _observe(gpu: Gpu, pair: Pair) -> Driver:
     # A driver loads its own kernels at their first use, and may wait for the device then.
     if _run(gpu, pair, fixed=True) is None:
-        return None
-    return [_run(gpu, pair, fixed, _HOLD_SECONDS) for fixed in (False, True)]
+        return Driver.UNOBSERVED
+    racy, fixed = (_run(gpu, pair, fixed, _HOLD_SECONDS) for fixed in (False, True))
+    assert racy and fixed
+    if not fixed.in_order:
+        return Driver.CONTRADICTS
+    if not racy.in_order:
+        return Driver.RACED
+    return Driver.HOST_WAITED if racy.host_waited else Driver.KEPT_ORDER
 
 
 def _answer(runtime: str, task: str, *numbers: str) -> Any:
@@ -50,16 +55,15 @@ def _answer(runtime: str, task: str, *numbers: str) -> Any:
     return [_run(gpu, pair, task == "fixed") for pair in pairs]
 
 
-def main() -> int:
+def main(file: str, *arguments: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        reply = {"answer": _answer(*sys.argv[1:])}
+        reply = _answer(*arguments)
     except Exception as error:
         is_old = isinstance(error, OldDriverError)
-        reply = {"failure": str(error) or type(error).__name__, "old_driver": is_old}
-    print(f"\n{ANSWER_MARK}{json.dumps(reply)}", flush=True)
-    return int("failure" in reply)
+        reply = RunError(str(error) or type(error).__name__, old_driver=is_old)
+    Path(file).write_bytes(pickle.dumps(reply))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(*sys.argv[1:])

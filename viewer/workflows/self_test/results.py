@@ -1,14 +1,21 @@
 """What the self-test found, and what that amounts to."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from typing import NamedTuple
 
 from .pair import Pair
-from .rig import Seen
 
 
-class Verdict(NamedTuple):
+class RunError(Exception):
+    """A program did not get to its end."""
+
+    def __init__(self, reason: str, hung: bool = False, old_driver: bool = False) -> None:
+        super().__init__(reason, hung, old_driver)
+        self.reason, self.hung, self.old_driver = reason, hung, old_driver
+
+
+class RunVerdict(NamedTuple):
     name: str
     reasons: list[str]
 
@@ -16,36 +23,30 @@ class Verdict(NamedTuple):
 class Driver(Enum):
     """What the driver did while the earlier access was held back."""
 
-    RACED = auto()
+    RACED = "raced"
     """The racy program got wrong bytes, and the fixed one right bytes."""
-    HOST_WAITED = auto()
-    KEPT_ORDER = auto()
+    HOST_WAITED = "host waited"
+    KEPT_ORDER = "kept order"
     """In these two it ordered more than the rule says. A driver may."""
-    CONTRADICTS = auto()
+    CONTRADICTS = "CONTRADICTS"
     """The fixed program got wrong bytes: the rule counts on an order that is not there."""
-    UNOBSERVED = auto()
-
-    @staticmethod
-    def from_runs(racy: Seen, fixed: Seen) -> "Driver":
-        if not fixed.in_order:
-            return Driver.CONTRADICTS
-        if not racy.in_order:
-            return Driver.RACED
-        return Driver.HOST_WAITED if racy.host_waited else Driver.KEPT_ORDER
+    UNOBSERVED = "-"
 
 
 class Outcome(Enum):
-    PASSED = auto()
-    FAILED = auto()
-    UNFINISHED = auto()
-    SKIPPED = auto()
+    PASSED = "ok"
+    FAILED = "FAILED"
+    UNFINISHED = "UNFINISHED"
+    SKIPPED = "skipped"
 
 
 @dataclass(frozen=True)
-class Result:
+class PairResult:
+    """The verdicts on a pair's two programs, and what the driver did."""
+
     pair: Pair
-    racy: Verdict | None = None
-    fixed: Verdict | None = None
+    racy: RunVerdict | None = None
+    fixed: RunVerdict | None = None
     driver: Driver = Driver.UNOBSERVED
     failure: str = ""
     """Why there are no verdicts, unless the pair was skipped."""
@@ -75,7 +76,7 @@ class Section:
     target: Target
     driver_version: str = ""
     devices: list[str] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    results: list[PairResult] = field(default_factory=list)
     failure: str = ""
     """Why no pair was run."""
 

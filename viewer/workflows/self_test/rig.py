@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .bindings import PER_THREAD, Address, Executable, Gpu, Graph, Stream
+from .bindings import PER_THREAD, Address, Executable, Gpu, Stream
 
 # Drivers take short cuts with smaller transfers.
 SIZE = 256 << 10
@@ -35,7 +35,7 @@ class Seen(NamedTuple):
 
 
 class Rig:
-    """Makes everything at the start, because an allocation may wait for the device."""
+    """A pair's streams and memory. All are made at the start, since an allocation may wait."""
 
     def __init__(self, gpu: Gpu, fixed: bool, devices: int, hold_seconds: float = 0) -> None:
         self.gpu, self.fixed = gpu, fixed
@@ -106,14 +106,9 @@ class Rig:
         self._streams = [one for one in self._streams if one != stream]
         self.gpu.call("StreamDestroy", stream)
 
-    def capture(self, calls: Callable[[], object]) -> Graph:
-        """Of the calls on stream `one`."""
-        self.gpu.begin_capture(self.one)
-        calls()
-        return self.gpu.end_capture(self.one)
-
     def executable(self, calls: Callable[[], object]) -> Executable:
-        return self.gpu.instantiate(self.capture(calls))
+        """Captures the calls on stream `one`, and instantiates their graph."""
+        return self.gpu.make("GraphInstantiateWithFlags", self.gpu.capture(self.one, calls), 0)
 
     @contextmanager
     def on_device(self, device: int) -> Iterator[None]:

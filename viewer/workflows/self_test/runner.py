@@ -13,9 +13,8 @@ from ....tracer.errors import HazardTraceError
 from ....tracer.progress import Progress
 from .bindings import GPUS, absence_of
 from .program import pairs_for
-from .results import Driver, Result, Section, SelfTest, Target, Verdict
-from .rig import Seen
-from .worker import RunError, Worker
+from .results import PairResult, RunError, RunVerdict, Section, SelfTest, Target
+from .worker import Worker
 
 _MAX_HANGS = 3
 _MAX_WORKERS = 8
@@ -26,7 +25,7 @@ _GROUP_SIZE = 7
 def run_self_test(
     standin: str | None, rules: Collection[str], timeout: float, progress: Progress
 ) -> SelfTest:
-    """`timeout` is for each run of a program."""
+    """Tests the rules, or all, on each runtime. `timeout` is for each run of a program."""
     for rule in rules:
         if rule not in RULES:
             raise HazardTraceError(f"there is no rule {rule}; choose from {', '.join(RULES)}")
@@ -43,14 +42,14 @@ def run_self_test(
 
 
 class _Runner:
-    """Pairs go by their number in `pairs_for`."""
+    """Runs the pairs of one runtime, which go by their number in `pairs_for`."""
 
     def __init__(self, target: Target, timeout: float) -> None:
         self._target = target
         self._pairs = pairs_for(target.runtime)
         self._section = Section(target)
         count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
-        self._workers = [Worker(timeout) for _ in range(count)]
+        self._workers = [Worker(target, timeout) for _ in range(count)]
         self._idle: LifoQueue[Worker] = LifoQueue()
         self._failures: dict[int, RunError] = {}
 
@@ -73,20 +72,20 @@ class _Runner:
                 progress.advance(step, len(section.results), len(chosen))
         return section
 
-    def _test(self, group: list[int]) -> list[Result]:
+    def _test(self, group: list[int]) -> list[PairResult]:
         devices = len(self._section.devices)
         racy = self._alone("racy", [at for at in group if self._pairs[at].devices <= devices])
         fixed = self._together("fixed", list(racy))
         # This takes a run of its own: the recorder does not watch memory behind a hold.
         observed = self._together("observe", list(fixed))
         return [
-            Result(self._pairs[at], racy[at][1], fixed[at][1], _driver(observed[at][0]))
+            PairResult(self._pairs[at], racy[at][1], fixed[at][1], observed[at][0])
             if at in observed
             else self._without_verdicts(at)
             for at in group
         ]
 
-    def _together(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, Verdict]]:
+    def _together(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, RunVerdict]]:
         """As `_alone`, from one run if that ends and, for fixed programs, is clean."""
         if len(numbers) > 1 and not self._has_given_up():
             with suppress(RunError):
@@ -95,7 +94,7 @@ class _Runner:
                     return {at: (one, verdict) for at, one in zip(numbers, answers, strict=True)}
         return self._alone(task, numbers)
 
-    def _alone(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, Verdict]]:
+    def _alone(self, task: str, numbers: list[int]) -> dict[int, tuple[Any, RunVerdict]]:
         """The answer and the verdict of each pair whose run ends."""
         ended = {}
         for number in numbers:
@@ -108,26 +107,20 @@ class _Runner:
                 self._failures[number] = error
         return ended
 
-    def _record(self, task: str, *numbers: int) -> tuple[Any, Verdict]:
+    def _record(self, task: str, *numbers: int) -> tuple[Any, RunVerdict]:
         worker = self._idle.get()
         try:
-            runtime, standin = self._target
-            answer, verdict = worker.run(standin, runtime, task, *map(str, numbers))
-            return answer, Verdict(*verdict)
+            return worker.run(task, *map(str, numbers))
         finally:
             self._idle.put(worker)
 
-    def _without_verdicts(self, number: int) -> Result:
+    def _without_verdicts(self, number: int) -> PairResult:
         pair, error = self._pairs[number], self._failures.get(number)
         if error is None:
-            return Result(pair, needs=f"{pair.devices} GPUs")
+            return PairResult(pair, needs=f"{pair.devices} GPUs")
         if error.old_driver:
-            return Result(pair, needs="a newer driver")
-        return Result(pair, failure=error.reason)
+            return PairResult(pair, needs="a newer driver")
+        return PairResult(pair, failure=error.reason)
 
     def _has_given_up(self) -> bool:
         return sum(error.hung for error in list(self._failures.values())) >= _MAX_HANGS
-
-
-def _driver(seen: list[Any] | None) -> Driver:
-    return Driver.from_runs(*(Seen(*one) for one in seen)) if seen else Driver.UNOBSERVED

@@ -1,6 +1,6 @@
 """Streams, events, callbacks and devices."""
 
-from .bindings import LEGACY, PER_THREAD
+from .bindings import LEGACY, PER_THREAD, PER_THREAD_FILL
 from .pair import Pairs
 from .rig import EARLY, LATE, SIZE, Expected, Rig, libc_function
 
@@ -32,7 +32,7 @@ def _default_handle(rig: Rig) -> Expected:
     rig.write(rig.blocking)
     if rig.fixed:
         return rig.overwrite(LEGACY)
-    rig.gpu.fill_per_thread(rig.device, LATE, SIZE)
+    rig.gpu.call(PER_THREAD_FILL, rig.device, LATE, SIZE, 0)
     return Expected(rig.device, LATE)
 
 
