@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -84,7 +85,7 @@ def new_run(command: str = "", environment: str = "") -> Run:
 
 
 def _holds_events(spool: Path) -> bool:
-    """A `run` moves them from the segments into its live trace."""
+    """Whether any segment is there, or the live trace into which `run` moves their events."""
     if (spool / LIVE_TRACE).is_file():
         return True
     return spool.is_dir() and bool(list_segments(spool).processes)
@@ -102,7 +103,7 @@ def _checked(value: Any) -> Any:
 
 
 def write_privately(path: Path, text: str) -> None:
-    """The file is replaced whole or not at all, and is on the disk when this returns."""
+    """Replaces the file, whole or not at all, with one on the disk that only its owner can read."""
     draft = path.with_name(f"{path.name}.draft")
     with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
@@ -114,13 +115,9 @@ def write_privately(path: Path, text: str) -> None:
 
 def sync_folder(folder: Path) -> None:
     """Makes new names last through a power cut, where the file system can."""
-    try:
+    with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return
-    try:
-        os.fsync(descriptor)
-    except OSError:
-        pass
-    finally:
-        os.close(descriptor)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from ..trace.events import Gap, Mode
@@ -61,7 +62,7 @@ class PythonLine(NamedTuple):
     file: str
     function: str
     first_line: int
-    """That of the function."""
+    """The function's first line."""
     line: int
     """0 if it has none."""
 
@@ -75,7 +76,7 @@ class SpooledStack(NamedTuple):
 
 
 class SpooledRows(NamedTuple):
-    """They belong to the next event."""
+    """The rows that the next event's indices pick, as trace/rows.py reads them."""
 
     text: str
 
@@ -85,7 +86,7 @@ class SpooledFootprint(NamedTuple):
     packed: bytes
 
     def accesses(self) -> list[SpooledAccess]:
-        """Read without a cursor, for speed: a graph has thousands."""
+        """Its accesses, which are read without a cursor for speed: a graph has thousands."""
         packed, position, accesses = self.packed, 0, []
         try:
             while position < len(packed):
@@ -134,20 +135,30 @@ class _Cursor:
         return self._position < len(self._data)
 
     def read(self, record: type[_Layout]) -> _Layout:
-        """The data may end ahead of the fields that have a default."""
-        values: list[Any] = []
-        required = len(record._fields) - len(record._field_defaults)  # type: ignore[attr-defined]
-        for encoding in layout.encodings_of(record).values():
-            if len(values) == required and not self.has_more():
+        """The next fields. The data may end ahead of those that have a default."""
+        data, position, values = self._data, self._position, []
+        for number, is_text, decode, is_optional in _steps_for(record):
+            if is_optional and position == len(data):
                 break
-            value = self._take(encoding.code)
-            values.append(encoding.decode(self._take(f"{value}s") if encoding.is_text else value))
+            (value,) = number.unpack_from(data, position)
+            position += number.size
+            if is_text:
+                value, position = data[position : position + value], position + value
+            values.append(decode(value))
+        if position > len(data):
+            raise struct.error("a text is longer than its record")
+        self._position = position
         return record(*values)
 
-    def _take(self, code: str) -> Any:
-        (value,) = struct.unpack_from("<" + code, self._data, self._position)
-        self._position += struct.calcsize("<" + code)
-        return value
+
+@cache
+def _steps_for(record: Any) -> list[tuple[struct.Struct, bool, Callable[[Any], Any], bool]]:
+    """How to read each field, and whether the data may end ahead of it."""
+    first_optional = next(iter(record._field_defaults), None)
+    return [
+        (struct.Struct(f"<{field.code}"), field.is_text, field.decode, name == first_optional)
+        for name, field in layout.encodings_of(record).items()
+    ]
 
 
 def _read_frame(cursor: _Cursor) -> SpooledFrame:
@@ -195,7 +206,7 @@ class Batch(NamedTuple):
     """Each with the number of events that come before it."""
     size: int
     is_damaged: bool
-    """Whether what follows it is."""
+    """Whether the record that follows the batch is damaged."""
 
 
 def read_batch(data: bytes) -> Batch:
@@ -226,7 +237,7 @@ def read_batch(data: bytes) -> Batch:
 
 
 def _is_intact(records: bytes) -> bool:
-    """The check word makes each record, and so each run of them, a multiple of the modulus."""
+    """Whether the checks hold. Each makes a record, and so any run, a multiple of the modulus."""
     # Adding up its pieces leaves the remainder as it is, and is faster than one long division.
     pieces = (records[at : at + _PIECE] for at in range(0, len(records), _PIECE))
     return sum(int.from_bytes(piece, "little") for piece in pieces) % _CHECK_MODULUS == 0

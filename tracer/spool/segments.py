@@ -19,14 +19,15 @@ _LATEST_TIME = 2**62
 
 
 class ProcessKey(NamedTuple):
+    """The fields of a `SegmentHeader` that identify its process. Keys sort by their start."""
+
     wall_time: int
-    """The date at `start_time`, whose own clock restarts with the machine."""
     start_time: int
     pid: int
     birth: int
-    """The same after exec, and another where a pid is reused. 0 if it is not known."""
 
     def continues(self, earlier: "ProcessKey") -> bool:
+        """Whether this is the earlier process, after a call of exec."""
         return self.birth != 0 and (self.pid, self.birth) == (earlier.pid, earlier.birth)
 
 
@@ -90,11 +91,14 @@ class SpoolContents(NamedTuple):
     damaged: bool
     """Whether a segment cannot be read."""
     starved: bool
-    """Whether a process could not even begin one."""
+    """Whether a process could not even create a segment."""
 
 
 def list_segments(directory: Path) -> SpoolContents:
-    """Headers are read after the names, so only a process's last one can be out of date."""
+    """The segments in a spool.
+
+    Headers are read after the names, so only a process's last one can be out of date.
+    """
     names = os.listdir(directory)
     processes = defaultdict(list)
     damaged = False

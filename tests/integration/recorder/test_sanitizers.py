@@ -33,7 +33,7 @@ def sanitized_recorder(folder, sanitizers, includes):
     (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
     flags = [*includes, "-shared", "-fPIC", "-fvisibility=hidden", "-D_GLIBCXX_ASSERTIONS"]
     checks = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-    link = [f"-Wl,--version-script={NATIVE / 'exports.map'}", "-ldl"]
+    link = [f"-Wl,--version-script={NATIVE / 'exports.map'}", "-static-libgcc", "-ldl"]
     return compile_program(folder / "all.cpp", folder / "libsanitized.so", *flags, *checks, *link)
 
 

@@ -21,14 +21,13 @@ __attribute__((constructor)) void doubt_lock_after_fork() {
 // There is no call that only tries the lock, so a thread that can be spared does. If that was
 // merely slow, it puts the answer right later.
 void try_list_lock() {
-    const auto take = [](void*) -> void* {
+    const auto take = [] {
         dl_iterate_phdr([](dl_phdr_info*, std::size_t, void*) { return 1; }, nullptr);
         list_lock = ListLock::Free;
-        return nullptr;
     };
     ListLock expected = ListLock::Untried;
     if (list_lock.compare_exchange_strong(expected, ListLock::Trying)) {
-        start_quiet_thread(take, nullptr);
+        start_quiet_thread(take);
     }
     wait_until(std::chrono::seconds(1), [] { return list_lock != ListLock::Trying; });
     expected = ListLock::Trying;

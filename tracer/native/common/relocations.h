@@ -32,7 +32,6 @@ class Relocations {
         visit_table(DT_RELA, value(DT_RELACOUNT), value(DT_RELASZ), visit);
     }
 
-  private:
     Word value(ElfW(Sxword) tag) const {
         for (const auto* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
             if (entry->d_tag == tag) {
@@ -48,6 +47,7 @@ class Relocations {
         return reinterpret_cast<const Entry*>(address < base_ ? address + base_ : address);
     }
 
+  private:
     template <class Visit>
     void visit_table(ElfW(Sxword) tag, std::size_t first, std::size_t bytes, Visit visit) const {
         const auto* relocations = table<ElfW(Rela)>(tag);

@@ -14,21 +14,16 @@ namespace hazard {
 // How many of our threads have been created and have not reached their own code.
 inline std::atomic<int> starting_threads{0};
 
-struct ThreadStart {
-    void* (*body)(void*);
-    void* argument;
-
-    static void* run(void* given) {
-        const ThreadStart start = *static_cast<ThreadStart*>(given);
-        delete static_cast<ThreadStart*>(given);
-        --starting_threads;
-        return start.body(start.argument);
-    }
-};
-
 // It is detached, and takes none of the host's signals. Returns whether it started.
-inline bool start_quiet_thread(void* (*body)(void*), void* argument) {
-    auto* start = new (std::nothrow) ThreadStart{body, argument};
+template <class Body> bool start_quiet_thread(Body body) {
+    const auto run = [](void* given) -> void* {
+        Body own = std::move(*static_cast<Body*>(given));
+        delete static_cast<Body*>(given);
+        --starting_threads;
+        own();
+        return nullptr;
+    };
+    auto* start = new (std::nothrow) Body(std::move(body));
     if (start == nullptr) {
         return false;
     }
@@ -37,7 +32,7 @@ inline bool start_quiet_thread(void* (*body)(void*), void* argument) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &own);
     pthread_t thread;
-    const bool started = pthread_create(&thread, nullptr, ThreadStart::run, start) == 0;
+    const bool started = pthread_create(&thread, nullptr, run, start) == 0;
     pthread_sigmask(SIG_SETMASK, &own, nullptr);
     if (started) {
         pthread_detach(thread);

@@ -4,41 +4,6 @@
 
 namespace hazard {
 
-std::string backend_of(const ggml::Api& api, ggml::Device* device) {
-    ggml::Registry* registry = device != nullptr ? api.device_registry(device) : nullptr;
-    return registry != nullptr ? text_or_empty(api.registry_name(registry)) : "";
-}
-
-Place TrackedBuffer::place(std::uint64_t offset, std::uint64_t length) const {
-    const bool is_on_host = memory == Memory::Pinned || memory == Memory::Host;
-    return {{allocation, allocation_offset + offset, length},
-            is_on_host ? (host_base != nullptr ? host_base : base) + offset : nullptr,
-            (is_borrowed || is_inside_borrowed) && !is_kept_by_ggml,
-            usage == ggml::BufferUsage::Weights,
-            memory == Memory::Pinned,
-            is_write_combined,
-            is_from_runtime ? is_registered : is_borrowed && allocation == id,
-            memory == Memory::Managed ? base + offset : nullptr};
-}
-
-Place TrackedBuffer::place_at(const char* address, std::uint64_t length) const {
-    return place(to_word(address) - to_word(base), length);
-}
-
-bool TrackedBuffer::holds(const char* address, std::uint64_t length) const {
-    return length <= size && to_word(address) - to_word(base) <= size - length;
-}
-
-bool TrackedBuffer::can_hold(const TrackedBuffer& inner) const {
-    return !is_released && inner.base + inner.size <= base + size;
-}
-
-void TrackedBuffer::lie_inside(const TrackedBuffer& holder) {
-    allocation = holder.allocation;
-    is_inside_borrowed = holder.is_borrowed;
-    allocation_offset = static_cast<std::uint64_t>(base - holder.base);
-}
-
 TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
     remove(buffer);
     TrackedBuffer& tracked = buffers_[buffer];
@@ -52,7 +17,7 @@ TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
     } else if (has_runtime_memory()) {
         map_device_memory(buffer, tracked);
     }
-    lend_name(tracked);
+    name_allocation(tracked);
     note_change(tracked);
     republish_objects();
     return tracked;
@@ -108,7 +73,7 @@ TrackedBuffer* BufferTable::find(ggml::Buffer* buffer) {
     TrackedBuffer& tracked = entry->second;
     if (tracked.type != api_.buffer_type(buffer) || tracked.usage != api_.buffer_usage(buffer)) {
         describe(buffer, tracked);
-        lend_name(tracked);
+        name_allocation(tracked);
         note_change(tracked);
     }
     return &tracked;
@@ -129,12 +94,6 @@ void BufferTable::describe(ggml::Buffer* buffer, TrackedBuffer& tracked) const {
     if (api_.type_is_host(tracked.type)) {
         const bool pinned = device != nullptr && api_.device_type(device) != ggml::DeviceType::Cpu;
         tracked.memory = pinned ? Memory::Pinned : Memory::Host;
-    }
-}
-
-void BufferTable::learn_base(ggml::Buffer* buffer, TrackedBuffer& tracked) const {
-    if (tracked.base == nullptr) {
-        tracked.base = api_.buffer_base(buffer);
     }
 }
 
@@ -184,7 +143,7 @@ TrackedBuffer* BufferTable::allocation_filled_by(const TrackedBuffer& tracked) {
 }
 
 // Accesses name the allocation, and ggml's name for it says more than the runtime's.
-void BufferTable::lend_name(TrackedBuffer& tracked) {
+void BufferTable::name_allocation(TrackedBuffer& tracked) {
     if (TrackedBuffer* holder = allocation_filled_by(tracked)) {
         holder->is_kept_by_ggml = !tracked.is_borrowed && !holder->is_registered;
         tracked.is_inside_borrowed = !holder->is_kept_by_ggml;
@@ -330,11 +289,6 @@ bool BufferTable::pin(const char* address) {
     holder->memory = Memory::Pinned;
     note_change(*holder);
     return true;
-}
-
-void BufferTable::note_change(const TrackedBuffer& tracked) {
-    ++revision_;
-    define(tracked);
 }
 
 void BufferTable::define(const TrackedBuffer& tracked) {

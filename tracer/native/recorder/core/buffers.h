@@ -38,11 +38,35 @@ struct TrackedBuffer {
     std::string backend;
     std::string device;
 
-    Place place(std::uint64_t offset, std::uint64_t length) const;
-    Place place_at(const char* address, std::uint64_t length) const;
-    bool holds(const char* address, std::uint64_t length) const;
-    bool can_hold(const TrackedBuffer& inner) const;
-    void lie_inside(const TrackedBuffer& holder);
+    Place place(std::uint64_t offset, std::uint64_t length) const {
+        const bool is_on_host = memory == Memory::Pinned || memory == Memory::Host;
+        return {{allocation, allocation_offset + offset, length},
+                is_on_host ? (host_base != nullptr ? host_base : base) + offset : nullptr,
+                (is_borrowed || is_inside_borrowed) && !is_kept_by_ggml,
+                usage == ggml::BufferUsage::Weights,
+                memory == Memory::Pinned,
+                is_write_combined,
+                is_from_runtime ? is_registered : is_borrowed && allocation == id,
+                memory == Memory::Managed ? base + offset : nullptr};
+    }
+
+    Place place_at(const char* address, std::uint64_t length) const {
+        return place(to_word(address) - to_word(base), length);
+    }
+
+    bool holds(const char* address, std::uint64_t length) const {
+        return length <= size && to_word(address) - to_word(base) <= size - length;
+    }
+
+    bool can_hold(const TrackedBuffer& inner) const {
+        return !is_released && inner.base + inner.size <= base + size;
+    }
+
+    void lie_inside(const TrackedBuffer& holder) {
+        allocation = holder.allocation;
+        is_inside_borrowed = holder.is_borrowed;
+        allocation_offset = static_cast<std::uint64_t>(base - holder.base);
+    }
 };
 
 // Where the caller of a runtime function says that an address lies.
@@ -63,7 +87,9 @@ class BufferTable {
     TrackedBuffer* find(ggml::Buffer* buffer);
 
     // Device buffers are asked for their base only once a tensor in them is used.
-    void learn_base(ggml::Buffer* buffer, TrackedBuffer& tracked) const;
+    void learn_base(ggml::Buffer* buffer, TrackedBuffer& tracked) const {
+        tracked.base = tracked.base != nullptr ? tracked.base : api_.buffer_base(buffer);
+    }
 
     // For a device buffer that was made over the host memory at `address`.
     void mark_imported(ggml::Buffer* buffer, const char* address);
@@ -117,11 +143,15 @@ class BufferTable {
     void map_device_memory(ggml::Buffer* buffer, TrackedBuffer& tracked);
     bool evict(const char* start, const char* end);
     TrackedBuffer* allocation_filled_by(const TrackedBuffer& tracked);
-    void lend_name(TrackedBuffer& tracked);
+    void name_allocation(TrackedBuffer& tracked);
     void republish_objects() const;
     void unmap(const TrackedBuffer& tracked);
     Place place_of_untracked_device_memory(const char* address, std::uint64_t length);
-    void note_change(const TrackedBuffer& tracked);
+
+    void note_change(const TrackedBuffer& tracked) {
+        ++revision_;
+        define(tracked);
+    }
 
     const ggml::Api& api_;
     Spool& spool_;
@@ -143,6 +173,9 @@ inline std::string text_or_empty(const char* text) {
 }
 
 // The backend that a device belongs to, such as "CUDA".
-std::string backend_of(const ggml::Api& api, ggml::Device* device);
+inline std::string backend_of(const ggml::Api& api, ggml::Device* device) {
+    ggml::Registry* registry = device != nullptr ? api.device_registry(device) : nullptr;
+    return registry != nullptr ? text_or_empty(api.registry_name(registry)) : "";
+}
 
 } // namespace hazard

@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cerrno>
+#include <mutex>
 
 #include "common/symbols.h"
 #include "recorder/core/recorder.h"
-#include "recorder/host/guards/pages.h"
 
 namespace hazard {
+
+// Never destroyed: the host may call ggml from its own exit handlers.
+inline std::atomic<Recorder*> the_recorder{nullptr};
+inline std::mutex recorder_mutex;
+inline thread_local bool holds_recorder = false;
 
 // Starts the recorder if need be. Returns whether this thread's call can be recorded.
 bool is_recording();
@@ -29,8 +34,20 @@ class ExportedHook : public HiddenFunction {
 // holds it already: the recorder's own calls into ggml come back through the hooks.
 class RecorderLock {
   public:
-    RecorderLock();
-    ~RecorderLock();
+    RecorderLock()
+        : recorder_(holds_recorder ? nullptr : the_recorder.load(std::memory_order_acquire)) {
+        if (recorder_ != nullptr) {
+            holds_recorder = true;
+            recorder_mutex.lock();
+        }
+    }
+    ~RecorderLock() {
+        if (recorder_ != nullptr) {
+            recorder_mutex.unlock();
+            holds_recorder = false;
+        }
+        errno = saved_errno_;
+    }
     RecorderLock(const RecorderLock&) = delete;
     RecorderLock& operator=(const RecorderLock&) = delete;
 
@@ -38,7 +55,7 @@ class RecorderLock {
 
   private:
     guards::Pause pause_;
-    Recorder* recorder_ = nullptr;
+    Recorder* const recorder_;
     int saved_errno_ = errno;
 };
 
@@ -75,27 +92,31 @@ template <class Action> void abandon_if_out_of_memory(Action action) {
 
 // For a process that is about to end by itself.
 void finish_recording() noexcept;
-void record_exit(int status) noexcept;
 
 // Valid once is_recording has returned true. Only for what is said to need no lock.
-const Recorder& unlocked_recorder();
+inline const Recorder& unlocked_recorder() {
+    return *the_recorder.load(std::memory_order_acquire);
+}
 
 // Valid once can_record has returned true. Needs no lock.
-const ggml::Api& ggml_api();
+inline const ggml::Api& ggml_api() {
+    return unlocked_recorder().api;
+}
 
 // Marks the time that a thread spends inside a recorded call. Transfers and graphs that a backend
 // runs in there are how it does the outer work, not more work.
 class CallScope {
   public:
-    CallScope();
-    ~CallScope();
+    CallScope() : is_outermost_(depth_++ == 0) {}
+    ~CallScope() { --depth_; }
     CallScope(const CallScope&) = delete;
     CallScope& operator=(const CallScope&) = delete;
 
-    static bool is_open();
+    static bool is_open() { return depth_ > 0; }
     bool is_outermost() const { return is_outermost_; }
 
   private:
+    static inline thread_local int depth_ = 0;
     bool is_outermost_;
 };
 

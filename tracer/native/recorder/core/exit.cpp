@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 
-#include "common/symbols.h"
 #include "recorder/core/entry.h"
 
 namespace hazard {
@@ -14,13 +13,22 @@ namespace {
 // Looked up in advance: _exit may be called from a signal handler.
 AnyFunction real_exit = nullptr;
 
-__attribute__((constructor)) void find_real_exit() {
-    real_exit = reinterpret_cast<AnyFunction>(find_definition("_exit", nullptr));
+// Null in a child that shares or has copied its parent's memory without a fork handler.
+Recorder* own_recorder() {
+    Recorder* recorder = the_recorder.load(std::memory_order_acquire);
+    return recorder != nullptr && recorder->spool.belongs_to_this_process() ? recorder : nullptr;
+}
+
+void record_exit(int status, void* = nullptr) noexcept {
+    if (Recorder* recorder = own_recorder()) {
+        recorder->spool.mark_exited(status);
+    }
 }
 
 // A handler that is registered this early runs after every destructor, any of which may yet crash.
-__attribute__((constructor)) void ask_for_exit_status() {
-    on_exit([](int status, void*) { record_exit(status); }, nullptr);
+__attribute__((constructor)) void prepare_for_exit() {
+    real_exit = reinterpret_cast<AnyFunction>(find_definition("_exit", nullptr));
+    on_exit(record_exit, nullptr);
 }
 
 __attribute__((destructor)) void note_exit() {
@@ -39,12 +47,29 @@ __attribute__((destructor)) void note_exit() {
 }
 
 } // namespace
-} // namespace hazard
+
+// The caller may be a signal handler, so this waits for no lock.
+void finish_recording() noexcept {
+    Recorder* recorder = own_recorder();
+    if (recorder == nullptr || holds_recorder || !recorder_mutex.try_lock()) {
+        return;
+    }
+    holds_recorder = true;
+    try {
+        recorder->finish();
+    } catch (...) {
+        recorder->spool.abandon();
+    }
+    holds_recorder = false;
+    recorder_mutex.unlock();
+}
 
 HAZARD_EXPORT void _exit(int status) {
-    hazard::leave(status);
+    leave(status);
 }
 
 HAZARD_EXPORT void _Exit(int status) noexcept {
-    hazard::leave(status);
+    leave(status);
 }
+
+} // namespace hazard

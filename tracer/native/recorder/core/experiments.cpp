@@ -5,11 +5,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <cstdlib>
-#include <optional>
-
 #include "recorder/core/entry.h"
-#include "recorder/cuda_hip/streams.h"
 
 namespace hazard {
 namespace {
@@ -25,14 +21,6 @@ struct DueWait {
 thread_local DueWait due_waits[kMaxDueWaits];
 thread_local std::size_t due_count = 0;
 
-template <class Call> ssize_t despite_signals(Call call) {
-    ssize_t result;
-    do {
-        result = call();
-    } while (result < 0 && errno == EINTR);
-    return result;
-}
-
 // One message each way. The answer is a single byte.
 std::optional<bool> ask(const std::string& path, const std::string& question) {
     sockaddr_un address{AF_UNIX, {}};
@@ -41,10 +29,9 @@ std::optional<bool> ask(const std::string& path, const std::string& question) {
     const auto* peer = reinterpret_cast<const sockaddr*>(&address);
     char answer = 0;
     const bool answered =
-        despite_signals([&] { return connect(channel, peer, sizeof(address)); }) == 0 &&
-        despite_signals(
-            [&] { return send(channel, question.data(), question.size(), MSG_NOSIGNAL); }) > 0 &&
-        despite_signals([&] { return recv(channel, &answer, 1, 0); }) == 1;
+        TEMP_FAILURE_RETRY(connect(channel, peer, sizeof(address))) == 0 &&
+        TEMP_FAILURE_RETRY(send(channel, question.data(), question.size(), MSG_NOSIGNAL)) > 0 &&
+        TEMP_FAILURE_RETRY(recv(channel, &answer, 1, 0)) == 1;
     close(channel);
     return answered ? std::optional(answer != 0) : std::nullopt;
 }

@@ -1,10 +1,11 @@
 // Accesses, and the table that spools each distinct list of them once.
 #pragma once
 
+#include <tuple>
 #include <vector>
 
-#include "recorder/spool/spool.h"
-#include "recorder/support/flat_map.h"
+#include "common/arguments.h"
+#include "recorder/spool/definitions.h"
 #include "recorder/support/small_vector.h"
 
 namespace hazard {
@@ -36,6 +37,14 @@ struct Place {
     bool is_write_combined = false;        // Reading it is too slow to watch it.
     bool can_be_freed = true;              // It may have come from malloc() or mmap().
     const char* managed_address = nullptr; // The host can reach it, but only guards watch it.
+
+    // `length` bytes, after the first `skipped`.
+    Place part(std::uint64_t skipped, std::uint64_t length) const {
+        Place part = *this;
+        part.range = {range.allocation, range.offset + skipped, length};
+        part.host_address += host_address != nullptr ? skipped : 0;
+        return part;
+    }
 };
 
 struct Access {
@@ -65,42 +74,93 @@ using Accesses = SmallVector<Access, 2>;
 // Answers in logarithmic time whether any of many ranges overlaps another.
 class RangeSet {
   public:
-    explicit RangeSet(std::vector<Range> ranges);
+    explicit RangeSet(std::vector<Range> ranges) {
+        std::sort(ranges.begin(), ranges.end(), starts_before);
+        for (const Range& range : ranges) {
+            if (!ranges_.empty() && ranges_.back().overlaps(range)) {
+                Range& last = ranges_.back();
+                last.length = std::max(last.end(), range.end()) - last.offset;
+            } else {
+                ranges_.push_back(range);
+            }
+        }
+    }
 
-    bool overlaps(const Range& range) const;
+    bool overlaps(const Range& range) const {
+        const auto after = std::upper_bound(ranges_.begin(), ranges_.end(), range, starts_before);
+        return (after != ranges_.end() && after->overlaps(range)) ||
+               (after != ranges_.begin() && std::prev(after)->overlaps(range));
+    }
 
   private:
+    static bool starts_before(const Range& one, const Range& other) {
+        return std::tie(one.allocation, one.offset) < std::tie(other.allocation, other.offset);
+    }
+
     std::vector<Range> ranges_; // In order, and apart.
 };
 
+inline void pack_accesses(std::string& bytes, const Accesses& accesses) {
+    for (const Access& access : accesses) {
+        const Range& range = access.place.range;
+        pack(bytes,
+             SpooledAccess{range.allocation, range.offset, range.length, access.mode, access.exact,
+                           access.operand, access.width, access.stride, access.row_list,
+                           access.tensor, access.consumer != nullptr ? access.consumer : ""});
+    }
+}
+
 // A list of accesses in its spooled form, for one that is used again and again.
-class PackedFootprint {
-  public:
-    explicit PackedFootprint(const Accesses& accesses);
+struct PackedFootprint {
+    explicit PackedFootprint(const Accesses& accesses) {
+        pack_accesses(bytes, accesses);
+        print.add_bytes(bytes.data(), bytes.size());
+    }
 
-    const std::string& bytes() const { return bytes_; }
-    const Fingerprint& print() const { return print_; }
-    std::size_t size() const { return bytes_.size(); }
+    std::size_t size() const { return bytes.size(); }
 
-  private:
-    std::string bytes_;
-    Fingerprint print_;
+    std::string bytes;
+    Fingerprint print;
 };
 
+// An empty footprint has id 0.
 class FootprintTable {
   public:
-    explicit FootprintTable(Spool& spool) : spool_(spool) {}
+    explicit FootprintTable(Spool& spool) : known_(spool, RecordType::Footprint) {}
 
-    FootprintId intern(const Accesses& accesses);
-    FootprintId intern(const PackedFootprint& footprint);
-    void forget() { known_.clear(); }
+    FootprintId intern(const Accesses& accesses) {
+        const auto describe = [&](std::string& bytes) { pack_accesses(bytes, accesses); };
+        return accesses.empty() ? 0 : known_.intern(fingerprint(accesses), describe);
+    }
+
+    FootprintId intern(const PackedFootprint& footprint) {
+        const auto describe = [&](std::string& bytes) { bytes += footprint.bytes; };
+        return footprint.size() == 0 ? 0 : known_.intern(footprint.print, describe);
+    }
+
+    void forget() { known_.forget(); }
 
   private:
-    template <class Pack> FootprintId intern(const Fingerprint& print, Pack pack);
+    static Fingerprint fingerprint(const Accesses& accesses) {
+        Fingerprint print;
+        for (const Access& access : accesses) {
+            const Range& range = access.place.range;
+            const std::uint64_t manner =
+                std::uint64_t{access.row_list} << 24 |
+                std::uint64_t{static_cast<std::uint8_t>(access.operand)} << 16 |
+                std::uint64_t{access.exact} << 8 | static_cast<std::uint64_t>(access.mode);
+            print.add(range.offset, range.length);
+            print.add(range.allocation, manner);
+            print.add(access.width, access.stride);
+            print.add(to_word(access.consumer), access.tensor.size());
+            if (!access.tensor.empty()) {
+                print.add_bytes(access.tensor.data(), access.tensor.size());
+            }
+        }
+        return print;
+    }
 
-    Spool& spool_;
-    FlatMap<Fingerprint, FootprintId, Fingerprint::Hash> known_;
-    FootprintId last_id_ = 0;
+    Definitions known_;
 };
 
 } // namespace hazard

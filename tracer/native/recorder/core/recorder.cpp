@@ -1,19 +1,13 @@
 #include "recorder/core/recorder.h"
 
-#include <algorithm>
-
 #include "generated/backend_rules.h"
-#include "recorder/host/guards/placing.h"
+#include "recorder/host/guards/placement.h"
 #include "recorder/support/thread_ids.h"
 
 namespace hazard {
 namespace {
 
 constexpr std::size_t kClosedQueuesPerRemoval = 32;
-
-QueueId id_of(const Queue* queue) {
-    return queue != nullptr ? queue->id : 0;
-}
 
 bool touches_host_memory(const Work& work) {
     return std::any_of(work.accesses.begin(), work.accesses.end(),
@@ -35,15 +29,11 @@ bool never_waits(const Work& work) {
 }
 
 bool may_wait(Operation operation) {
-    return operation == Operation::Synchronize || operation == Operation::EventSynchronize ||
-           operation == Operation::DeviceSynchronize || operation == Operation::BufferFree ||
+    return enters_wait(operation) || operation == Operation::BufferFree ||
            operation == Operation::BufferFreeAsync || operation == Operation::QueueFree;
 }
 
 } // namespace
-
-Recorder::Recorder(const ggml::Api& ggml_api, SpoolSettings settings)
-    : api(ggml_api), spool(std::move(settings)) {}
 
 void Recorder::close_queue(QueueId queue) {
     closed_queues_.push_back(queue);
@@ -55,15 +45,16 @@ void Recorder::close_queue(QueueId queue) {
 void Recorder::remove_closed_queues() {
     const auto is_needed = [&](QueueId id) {
         const Queue* queue = queues.find(id);
-        return watch.involves(id) || loose_memory.involves(id) ||
+        return watch.involves(id) || freeable_memory.involves(id) ||
                (queue != nullptr && graphs.is_capturing(*queue));
     };
     const auto done = std::partition(closed_queues_.begin(), closed_queues_.end(), is_needed);
     std::for_each(done, closed_queues_.end(), [&](QueueId id) { queues.remove(id); });
     closed_queues_.erase(done, closed_queues_.end());
     closed_since_removal_ = 0;
-    queues.prune_clocks();
-    waited_for_.forget_queues([&](QueueId id) { return queues.find(id) == nullptr; });
+    const auto is_gone = [&](QueueId id) { return queues.find(id) == nullptr; };
+    queues.forget_in_clocks(is_gone);
+    waited_for_.forget_queues(is_gone);
 }
 
 void Recorder::define_all() {
@@ -147,7 +138,11 @@ void Recorder::wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Ori
     note(ordering_event(Operation::EventWait, &queue, &event), origin);
 }
 
-void Recorder::report(const HostStores& stores) {
+template <class Selector> void Recorder::notice_stores_in(Selector selected) {
+    if (watch.is_empty()) {
+        return;
+    }
+    const HostStores stores = watch.compare(selected, last_event_);
     if (!stores.accesses.empty()) {
         EventRecord event;
         event.operation = Operation::HostStore;
@@ -166,14 +161,27 @@ bool Recorder::is_on_runtime(const Work& work) const {
 }
 
 void Recorder::notice_stores() {
-    report(watch.compare_all(last_event_));
+    notice_stores_in([](const Watch&) { return true; });
+}
+
+void Recorder::note_host_access(Operation operation, Accesses accesses) {
+    if (!accesses.empty()) {
+        const Work work{operation, nullptr, std::move(accesses)};
+        prepare(work);
+        commit(work, kGgmlCall);
+    }
 }
 
 void Recorder::prepare(const Work& work) {
     if (!watch.is_empty()) {
         const bool touched_only = work.operation != Operation::GraphLaunch && never_waits(work);
-        report(touched_only ? watch.compare_touched(work.accesses, last_event_)
-                            : watch.compare_all(last_event_));
+        notice_stores_in([&](const Watch& one) {
+            const auto overlaps = [&](const Access& access) {
+                return access.place.range.overlaps(one.place.range);
+            };
+            return !touched_only ||
+                   std::any_of(work.accesses.begin(), work.accesses.end(), overlaps);
+        });
         watch.exclude_written(work.accesses);
     }
     if (guards::enabled) {
@@ -210,7 +218,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     }
     EventRecord event = ordering_event(work.operation, work.queue, nullptr);
     event.form = work.form;
-    event.source_queue = id_of(work.source_queue);
+    event.source_queue = work.source_queue != nullptr ? work.source_queue->id : 0;
     event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
     event.related = work.first_part;
     event.gpu_event = work.gpu_event;
@@ -229,10 +237,15 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     } else {
         indices.update(work.accesses, work.uploads);
     }
-    if (work.queue == nullptr) {
-        return number;
+    if (work.queue != nullptr) {
+        experiments_.after_submission(work.operation, *work.queue);
+        follow_on_queue(work, number);
     }
-    experiments_.after_submission(work.operation, *work.queue);
+    return number;
+}
+
+// Advances the clocks, and watches the host memory that the work uses.
+void Recorder::follow_on_queue(const Work& work, EventNumber number) {
     const bool runs_on_source =
         work.source_queue != nullptr && !rules_of(work.queue->backend).copies_on_destination;
     Queue& runner = runs_on_source ? *work.source_queue : *work.queue;
@@ -251,19 +264,18 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
         watch.callbacks.note_reader({runner.id, number}, runner.clock);
         watch.begin({runner.id, number}, work.accesses);
         if (work.operation != Operation::GraphLaunch) {
-            loose_memory.add({runner.id, number}, work.accesses);
+            freeable_memory.add({runner.id, number}, work.accesses);
         }
     } else if (work.progress == Progress::Done) {
         count_possible_wait();
         retire(runner.clock);
     }
-    return number;
 }
 
 void Recorder::retire(const Clock& clock) {
     waited_for_.join(clock);
     watch.retire(clock);
-    loose_memory.retire(clock);
+    freeable_memory.retire(clock);
     if (guards::enabled) {
         guards::retire(clock);
     }
@@ -271,21 +283,18 @@ void Recorder::retire(const Clock& clock) {
 
 Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
     // A runtime's implicit edges are not in these clocks, so there a wait may cover any watch.
-    if (!watch.is_empty()) {
-        report(origin.function != nullptr ? watch.compare_all(last_event_)
-                                          : watch.compare_covered(clock, last_event_));
-    }
+    notice_stores_in([&](const Watch& one) {
+        return origin.function != nullptr || clock.covers(one.first_work());
+    });
     return {note(event, origin), event.queue, clock};
 }
 
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
-    if (succeeded && callbacks.is_undecided()) {
-        callbacks.note_wait(wait.clock);
-    }
-    if (succeeded && !watch.is_empty()) {
-        report(watch.compare_covered(wait.clock, last_event_));
-    }
     if (succeeded) {
+        if (callbacks.is_undecided()) {
+            callbacks.note_wait(wait.clock);
+        }
+        notice_stores_in([&](const Watch& one) { return wait.clock.covers(one.first_work()); });
         retire(wait.clock);
     }
     EventRecord event;
@@ -301,7 +310,8 @@ void Recorder::finish() {
     guards::remove_all();
     callbacks.note_progress(monotonic_time());
     watch.distrust_buffers();
-    report(watch.compare_buffers(last_event_));
+    notice_stores_in(
+        [](const Watch& one) { return one.place.range.allocation != kOrdinaryMemory; });
     watch.expect_unmapping();
 }
 
@@ -309,11 +319,11 @@ void Recorder::restart_in_child() {
     forget_thread_id();
     last_event_ = 0;
     widened_upload_ = {};
-    queues.reset_clocks();
+    queues.forget_in_clocks([](QueueId) { return true; });
     waited_for_.clear();
     spool.restart_in_child();
     watch.forget_all();
-    loose_memory.forget_all();
+    freeable_memory.forget_all();
     callbacks.forget_all();
     guards::restart_in_child();
 }

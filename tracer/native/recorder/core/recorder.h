@@ -11,7 +11,7 @@
 #include "recorder/cuda_hip/streams.h"
 #include "recorder/ggml/known_graphs.h"
 #include "recorder/ggml/rows.h"
-#include "recorder/host/loose_memory.h"
+#include "recorder/host/freeable_memory.h"
 #include "recorder/host/watch.h"
 #include "recorder/stacks/stacks.h"
 
@@ -72,7 +72,7 @@ struct Wait {
 
 class Recorder {
   public:
-    Recorder(const ggml::Api& ggml_api, SpoolSettings settings);
+    explicit Recorder(const char* directory) : spool(directory) {}
 
     // Call before each use.
     void keep_segment_open() {
@@ -94,6 +94,9 @@ class Recorder {
     // Work is prepared before its call is made, and committed once it is known to be submitted.
     void prepare(const Work& work);
     EventNumber commit(const Work& work, const Origin& origin);
+
+    // Records what the program's own code does to host memory, if there are any accesses.
+    void note_host_access(Operation operation, Accesses accesses);
 
     // Records the direct stores so far, ahead of a call that may order them.
     void notice_stores();
@@ -122,7 +125,7 @@ class Recorder {
     void finish();
     void restart_in_child();
 
-    const ggml::Api& api;
+    ggml::Api api; // Empty until the program first calls ggml.
     Spool spool;
     ggml::Operators operators{api};
     BufferTable buffers{api, spool};
@@ -135,7 +138,7 @@ class Recorder {
     kernels::KernelTable kernels;
     HostWatch watch{spool};
     IndexTable indices{watch};
-    LooseMemory loose_memory{spool};
+    FreeableMemory freeable_memory{spool};
 
     // Rises with each call, of any thread, that may count as a wait. Reading it needs no lock.
     std::atomic<std::uint32_t> possible_waits{0};
@@ -147,7 +150,8 @@ class Recorder {
     void remove_closed_queues();
     EventNumber write(EventRecord& event);
     EventNumber note_work(const Work& work, const EventRecord& event, const Origin& origin);
-    void report(const HostStores& stores);
+    void follow_on_queue(const Work& work, EventNumber number);
+    template <class Selector> void notice_stores_in(Selector selected);
     CallId intern_call(const Origin& origin);
 
     StackTable stacks_{spool};

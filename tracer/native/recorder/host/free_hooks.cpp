@@ -1,9 +1,7 @@
 // free(), realloc() and munmap(). One matters only if it releases something that is published.
-#include <dlfcn.h>
 #include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "recorder/ggml/hooks.h"
 #include "recorder/host/published_ranges.h"
@@ -42,15 +40,6 @@ bool is_any_published() {
              published::buffer_objects.is_empty());
 }
 
-void release_under_transfers(Recorder& recorder, const char* start, std::size_t size) {
-    Work work{Operation::HostFree};
-    work.accesses = recorder.loose_memory.release(start, size);
-    if (!work.accesses.empty()) {
-        recorder.prepare(work);
-        recorder.commit(work, kGgmlCall);
-    }
-}
-
 void record_release(void* block, std::size_t size) {
     const char* start = static_cast<const char*>(block);
     const auto concerns = [&](const PublishedRanges& ranges) {
@@ -59,7 +48,10 @@ void record_release(void* block, std::size_t size) {
     // Inside a recorded call it is the backend that releases memory, after waits that only it
     // knows.
     if (!CallScope::is_open() && concerns(published::under_transfers)) {
-        with_recorder([&](Recorder& recorder) { release_under_transfers(recorder, start, size); });
+        with_recorder([&](Recorder& recorder) {
+            recorder.note_host_access(Operation::HostFree,
+                                      recorder.freeable_memory.release(start, size));
+        });
     }
     if (concerns(published::under_graphs)) {
         with_recorder([&](Recorder& recorder) { recorder.lifetimes.end_heap_block(start, size); });
@@ -109,7 +101,7 @@ HAZARD_EXPORT int munmap(void* start, std::size_t size) noexcept {
     if (is_any_published() && to_word(start) % page == 0) {
         record_release(start, (size + page - 1) / page * page);
     }
-    python::WalkInProgress::let_end();
+    python::let_walk_end();
     auto* next = next_munmap.get();
     return next != nullptr ? next(start, size) : -1;
 }

@@ -1,17 +1,12 @@
 #include "recorder/spool/spool.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cinttypes>
 #include <climits>
-#include <cstdio>
 #include <cstdlib>
-#include <utility>
+#include <numeric>
 
 #include "recorder/spool/process_identity.h"
 
@@ -21,15 +16,14 @@ namespace {
 constexpr std::uint64_t kMinSegmentSize = 256 << 10;
 constexpr std::uint64_t kMaxSegmentSize = 8 << 20;
 
-std::size_t segment_size_for(std::uint64_t max_size) {
-    return max_size == 0 ? kMaxSegmentSize
-                         : std::clamp(max_size / 4, kMinSegmentSize, kMaxSegmentSize);
+std::string_view setting(const char* name) {
+    const char* text = std::getenv(name);
+    return text != nullptr ? text : "";
 }
 
 // A value that is not a plain number is no limit: guessing a small one would delete events.
 std::uint64_t read_max_size() {
-    const char* text = std::getenv("HAZARD_TRACE_MAX_SIZE");
-    const std::string_view digits = text != nullptr ? text : "";
+    const std::string_view digits = setting("HAZARD_TRACE_MAX_SIZE");
     if (digits.find_first_not_of("0123456789") != std::string_view::npos) {
         dprintf(STDERR_FILENO, "hazard-trace: HAZARD_TRACE_MAX_SIZE is ignored; give it a number "
                                "of bytes, such as 2000000000\n");
@@ -39,9 +33,10 @@ std::uint64_t read_max_size() {
     return std::from_chars(digits.begin(), digits.end(), size).ec == std::errc() ? size : 0;
 }
 
-bool enters_wait(Operation operation) {
-    return operation == Operation::Synchronize || operation == Operation::EventSynchronize ||
-           operation == Operation::DeviceSynchronize;
+// The host may change its working directory.
+std::string absolute(const char* path) {
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) != nullptr ? resolved : path;
 }
 
 bool leaves_wait(Operation operation) {
@@ -53,30 +48,17 @@ bool is_launch(Operation operation) {
            operation == Operation::GraphReplayEnd || operation == Operation::AllReduce;
 }
 
-void flush_directory(const std::string& path) {
-    const int directory = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory >= 0) {
-        fsync(directory);
-        close(directory);
-    }
-}
-
 } // namespace
 
-// The path is made absolute, since the host may change its working directory.
-SpoolSettings SpoolSettings::from_environment(const char* directory) {
-    char resolved[PATH_MAX];
-    const char* durable = std::getenv("HAZARD_TRACE_DURABLE");
-    return {realpath(directory, resolved) != nullptr ? resolved : directory,
-            durable != nullptr && std::string_view(durable) == "1", read_max_size()};
-}
+Spool::Spool(const char* directory)
+    : directory_(absolute(directory)), is_durable_(setting("HAZARD_TRACE_DURABLE") == "1"),
+      max_size_(read_max_size()),
+      segment_size_(max_size_ == 0 ? kMaxSegmentSize
+                                   : std::clamp(max_size_ / 4, kMinSegmentSize, kMaxSegmentSize)) {}
 
-Spool::Spool(SpoolSettings settings)
-    : settings_(std::move(settings)), segment_size_(segment_size_for(settings_.max_size)) {}
-
-std::string Spool::path_with(const std::string& ending) const {
-    return settings_.directory + "/" + std::to_string(next_header_.process) + "-" +
-           std::to_string(next_header_.start_time) + ending;
+std::string Spool::path_of(std::size_t sequence) const {
+    return directory_ + "/" + std::to_string(next_header_.process) + "-" +
+           std::to_string(next_header_.start_time) + "-" + std::to_string(sequence) + ".segment";
 }
 
 bool Spool::start_segment() {
@@ -88,57 +70,49 @@ bool Spool::start_segment() {
         const auto process = static_cast<std::uint32_t>(getpid());
         next_header_ = {kSpoolMagic, kSpoolVersion,         0,           process, 0,
                         now,         sizeof(SegmentHeader), wall_time(), now,     process_birth()};
+    } else if (max_size_ != 0) {
+        delete_oldest_segments();
     }
     flush_if_durable();
-    delete_oldest_segments();
-    const std::string path = path_with("-" + std::to_string(next_header_.sequence) + ".segment");
-    std::shared_ptr<Segment> next = Segment::create(path, next_header_, segment_size_);
-    if (next == nullptr) {
+    const auto next = std::make_shared<Segment>(path_of(next_header_.sequence), segment_size_);
+    if (!next->create(next_header_)) {
         abandon();
         return false;
     }
     ++next_header_.sequence;
-    seal_segment();
-    // Threads can go on after the exit handlers have run.
-    next->set_flag(segment_ != nullptr ? segment_->flags() : 0);
-    flusher_.follow(next);
-    segment_ = std::move(next);
-    owner_ = next_header_.process;
-    if (settings_.is_durable) {
-        flush_directory(settings_.directory);
+    if (segment_ != nullptr) {
+        segment_->seal();
+        next->set_flags(segment_->flags()); // Threads can go on after the exit handlers have run.
     }
-    state_gaps();
+    flusher_.follow(next);
+    segment_ = next;
+    owner_ = getpid();
+    if (is_durable_) {
+        fsync(OpenFile(directory_, O_RDONLY | O_DIRECTORY).descriptor);
+    }
+    for (const auto& [detail, kind] : gaps_) {
+        append(RecordType::Gap, packed(GapRecord{kind.name, detail}));
+    }
     return !abandoned_;
 }
 
-void Spool::seal_segment() {
-    if (segment_ == nullptr) {
-        return;
-    }
-    segment_->seal();
-    if (settings_.max_size != 0) {
-        sealed_.push_back({segment_->path(), segment_->size_on_disk()});
-        sealed_size_ += segment_->size_on_disk();
-    }
-}
-
-// Makes room for the segment that is about to start. A consumer deletes the oldest first, so those
-// that it has taken are always the ones that would go here.
+// Makes room for another segment like the open one, which stays. A consumer deletes the oldest
+// first, so those that it has taken are always the ones that would go here.
 void Spool::delete_oldest_segments() {
-    const std::size_t open_size = segment_ != nullptr ? segment_->size_on_disk() : 0;
-    while (!sealed_.empty() && sealed_size_ + 2 * open_size > settings_.max_size) {
-        unlink(sealed_.front().path.c_str());
-        sealed_size_ -= sealed_.front().size;
-        sealed_.pop_front();
+    kept_sizes_.push_back(segment_->size_on_disk());
+    auto needed = std::accumulate(kept_sizes_.begin(), kept_sizes_.end(), kept_sizes_.back());
+    for (; kept_sizes_.size() > 1 && needed > max_size_; kept_sizes_.pop_front()) {
+        unlink(path_of(next_header_.sequence - kept_sizes_.size()).c_str());
+        needed -= kept_sizes_.front();
     }
 }
 
-[[gnu::always_inline]] inline void Spool::append(RecordType type, const char* payload,
-                                                 std::size_t size) {
+[[gnu::always_inline]] inline void Spool::append_inlined(RecordType type,
+                                                         std::string_view payload) {
     if (abandoned_) {
         return;
     }
-    if (!segment_->append(type, payload, size)) {
+    if (!segment_->append(type, payload)) {
         abandon();
     } else if (!flusher_.wake()) {
         gap(gaps::kFlush, "no thread could be started to flush the recording, so a power cut can "
@@ -147,7 +121,7 @@ void Spool::delete_oldest_segments() {
 }
 
 void Spool::append(const EventRecord& event) {
-    append(RecordType::Event, reinterpret_cast<const char*>(&event), sizeof(event));
+    append_inlined(RecordType::Event, {reinterpret_cast<const char*>(&event), sizeof(event)});
     if (abandoned_) {
         return;
     }
@@ -162,24 +136,14 @@ void Spool::append(const EventRecord& event) {
 }
 
 void Spool::append(RecordType type, std::string_view payload) {
-    append(type, payload.data(), payload.size());
+    append_inlined(type, payload);
 }
 
 void Spool::gap(GapKind kind, std::string_view detail) {
-    if (gap_kinds_.find(detail) == gap_kinds_.end()) {
-        gap_kinds_.emplace(detail, kind.name);
+    if (gaps_.find(detail) == gaps_.end()) {
+        gaps_.emplace(detail, kind);
         append(RecordType::Gap, packed(GapRecord{kind.name, detail}));
     }
-}
-
-void Spool::state_gaps() {
-    for (const auto& [detail, kind] : gap_kinds_) {
-        append(RecordType::Gap, packed(GapRecord{kind, detail}));
-    }
-}
-
-bool Spool::belongs_to_this_process() const {
-    return owner_ == static_cast<std::uint32_t>(getpid());
 }
 
 void Spool::mark_exited(int status) {
@@ -193,7 +157,7 @@ void Spool::abandon() noexcept {
     }
     flusher_.stop_counting_waits();
     if (segment_ != nullptr) {
-        segment_->set_flag(kEventsLost);
+        segment_->set_flags(kEventsLost);
         segment_->flush();
     }
     if (segment_ == nullptr || !segment_->exists()) {
@@ -204,7 +168,7 @@ void Spool::abandon() noexcept {
 // An empty file takes no block, and mknod takes no descriptor. Failing that, a mode bit that means
 // nothing on a directory takes no room at all. This allocates nothing: memory may be what ran out.
 void Spool::mark_loss_in_directory() const {
-    const char* directory = settings_.directory.c_str();
+    const char* directory = directory_.c_str();
     char marker[PATH_MAX];
     std::snprintf(marker, sizeof(marker), "%s/%d-%" PRIu64 ".lost", directory, getpid(),
                   next_header_.start_time);
@@ -226,8 +190,7 @@ void Spool::mark_loss_in_directory() const {
 void Spool::restart_in_child() {
     flusher_.restart_in_child();
     segment_.reset();
-    sealed_.clear();
-    sealed_size_ = 0;
+    kept_sizes_.clear();
     owner_ = 0;
 }
 

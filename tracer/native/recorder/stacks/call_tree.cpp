@@ -2,23 +2,11 @@
 
 #include <unwind.h>
 
-#include <array>
-#include <utility>
-
 #include "common/modules.h"
 #include "common/symbols.h"
 
 namespace hazard {
 namespace {
-
-#if defined(__x86_64__)
-constexpr bool kHasFrameRules = true;
-#else
-constexpr bool kHasFrameRules = false;
-#endif
-
-// Further callers of one path are found through the map.
-constexpr std::uint8_t kMaxListedCallers = 8;
 
 // Nothing may throw from inside the unwinder, so it fills an array.
 struct Unwound {
@@ -54,29 +42,18 @@ Frames unwind_stack() {
     return {stack.frames.data(), stack.frames.data() + stack.depth};
 }
 
-[[gnu::noinline]] CallTree::Path& CallTree::extend(Path& path, Word return_address) {
-    Path*& caller = callers_[{&path, return_address}];
-    if (caller == nullptr) {
+[[gnu::noinline]] CallTree::Path& CallTree::follow(Path& path, Word return_address) {
+    const Edge edge{&path, return_address};
+    path.last_caller = callers_.find(edge);
+    if (path.last_caller == nullptr) {
         const auto depth = static_cast<std::uint8_t>(path.depth + !is_own_code(return_address));
         const bool is_last = return_address == 0 || depth == kMaxStackDepth;
         const FrameRule rule =
             is_last ? FrameRule{FrameRule::Kind::Outermost} : frame_rule_at(return_address);
-        caller =
-            &paths_.emplace_back(Path{return_address, rule, nullptr, nullptr, 0, false, depth});
-        if (path.listed_callers < kMaxListedCallers) {
-            ++path.listed_callers;
-            caller->sibling = std::exchange(path.first_caller, caller);
-        }
+        path.last_caller =
+            callers_.insert(edge, &paths_.emplace_back(Path{return_address, rule, depth}));
     }
-    return *caller;
-}
-
-CallTree::Path& CallTree::follow(Path& path, Word return_address) {
-    Path* caller = path.first_caller;
-    while (caller != nullptr && caller->return_address != return_address) {
-        caller = caller->sibling;
-    }
-    return caller != nullptr ? *caller : extend(path, return_address);
+    return *path.last_caller;
 }
 
 // Asking for its frame's address makes this function keep a frame pointer, which is where the walk
@@ -91,7 +68,7 @@ CallTree::Path& CallTree::follow(Path& path, Word return_address) {
     Word frame_end = own_frame + 2 * sizeof(Word);
     for (Path* path = &root_;;) {
         const Word return_address = word_at(frame_end, -std::ptrdiff_t{sizeof(Word)});
-        Path* caller = path->first_caller;
+        Path* caller = path->last_caller;
         if (__builtin_expect(caller == nullptr || caller->return_address != return_address,
                              false)) {
             caller = &follow(*path, return_address);

@@ -5,11 +5,11 @@
 #pragma once
 
 #include <deque>
-#include <unordered_map>
 #include <vector>
 
 #include "recorder/spool/records.h"
 #include "recorder/stacks/frame_rules.h"
+#include "recorder/support/flat_map.h"
 
 namespace hazard {
 
@@ -32,12 +32,10 @@ class CallTree {
     struct Path {
         Word return_address = 0;
         FrameRule rule = {};
-        Path* first_caller = nullptr; // This and its siblings are the longer paths found first.
-        Path* sibling = nullptr;
-        StackId stack = 0; // This and the next are for the tree's owner to fill in.
-        bool may_be_under_python = false;
         std::uint8_t depth = 0;
-        std::uint8_t listed_callers = 0;
+        Path* last_caller = nullptr; // The longer path that was taken last time.
+        StackId stack = 0;           // This and the next are for the tree's owner to fill in.
+        bool may_be_under_python = false;
     };
 
     // The whole of this thread's stack. Null if only `unwind_stack` can walk it.
@@ -51,16 +49,15 @@ class CallTree {
 
     struct EdgeHash {
         std::size_t operator()(const Edge& edge) const {
-            return to_word(edge.first) * 31 + edge.second;
+            return Fingerprint::mix(to_word(edge.first) * 31 + edge.second);
         }
     };
 
     Path& follow(Path& path, Word return_address);
-    Path& extend(Path& path, Word return_address);
 
     Path root_{};
     std::deque<Path> paths_;
-    std::unordered_map<Edge, Path*, EdgeHash> callers_;
+    FlatMap<Edge, Path*, EdgeHash> callers_;
 };
 
 } // namespace hazard

@@ -1,74 +1,6 @@
 #include "recorder/stacks/stacks.h"
 
-#include <link.h>
-#include <unistd.h>
-
-#include <climits>
-#include <cstdlib>
-
-#include "common/modules.h"
-#include "common/symbols.h"
-
 namespace hazard {
-namespace {
-
-// A program that generates Python code can name any number of files.
-constexpr std::size_t kMaxKnownPaths = 4096;
-
-std::string without_folder(const std::string& path, const char* home) {
-    const std::string prefix = std::string(home != nullptr ? home : "") + "/";
-    const bool inside = prefix.size() > 2 && path.compare(0, prefix.size(), prefix) == 0;
-    return inside ? "~/" + path.substr(prefix.size()) : path;
-}
-
-// Whoever reads the spool takes "~" for this folder.
-std::string without_home(const std::string& path) {
-    const char* home = std::getenv("HAZARD_TRACE_HOME");
-    return without_folder(path, home != nullptr ? home : std::getenv("HOME"));
-}
-
-// The loader keeps a path as it was given, which may be relative.
-std::string module_path(const char* loader_name) {
-    if (loader_name[0] == '\0') {
-        return executable_path();
-    }
-    // hazard-trace's own libraries can lie in the user's folder, and whoever reads a spool has
-    // them.
-    const char* slash = std::strrchr(loader_name, '/');
-    if (slash != nullptr && std::string_view(slash + 1).rfind("libhazard_", 0) == 0) {
-        return slash + 1;
-    }
-    char resolved[PATH_MAX];
-    return without_home(realpath(loader_name, resolved) != nullptr ? resolved : loader_name);
-}
-
-struct Location {
-    Word address;
-    const char* module = nullptr;
-    Word offset = 0;
-};
-
-int locate_in_module(dl_phdr_info* module, std::size_t, void* state) {
-    auto& location = *static_cast<Location*>(state);
-    const Word offset = location.address - module->dlpi_addr;
-    for (int index = 0; index < module->dlpi_phnum; ++index) {
-        const ElfW(Phdr) & segment = module->dlpi_phdr[index];
-        if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) {
-            location.module = module->dlpi_name;
-            location.offset = offset;
-            return 1;
-        }
-    }
-    return 0;
-}
-
-} // namespace
-
-std::string executable_path() {
-    char path[PATH_MAX];
-    const ssize_t length = readlink("/proc/self/exe", path, sizeof(path));
-    return length > 0 ? without_home({path, static_cast<std::size_t>(length)}) : "";
-}
 
 const std::string& StackTable::path_of(const char* loader_name) {
     const auto known = paths_.find(loader_name);
@@ -78,13 +10,25 @@ const std::string& StackTable::path_of(const char* loader_name) {
 }
 
 void StackTable::describe(const NativeFrame& frame, std::string& bytes) {
-    Location location{frame.address};
-    for_each_module(locate_in_module, &location);
+    struct Location {
+        Word address;
+        Word offset = 0;
+        const char* module = nullptr;
+    } location{frame.address};
+    const auto locate = [](dl_phdr_info* module, std::size_t, void* state) {
+        auto& sought = *static_cast<Location*>(state);
+        if (extent_of(*module).holds(sought.address)) {
+            sought = {sought.address, sought.address - module->dlpi_addr, module->dlpi_name};
+        }
+        return sought.module != nullptr ? 1 : 0;
+    };
+    for_each_module(locate, &location);
     pack(bytes,
          FrameRecord{location.offset, location.module != nullptr ? path_of(location.module) : ""});
 }
 
-void StackTable::describe(const python::SourcePlace& place, std::string& bytes) {
+void StackTable::describe(const python::RunningFrames::Frame& frame, std::string& bytes) {
+    const python::SourcePlace& place = python_.place_of(frame);
     // By now the program may be in another folder than the one that a relative name is from.
     const bool is_absolute = !place.file.empty() && place.file[0] == '/';
     const std::string file =
@@ -97,29 +41,32 @@ void StackTable::describe(const python::SourcePlace& place, std::string& bytes) 
 // Python's frames go where the native frame that runs them is, and the interpreter's own are left
 // out. Those whose native frames were not reached come last.
 void StackTable::describe_current(std::string& bytes) {
-    const auto python =
-        has_python_frames_ ? python_.describe() : std::vector<python::PlacedFrame>{};
-    auto next = python.begin();
+    const auto* next = python_.frames().items.data();
+    const auto* end = next + (has_python_frames_ ? python_.frames().count : 0);
     Word callee_start = ~Word{0};
     for (const NativeFrame& frame : native_) {
         const CodeRange callee{std::exchange(callee_start, frame.stack_pointer),
                                frame.stack_pointer};
-        for (; next != python.end() && callee.holds(next->anchor); ++next) {
-            describe(next->place, bytes);
+        for (; next != end && callee.holds(next->anchor); ++next) {
+            describe(*next, bytes);
         }
         if (!has_python_frames_ || !python_.is_interpreter(frame.address)) {
             describe(frame, bytes);
         }
     }
-    for (; next != python.end(); ++next) {
-        describe(next->place, bytes);
+    for (; next != end; ++next) {
+        describe(*next, bytes);
     }
 }
 
-void StackTable::forget() {
+void StackTable::forget_addresses() {
     tree_.clear();
-    known_.clear();
+    known_.forget();
     known_under_python_.clear();
+}
+
+void StackTable::forget() {
+    forget_addresses();
     if (paths_.size() > kMaxKnownPaths) {
         paths_.clear();
     }
@@ -133,11 +80,8 @@ void StackTable::notice_unloads() {
         return;
     }
     const unsigned long long unloads = count_modules().unloads;
-    if (unloads != unloads_) {
-        unloads_ = unloads;
-        tree_.clear();
-        known_.clear();
-        known_under_python_.clear();
+    if (std::exchange(unloads_, unloads) != unloads) {
+        forget_addresses();
         python_.forget_interpreter();
         paths_.clear();
     }
@@ -203,21 +147,11 @@ SavedStack StackTable::save_current() {
 StackId StackTable::intern(const SavedStack& stack) {
     Fingerprint print;
     print.add_bytes(stack.data(), stack.size());
-    const auto [entry, is_new] = known_.try_emplace(print, last_id_ + 1);
-    if (is_new) {
-        spool_.append(RecordType::Stack, packed(IdRecord{++last_id_}) + stack);
-    }
-    return entry->second;
+    return known_.intern(print, [&](std::string& bytes) { bytes += stack; });
 }
 
 [[gnu::noinline]] StackId StackTable::intern_current() {
-    const auto [entry, is_new] = known_.try_emplace(identify_current(), last_id_ + 1);
-    if (is_new) {
-        std::string bytes = packed(IdRecord{++last_id_});
-        describe_current(bytes);
-        spool_.append(RecordType::Stack, bytes);
-    }
-    return entry->second;
+    return known_.intern(identify_current(), [&](std::string& bytes) { describe_current(bytes); });
 }
 
 } // namespace hazard

@@ -2,18 +2,11 @@
 #pragma once
 
 #include <set>
-#include <unordered_map>
 
-#include "recorder/spool/spool.h"
-#include "recorder/stacks/call_tree.h"
+#include "recorder/spool/definitions.h"
 #include "recorder/stacks/python/stack.h"
-#include "recorder/support/flat_map.h"
-#include "recorder/support/hash.h"
 
 namespace hazard {
-
-// The program's path, with the home directory as "~".
-std::string executable_path();
 
 // Counted by the hook on free(). No library is unloaded without it changing, unless it stays 0
 // because the loader frees through someone else.
@@ -43,11 +36,15 @@ class StackTable {
     void list_new_modules();
 
   private:
+    // A program that generates Python code can name any number of files.
+    static constexpr std::size_t kMaxKnownPaths = 4096;
+
     StackId intern_current();
     StackId intern_with_python(CallTree::Path& path);
     void describe(const NativeFrame& frame, std::string& bytes);
-    void describe(const python::SourcePlace& place, std::string& bytes);
+    void describe(const python::RunningFrames::Frame& frame, std::string& bytes);
     void notice_unloads();
+    void forget_addresses();
     const std::string& path_of(const char* loader_name);
 
     Spool& spool_;
@@ -56,12 +53,11 @@ class StackTable {
     Frames native_; // With the next, the stack that was last identified.
     bool has_python_frames_ = false;
     FlatMap<Fingerprint, StackId, Fingerprint::Hash> known_under_python_; // By path and frames.
-    std::unordered_map<Fingerprint, StackId, Fingerprint::Hash> known_;
+    Definitions known_{spool_, RecordType::Stack};
     std::map<std::string, std::string, std::less<>> paths_; // By the loader's name.
     std::set<std::string> listed_modules_;
     unsigned long long unloads_ = 0;
     std::uint64_t frees_when_counted_ = 0;
-    StackId last_id_ = 0;
 };
 
 } // namespace hazard

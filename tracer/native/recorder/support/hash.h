@@ -17,6 +17,8 @@ class Fingerprint {
         high_ = mix(high_ ^ second);
     }
 
+    void add(const Fingerprint& other) { add(other.low_, other.high_); }
+
     void add_bytes(const char* bytes, std::size_t size) {
         const char* end = bytes + size;
         if (size >= kBlockSize) {

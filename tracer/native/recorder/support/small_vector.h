@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <type_traits>
@@ -18,8 +19,7 @@ template <class Item, std::size_t Room> class SmallVector {
     SmallVector() {} // Not defaulted, so that empty braces do not zero the room.
     SmallVector(std::initializer_list<Item> items) { assign(items.begin(), items.size()); }
     SmallVector(const SmallVector& other) { assign(other.items_, other.size_); }
-    SmallVector(SmallVector&& other) noexcept { take(other); }
-    ~SmallVector() { release(); }
+    SmallVector(SmallVector&& other) noexcept { *this = std::move(other); }
 
     SmallVector& operator=(const SmallVector& other) {
         if (this != &other) {
@@ -29,10 +29,15 @@ template <class Item, std::size_t Room> class SmallVector {
     }
 
     SmallVector& operator=(SmallVector&& other) noexcept {
-        if (this != &other) {
-            release();
-            take(other);
+        if (other.allocation_ == nullptr) {
+            assign(other.items_, other.size_);
+        } else {
+            allocation_ = std::move(other.allocation_);
+            items_ = std::exchange(other.items_, other.own_room());
+            capacity_ = std::exchange(other.capacity_, Room);
+            size_ = other.size_;
         }
+        other.size_ = 0;
         return *this;
     }
 
@@ -75,34 +80,14 @@ template <class Item, std::size_t Room> class SmallVector {
         }
     }
 
-    // This vector must have no allocation.
-    void take(SmallVector& other) {
-        if (other.items_ == other.own_room()) {
-            assign(other.items_, other.size_);
-        } else {
-            items_ = std::exchange(other.items_, other.own_room());
-            capacity_ = std::exchange(other.capacity_, Room);
-            size_ = other.size_;
-        }
-        other.size_ = 0;
-    }
-
     [[gnu::noinline]] void grow(std::size_t capacity) {
-        Item* larger = std::allocator<Item>().allocate(capacity);
-        std::uninitialized_copy(begin(), end(), larger);
-        release();
-        items_ = larger;
+        std::unique_ptr<char[]> larger(new char[capacity * sizeof(Item)]);
+        items_ = static_cast<Item*>(std::memcpy(larger.get(), items_, size_ * sizeof(Item)));
+        allocation_ = std::move(larger);
         capacity_ = capacity;
     }
 
-    void release() {
-        if (items_ != own_room()) {
-            std::allocator<Item>().deallocate(items_, capacity_);
-            items_ = own_room();
-            capacity_ = Room;
-        }
-    }
-
+    std::unique_ptr<char[]> allocation_;
     Item* items_ = own_room();
     std::size_t size_ = 0;
     std::size_t capacity_ = Room;

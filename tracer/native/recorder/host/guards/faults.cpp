@@ -3,10 +3,6 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <ucontext.h>
-
-#include <algorithm>
-#include <cstdlib>
 
 #include "recorder/core/entry.h"
 #include "recorder/host/guards/operands.h"
@@ -67,30 +63,27 @@ Touch touch_of(const ucontext_t& interrupted, Word address) {
 void record_touch(const void* argument) {
     const Touch& touch = *static_cast<const Touch*>(argument);
     const Pause pause;
-    const std::optional<Access> access = give_way(touch);
-    if (!access) {
-        return;
+    if (const std::optional<Access> access = allow(touch)) {
+        const Operation operation = touch.is_write ? Operation::HostStore : Operation::HostRead;
+        with_recorder([&](Recorder& recorder) { recorder.note_host_access(operation, {*access}); });
     }
-    with_recorder([&](Recorder& recorder) {
-        Work work{touch.is_write ? Operation::HostStore : Operation::HostRead};
-        work.accesses.push_back(*access);
-        recorder.prepare(work);
-        recorder.commit(work, kGgmlCall);
-    });
 }
 
 // The handler may be on a stack of a few pages that the program keeps for crashes. Another signal
 // would start at the top of that one again.
 void record_on_own_stack(const Touch& touch) {
-    const SignalsBlocked blocked;
+    sigset_t all;
+    sigfillset(&all);
+    const sigset_t own_mask = exchange_mask(all);
     void* stack = mmap(nullptr, kRecordingStackSize, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (stack == MAP_FAILED) {
+    if (stack != MAP_FAILED) {
+        call_on_stack(&touch, record_touch, static_cast<char*>(stack) + kRecordingStackSize);
+        munmap(stack, kRecordingStackSize);
+    } else {
         record_touch(&touch);
-        return;
     }
-    call_on_stack(&touch, record_touch, static_cast<char*>(stack) + kRecordingStackSize);
-    munmap(stack, kRecordingStackSize);
+    exchange_mask(own_mask);
 }
 
 void step_over(ucontext_t& interrupted, Word address) {

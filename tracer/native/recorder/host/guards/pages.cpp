@@ -2,25 +2,21 @@
 
 #include <sched.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <atomic>
-#include <cerrno>
-#include <utility>
 
 namespace hazard::guards {
-
-bool enabled = false;
-
 namespace {
 
 constexpr std::size_t kMaxGuards = 256;
 constexpr int kOpen = PROT_READ | PROT_WRITE;
 
 // A signal handler uses all this, so nothing here allocates.
-Guard table[kMaxGuards];
-std::size_t count = 0;
+struct {
+    Guard guards[kMaxGuards];
+    std::size_t count = 0;
+
+    Guard* begin() { return guards; }
+    Guard* end() { return guards + count; }
+} table;
 int pauses = 0;
 std::uint64_t changes = 0;
 std::atomic_flag busy = ATOMIC_FLAG_INIT;
@@ -62,24 +58,27 @@ Bytes page_of(Word address) {
 // The stricter guards go last, since two can share a page.
 void protect_within(Bytes bounds) {
     for (const bool strict : {false, true}) {
-        std::for_each(table, table + count, [&](const Guard& guard) {
+        for (const Guard& guard : table) {
             const Bytes part{std::max(bounds.start, guard.pages.start),
                              std::min(bounds.end, guard.pages.end)};
             if (guard.forbids_reads == strict && part.start < part.end) {
                 protect(part, strict ? PROT_NONE : PROT_READ);
             }
-        });
+        }
     }
 }
 
 void open_all() {
-    std::for_each(table, table + count, [](const Guard& guard) { protect(guard.pages, kOpen); });
-    changes += count;
+    for (const Guard& guard : table) {
+        protect(guard.pages, kOpen);
+        ++changes;
+    }
 }
 
 template <class Predicate> void remove_if(Predicate doomed) {
     const TableLock lock;
-    count = static_cast<std::size_t>(std::remove_if(table, table + count, doomed) - table);
+    table.count = static_cast<std::size_t>(std::remove_if(table.begin(), table.end(), doomed) -
+                                           table.begin());
 }
 
 // Which bytes were read can tell a token, so the access is recorded as a bound: the widest range
@@ -93,19 +92,16 @@ Access bound_of(const Touch& touch, const Guard& hit) {
     }
     const Word address = std::max(touch.bytes.start, hit.bytes.start);
     Bytes bound = hit.bytes;
-    std::for_each(table, table + count, [&](const Guard& other) {
+    for (const Guard& other : table) {
         if (!touch.is_write && !other.forbids_reads) {
-            return;
+            continue;
         }
         for (const Word edge : {other.bytes.start, other.bytes.end}) {
             bound = edge <= address ? Bytes{std::max(bound.start, edge), bound.end}
                                     : Bytes{bound.start, std::min(bound.end, edge)};
         }
-    });
-    const Word skipped = bound.start - hit.bytes.start;
-    access.place.range.offset += skipped;
-    access.place.range.length = bound.end - bound.start;
-    access.place.host_address += access.place.host_address != nullptr ? skipped : 0;
+    }
+    access.place = hit.place.part(bound.start - hit.bytes.start, bound.end - bound.start);
     return access;
 }
 
@@ -157,15 +153,15 @@ bool Resumption::end_on_this_thread() {
 
 bool add(const Guard& guard) {
     const TableLock lock;
-    Guard* place = std::find_if(table, table + count, [&](const Guard& known) {
+    Guard* place = std::find_if(table.begin(), table.end(), [&](const Guard& known) {
         return known.place.range == guard.place.range && known.work.queue == guard.work.queue &&
                known.forbids_reads == guard.forbids_reads && known.width == guard.width &&
                known.stride == guard.stride;
     });
-    if (place == table + kMaxGuards) {
+    if (place == std::end(table.guards)) {
         return false;
     }
-    count += place == table + count;
+    table.count += place == table.end();
     *place = guard;
     return true;
 }
@@ -174,8 +170,13 @@ void retire(const Clock& clock) {
     remove_if([&](const Guard& guard) { return clock.covers(guard.work); });
 }
 
-void remove_overlapping(const Range& range) {
-    remove_if([&](const Guard& guard) { return guard.place.range.overlaps(range); });
+void lift_from_freed(const Accesses& accesses) {
+    for (const Access& access : accesses) {
+        if (access.mode == Mode::Free) {
+            remove_if(
+                [&](const Guard& guard) { return guard.place.range.overlaps(access.place.range); });
+        }
+    }
 }
 
 void remove_all() {
@@ -186,27 +187,27 @@ void restart_in_child() {
     busy.clear();
     pauses = own_pauses;
     open_all();
-    count = 0;
+    table.count = 0;
 }
 
 PageState state_of_page(Word address) {
     const TableLock lock;
     const auto holds = [&](const Guard& guard) { return guard.pages.holds(address); };
-    return {std::any_of(table, table + count, holds), changes};
+    return {std::any_of(table.begin(), table.end(), holds), changes};
 }
 
 bool is_forbidden(const Touch& touch) {
     const TableLock lock;
-    return std::any_of(table, table + count,
+    return std::any_of(table.begin(), table.end(),
                        [&](const Guard& guard) { return guard.forbids(touch); });
 }
 
 // Bytes that have been read are still guarded against stores.
-std::optional<Access> give_way(const Touch& touch) {
+std::optional<Access> allow(const Touch& touch) {
     const TableLock lock;
     const auto forbids = [&](const Guard& guard) { return guard.forbids(touch); };
-    const Guard* first = std::find_if(table, table + count, forbids);
-    if (first == table + count) {
+    const Guard* first = std::find_if(table.begin(), table.end(), forbids);
+    if (first == table.end()) {
         return std::nullopt;
     }
     const Access access = bound_of(touch, *first);
@@ -216,8 +217,9 @@ std::optional<Access> give_way(const Touch& touch) {
     if (touch.is_write) {
         remove_if(is_spent);
     } else {
-        std::for_each(table, table + count,
-                      [&](Guard& guard) { guard.forbids_reads &= !is_spent(guard); });
+        for (Guard& guard : table) {
+            guard.forbids_reads &= !is_spent(guard);
+        }
     }
     return access;
 }

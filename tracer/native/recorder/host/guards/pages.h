@@ -4,21 +4,16 @@
 
 #include <optional>
 
-#include "common/arguments.h"
+#include "common/symbols.h"
 #include "recorder/core/clock.h"
 #include "recorder/core/footprints.h"
 
 namespace hazard::guards {
 
 // Set before main, and never changed.
-extern bool enabled;
+inline bool enabled = false;
 
-struct Bytes {
-    Word start;
-    Word end;
-
-    bool holds(Word address) const { return start <= address && address < end; }
-};
+using Bytes = CodeRange;
 
 // One instruction's access.
 struct Touch {
@@ -87,7 +82,7 @@ class Resumption {
 // These four need a pause. The first returns false if there are too many guards.
 bool add(const Guard& guard);
 void retire(const Clock& clock);
-void remove_overlapping(const Range& range);
+void lift_from_freed(const Accesses& accesses);
 void remove_all();
 
 void restart_in_child();
@@ -102,7 +97,7 @@ bool is_forbidden(const Touch& touch);
 
 // Needs a pause. Lets the touch go ahead from now on, and returns the access to record for it, if
 // it was still forbidden.
-std::optional<Access> give_way(const Touch& touch);
+std::optional<Access> allow(const Touch& touch);
 
 // For one instruction that only shares a page with guarded bytes.
 void open_page(Word address);

@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <utility>
-
 #include "recorder/host/guards/pages.h"
 #include "recorder/support/next_function.h"
 
@@ -37,22 +35,22 @@ bool is_shared(int number) {
     return enabled && (number == SIGSEGV || number == SIGTRAP) && getpid() == owner;
 }
 
-// The handler runs on the stack that the program asked for, and may itself be interrupted by one.
-void install(int number) {
-    Action action{};
-    action.sa_sigaction = shared(number).ours;
-    action.sa_flags =
-        SA_SIGINFO | SA_RESTART | SA_NODEFER | (shared(number).programs.sa_flags & SA_ONSTACK);
-    next_sigaction.get()(number, &action, nullptr);
+// Notes the program's action, and returns its earlier one. Our handler stays installed: it runs on
+// the stack that the program asked for, and may itself be interrupted by one.
+Action exchange_action(int number, const Action& programs) {
+    const Action before = std::exchange(shared(number).programs, programs);
+    Action ours{};
+    ours.sa_sigaction = shared(number).ours;
+    ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER | (programs.sa_flags & SA_ONSTACK);
+    next_sigaction.get()(number, &ours, nullptr);
+    return before;
 }
 
 sighandler_t keep_handler(int number, sighandler_t handler, unsigned flags) {
     Action action{};
     action.sa_handler = handler;
     action.sa_flags = static_cast<int>(flags);
-    const Action before = std::exchange(shared(number).programs, action);
-    install(number);
-    return before.sa_handler;
+    return exchange_action(number, action).sa_handler;
 }
 
 sigset_t without_ours(sigset_t mask) {
@@ -87,8 +85,9 @@ void take_signals(Handler on_fault, Handler on_trap) {
     sigemptyset(&ours);
     for (const int number : {SIGSEGV, SIGTRAP}) {
         shared(number).ours = number == SIGSEGV ? on_fault : on_trap;
-        next_sigaction.get()(number, nullptr, &shared(number).programs);
-        install(number);
+        Action inherited{};
+        next_sigaction.get()(number, nullptr, &inherited);
+        exchange_action(number, inherited);
         sigaddset(&ours, number);
     }
     next_pthread_sigmask.get()(SIG_UNBLOCK, &ours, nullptr);
@@ -120,23 +119,16 @@ void pass_on(int number, siginfo_t* details, void* context) {
     }
 }
 
-SignalsBlocked::SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    next_pthread_sigmask.get()(SIG_SETMASK, &all, &before_);
-}
-
-SignalsBlocked::~SignalsBlocked() {
-    next_pthread_sigmask.get()(SIG_SETMASK, &before_, nullptr);
+sigset_t exchange_mask(const sigset_t& mask) {
+    sigset_t before;
+    next_pthread_sigmask.get()(SIG_SETMASK, &mask, &before);
+    return before;
 }
 
 HAZARD_EXPORT int sigaction(int number, const Action* action, Action* old) noexcept {
     if (is_shared(number)) {
-        const Action before = shared(number).programs;
-        if (action != nullptr) {
-            shared(number).programs = *action;
-            install(number);
-        }
+        const Action before =
+            action != nullptr ? exchange_action(number, *action) : shared(number).programs;
         if (old != nullptr) {
             *old = before;
         }

@@ -14,16 +14,7 @@ void take_signals(Handler on_fault, Handler on_trap);
 // Does with a signal what the program has asked for.
 void pass_on(int number, siginfo_t* details, void* context);
 
-// While one exists this thread gets no signal at all.
-class SignalsBlocked {
-  public:
-    SignalsBlocked();
-    ~SignalsBlocked();
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
-  private:
-    sigset_t before_;
-};
+// Sets this thread's mask, even for these two signals, and returns the earlier one.
+sigset_t exchange_mask(const sigset_t& mask);
 
 } // namespace hazard::guards

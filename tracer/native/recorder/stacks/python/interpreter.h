@@ -1,9 +1,11 @@
 // The CPython that a process has loaded, be it in the executable or in a library.
 #pragma once
 
+#include <charconv>
 #include <optional>
 
-#include "common/symbols.h"
+#include "common/relocations.h"
+#include "recorder/stacks/module_paths.h"
 #include "recorder/stacks/python/layout.h"
 
 namespace hazard::python {
@@ -17,9 +19,96 @@ struct Interpreter {
     const Layout* layout = nullptr; // Null if its frames cannot be read.
     Word (*thread_state)() = nullptr;
     int (*is_finalizing)() = nullptr;
+    Word code_type = 0;      // It is learnt from the first frame, and each other must agree.
+    bool is_trusted = false; // The layout has held for a whole stack.
 };
 
-// The first of them.
-std::optional<Interpreter> find_interpreter();
+// 0 unless the module itself defines the name. dlsym would take the loader's main lock, whose
+// holder may be waiting for the recorder, and would not see an interpreter that was opened with
+// RTLD_LOCAL.
+inline Word find_export(const dl_phdr_info& module, std::string_view name) {
+    const Relocations tables(module);
+    const auto address_if_named = [&](std::uint32_t index) -> Word {
+        const ElfW(Sym) & symbol = tables.table<ElfW(Sym)>(DT_SYMTAB)[index];
+        const bool matches =
+            symbol.st_shndx != SHN_UNDEF && name == tables.table<char>(DT_STRTAB) + symbol.st_name;
+        return matches ? module.dlpi_addr + symbol.st_value : 0;
+    };
+    Word address = 0;
+    if (tables.value(DT_GNU_HASH) == 0) {
+        const std::uint32_t count =
+            tables.value(DT_HASH) != 0 ? tables.table<std::uint32_t>(DT_HASH)[1] : 0;
+        for (std::uint32_t index = 0; index < count && address == 0; ++index) {
+            address = address_if_named(index);
+        }
+        return address;
+    }
+    // A header, a filter of words, the buckets, and a hash for each symbol. An odd one ends a
+    // bucket.
+    const auto* header = tables.table<std::uint32_t>(DT_GNU_HASH);
+    const std::uint32_t bucket_count = header[0];
+    const std::uint32_t first_hashed = header[1];
+    const std::uint32_t* buckets = header + 4 + header[2] * (sizeof(Word) / 4);
+    std::uint32_t hash = 5381;
+    for (const char letter : name) {
+        hash = hash * 33 + static_cast<std::uint8_t>(letter);
+    }
+    std::uint32_t index = bucket_count != 0 ? buckets[hash % bucket_count] : 0;
+    for (bool is_over = index == 0 || index < first_hashed; !is_over && address == 0; ++index) {
+        address = address_if_named(index);
+        is_over = (buckets[bucket_count + index - first_hashed] & 1) != 0;
+    }
+    return address;
+}
+
+inline bool is_named_python(const dl_phdr_info& module) {
+    const std::string path = module.dlpi_name[0] != '\0' ? module.dlpi_name : executable_path();
+    const std::string name = path.substr(path.rfind('/') + 1);
+    return name == "python" || name.rfind("python3", 0) == 0 || name.rfind("libpython3", 0) == 0;
+}
+
+inline void read_version(const dl_phdr_info& module, Interpreter& found) {
+    if (const auto* packed =
+            reinterpret_cast<const unsigned long*>(find_export(module, "Py_Version"))) {
+        found.major = *packed >> 24 & 0xff;
+        found.minor = *packed >> 16 & 0xff;
+    } else if (const Word describe = find_export(module, "Py_GetVersion")) {
+        // Before 3.11. It formats the text into a buffer of its own, and does nothing else.
+        const std::string_view text = reinterpret_cast<const char* (*)()>(describe)();
+        const char* end = text.data() + text.size();
+        const char* dot = std::from_chars(text.data(), end, found.major).ptr;
+        std::from_chars(std::min(dot + 1, end), end, found.minor);
+    }
+}
+
+inline int inspect_module(dl_phdr_info* module, std::size_t, void* result) {
+    const Word thread_state = find_export(*module, "PyGILState_GetThisThreadState");
+    if (thread_state == 0) {
+        return 0;
+    }
+    Interpreter& found = static_cast<std::optional<Interpreter>*>(result)->emplace();
+    found.module = extent_of(*module);
+    found.is_whole_module = is_named_python(*module);
+    read_version(*module, found);
+    const Word is_finalizing =
+        find_export(*module, found.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    found.thread_state = reinterpret_cast<Word (*)()>(thread_state);
+    found.is_finalizing = reinterpret_cast<int (*)()>(is_finalizing);
+    const bool is_free_threaded = find_export(*module, "_Py_MergeZeroLocalRefcount") != 0;
+    for (const Layout& layout : kLayouts) {
+        if (is_finalizing != 0 && found.major == 3 && layout.minor_version == found.minor &&
+            layout.is_free_threaded == is_free_threaded) {
+            found.layout = &layout;
+        }
+    }
+    return 1;
+}
+
+// The first one that is loaded.
+inline std::optional<Interpreter> find_interpreter() {
+    std::optional<Interpreter> found;
+    for_each_module(inspect_module, &found);
+    return found;
+}
 
 } // namespace hazard::python

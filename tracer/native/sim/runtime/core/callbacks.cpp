@@ -121,11 +121,7 @@ void Callbacks::run(Callback& callback) {
 
 // A callback that blocks takes its helper with it, so the others need another.
 void Callbacks::keep_a_helper_idle() {
-    const auto start = [](void* self) -> void* {
-        static_cast<Callbacks*>(self)->help();
-        return nullptr;
-    };
-    if (idle_helpers_ == 0 && start_quiet_thread(start, this)) {
+    if (idle_helpers_ == 0 && start_quiet_thread([this] { help(); })) {
         ++idle_helpers_;
     }
 }

@@ -16,7 +16,6 @@ class DueCallbacks {
     void expect(Submission callback) { due_[callback.number].queue = callback.queue; }
     void start(Submission callback) { due_[callback.number].is_running = true; }
     void remove(Submission callback) { due_.erase(callback.number); }
-    void forget_all() { due_.clear(); }
 
     // For work that reads host memory. `order` covers all that it follows.
     void note_reader(Submission work, const Clock& order) {

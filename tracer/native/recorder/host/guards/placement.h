@@ -1,28 +1,26 @@
-#include "recorder/host/guards/placing.h"
+// Which of an operation's bytes are guarded.
+#pragma once
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cstdlib>
+#include "recorder/core/queues.h"
+#include "recorder/host/guards/pages.h"
 
 namespace hazard::guards {
-namespace {
 
-constexpr int kPopulateForWriting = 23; // MADV_POPULATE_WRITE, of Linux 5.14.
-
-const char* address_of(const Place& place) {
+inline const char* address_of(const Place& place) {
     return place.host_address != nullptr ? place.host_address : place.managed_address;
 }
 
-bool is_of_a_backend(const Place& place) {
+inline bool is_of_a_backend(const Place& place) {
     return (place.is_pinned && !place.can_be_freed) || place.managed_address != nullptr;
 }
 
 // A system call on a protected page fails, so none may hold anything but buffers: no lock, no stack
 // and no part of the heap. A runtime's allocations share pages only with each other, and a
 // backend's that starts a page has all of its last one, too.
-Bytes pages_for(const Place& place, Bytes bytes, const TrackedBuffer& buffer) {
+inline Bytes pages_for(const Place& place, Bytes bytes, const TrackedBuffer& buffer) {
     const auto size = static_cast<Word>(getpagesize());
     const auto down = [size](Word address) { return address / size * size; };
     const auto up = [&](Word address) { return down(address + size - 1); };
@@ -35,15 +33,32 @@ Bytes pages_for(const Place& place, Bytes bytes, const TrackedBuffer& buffer) {
 }
 
 // Lifting a guard makes its pages writable, and the program's own may have been mapped read-only.
-bool is_writable(const Access& access, Bytes pages) {
+inline bool is_writable(const Access& access, Bytes pages) {
     return (access.mode == Mode::Write && access.exact) || is_of_a_backend(access.place) ||
            madvise(reinterpret_cast<void*>(pages.start), pages.end - pages.start,
                    kPopulateForWriting) == 0;
 }
 
+// ROCm's driver follows the process's own mapping of pinned and managed pages. When they are
+// protected it stops the GPU's queues, and cannot take the pages back to go on.
+inline bool driver_needs_pages(const Queue& queue) {
+    static const bool is_simulated = std::getenv("HAZARD_TRACE_SIMULATE") != nullptr;
+    return !is_simulated && (queue.backend == "hip" || queue.backend == "ROCm");
+}
+
+inline bool is_worth_guarding(const Access& access, bool host_side_is_done) {
+    const Place& place = access.place;
+    if (place.is_weights || access.mode == Mode::Free) {
+        return false;
+    }
+    const bool is_in_use = place.host_address != nullptr && !host_side_is_done;
+    return place.managed_address != nullptr ||
+           (is_in_use && (access.mode == Mode::Write || place.is_pinned));
+}
+
 enum class Outcome { Guarded, Partly, NoRoom };
 
-Outcome guard(Submission work, const Access& access, const BufferTable& buffers) {
+inline Outcome guard(Submission work, const Access& access, const BufferTable& buffers) {
     const Place& place = access.place;
     const TrackedBuffer* buffer = buffers.holder_of(address_of(place));
     if (buffer == nullptr || (place.can_be_freed && !place.is_pinned) || access.row_list != 0) {
@@ -62,27 +77,9 @@ Outcome guard(Submission work, const Access& access, const BufferTable& buffers)
     return is_whole ? Outcome::Guarded : Outcome::Partly;
 }
 
-// ROCm's driver follows the process's own mapping of pinned and managed pages. When they are
-// protected it stops the GPU's queues, and cannot take the pages back to go on.
-bool driver_needs_pages(const Queue& queue) {
-    static const bool is_simulated = std::getenv("HAZARD_TRACE_SIMULATE") != nullptr;
-    return !is_simulated && (queue.backend == "hip" || queue.backend == "ROCm");
-}
-
-bool is_worth_guarding(const Access& access, bool host_side_is_done) {
-    const Place& place = access.place;
-    if (place.is_weights || access.mode == Mode::Free) {
-        return false;
-    }
-    const bool is_in_use = place.host_address != nullptr && !host_side_is_done;
-    return place.managed_address != nullptr ||
-           (is_in_use && (access.mode == Mode::Write || place.is_pinned));
-}
-
-} // namespace
-
-void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool host_side_is_done,
-           const BufferTable& buffers, Spool& spool) {
+// Managed memory is ordered as a device's is, so it is in use even when the host's side is done.
+inline void place(const Queue& queue, EventNumber work, const Accesses& accesses,
+                  bool host_side_is_done, const BufferTable& buffers, Spool& spool) {
     for (const Access& access : accesses) {
         if (!is_worth_guarding(access, host_side_is_done)) {
             continue;
@@ -101,14 +98,6 @@ void place(const Queue& queue, EventNumber work, const Accesses& accesses, bool 
         } else if (outcome == Outcome::Partly) {
             spool.gap(gaps::kUnwatched, "--watch-reads does not guard all the host memory that "
                                         "queued work uses, only whole pages of a buffer");
-        }
-    }
-}
-
-void lift_from_freed(const Accesses& accesses) {
-    for (const Access& access : accesses) {
-        if (access.mode == Mode::Free) {
-            remove_overlapping(access.place.range);
         }
     }
 }

@@ -1,0 +1,34 @@
+// Gives each distinct stack or footprint an id, and spools it once in each segment.
+#pragma once
+
+#include "recorder/spool/spool.h"
+#include "recorder/support/flat_map.h"
+
+namespace hazard {
+
+class Definitions {
+  public:
+    Definitions(Spool& spool, RecordType type) : spool_(spool), type_(type) {}
+
+    // For a new fingerprint, `describe` is called to append what it stands for to a string.
+    // An id is never given to anything else.
+    template <class Describe> std::uint32_t intern(const Fingerprint& print, Describe describe) {
+        const std::uint32_t id = known_.insert(print, last_id_ + 1);
+        if (id > last_id_) {
+            std::string bytes = packed(IdRecord{++last_id_});
+            describe(bytes);
+            spool_.append(type_, bytes);
+        }
+        return id;
+    }
+
+    void forget() { known_.clear(); }
+
+  private:
+    Spool& spool_;
+    const RecordType type_;
+    FlatMap<Fingerprint, std::uint32_t, Fingerprint::Hash> known_;
+    std::uint32_t last_id_ = 0;
+};
+
+} // namespace hazard
