@@ -1,6 +1,5 @@
 // A simulated GPU's queues, which ggml calls backends, and its events.
 #include "sim/ggml/machine.h"
-#include "sim/ggml/notes.h"
 
 namespace hazard::simulator {
 namespace {

@@ -8,7 +8,6 @@
 
 #include "common/operators.h"
 #include "sim/ggml/machine.h"
-#include "sim/ggml/notes.h"
 
 namespace hazard::simulator {
 namespace {

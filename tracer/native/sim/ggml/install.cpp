@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "sim/ggml/machine.h"
-#include "sim/ggml/notes.h"
 
 namespace hazard::simulator {
 namespace {

@@ -1,10 +1,10 @@
 // The simulated GPUs, as the objects that ggml sees.
 #pragma once
 
-#include <cstdlib>
 #include <map>
 
 #include "common/ggml_api.h"
+#include "sim/ggml/notes.h"
 #include "sim/ggml/profile.h"
 #include "sim/ggml/scheduler.h"
 
@@ -58,18 +58,11 @@ struct Gpu : Object {
     std::shared_ptr<Stream> only_stream; // If its backends share one.
 };
 
-// An environment variable's value; empty if it is not set.
-inline const char* setting(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
 struct Machine {
     const std::string kind = setting("HAZARD_TRACE_SIMULATE");
     const std::string description = "simulated " + kind + " GPU";
     const Profile profile = profile_named(kind);
-    Scheduler scheduler{schedule_named(setting("HAZARD_TRACE_SCHEDULE")),
-                        std::strtoull(setting("HAZARD_TRACE_SEED"), nullptr, 10)};
+    Scheduler scheduler;
     ggml::Api api;
     Functions functions;
     ggml::Device* cpu = nullptr;

@@ -1,9 +1,16 @@
-// What the simulator tells the launcher about itself. tracer/launch/simulation.py reads it.
+// What the launcher, in tracer/launch/simulation.py, and a simulator tell each other.
 #pragma once
 
+#include <cstdlib>
 #include <string>
 
 namespace hazard::simulator {
+
+// An environment variable's value; empty if it is not set.
+inline const char* setting(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
 
 // Appends the line "KIND DETAIL" to the notes file, if one is named.
 void note(const char* kind, const std::string& detail = "");

@@ -4,7 +4,16 @@
 
 #include <algorithm>
 
+#include "sim/ggml/notes.h"
+
 namespace hazard::simulator {
+
+Scheduler::Scheduler() : random_(std::strtoull(setting("HAZARD_TRACE_SEED"), nullptr, 10)) {
+    const std::string_view name = setting("HAZARD_TRACE_SCHEDULE");
+    schedule_ = name == "late"     ? Schedule::Late
+                : name == "random" ? Schedule::Random
+                                   : Schedule::Eager;
+}
 
 std::shared_ptr<Stream> Scheduler::open_stream() {
     const std::lock_guard lock(mutex_);

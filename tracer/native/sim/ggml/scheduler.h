@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <random>
-#include <string_view>
 #include <vector>
 
 namespace hazard::simulator {
@@ -17,11 +16,6 @@ enum class Schedule {
     Late,   // Work runs only when the host waits for it.
     Random, // Each submission lets a random amount of work run.
 };
-
-// The schedule for a name that --schedule takes.
-inline Schedule schedule_named(std::string_view name) {
-    return name == "late" ? Schedule::Late : name == "random" ? Schedule::Random : Schedule::Eager;
-}
 
 struct Stream;
 
@@ -50,7 +44,8 @@ struct Stream {
 
 class Scheduler {
   public:
-    Scheduler(Schedule schedule, std::uint64_t seed) : schedule_(schedule), random_(seed) {}
+    // Follows the schedule and the seed that the launcher has set.
+    Scheduler();
 
     std::shared_ptr<Stream> open_stream();
     void close_stream(const std::shared_ptr<Stream>& stream);
@@ -69,7 +64,7 @@ class Scheduler {
     void run_all();
     void run_some();
 
-    const Schedule schedule_;
+    Schedule schedule_;
     std::mt19937_64 random_;
     std::vector<std::shared_ptr<Stream>> streams_;
     std::recursive_mutex mutex_;

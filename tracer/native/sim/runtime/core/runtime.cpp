@@ -10,18 +10,7 @@
 namespace hazard::standin {
 namespace {
 
-std::string_view setting(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
-simulator::Schedule read_schedule() {
-    const std::string_view name = setting("HAZARD_TRACE_SCHEDULE");
-    if (name == "late") {
-        return simulator::Schedule::Late;
-    }
-    return name == "random" ? simulator::Schedule::Random : simulator::Schedule::Eager;
-}
+using simulator::setting;
 
 // Another thread, such as a helper, may be running work.
 void before_fork() {
@@ -38,9 +27,8 @@ void after_fork_in_child() {
 } // namespace
 
 Runtime::Runtime()
-    : devices(std::clamp(std::atoi(setting("HAZARD_TRACE_DEVICES").data()), 1, kMaxDevices)),
-      integrated(setting("HAZARD_TRACE_SIMULATE") == "hip-apu"),
-      scheduler(read_schedule(), std::strtoull(setting("HAZARD_TRACE_SEED").data(), nullptr, 10)) {
+    : devices(std::clamp(std::atoi(setting("HAZARD_TRACE_DEVICES")), 1, kMaxDevices)),
+      integrated(std::string_view(setting("HAZARD_TRACE_SIMULATE")) == "hip-apu") {
     for (int device = 0; device < devices; ++device) {
         contexts.push_back({device, true});
         open_stream(device);
