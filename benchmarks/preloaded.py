@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
 from hazard_trace.tracer.libraries import native_library
-from hazard_trace.tracer.spool.segments import EVENTS_LOST
+from hazard_trace.tracer.spool.layout import EVENTS_LOST
 from hazard_trace.tracer.trace.events import Simulation
 
 Command = Sequence[str | Path]

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..progress import Progress
+from ..spool.layout import EVENTS_LOST, PROCESS_EXITED
 from ..spool.manifest import Manifest
 from ..spool.records import DamagedSegmentError
-from ..spool.segments import EVENTS_LOST, HEADER, PROCESS_EXITED, ProcessKey, Segment, SpoolContents
+from ..spool.segments import HEADER, ProcessKey, Segment, SpoolContents
 from ..trace.claims import is_held
 from ..trace.events import Event, Gap, GapKind
 from ..trace.writer import Store

@@ -4,15 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..hot_loops import LazyMap, new_tuple
-from ..spool.layout import members_of
-from ..spool.records import (
-    EVENT,
-    EVENT_DETAILS,
-    Batch,
-    DamagedSegmentError,
-    SpooledBuffer,
-    SpooledRows,
-)
+from ..spool.layout import SpooledBuffer, members_of
+from ..spool.records import EVENT, EVENT_DETAILS, Batch, DamagedSegmentError, SpooledRows
 from ..trace.events import Event, EventId, Footprint, Operation
 from ..trace.schema import LONGEST_ROWS
 from .definitions import Definitions

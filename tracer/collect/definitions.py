@@ -5,18 +5,16 @@ import sys
 from collections import OrderedDict
 
 from ..hot_loops import LazyMap, new_tuple
-from ..spool.layout import UNHOOKED_CALL, members_of
-from ..spool.records import (
-    DamagedSegmentError,
-    Record,
+from ..spool.layout import (
+    UNHOOKED_CALL,
     SpooledBuffer,
     SpooledCall,
-    SpooledFootprint,
     SpooledModule,
     SpooledProcess,
     SpooledQueue,
-    SpooledStack,
+    members_of,
 )
+from ..spool.records import DamagedSegmentError, Record, SpooledFootprint, SpooledStack
 from ..symbols.resolver import module_name
 from ..trace.events import (
     Access,

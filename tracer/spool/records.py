@@ -19,15 +19,6 @@ from .layout import (
     SpooledQueue,
 )
 
-__all__ = [
-    "SpooledAccess",
-    "SpooledBuffer",
-    "SpooledCall",
-    "SpooledModule",
-    "SpooledProcess",
-    "SpooledQueue",
-]
-
 _Layout = TypeVar("_Layout", bound=tuple[Any, ...])
 
 RECORD_HEADER = struct.Struct(layout.struct_of(layout.RecordHeader, slice(-1)).format + "4x")
@@ -143,7 +134,8 @@ class _Cursor:
             (value,) = number.unpack_from(data, position)
             position += number.size
             if is_text:
-                value, position = data[position : position + value], position + value
+                position += value
+                value = data[position - value : position]
             values.append(decode(value))
         if position > len(data):
             raise struct.error("a text is longer than its record")

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from ..errors import TraceError
 from . import layout
-from .layout import EVENTS_LOST as EVENTS_LOST
-from .layout import PROCESS_EXITED as PROCESS_EXITED
 from .records import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
 HEADER = layout.struct_of(layout.SegmentHeader)
