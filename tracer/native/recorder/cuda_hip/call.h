@@ -92,10 +92,10 @@ struct RuntimeHook {
 // Null for a function that has none.
 const RuntimeHook* find_hook(std::string_view name);
 
-// The way of every hooked call, whether its function was linked or looked up.
+// Runs the hook for one call, whether its function was linked or looked up. Returns its result.
 Word dispatch(const RuntimeHook& hook, Word callee, RuntimeWords&& words);
 
-// What a runtime or a library on it calls from within is how it does the work, not more work.
+// Whether this thread is in a hooked call. What a runtime calls from there is not recorded.
 inline thread_local bool is_inside_runtime = false;
 
 } // namespace runtime

@@ -1,4 +1,5 @@
-// Exports each function of functions.def, and sends its calls to its hook.
+// Exports each function of functions.def, and sends its calls to its hook. The hooks are defined
+// in headers, so that a new one needs no declaration.
 #include "recorder/cuda_hip/hooks/batches.h"
 #include "recorder/cuda_hip/hooks/blas.h"
 #include "recorder/cuda_hip/hooks/collectives.h"

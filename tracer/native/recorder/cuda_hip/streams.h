@@ -65,18 +65,10 @@ class StreamTable {
         return removed;
     }
 
-    // A handle that was never seen being made is taken for a blocking stream, which orders most.
+    // Most calls name the same stream as the one before.
     Queue& resolve(const RuntimeFunction& function, Word handle) {
-        if (handle <= kPerThreadHandle) {
-            return resolve_default(function, handle);
-        }
-        if (last_found_ == nullptr || last_found_->handle != handle) {
-            const auto known = created_.find(handle);
-            last_found_ = known != created_.end()
-                              ? known->second
-                              : &add(function.layer, handle, QueueKind::Blocking);
-        }
-        return *last_found_;
+        const bool is_same = last_found_ != nullptr && last_found_->handle == handle;
+        return is_same ? *last_found_ : look_up(function, handle);
     }
 
     Queue& resolve_blas(const RuntimeFunction& function, Word handle) {
@@ -126,8 +118,14 @@ class StreamTable {
         return stream;
     }
 
-    // HIP's per-thread variants take even the explicit legacy handle for the per-thread stream.
-    Queue& resolve_default(const RuntimeFunction& function, Word handle) {
+    // A handle that was never seen being made is taken for a blocking stream, which orders most.
+    Queue& look_up(const RuntimeFunction& function, Word handle) {
+        if (handle > kPerThreadHandle) {
+            const auto known = created_.find(handle);
+            return known != created_.end() ? *(last_found_ = known->second)
+                                           : add(function.layer, handle, QueueKind::Blocking);
+        }
+        // HIP's per-thread variants take even the explicit legacy handle for the per-thread stream.
         const bool follows_function = handle == kDefaultHandle || function.layer == Layer::Hip;
         const bool is_per_thread =
             handle == kPerThreadHandle || (follows_function && function.defaults_to_per_thread);

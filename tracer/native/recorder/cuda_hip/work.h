@@ -110,7 +110,7 @@ class StreamWork {
     Spans spans;
     bool may_write_unnamed = false; // See expect_unnamed_writes.
 
-    // Does all of that for a copy, a memset or a collective. Returns its event, or 0 for none.
+    // Prepares it, makes the call and commits it. Returns its event, or 0 if it has none.
     EventNumber submit(EventNumber first_part = 0) {
         EventNumber number = 0;
         work_.first_part = first_part;
@@ -121,7 +121,8 @@ class StreamWork {
         return number;
     }
 
-    // Inside ggml, only the copies and memsets of one of its transfers are work in their own right.
+    // Returns whether it is only a step of a ggml call, and then makes the call. The copies and
+    // memsets of a ggml transfer are work in their own right.
     bool submit_if_step() {
         const GgmlCallScope* ggml_call = GgmlCallScope::current();
         const bool is_step = ggml_call != nullptr ? !ggml_call->is_transfer() : is_inside_ggml();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "recorder/cuda_hip/kernels/table.h"
 #include "recorder/support/safe_copy.h"
@@ -16,21 +17,15 @@ inline void require(bool condition) {
     }
 }
 
-inline std::string_view part_of(std::string_view bytes, std::size_t offset, std::size_t size) {
-    require(offset <= bytes.size() && size <= bytes.size() - offset);
-    return bytes.substr(offset, size);
-}
-
 // Removes the first bytes, and returns them.
 inline std::string_view take(std::string_view& bytes, std::size_t size) {
-    const std::string_view taken = part_of(bytes, 0, size);
-    bytes.remove_prefix(size);
-    return taken;
+    require(size <= bytes.size());
+    return std::exchange(bytes, bytes.substr(size)).substr(0, size);
 }
 
-template <class Value> Value value_in(std::string_view bytes, std::size_t offset) {
+template <class Value> Value take(std::string_view& bytes) {
     Value value;
-    std::memcpy(&value, part_of(bytes, offset, sizeof(value)).data(), sizeof(value));
+    std::memcpy(&value, take(bytes, sizeof(value)).data(), sizeof(value));
     return value;
 }
 
@@ -62,7 +57,9 @@ class Image {
     }
 
     template <class Value> Value value(std::size_t offset) const {
-        return value_in<Value>(read(offset, sizeof(Value)), 0);
+        Value value;
+        read(offset, sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
+        return value;
     }
 
     // Up to the first zero. No read crosses a page, since the next may not be mapped.

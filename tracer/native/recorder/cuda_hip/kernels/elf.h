@@ -26,38 +26,31 @@ struct ParameterInfo {
 
 inline Parameters read_attributes(std::string_view section) {
     Parameters parameters;
-    for (std::size_t position = 0; position < section.size();) {
-        const auto header = value_in<AttributeHeader>(section, position);
-        position += sizeof(header);
-        if (header.format != kSizedAttribute) {
-            continue;
+    while (!section.empty()) {
+        const auto header = take<AttributeHeader>(section);
+        const bool is_large = header.kind == kLargeParameterInfo;
+        std::string_view value = take(section, header.format == kSizedAttribute ? header.size : 0);
+        if (!value.empty() && (header.kind == kParameterInfo || is_large)) {
+            const auto [unused, ordinal, offset, bits] = take<ParameterInfo>(value);
+            require(ordinal < kMostParameters);
+            parameters.resize(std::max<std::size_t>(parameters.size(), ordinal + 1U));
+            parameters[ordinal] = {offset, is_large ? bits & 0xffff : bits >> 18};
         }
-        if (header.kind == kParameterInfo || header.kind == kLargeParameterInfo) {
-            const auto info = value_in<ParameterInfo>(section, position);
-            require(info.ordinal < kMostParameters);
-            parameters.resize(std::max<std::size_t>(parameters.size(), info.ordinal + 1U));
-            const std::uint32_t bits = info.size_and_flags;
-            const bool is_large = header.kind == kLargeParameterInfo;
-            parameters[info.ordinal] = {info.offset, is_large ? bits & 0xffff : bits >> 18};
-        }
-        position += header.size;
     }
     return parameters;
 }
 
-inline std::size_t padded(std::size_t size) {
-    return (size + 3) / 4 * 4;
-}
-
+// A note's name and its contents are each padded to four bytes.
 inline ImageKernels read_notes(std::string_view section) {
     ImageKernels found;
-    for (std::size_t position = 0; position < section.size();) {
-        const auto note = value_in<Elf64_Nhdr>(section, position);
-        position += sizeof(note) + padded(note.n_namesz);
+    while (!section.empty()) {
+        const auto note = take<Elf64_Nhdr>(section);
+        take(section, (note.n_namesz + std::size_t{3}) / 4 * 4);
+        const std::string_view contents = take(section, note.n_descsz);
+        section.remove_prefix(std::min(-contents.size() % 4, section.size()));
         if (note.n_type == kAmdMetadataNote) {
-            found.merge(read_amd_metadata(part_of(section, position, note.n_descsz)));
+            found.merge(read_amd_metadata(contents));
         }
-        position += padded(note.n_descsz);
     }
     return found;
 }
@@ -66,16 +59,14 @@ inline ImageKernels read_elf(const Image& image) {
     const auto header = image.value<Elf64_Ehdr>(0);
     require(header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_shentsize == sizeof(Elf64_Shdr));
     const std::string table = image.read(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-    const auto section_at = [&](std::size_t index) {
-        return value_in<Elf64_Shdr>(table, index * sizeof(Elf64_Shdr));
-    };
     const auto contents = [&](const Elf64_Shdr& section) {
         return image.read(section.sh_offset, section.sh_size);
     };
-    const std::string names = contents(section_at(header.e_shstrndx));
+    const std::string names =
+        contents(Image(table).value<Elf64_Shdr>(header.e_shstrndx * sizeof(Elf64_Shdr)));
     ImageKernels found;
-    for (std::size_t index = 0; index < header.e_shnum; ++index) {
-        const Elf64_Shdr section = section_at(index);
+    for (std::string_view rest = table; !rest.empty();) {
+        const auto section = take<Elf64_Shdr>(rest);
         require(section.sh_name < names.size());
         const std::string_view name = names.c_str() + section.sh_name;
         if (header.e_machine == EM_CUDA && name.rfind(kInfoPrefix, 0) == 0) {
