@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
-from math import inf
 from operator import attrgetter
 
 from ...tracer.hot_loops import without_cycle_collection
@@ -29,6 +28,7 @@ _WITHOUT_A_CALL = frozenset(
         Operation.WAIT_FAILED,
     }
 )
+_NO_HOLE = 2**63
 _NEXT_EVENT = attrgetter("next_event")
 
 
@@ -80,27 +80,28 @@ class Analyser:
             self._generation = self.trace.generation
             clear_caches()
         counted, layers, last_events = self._counted, self._counted.layers, self._last_events
-        process, next_hole, event = None, 0.0, None
         graph_launch, saw_ggml = Operation.GRAPH_LAUNCH, "ggml" in layers
+        count = process = next_hole = 0
         for event in events:
             if event.process != process or event.id >= next_hole:
                 next_hole, process = self._cross_holes(event.id), event.process
                 feed = self._detector(process).feed
             last_events[process] = event
-            counted.events += 1
+            count += 1
             if call := event.call:
                 if call.layer not in layers:
                     layers.append(call.layer)
             elif not saw_ggml and event.operation not in _WITHOUT_A_CALL:
                 saw_ggml = True
                 layers.append("ggml")
-            if event.queue and event.operation in QUEUED_WORK:
+            if event.operation in QUEUED_WORK and event.queue:
                 counted.queued_operations += 1
                 counted.queues.add(event.queue)
                 if event.operation is graph_launch and not event.related:
                     counted.graph_launches += 1
             feed(event)
-        if event:
+        if count:
+            counted.events += count
             self.position = event.id
 
     def advance(self, most: int = _SLICE, last: EventId | None = None) -> bool:
@@ -169,7 +170,7 @@ class Analyser:
             self._detectors[self.trace.processes[process].id] = Detector(self._counter)
         return self._detectors[process]
 
-    def _cross_holes(self, event: EventId) -> float:
+    def _cross_holes(self, event: EventId) -> EventId:
         """Moves on to an event. Returns the one that follows the next hole."""
         holes = self.trace.holes
         behind, ahead = (
@@ -182,7 +183,7 @@ class Analyser:
                     self._note_depths(self._detectors.pop(process))
             if not self._detectors:
                 self._counter.observer.end_process()
-        return holes[ahead].next_event if ahead < len(holes) else inf
+        return holes[ahead].next_event if ahead < len(holes) else _NO_HOLE
 
     def _note_depths(self, detector: Detector) -> None:
         for queue, depth in detector.depths.items():

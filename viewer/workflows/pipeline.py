@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...sanitizer.analysis.analyser import Analyser
 from ...sanitizer.analysis.stored import evidence, to_rows
-from ...tracer.collect.collector import BATCH_BYTES, Collector
+from ...tracer.collect.collector import BATCH_BYTES, Collector, Decoded
 from ...tracer.collect.offline import taking_over
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import BYTES, SILENT, Progress
@@ -41,13 +41,18 @@ class Pipeline:
     def take(self, segments: list[Segment]) -> int:
         """Takes one batch of a process. Returns how many bytes that was: 0 if none is left."""
         with without_cycle_collection():
-            batch = self.collector.take(segments, self.batch_bytes)
-            if batch is None:
-                return 0
-            self.store.add_events(batch.events)
-            if self._analyser:
-                self._analyser.feed(batch.events)
-        self.keep_size()
+            size = self._pass_on(self.collector.take(segments, self.batch_bytes))
+        if size is not None:
+            self.keep_size()
+        return size or 0
+
+    def _pass_on(self, batch: Decoded | None) -> int | None:
+        """The events are gone when it returns, so the cycle collector never has to search them."""
+        if batch is None:
+            return None
+        self.store.add_events(batch.events)
+        if self._analyser:
+            self._analyser.feed(batch.events)
         return batch.size
 
     def analyser(self) -> Analyser:
