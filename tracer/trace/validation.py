@@ -46,10 +46,11 @@ _TOTALS_AND_EVENTS = {"count", "dropped", "next_event", "last_event", "first_kep
 """They are added to, and SQLite must be able to hold the sum."""
 _LARGEST_ID = 2**62
 # SQLite sorts text and blobs after all numbers, and a comparison is much cheaper than typeof().
-_BAD_EVENT = f"""related_id >= id OR related_id < 1 OR time_ns > {2**63 - 1}
-    OR thread > {_LARGEST_ID} OR gpu_event > {_LARGEST_ID}
-    OR gpu_event != CAST(gpu_event AS INTEGER) OR related_id != CAST(related_id AS INTEGER)
-    OR rows < '' OR rows >= x''"""
+_BAD_EVENT = f"""time_ns > {2**63 - 1} OR thread > {_LARGEST_ID}
+    OR related_id NOT NULL
+        AND (related_id >= id OR related_id < 1 OR related_id != CAST(related_id AS INTEGER))
+    OR gpu_event NOT NULL AND (gpu_event > {_LARGEST_ID} OR gpu_event != CAST(gpu_event AS INTEGER))
+    OR rows NOT NULL AND (rows < '' OR rows >= x'')"""
 _DANGLING_EVENT = "stack_id > :stack OR footprint_id > :footprint"
 
 
