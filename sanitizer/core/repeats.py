@@ -19,7 +19,7 @@ from .ranges.row_index import RowIndex
 EVENT_ID = attrgetter("id")
 COMPARED_SINGLY = 16
 """Up to so many repeats have their rows compared one by one. More get an index."""
-_MOST_SPANS = 8
+_MOST_EXTENTS = 8
 
 
 def pattern_of(event: Event, footprint: Footprint) -> Hashable:
@@ -66,7 +66,7 @@ class Repeats:
                 yield alike, left
 
 
-class _Span(NamedTuple):
+class _Extent(NamedTuple):
     buffer: Buffer
     writes: bool
     start: int
@@ -74,15 +74,15 @@ class _Span(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def spans_of(footprint: Footprint) -> list[_Span]:
-    """Covers the footprint's bytes with a few spans for each buffer."""
+def extents_of(footprint: Footprint) -> list[_Extent]:
+    """Covers the footprint's bytes with a few extents for each buffer."""
     groups: dict[tuple[Buffer, bool], list[tuple[int, int]]] = defaultdict(list)
     for access in footprint.accesses:
         groups[access.buffer, access.mode is not Mode.READ].append((access.offset, access.end))
     for ranges in groups.values():
-        if len(ranges) > _MOST_SPANS:
+        if len(ranges) > _MOST_EXTENTS:
             ranges[:] = [(min(ranges)[0], max(end for _, end in ranges))]
-    return [_Span(*group, *bounds) for group, ranges in groups.items() for bounds in ranges]
+    return [_Extent(*group, *bounds) for group, ranges in groups.items() for bounds in ranges]
 
 
 class RepeatIndex:
@@ -97,7 +97,7 @@ class RepeatIndex:
             self._patterns[pattern] = Repeats(footprint)
         repeats = self._patterns[pattern]
         repeats.events.append(event)
-        for buffer, writes, start, end in spans_of(footprint):
+        for buffer, writes, start, end in extents_of(footprint):
             self._grids[buffer, writes].add(repeats, start, end, event.id)
 
     def retire(self, event: Event, footprint: Footprint) -> None:
@@ -107,7 +107,7 @@ class RepeatIndex:
         repeats.retire_oldest()
         if not repeats.events:
             del self._patterns[pattern]
-            for buffer, writes, start, end in spans_of(footprint):
+            for buffer, writes, start, end in extents_of(footprint):
                 self._grids[buffer, writes].discard(repeats, start, end)
                 if not self._grids[buffer, writes]:
                     del self._grids[buffer, writes]
@@ -115,7 +115,7 @@ class RepeatIndex:
     def near(self, footprint: Footprint, after: EventId) -> set[Repeats]:
         """At least those with an operation later than `after` that conflicts with `footprint`."""
         found: set[Repeats] = set()
-        for buffer, writes, start, end in spans_of(footprint):
+        for buffer, writes, start, end in extents_of(footprint):
             for other_writes in (True, False) if writes else (True,):
                 if grid := self._grids.get((buffer, other_writes)):
                     found.update(grid.near(start, end, after))

@@ -11,6 +11,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from .in_process import invoke
+
 REPOSITORY = Path(__file__).parents[2]
 SUPPORT = REPOSITORY / "tests/support"
 TOOL = Path(sys.executable).with_name("hazard-trace")
@@ -39,7 +41,7 @@ def free_port():
 
 
 def report_of(trace, *gate):
-    result = tool("report", trace, "--format", "json", *gate)
+    result = invoke("report", trace, "--format", "json", *gate)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 

@@ -20,14 +20,14 @@ Certainty = Callable[[Access, Access], bool | None]
 """Whether the conflict of two accesses is certain. None if they have none."""
 
 
-class _Range(NamedTuple):
+class _Interval(NamedTuple):
     start: int
     end: int
     access: Access
 
 
-class _RangeIndex:
-    def __init__(self, ranges: Iterable[_Range]) -> None:
+class _IntervalIndex:
+    def __init__(self, ranges: Iterable[_Interval]) -> None:
         self._ranges = sorted(ranges, key=lambda one: one.start)
         self._starts = [one.start for one in self._ranges]
         self._furthest = list(accumulate(self._ranges, partial(max, key=_end)))
@@ -51,7 +51,7 @@ class _RangeIndex:
             yield self._ranges[place].access
 
 
-def _end(one: _Range) -> int:
+def _end(one: _Interval) -> int:
     return one.end
 
 
@@ -61,13 +61,13 @@ class _Group:
     def __init__(self, accesses: list[Access]) -> None:
         self.example = accesses[0]
         self._accesses = accesses
-        self._bytes = _RangeIndex(_Range(one.offset, one.end, one) for one in accesses)
+        self._bytes = _IntervalIndex(_Interval(one.offset, one.end, one) for one in accesses)
 
     @cached_property
-    def _columns(self) -> _RangeIndex:
+    def _columns(self) -> _IntervalIndex:
         """By their place within the stride. Views that interleave differ only in that."""
         starts = ((one.offset % one.stride, one) for one in self._accesses)
-        return _RangeIndex(_Range(start, start + one.width, one) for start, one in starts)
+        return _IntervalIndex(_Interval(start, start + one.width, one) for start, one in starts)
 
     def candidates(self, access: Access) -> Iterator[Access]:
         """Among them is one that conflicts with `access` as certainly as any of the group does."""
