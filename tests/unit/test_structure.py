@@ -92,6 +92,16 @@ def test_a_stage_of_the_sanitizer_imports_only_earlier_ones(stage, earlier):
     assert imported <= shared | {f"sanitizer/{name}" for name in earlier}
 
 
+def test_a_part_of_the_tracer_imports_only_earlier_ones():
+    tiers = ["trace", "symbols coverage spool", "collect", "workloads", "launch", "doctor"]
+    ranks = {f"tracer/{name}": rank for rank, tier in enumerate(tiers) for name in tier.split()}
+
+    for part, rank in ranks.items():
+        later = {one for one in folders_imported_by(f"{part}/") if ranks.get(one, -1) > rank}
+        assert later == set(), part
+    assert folders_imported_by("sanitizer") & ranks.keys() == {"tracer/trace"}
+
+
 def test_the_sanitizer_knows_nothing_of_the_viewer():
     assert [one for one in folders_imported_by("sanitizer") if one.startswith("viewer")] == []
 

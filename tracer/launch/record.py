@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
@@ -21,7 +21,7 @@ from ..process_tree import environment_of
 from ..progress import Progress
 from ..spool.manifest import Limits, Manifest, new_run
 from ..trace.claims import ClaimedError, claim
-from ..trace.events import Run, Simulation
+from ..trace.events import Simulation
 from ..workloads.workload import Workload
 from .environment import recorder_libraries, recorder_variables
 from .setting import Setting
@@ -49,7 +49,8 @@ class Launcher:
         if output is not None:
             check_destination(output)
         output, spool = _make_spool(output, command[0])
-        run = _describe_run(command, simulation, workload)
+        run = new_run(public_command(command), public_environment(os.environ))
+        run = replace(run, simulation=simulation, workload=workload.name if workload else None)
         manifest = Manifest(run, explain_silence(self._program))
         try:
             manifest.save(spool)
@@ -64,14 +65,8 @@ class Launcher:
         """Runs the program to its end, and notes in the trace's manifest how it ended."""
         spool, manifest = self.trace.spool, self.trace.manifest
         try:
-            with (
-                _preloadable(self._libraries["LD_PRELOAD"]) as preload,
-                _preloadable(self._libraries["LD_AUDIT"]) as audit,
-            ):
-                variables = _environment(
-                    preload, audit, spool, manifest.run.simulation, self._limits
-                )
-                program = self._program, self._command, variables | setting.environment
+            with self._environment() as environment:
+                program = self._program, self._command, environment | setting.environment
                 outcome = supervise(*program, self._workload, progress, setting, lookout)
         except LaunchError:
             shutil.rmtree(spool)
@@ -87,6 +82,25 @@ class Launcher:
             told_to_stop=outcome.told_to_stop,
             workload_failure=outcome.workload_failure,
         )
+
+    @contextmanager
+    def _environment(self) -> Iterator[dict[str, str]]:
+        environment = dict(os.environ)
+        # Python sets this for itself in the C locale.
+        if "LC_CTYPE" not in environment_of(os.getpid()):
+            environment.pop("LC_CTYPE", None)
+        backlog = self._limits.max_size and max(self._limits.max_size, _SMALLEST_BACKLOG)
+        limits, simulation = (
+            self._limits._replace(max_size=backlog),
+            self.trace.manifest.run.simulation,
+        )
+        with ExitStack() as links:
+            for variable, libraries in self._libraries.items():
+                ours = map(str, _loadable(libraries, links))
+                # The user's own come first: a sanitizer's runtime insists on it.
+                if joined := ":".join(filter(None, [environment.get(variable), *ours])):
+                    environment[variable] = joined
+            yield environment | recorder_variables(self.trace.spool, limits, simulation)
 
 
 def _find_program(name: str) -> str:
@@ -129,43 +143,11 @@ def _make_spool(output: Path | None, program: str) -> tuple[Path, Path]:
         ) from error
 
 
-def _describe_run(
-    command: Sequence[str], simulation: Simulation | None, workload: Workload | None
-) -> Run:
-    return replace(
-        new_run(public_command(command), public_environment(os.environ)),
-        simulation=simulation,
-        workload=workload.name if workload else None,
-    )
-
-
-@contextmanager
-def _preloadable(libraries: list[Path]) -> Iterator[list[Path]]:
+def _loadable(libraries: list[Path], links: ExitStack) -> list[Path]:
     """LD_PRELOAD cannot quote a space or a colon, so such paths go through links."""
     if not any(re.search(r"[\s:]", str(library)) for library in libraries):
-        yield libraries
-        return
-    with tempfile.TemporaryDirectory(prefix="hazard-trace-") as folder:
-        links = [Path(folder, library.name) for library in libraries]
-        for link, library in zip(links, libraries, strict=True):
-            link.symlink_to(library)
-        yield links
-
-
-def _environment(
-    preload: list[Path],
-    audit: list[Path],
-    spool: Path,
-    simulation: Simulation | None,
-    limits: Limits,
-) -> dict[str, str]:
-    environment = dict(os.environ)
-    # Python sets this for itself in the C locale.
-    if "LC_CTYPE" not in environment_of(os.getpid()):
-        environment.pop("LC_CTYPE", None)
-    for variable, ours in (("LD_PRELOAD", preload), ("LD_AUDIT", audit)):
-        # The user's own come first: a sanitizer's runtime insists on it.
-        if libraries := ":".join(filter(None, [environment.get(variable), *map(str, ours)])):
-            environment[variable] = libraries
-    backlog = limits.max_size and max(limits.max_size, _SMALLEST_BACKLOG)
-    return environment | recorder_variables(spool, limits._replace(max_size=backlog), simulation)
+        return libraries
+    folder = Path(links.enter_context(tempfile.TemporaryDirectory(prefix="hazard-trace-")))
+    for library in libraries:
+        (folder / library.name).symlink_to(library)
+    return [folder / library.name for library in libraries]

@@ -208,13 +208,16 @@ class Trace:
         """Innermost frame first."""
         return self._stacks[stack]
 
-    def cache(self, footprint: Footprint) -> Footprint:
-        """Makes it the object that stands for its id."""
+    def adopt(self, footprint: Footprint) -> Footprint:
+        """Makes a new footprint the one for its id. It is cached only once it is asked for."""
+        self._make_room(footprint)
+        self._living_footprints[footprint.id] = footprint
+        return footprint
+
+    def _make_room(self, footprint: Footprint) -> None:
         if self._cached_accesses > _CACHED_ACCESSES:
             self._let_go()
         self._cached_accesses += len(footprint.accesses) + _COST_OF_AN_OBJECT
-        self.footprints[footprint.id] = footprint
-        return footprint
 
     def _let_go(self) -> None:
         """Empties the caches that a long run fills.
@@ -272,7 +275,9 @@ class Trace:
         return sys.intern(self._row("name", "tensors", number)[0])
 
     def _load_footprint(self, number: int) -> Footprint:
-        return self.cache(self._living_footprints.get(number) or self._read_footprint(number))
+        footprint = self._living_footprints.get(number) or self._read_footprint(number)
+        self._make_room(footprint)
+        return footprint
 
     def _read_footprint(self, number: int) -> Footprint:
         buffers, tensors, accesses = self.buffers, self._tensors, []

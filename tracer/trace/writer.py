@@ -150,7 +150,7 @@ class Store:
             ) in accesses
         ]  # fmt: skip
         self.connection.executemany(_ADD_ACCESS, rows)
-        return self.trace.cache(Footprint(accesses, number))
+        return self.trace.adopt(Footprint(accesses, number))
 
     def add_events(self, events: Sequence[Event]) -> None:
         """Their ids must be new, and their stacks and footprints in the trace."""
