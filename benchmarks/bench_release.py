@@ -70,7 +70,7 @@ def trace_of(folder: Path, tool: Path) -> Path:
 
 
 def run_time(folder: Path, program: Command, tool: Path) -> float:
-    run = [tool, "run", "--check", "--suppressions", "llama.cpp", *SIMULATED]
+    run: Command = [tool, "run", "--check", "--suppressions", "llama.cpp", *SIMULATED]
     return processor_time([*run, "-o", trace_of(folder, tool), "--", *program])
 
 

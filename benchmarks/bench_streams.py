@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness import Result, cpu_seconds, paired
 from hazard_trace.sanitizer import api
+from preloaded import Command
 from programs import compiled
 
 STREAMS, BUFFERS = 30, 700
@@ -14,7 +15,7 @@ STREAMS, BUFFERS = 30, 700
 
 def record(folder: Path, scale: int) -> Path:
     trace = folder / f"{scale}.db"
-    program = [compiled("many_streams"), str(scale * STREAMS), str(scale * BUFFERS)]
+    program: Command = [compiled("many_streams"), str(scale * STREAMS), str(scale * BUFFERS)]
     run = [sys.executable, "-m", "hazard_trace.viewer", "run", "--simulate", "cuda", "--check"]
     subprocess.run([*run, "-o", trace, "--", *program], check=True, capture_output=True)
     return trace

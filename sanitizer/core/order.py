@@ -14,6 +14,7 @@ the queue adds to the host's.
 from collections.abc import KeysView
 from typing import NamedTuple
 
+from ...tracer.hot_loops import new_tuple
 from ...tracer.trace.events import NO_ACCESSES, Event, EventId, Footprint, Queue
 from .conflict import Conflict, ConflictSide
 from .pending import Clock, PendingWork
@@ -85,6 +86,8 @@ class Order:
             clock = self._clocks.get(actor) or self._clocks.setdefault(actor, {})
             clock[actor] = event.id
             unordered = self.pending.add(actor, event, footprint, clock)
+        if not unordered:
+            return
         for queue, last in unordered.items():
             newest = max(self._host.get(queue, 0), clock.get(queue, 0))
             for repeats in self.pending.near(queue, footprint, newest, last):
@@ -101,7 +104,7 @@ class Order:
 
     def release(self, actor: Queue, cause: Event) -> Token:
         clock = self._clocks.get(actor)
-        return Token(actor, cause, clock.copy() if clock else {})
+        return new_tuple(Token, (actor, cause, clock.copy() if clock else {}))
 
     def acquire(self, actor: Actor, token: Token, cause: Event, rule: str = "") -> None:
         if actor is HOST:

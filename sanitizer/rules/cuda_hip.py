@@ -28,6 +28,9 @@ _TAKES_A_PLACE: dict[str, frozenset[Operation]] = {
     Layer.CUDA: QUEUED_WORK | {Operation.EVENT_RECORD, Operation.EVENT_WAIT},
     Layer.HIP: QUEUED_WORK | {Operation.EVENT_RECORD},
 }
+# Looking a member up in its enumeration is slow enough to show in a profile.
+_BACKEND, _LEGACY = QueueKind.BACKEND, QueueKind.LEGACY
+_DEVICE_SYNCHRONIZE = Operation.DEVICE_SYNCHRONIZE
 _SWEEP_INTERVAL = 64
 
 
@@ -82,7 +85,7 @@ class _Device:
 
     def is_held_back(self, stream: Queue, peer_copy: Token, takes_a_place: bool) -> bool:
         """Whether a call on the stream comes behind the copy, which is work of the legacy one."""
-        if stream.kind is QueueKind.LEGACY:
+        if stream.kind is _LEGACY:
             return True
         if not _orders("peer-copy", stream):
             return takes_a_place and stream.kind in _BLOCKING
@@ -102,12 +105,12 @@ class Streams:
 
     def enter(self, event: Event, stream: Queue) -> None:
         """Adds the edges that a call on a stream has without asking for them."""
-        if stream.kind is QueueKind.BACKEND:
+        if stream.kind is _BACKEND:
             self.independent.add(stream)
             return
         order, device = self._order, self._devices[stream.device]
         device.first_events.setdefault(stream, event.id)
-        if is_legacy := stream.kind is QueueKind.LEGACY:
+        if is_legacy := stream.kind is _LEGACY:
             if device.legacy is None:
                 self.independent.clear()
             device.legacy = stream
@@ -127,11 +130,11 @@ class Streams:
 
     def covered_by(self, wait: Event, stream: Queue) -> list[Queue]:
         """The queues whose work a wait that names this one waits for."""
-        if stream.kind is QueueKind.BACKEND:
+        if stream.kind is _BACKEND:
             return [stream]
-        if wait.operation is Operation.DEVICE_SYNCHRONIZE:
+        if wait.operation is _DEVICE_SYNCHRONIZE:
             return self._busy(stream.device)
-        if stream.kind is QueueKind.LEGACY:
+        if stream.kind is _LEGACY:
             # The recorder marks a wait for hipStreamLegacy so: see the rule legacy-handle.
             is_alone = wait.call and wait.call.operation is Operation.EVENT_SYNCHRONIZE
             return [stream] if is_alone else [stream, *self._busy_blocking(stream.device)]
@@ -209,7 +212,7 @@ class Streams:
 
     def _busy(self, device: str) -> list[Queue]:
         busy = self._order.busy
-        return [one for one in busy if one.device == device and one.kind is not QueueKind.BACKEND]
+        return [one for one in busy if one.device == device and one.kind is not _BACKEND]
 
     def _busy_blocking(self, device: str) -> list[Queue]:
         return [one for one in self._order.busy if one.kind in _BLOCKING and one.device == device]

@@ -105,9 +105,11 @@ class Detector:
 
     def _wait_for_queue(self, event: Event, queue: Queue) -> None:
         """A wait covers what was submitted before its entry, and counts once it has returned."""
-        order = self._order
-        queues = self._streams.covered_by(event, queue) if order.busy else ()
-        self._open_waits[event.id] = event, [order.release(one, event) for one in queues]
+        tokens = []
+        if self._order.busy:
+            for covered in self._streams.covered_by(event, queue):
+                tokens.append(self._order.release(covered, event))
+        self._open_waits[event.id] = event, tokens
 
     def _wait_for_event(self, event: Event) -> None:
         recording = self._recordings.get(event.gpu_event)
@@ -118,7 +120,8 @@ class Detector:
             entry, tokens = wait
             for token in tokens:
                 self._order.acquire(HOST, token, event)
-            self._backends.note_wait(entry)
+            if not entry.call:
+                self._backends.note_wait(entry)
 
     def _abandon_wait(self, event: Event) -> None:
         self._open_waits.pop(event.related, None)
