@@ -47,7 +47,9 @@ def calling(declarations, call):
         ("hip", "librocsolver.so.0", "rocsolver_sgetrf", ""),
         ("hip", "librocblas.so.9", "rocblas_zher2k", ""),
         ("hip", "libhsa-runtime64.so.1", "hsa_init", "ROCR_1"),
+        ("hip", "libamdhip64.so.6", "__hipRegisterTexture", ""),
         ("cuda", "libcufft.so.11", "cufftPlan1d", "libcufft.so.11"),
+        ("cuda", "libcudart.so.12", "__cudaRegisterManagedVar", ""),
     ],
 )
 def test_a_library_that_is_not_installed(
