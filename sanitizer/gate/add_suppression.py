@@ -1,5 +1,6 @@
 """Adds a finding to a suppressions file."""
 
+import codecs
 import os
 import re
 import shutil
@@ -15,14 +16,15 @@ from ...tracer.errors import HazardTraceError
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
 from ..findings.grouping import Finding
-from .suppression_files import parse_suppressions, shipped_sets, text_and_codec
+from .suppression_files import parse_suppressions, shipped_sets, text_of
 from .suppressions import is_only_possible, tensor_of
 
 _CALLERS = 3
+_UTF_16_BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: str) -> None:
-    """The file keeps its text, encoding and line ends, and is replaced only by a valid one."""
+    """Appends entries that hide the finding. The file is replaced only by a valid one."""
     if name in shipped_sets():
         raise HazardTraceError(f"{name} is a set that ships with the tool; name a file of your own")
     if not reason.strip():
@@ -31,19 +33,22 @@ def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: s
     try:
         if path.exists() and not path.is_file():
             raise HazardTraceError(f"{name} is not a regular file")
-        text, codec = text_and_codec(name, path.read_bytes() if path.exists() else b"")
+        data = path.read_bytes() if path.exists() else b""
+        text, codec = text_of(name, data), _UTF_16_BY_MARK.get(data[:2], "utf-8")
         parse_suppressions(name, text)
         names = {"id": finding.id, "fingerprint": finding.fingerprint}
         for scope in _scopes(finding, conflicts):
-            text += _entry({"reason": " ".join(reason.split())} | names | scope, after=text)
+            entry = _entry({"reason": " ".join(reason.split())} | names | scope, after=text)
+            text += entry
+            data += entry.encode(codec, errors="replace")
         parse_suppressions(name, text)
-        _replace(path, text.encode(codec, errors="replace"))
+        _replace(path, data)
     except OSError as error:
         raise HazardTraceError(f"cannot write {name}: {error.strerror}") from error
 
 
 def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[dict[str, Any]]:
-    """One for each caller. A fingerprint alone would also hide unseen callers and inputs."""
+    """The fields that narrow an entry to each caller. A fingerprint alone would hide others."""
     by_callers = defaultdict(list)
     for conflict in conflicts:
         named = [one.label for one in conflict.later.stack if one.exported and is_program_code(one)]
@@ -60,14 +65,14 @@ def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[dict[st
 
 
 def _tensor_patterns(finding: Finding, conflicts: Sequence[Conflict]) -> list[str]:
-    """Numbers in names follow the model's layers. Empty if some bytes have no name."""
+    """The tensors' names with `*` for a layer's number. Empty if some bytes have no name."""
     overlaps = (x for conflict in conflicts for x in conflict.overlaps if x.kind is finding.kind)
     patterns = {re.sub(r"\d+", "*", _pattern(name)) for name in set(map(tensor_of, overlaps))}
     return [] if "" in patterns else sorted(patterns)
 
 
 def _pattern(name: str) -> str:
-    """A pattern cannot spell a `|`, nor space at its ends, and the file stays plain text."""
+    """The name with `*` for a `|`, for space at its ends and for what cannot be printed."""
     return re.sub(r"\||^\s+|\s+$", "*", "".join(x if x.isprintable() else "*" for x in name))
 
 

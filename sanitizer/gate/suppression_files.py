@@ -34,10 +34,11 @@ def load_suppressions(name: str) -> list[Suppression]:
             f"cannot read {name}: {error.strerror}; --suppressions takes a TOML file "
             f"or one of these sets: {', '.join(shipped_sets())}"
         ) from error
-    return parse_suppressions(name, text_and_codec(name, data)[0])
+    return parse_suppressions(name, text_of(name, data))
 
 
-def text_and_codec(name: str, data: bytes) -> tuple[str, str]:
+def text_of(name: str, data: bytes) -> str:
+    """The text of a file in UTF-8, or in UTF-16 with a byte order mark."""
     from charset_normalizer import from_bytes  # Only a file of the user's pays for the import.
 
     if data.startswith(b"SQLite format"):
@@ -46,7 +47,7 @@ def text_and_codec(name: str, data: bytes) -> tuple[str, str]:
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
     if match is None or "\0" in str(match):
         raise not_unicode(name, data)
-    return str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding
+    return str(match)
 
 
 def parse_suppressions(name: str, text: str) -> list[Suppression]:

@@ -198,10 +198,13 @@ def test_accepting_hides_no_other_caller_input_or_certainty(tmp_path, seen, alik
     assert [len(story.judge(suppressions=entries).findings) for story in stories] == [0, 0, 1]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_accepting_keeps_the_file_as_it_was_saved(story, tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
+def test_accepting_keeps_the_file_as_it_was_saved(story, tmp_path, encoding, mark):
     path, link = tmp_path / "accepted.toml", tmp_path / "link.toml"
-    old = f'# mine\n{ENTRY}tensor = "absent"'.replace("\n", "\r\n").encode(encoding)
+    old = f'{mark}# mine\n{ENTRY}tensor = "absent"'.replace("\n", "\r\n").encode(encoding)
     path.write_bytes(old)
     link.symlink_to(path)
     reason = 'a "quote", a \\, \x1b and \U0001f600'
