@@ -1,13 +1,14 @@
 """The workload of `--ready` and `--drive`, which runs the user's own command."""
 
 import signal
+import string
 import subprocess
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from ..errors import WorkloadError
 from ..process_tree import descendants, find_listeners, send_signal
@@ -66,13 +67,15 @@ class Drive(Workload):
 
 
 def _is_ready(address: str, redirects: int = 10) -> bool:
+    """Whether the URL leads to a 200. No proxy is used, whatever the environment says."""
     try:
         url = urlsplit(address)
         with closing(_CONNECTIONS[url.scheme](url.netloc, timeout=PROBE_SECONDS)) as connection:
             connection.request("GET", (url.path or "/") + (url.query and f"?{url.query}"))
             response: HTTPResponse = connection.getresponse()
         if 300 <= response.status < 400 and redirects:
-            return _is_ready(urljoin(address, response.getheader("Location")), redirects - 1)
+            target = quote(response.getheader("Location", ""), string.punctuation, "latin-1")
+            return _is_ready(urljoin(address, target), redirects - 1)
         return response.status == HTTPStatus.OK
     except (OSError, ValueError, KeyError, HTTPException):
         return False

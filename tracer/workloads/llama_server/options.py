@@ -5,9 +5,8 @@ import re
 from contextlib import suppress
 from itertools import pairwise
 
-import psutil
-
 from ...errors import WorkloadError
+from ...process_tree import arguments_of, environment_of
 from .config import config_of, read_as
 
 # Each option's environment variable, and then its flags.
@@ -25,18 +24,15 @@ Option = tuple[str, ...]
 class ServerOptions:
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._arguments: list[str] = []
-        self._environment: dict[str, str] = {}
-        with suppress(psutil.Error):  # It can end at any moment.
-            process = psutil.Process(pid)
-            self._arguments, self._environment = process.cmdline(), process.environ()
+        self._arguments = arguments_of(pid)
+        self._environment = environment_of(pid)
         self._config = config_of(pid, self._environment)
 
     def get(self, option: Option) -> str:
         return next(reversed(self._values(option)), "")
 
     def number(self, option: Option, default: int) -> int:
-        """llama.cpp ignores what follows the digits."""
+        """The number that the value begins with: llama.cpp ignores what follows the digits."""
         digits = re.match(r"\s*[+-]?\d+", self.get(option))
         return int(digits[0]) if digits else default
 
@@ -51,7 +47,7 @@ class ServerOptions:
         )
 
     def keys(self) -> list[str]:
-        """The candidates. Keys add up, and builds differ in how commas and quotes separate them."""
+        """The API keys to try. Builds differ in how commas and quotes separate several."""
         keys = []
         for given in reversed(self._values(API_KEY)):
             keys += [given, given.split(",")[0]]
@@ -68,7 +64,7 @@ class ServerOptions:
         return [key for key in dict.fromkeys(keys) if key]
 
     def _values(self, option: Option) -> list[str]:
-        """In the order in which the server has applied them."""
+        """The option's values, in the order in which the server has applied them."""
         variable, *flags = option
         values = self._configured(option)
         if variable in self._environment:
