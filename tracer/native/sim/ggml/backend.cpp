@@ -9,40 +9,40 @@ constexpr char kGuid[16] = "hazard-trace.sm";
 
 std::atomic<bool> is_used{false};
 
-struct Backend : Object {
+struct SimulatedBackend : Object {
     Gpu* gpu;
     ggml::Backend* cpu;
-    std::shared_ptr<Stream> stream;
-    Mark last = {}; // Behind its own newest task. Other backends may have more in the stream.
+    std::shared_ptr<Queue> queue;
+    Mark last = {}; // Behind its own newest task. Other backends may have more in the queue.
 
     void submit(std::function<void()> work, bool is_graph = false) {
         if (!is_used.exchange(true)) {
             note("used");
         }
-        submit_with_holds(stream, *gpu, is_graph, std::move(work));
+        submit_with_holds(queue, *gpu, is_graph, std::move(work));
         last = end();
     }
-    void follow(const Mark& mark) { last = machine->scheduler.submit(stream, {mark, nullptr}); }
-    Mark end() const { return machine->scheduler.end_of(stream); }
+    void follow(const Mark& mark) { last = machine->scheduler.submit(queue, {mark, nullptr}); }
+    Mark end() const { return machine->scheduler.end_of(queue); }
 };
 
-struct Event : ggml::Event {
+struct SimulatedEvent : ggml::Event {
     Mark mark;
 };
 
-const char* name_of(Backend* backend) {
+const char* name_of(SimulatedBackend* backend) {
     return backend->gpu->name.c_str();
 }
 
-void synchronize(Backend* backend) {
+void synchronize(SimulatedBackend* backend) {
     machine->scheduler.wait(Mark(backend->last));
 }
 
-void free_backend(Backend* backend) {
+void free_backend(SimulatedBackend* backend) {
     reopen_withdrawn_memory();
     synchronize(backend);
     if (!machine->profile.has_one_queue) {
-        machine->scheduler.close_stream(backend->stream);
+        machine->scheduler.close_queue(backend->queue);
     }
     call(backend->cpu, Slot::BackendFree);
     delete backend;
@@ -50,7 +50,7 @@ void free_backend(Backend* backend) {
 
 template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
     auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
-    auto* backend = static_cast<Backend*>(rows.self);
+    auto* backend = static_cast<SimulatedBackend*>(rows.self);
     const Profile& profile = machine->profile;
     const Pageable treatment = is_pinned(rows.host)               ? Pageable::Pending
                                : direction == Direction::ToTensor ? profile.uploads
@@ -69,7 +69,7 @@ template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS
 }
 
 // `from` may be any backend.
-bool accepts_copy(Backend* from, Backend* to, const Tensor& source) {
+bool accepts_copy(SimulatedBackend* from, SimulatedBackend* to, const Tensor& source) {
     const Gpu* holder = gpu_holding(source);
     if (machine->profile.copies == CopyOrder::OnDestination) {
         return holder != nullptr ? holder == to->gpu : is_pinned(source.data);
@@ -78,12 +78,12 @@ bool accepts_copy(Backend* from, Backend* to, const Tensor& source) {
     return simulated && holder == from->gpu;
 }
 
-bool copy(Backend* from, Backend* to, const Tensor* source, Tensor* destination) {
+bool copy(SimulatedBackend* from, SimulatedBackend* to, const Tensor* source, Tensor* destination) {
     if (gpu_holding(*destination) != to->gpu || !accepts_copy(from, to, *source)) {
         return false;
     }
     const CopyOrder order = machine->profile.copies;
-    Backend* runner = order == CopyOrder::OnDestination ? to : from;
+    SimulatedBackend* runner = order == CopyOrder::OnDestination ? to : from;
     if (order == CopyOrder::OnSourceBetweenBoth) {
         runner->follow(to->end());
     }
@@ -96,21 +96,21 @@ bool copy(Backend* from, Backend* to, const Tensor* source, Tensor* destination)
     return true;
 }
 
-int launch(Backend* backend, ggml::Graph* graph) {
+int launch(SimulatedBackend* backend, ggml::Graph* graph) {
     backend->submit(graph_task(graph, backend->cpu), true);
     return kSuccess;
 }
 
-Backend* new_backend(Gpu* gpu, const char*) {
+SimulatedBackend* new_backend(Gpu* gpu, const char*) {
     auto* cpu = reinterpret_cast<ggml::Backend*>(call(machine->cpu, Slot::DeviceNewBackend));
     if (cpu == nullptr) {
         return nullptr;
     }
-    const auto stream = gpu->only_stream ? gpu->only_stream : machine->scheduler.open_stream();
+    const auto queue = gpu->only_queue ? gpu->only_queue : machine->scheduler.open_queue();
     if (machine->profile.has_one_queue) {
-        gpu->only_stream = stream;
+        gpu->only_queue = queue;
     }
-    auto* backend = new Backend{{{to_word(kGuid)}}, gpu, cpu, stream};
+    auto* backend = new SimulatedBackend{{{to_word(kGuid)}}, gpu, cpu, queue};
     set(backend, Slot::BackendName, name_of);
     set(backend, Slot::BackendFree, free_backend);
     set(backend, Slot::SetAsync, transfer<Direction::ToTensor, false>);
@@ -120,16 +120,18 @@ Backend* new_backend(Gpu* gpu, const char*) {
     set(backend, Slot::CopyAsync, copy);
     set(backend, Slot::Synchronize, synchronize);
     set(backend, Slot::GraphCompute, launch);
-    set(backend, Slot::EventRecord,
-        [](Backend* self, Event* event) { event->mark = self->last = self->end(); });
-    set(backend, Slot::EventWait, [](Backend* self, Event* event) { self->follow(event->mark); });
+    set(backend, Slot::EventRecord, [](SimulatedBackend* self, SimulatedEvent* event) {
+        event->mark = self->last = self->end();
+    });
+    set(backend, Slot::EventWait,
+        [](SimulatedBackend* self, SimulatedEvent* event) { self->follow(event->mark); });
     ggml::Layout::set_field(backend, machine->api.layout.backend_device, to_word(gpu));
     return backend;
 }
 
 constexpr char kSetThreadCount[] = "ggml_backend_set_n_threads";
 
-void set_thread_count(Backend* backend, int count) {
+void set_thread_count(SimulatedBackend* backend, int count) {
     ggml::Registry* cpu_registry = machine->api.device_registry(machine->cpu);
     if (const Word procedure = machine->functions.procedure(cpu_registry, kSetThreadCount)) {
         reinterpret_cast<void (*)(ggml::Backend*, int)>(procedure)(backend->cpu, count);
@@ -144,10 +146,11 @@ Word find_procedure(ggml::Registry*, const char* name) {
 
 void add_queue_slots(Gpu& gpu) {
     set(&gpu, Slot::DeviceNewBackend, new_backend);
-    set(&gpu, Slot::EventNew, [](ggml::Device* self) { return new Event{{self, nullptr}, {}}; });
-    set(&gpu, Slot::EventFree, [](Gpu*, Event* event) { delete event; });
+    set(&gpu, Slot::EventNew,
+        [](ggml::Device* self) { return new SimulatedEvent{{self, nullptr}, {}}; });
+    set(&gpu, Slot::EventFree, [](Gpu*, SimulatedEvent* event) { delete event; });
     set(&gpu, Slot::EventSynchronize,
-        [](Gpu*, Event* event) { machine->scheduler.wait(Mark(event->mark)); });
+        [](Gpu*, SimulatedEvent* event) { machine->scheduler.wait(Mark(event->mark)); });
     set(&machine->registry, Slot::RegistryProcedure, find_procedure);
 }
 

@@ -13,7 +13,7 @@ namespace {
 // Names the file that tracer/launch/holds.py writes.
 constexpr char kPlanVariable[] = "HAZARD_TRACE_HOLDS";
 
-// Counted in each process as the recorder counts them. It may start before the simulator does.
+// Counted in each process as the recorder counts them, which may begin before `machine` exists.
 std::atomic<std::size_t> calls{0};
 std::atomic<std::size_t> submissions{0};
 std::atomic<std::size_t> process_number{0};
@@ -91,13 +91,13 @@ Holds& the_holds() {
 
 } // namespace
 
-void submit_with_holds(const std::shared_ptr<Stream>& stream, const Gpu& gpu, bool is_graph,
+void submit_with_holds(const std::shared_ptr<Queue>& queue, const Gpu& gpu, bool is_graph,
                        std::function<void()> work) {
     Holds& holds = the_holds();
     const std::lock_guard lock(holds.mutex);
     const std::size_t submission = ++submissions;
     const Hold hold = holds.hold_for(submission, gpu.index, is_graph);
-    const Mark task = machine->scheduler.submit(stream, {{}, std::move(work), hold});
+    const Mark task = machine->scheduler.submit(queue, {{}, std::move(work), hold});
     if (holds.release_calls.count(submission) != 0) {
         holds.held.emplace(holds.release_calls[submission], task);
     }

@@ -55,7 +55,7 @@ struct Gpu : Object {
     std::size_t index = 0;
     std::string name;
     MemoryType memory;
-    std::shared_ptr<Stream> only_stream; // If its backends share one.
+    std::shared_ptr<Queue> only_queue; // If its backends share one.
 };
 
 struct Machine {
@@ -104,7 +104,7 @@ bool is_pinned(char* address);
 Gpu* gpu_holding(const Tensor& tensor); // Null unless it is in a GPU's own memory.
 char* address_of(const Tensor& tensor); // Where its bytes really are.
 void move_rows(Direction direction, char* tensor_data, const ggml::TransferArguments& transfer);
-// For work whose results nobody can read any more: it gets scratch memory instead of a fault.
+// Makes freed memory accessible again, so that work which a backend leaves behind cannot fault.
 void reopen_withdrawn_memory();
 
 // backend.cpp.
@@ -114,7 +114,7 @@ void add_queue_slots(Gpu& gpu);
 std::function<void()> graph_task(ggml::Graph* graph, ggml::Backend* cpu);
 
 // holds.cpp. Submits work, held back if `prove` or a simulated hang asks for that.
-void submit_with_holds(const std::shared_ptr<Stream>& stream, const Gpu& gpu, bool is_graph,
+void submit_with_holds(const std::shared_ptr<Queue>& queue, const Gpu& gpu, bool is_graph,
                        std::function<void()> work);
 
 } // namespace hazard::simulator

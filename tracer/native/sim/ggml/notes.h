@@ -1,4 +1,5 @@
-// What the launcher, in tracer/launch/simulation.py, and a simulator tell each other.
+// A simulator's settings, from tracer/launch/simulation.py, and its notes, which
+// tracer/spool/simulator_notes.py reads.
 #pragma once
 
 #include <cstdlib>

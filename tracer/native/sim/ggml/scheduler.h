@@ -17,11 +17,11 @@ enum class Schedule {
     Random, // Each submission lets a random amount of work run.
 };
 
-struct Stream;
+struct Queue;
 
-// A place in a stream: reached once that many of its tasks have run.
+// A place in a queue: reached once that many of its tasks have run.
 struct Mark {
-    std::shared_ptr<Stream> stream;
+    std::shared_ptr<Queue> queue;
     std::uint64_t count = 0;
 };
 
@@ -37,7 +37,7 @@ struct Task {
     Hold hold = Hold::None;
 };
 
-struct Stream {
+struct Queue {
     std::deque<Task> tasks;
     std::uint64_t finished = 0;
 };
@@ -47,14 +47,14 @@ class Scheduler {
     // Follows the schedule and the seed that the launcher has set.
     Scheduler();
 
-    std::shared_ptr<Stream> open_stream();
-    void close_stream(const std::shared_ptr<Stream>& stream);
+    std::shared_ptr<Queue> open_queue();
+    void close_queue(const std::shared_ptr<Queue>& queue);
 
     // Returns the place just behind the task.
-    Mark submit(const std::shared_ptr<Stream>& stream, Task task);
+    Mark submit(const std::shared_ptr<Queue>& queue, Task task);
     void release(const Mark& task);
 
-    Mark end_of(const std::shared_ptr<Stream>& stream);
+    Mark end_of(const std::shared_ptr<Queue>& queue);
     void wait(const Mark& mark);
     void wait_for_all();
     bool is_idle();
@@ -66,7 +66,7 @@ class Scheduler {
 
     Schedule schedule_;
     std::mt19937_64 random_;
-    std::vector<std::shared_ptr<Stream>> streams_;
+    std::vector<std::shared_ptr<Queue>> queues_;
     std::recursive_mutex mutex_;
 };
 

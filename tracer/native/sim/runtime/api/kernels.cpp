@@ -11,7 +11,7 @@ struct Dim3 {
     unsigned x, y, z;
 };
 
-// cudaLaunchConfig_t starts like this too, and so does CUlaunchConfig but for a shorter size.
+// cudaLaunchConfig_t starts like this too, as does CUlaunchConfig, with a 32-bit shared_memory.
 struct Configuration {
     Dim3 grid, block;
     size_t shared_memory;

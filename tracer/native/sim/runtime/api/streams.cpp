@@ -22,7 +22,7 @@ void create_event(Event*& event, unsigned flags) {
 // Programs divide by the time, so it is not zero.
 Status get_elapsed_time(float& milliseconds, Event& start, Event& end) {
     for (Event* event : {&start, &end}) {
-        require(event->timed && event->mark.stream != nullptr, Status::InvalidResourceHandle);
+        require(event->timed && event->mark.queue != nullptr, Status::InvalidResourceHandle);
         if (query_event(*event) == Status::NotReady) {
             return Status::NotReady;
         }

@@ -43,11 +43,11 @@ bool on_helper_thread() {
 }
 
 // The scheduler gets an empty task, which holds the stream until the callback has returned.
-void Callbacks::submit(const std::shared_ptr<simulator::Stream>& stream, std::function<void()> call,
+void Callbacks::submit(const std::shared_ptr<simulator::Queue>& queue, std::function<void()> call,
                        const void* function) {
     const simulator::Mark mark =
-        scheduler_.submit(stream, {{}, nullptr, simulator::Hold::UntilReleased});
-    held_.emplace(Place{stream.get(), mark.count},
+        scheduler_.submit(queue, {{}, nullptr, simulator::Hold::UntilReleased});
+    held_.emplace(Place{queue.get(), mark.count},
                   Callback{mark, std::move(call), function, Clock::now()});
     keep_a_helper_idle();
     changed().notify_all();
@@ -93,12 +93,12 @@ Callbacks::Callback* Callbacks::advance(const simulator::Mark& mark) {
         scheduler_.wait(mark);
     }
     while (!reached(mark)) {
-        const simulator::Mark next{mark.stream, mark.stream->finished + 1};
-        const simulator::Mark dependency = mark.stream->tasks.front().after;
+        const simulator::Mark next{mark.queue, mark.queue->finished + 1};
+        const simulator::Mark dependency = mark.queue->tasks.front().after;
         if (Callback* earlier = advance(dependency)) {
             return earlier;
         }
-        if (const auto own = held_.find({next.stream.get(), next.count}); own != held_.end()) {
+        if (const auto own = held_.find({next.queue.get(), next.count}); own != held_.end()) {
             return &own->second;
         }
         scheduler_.wait(next);
@@ -113,7 +113,7 @@ void Callbacks::run(Callback& callback) {
         callback.run();
     }
     const simulator::Mark mark = callback.mark;
-    held_.erase({mark.stream.get(), mark.count});
+    held_.erase({mark.queue.get(), mark.count});
     scheduler_.release(mark);
     scheduler_.wait(mark);
     changed().notify_all();

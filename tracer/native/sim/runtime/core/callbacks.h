@@ -19,7 +19,7 @@
 namespace hazard::standin {
 
 inline bool reached(const simulator::Mark& mark) {
-    return mark.stream == nullptr || mark.stream->finished >= mark.count;
+    return mark.queue == nullptr || mark.queue->finished >= mark.count;
 }
 
 // Every caller holds the lock that the constructor is given.
@@ -29,7 +29,7 @@ class Callbacks {
         : scheduler_(scheduler), mutex_(mutex) {}
 
     // `call` calls the program's `function`.
-    void submit(const std::shared_ptr<simulator::Stream>& stream, std::function<void()> call,
+    void submit(const std::shared_ptr<simulator::Queue>& queue, std::function<void()> call,
                 const void* function);
 
     // These run the work before the mark, and return whether that was all of it. The first stops
@@ -43,7 +43,7 @@ class Callbacks {
 
   private:
     using Clock = std::chrono::steady_clock;
-    using Place = std::pair<const simulator::Stream*, std::uint64_t>;
+    using Place = std::pair<const simulator::Queue*, std::uint64_t>;
 
     struct Callback {
         simulator::Mark mark;

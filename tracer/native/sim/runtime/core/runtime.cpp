@@ -38,7 +38,7 @@ Runtime::Runtime()
 }
 
 Stream& Runtime::open_stream(int device, bool blocking, int priority, Context* context) {
-    Stream stream{device, blocking, priority, context, scheduler.open_stream()};
+    Stream stream{device, blocking, priority, context, scheduler.open_queue()};
     return *streams.emplace_back(std::make_unique<Stream>(std::move(stream)));
 }
 

@@ -57,7 +57,7 @@ struct Runtime {
 
     const int devices;
     const bool integrated;
-    bool started = false; // Whether the driver is.
+    bool started = false; // Whether the driver has been initialised.
     bool used = false;    // Whether any work has been submitted.
     std::recursive_mutex mutex;
     simulator::Scheduler scheduler;
@@ -80,7 +80,7 @@ inline Context& primary_context(int device) {
     return state().contexts[static_cast<std::size_t>(device)];
 }
 
-// The first takes a context that has been destroyed, and the second does not.
+// The context that a handle names. Only `known_context` accepts a destroyed one.
 Context& known_context(Context* handle);
 Context& resolve(Context* handle);
 
@@ -91,7 +91,7 @@ void push_context(Context& context);
 Context& pop_context();
 // Replaces the top of the stack. Null only pops.
 void set_context(Context* context);
-// As the runtime API chooses a device.
+// Makes the device's primary context current, as the runtime API does.
 void use_primary_context(int device);
 
 } // namespace hazard::standin

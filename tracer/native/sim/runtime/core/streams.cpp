@@ -33,12 +33,12 @@ bool means_per_thread(std::uintptr_t handle) {
 }
 
 simulator::Mark end_of(const Stream& stream) {
-    return state().scheduler.end_of(stream.tasks);
+    return state().scheduler.end_of(stream.queue);
 }
 
 void follow(const Stream& stream, const simulator::Mark& mark) {
-    if (!reached(mark) && mark.stream != stream.tasks) {
-        state().scheduler.submit(stream.tasks, {mark, nullptr});
+    if (!reached(mark) && mark.queue != stream.queue) {
+        state().scheduler.submit(stream.queue, {mark, nullptr});
     }
 }
 
@@ -65,9 +65,9 @@ void enqueue(const Stream& stream, const Work& work) {
     } else if (work.kind == WorkKind::EventRecord) {
         *work.event = {work.event->device, work.event->timed, end_of(stream)};
     } else if (work.kind == WorkKind::Callback) {
-        state().callbacks.submit(stream.tasks, work.run, work.function);
+        state().callbacks.submit(stream.queue, work.run, work.function);
     } else {
-        state().scheduler.submit(stream.tasks, {{}, work.run});
+        state().scheduler.submit(stream.queue, {{}, work.run});
     }
 }
 
@@ -150,8 +150,8 @@ void destroy_stream(Stream* handle) {
     stream.captured = {};
     auto& streams = state().streams;
     for (std::unique_ptr<Stream>& one : streams) {
-        if (one->destroyed && one->tasks->tasks.empty()) {
-            state().scheduler.close_stream(one->tasks);
+        if (one->destroyed && one->queue->tasks.empty()) {
+            state().scheduler.close_queue(one->queue);
             one.reset();
         }
     }
@@ -188,7 +188,7 @@ void wait_for_event(Stream& stream, Event* handle, unsigned flags) {
         submit(stream, {WorkKind::EventWait, nullptr, event});
     } else if (event->captured.active()) {
         join_capture(stream, event->captured);
-    } else if (event->mark.stream != nullptr) {
+    } else if (event->mark.queue != nullptr) {
         refuse_if_capturing(stream.captured, Status::StreamCaptureIsolation);
     }
 }

@@ -69,7 +69,7 @@ struct Stream {
     bool blocking;
     int priority;
     Context* context; // Null for a default stream, which is in every context of its device.
-    std::shared_ptr<simulator::Stream> tasks;
+    std::shared_ptr<simulator::Queue> queue;
     CapturePoint captured = {};
     bool refused_query = false;
     bool destroyed = false; // It stays only for its pending work.
