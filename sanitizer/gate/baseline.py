@@ -17,7 +17,7 @@ _REMEDY = "write a baseline with `hazard-trace report TRACE --format json`"
 
 
 class BaselineEntry(NamedTuple):
-    """It has an id, a fingerprint or both. The one that it lacks is empty."""
+    """A finding of the earlier report. Its id or its fingerprint may be empty."""
 
     id: str
     fingerprint: str
@@ -37,7 +37,7 @@ class Baseline(NamedTuple):
     """By their keys."""
 
     def holds(self, finding: Finding) -> bool:
-        """A finding that was only possible, and is certain now, is new."""
+        """Whether it is known. One that was only possible, and is certain now, is new."""
         entries = filter(None, map(self.findings.get, finding.names))
         return any(known.certain or not finding.certain for known in entries)
 
@@ -110,7 +110,7 @@ def _entry(entry: dict[str, object]) -> BaselineEntry:
 
 
 def _id_and_fingerprint(entry: dict[str, object]) -> tuple[str, str]:
-    """`id` can hold either."""
+    """The entry's id and fingerprint. Its key `id` can hold either."""
     fingerprint = _value(entry, "fingerprint", "")
     if fingerprint not in ("", None) and not is_fingerprint(_normal(fingerprint)):
         raise MistakeError(f"{FINGERPRINT_FORM} in quotes, not {fingerprint!r}", "fingerprint")
@@ -129,7 +129,7 @@ def _normal(name: object) -> str:
 
 
 def _value(table: dict[str, object], key: str, default: object = None) -> object:
-    """Reports gain keys, so an unknown one is wrong only where it stands in for one we read."""
+    """The key's value. Reports gain keys, so an unknown one is wrong only if it resembles this."""
     if key in table:
         return table[key]
     keys = {name.lower(): name for name in table}

@@ -15,7 +15,7 @@ class MistakeError(Exception):
         self._word = re.escape(word)
 
     def in_file(self, name: str, text: str, entry_start: int) -> HazardTraceError:
-        """The parsers keep no positions, so this looks for the word as a key or a whole string."""
+        """The error with its line. The parsers keep no positions, so the word is searched for."""
         pattern = rf"""^[^#"'\n]*(?<![\w-]){self._word}[ \t]*[=.\]]|["']{self._word}["']"""
         found = self._word and re.compile(pattern, re.MULTILINE).search(text, entry_start)
         line = line_at(text, found.start() if found else entry_start)

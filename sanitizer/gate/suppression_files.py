@@ -24,7 +24,7 @@ def shipped_sets() -> list[str]:
 
 
 def load_suppressions(name: str) -> list[Suppression]:
-    """A set's name wins over a file's: `llama.cpp` is often a folder or a source file too."""
+    """Reads a shipped set, or else a file: `llama.cpp` is often a folder's name too."""
     if name in shipped_sets():
         return parse_suppressions(name, (_SETS / f"{name}.toml").read_text("utf-8"))
     try:
@@ -96,7 +96,7 @@ def _suppression(entry: dict[str, Any], source: str, line: int) -> Suppression:
 
 
 def _names(entry: dict[str, Any], key: str) -> set[str]:
-    """`id` takes fingerprints too."""
+    """The ids or fingerprints under a key. `id` takes both."""
     names = _strings(entry, key)
     for name in names:
         if key == "id" and not (is_id(name) or is_fingerprint(name)):

@@ -22,7 +22,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 def tensor_of(overlap: Overlap) -> str:
-    """The one that the pending operation uses, if that has a name."""
+    """The name of the earlier operation's tensor, or else of the later one's."""
     return overlap.earlier.tensor or overlap.later.tensor
 
 

@@ -34,7 +34,7 @@ _VENDOR_LIBRARY = re.compile(
 
 
 def unmodelled_imports(path: str) -> list[str]:
-    """The imports that could order work or touch memory unseen. None for an unreadable file."""
+    """The imports that could order work or touch memory unseen. Empty for an unreadable file."""
     imports: Iterable[str] = ()
     if not is_vendor_library(path):
         with suppress(Exception), open_elf(path) as elf:

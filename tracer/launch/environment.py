@@ -18,7 +18,7 @@ def recorder_libraries(simulation: Simulation | None) -> dict[str, list[Path]]:
 def recorder_variables(
     spool: Path, limits: Limits, simulation: Simulation | None
 ) -> dict[str, str]:
-    """All but the loader's."""
+    """The recorder's and the simulator's own variables, without LD_PRELOAD and LD_AUDIT."""
     variables = {
         "HAZARD_TRACE_SPOOL": spool,
         "HAZARD_TRACE_HOME": home_directory(),

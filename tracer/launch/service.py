@@ -30,7 +30,7 @@ def prepare_service(
     simulation: Simulation | None = None,
     mounted_at: Path | None = None,
 ) -> dict[str, str]:
-    """Returns the variables. They name no file outside the folder."""
+    """Makes the spool, and returns the program's variables. They name no file outside it."""
     seen = _as_the_program_sees_it(directory, mounted_at)
     loaded = recorder_libraries(simulation)
     try:
@@ -52,7 +52,7 @@ def prepare_service(
 
 
 def _as_the_program_sees_it(directory: Path, mounted_at: Path | None) -> Path:
-    """Links are not followed, so that one can stand in for a path that cannot be written."""
+    """The spool's path in the variables. Links stay, so one can replace an unusable path."""
     if mounted_at is not None and not mounted_at.is_absolute():
         raise TraceError("--mounted-at takes an absolute path, such as /trace")
     seen = mounted_at or directory.absolute()
@@ -91,7 +91,7 @@ def prepare_spool(directory: Path, simulation: Simulation | None) -> Path:
 
 
 def _copy_libraries(libraries: list[Path], spool: Path) -> None:
-    """Each replaces the old copy by its name: writing into that would crash a running program."""
+    """Copies them in by renaming, since writing into an old copy would crash a running program."""
     if os.statvfs(spool).f_flag & os.ST_NOEXEC:
         raise TraceError(f"{spool} is mounted noexec, so no library loads from it; choose another")
     folder = spool / _LIBRARY_FOLDER

@@ -98,8 +98,10 @@ class _Supervisor:
         self._relay = relay
         self._lookout = lookout
         self._timeout = workload.timeout if workload else math.inf
-        self._first_told = self._last_told = self._kill_time = math.inf
-        """When the program was told to stop, and when it will be killed for not stopping."""
+        self._first_told = self._last_told = math.inf
+        """When the program was told to stop."""
+        self._kill_time = math.inf
+        """When it will be killed if it outlives its workload."""
         self._terminated: list[int] = []
         self._hang: str | None = None
         self._failure: str | None = None
@@ -173,7 +175,7 @@ class _Supervisor:
             self._kill()
 
     def _end_a_hang(self, deadline: float) -> None:
-        """A thread that waits for a hung GPU holds up the workload, and the program's own exit."""
+        """Stops a program that waits too long for a GPU, and kills one that outlasts its time."""
         waited = self._lookout.longest_wait
         if waited > self._timeout and not self._was_told:
             self._hang = f"the program waited {waited:.0f} s for a GPU; --timeout allows it longer"
@@ -197,12 +199,12 @@ class _Supervisor:
         return True
 
     def _has_waited_since_told(self) -> bool:
-        """A program may take Ctrl-C for something else, and go on to wait long another time."""
+        """Whether its open wait is as old as the stop signal. It may have survived that signal."""
         since_told = time.monotonic() - self._last_told
         return 0 <= since_told <= self._lookout.longest_wait + _HUNG_GRACE_SECONDS
 
     def _stop_stragglers(self) -> None:
-        """A wrapper script dies of a signal without passing it on, or without waiting."""
+        """Stops the processes that still record: a wrapper script may have died before them."""
         if not self._relay.group_was_told:
             untold = [pid for pid in self._recording() if pid not in self._terminated]
             send_signal(untold, signal.SIGTERM)

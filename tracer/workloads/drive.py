@@ -42,7 +42,7 @@ class Drive(Workload):
             server.gaps.append(Gap(GapKind.WORKLOAD, detail))
 
     def _check_port(self, server: Server) -> None:
-        """With a stale server on that port, this one would look clean for having done nothing."""
+        """Fails if another server has answered: this one would look clean for doing nothing."""
         url = urlsplit(self.ready_url)
         ports = {listener.port for listener in find_listeners(server.pid) if listener.port}
         if url.port and ports and url.port not in ports and url.hostname in _THIS_MACHINE:

@@ -27,7 +27,7 @@ _RESULTS_TIME_SHARE = 0.05
 
 
 class Pipeline:
-    """Analyses from the first call of `analyser` on, which trimming makes if no one else does."""
+    """Stores each batch, and analyses it too once a caller or trimming has needed `analyser`."""
 
     def __init__(self, collector: Collector, max_size: int | None) -> None:
         self.collector = collector
@@ -47,7 +47,7 @@ class Pipeline:
         return size or 0
 
     def _pass_on(self, batch: Decoded | None) -> int | None:
-        """The events are gone when it returns, so the cycle collector never has to search them."""
+        """Stores and analyses a batch. Its events die here, before the cycle collector resumes."""
         if batch is None:
             return None
         self.store.add_events(batch.events)
@@ -56,7 +56,7 @@ class Pipeline:
         return batch.size
 
     def analyser(self) -> Analyser:
-        """It has had all the events that have been taken."""
+        """The analyser, which has been fed every event that has been taken."""
         if self._analyser is None:
             self._analyser = Analyser(self.store.trace)
             if not self._analyser.resume():
@@ -64,7 +64,7 @@ class Pipeline:
         return self._analyser
 
     def keep_size(self, is_last: bool = False) -> None:
-        """The stored results may lag behind the events in their counts, and never in findings."""
+        """Trims the trace when due. Its stored results may lag in counts, never in findings."""
         is_due = self._trimmer.is_due()
         if not is_due and not self.store.trace.trimming:
             return

@@ -107,7 +107,7 @@ def _tokenize(client: LlamaClient, number: int, length: int) -> list[int]:
 
 
 def _complete(client: LlamaClient, prompts: Prompts, settings: dict[str, object]) -> list[Answer]:
-    """The prompts go in one request, so the server batches them the same way in every run."""
+    """Completes the prompts in one request, so the server batches them alike in every run."""
 
     def send(prompt: object) -> Reply:
         return client.request("/completion", {"prompt": prompt, **settings})
@@ -144,6 +144,6 @@ def _in_order(body: Any) -> list[Any]:
 
 
 def _abridge(vector: list[float | None]) -> str:
-    """The server sends null for a number that is not finite."""
+    """An embedding's first numbers. The server sends null for one that is not finite."""
     shown = ("nan" if one is None else f"{one:.4f}" for one in vector[:_SHOWN_NUMBERS])
     return f"[{', '.join(shown)}, ...]"

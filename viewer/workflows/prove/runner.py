@@ -41,7 +41,7 @@ class ProgramRunner:
 
     @property
     def trace(self) -> Path:
-        """That of the last run, unless it was given another place."""
+        """The last run's trace, unless that was given another place."""
         return self.folder / "trace.db"
 
     def run(
@@ -115,7 +115,7 @@ class _StepsOnly(Progress):
 
 
 def _input() -> Path:
-    """Only a file can be read from its start by every run."""
+    """Our standard input if it is a file, which every run can read anew, or else /dev/null."""
     try:
         return _STDIN if stat.S_ISREG(_STDIN.stat().st_mode) else Path(os.devnull)
     except OSError:

@@ -60,7 +60,8 @@ def _open_first(names: list[str], absence: str) -> ctypes.CDLL:
     raise NoGpuError(absence)
 
 
-def _exported(library: ctypes.CDLL, name: str) -> Address:
+def address_in(library: ctypes.CDLL, name: str) -> Address:
+    """The address of a function, or 0 if the library lacks it."""
     return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
 
 
@@ -221,7 +222,7 @@ class Cuda(Gpu):
 
     def __init__(self) -> None:
         driver = _open_first(["libcuda.so.1"], "no NVIDIA driver could be loaded")
-        self._look_up = _exported(driver, "cuGetProcAddress_v2")
+        self._look_up = address_in(driver, "cuGetProcAddress_v2")
         if not self._look_up:
             raise CallError("this driver is older than CUDA 12")
         self.call("Init", 0)
@@ -297,7 +298,7 @@ class Hip(Gpu):
         return device
 
     def _find(self, symbol: str) -> Address:
-        return _exported(self._library, symbol)
+        return address_in(self._library, symbol)
 
     def _error_name(self, status: int) -> bytes | None:
         name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(self._require("GetErrorName"))

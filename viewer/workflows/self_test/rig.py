@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .bindings import PER_THREAD, Address, Executable, Gpu, Stream
+from .bindings import PER_THREAD, Address, Executable, Gpu, Stream, address_in
 
 # Drivers take short cuts with smaller transfers.
 SIZE = 256 << 10
@@ -17,7 +17,7 @@ _LIBC.valloc.restype = ctypes.c_void_p
 
 
 def libc_function(name: str) -> Address:
-    return ctypes.cast(getattr(_LIBC, name), ctypes.c_void_p).value or 0
+    return address_in(_LIBC, name)
 
 
 class Expected(NamedTuple):
