@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support.bare import on_standin
+from support.builds import compile_program
 
 
 def column_of(recording, column, operation):
@@ -45,6 +46,20 @@ def test_a_library_that_takes_the_addresses_of_another(run, compiled):
     addresses = {line.split()[1].rpartition(":")[2] for line in recording.stdout.splitlines()}
     assert assert_stacks_match_backtraces(recording) == [0, 1, 0]
     assert len(addresses) == 1
+
+
+def test_a_library_in_a_hole_between_the_segments_of_another(run, compiled, tmp_path):
+    """The loader of an older system has such a hole, of two megabytes."""
+    far_segment = ("-no-pie", "-Wl,--section-start=.bss=0x20000000")
+    program = compiled("callers.cpp", None, *far_segment, *on_standin(), "-ldl")
+    in_the_hole = "-Wl,-Ttext-segment=0x10000000"
+    library = tmp_path / "libinside.so"
+    compile_program("callers.cpp", library, "-shared", "-fPIC", "-DFRAME=8", in_the_hole)
+
+    recording = run([program, library], "--simulate", "cuda")
+
+    assert f"{library}:0x1000" in recording.stdout
+    assert (library.name,) in recording.query("SELECT module FROM frames")
 
 
 def test_a_graph_that_is_edited_in_place(run, compiled, build):

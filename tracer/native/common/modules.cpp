@@ -1,5 +1,6 @@
 #include "common/modules.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "common/threads.h"
@@ -45,20 +46,53 @@ bool can_list_modules() {
     return known == ListLock::Free;
 }
 
-void for_each_module(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state) {
-    if (can_list_modules()) {
-        dl_iterate_phdr(visit, state);
-    }
+std::vector<std::string> loaded_libraries() {
+    std::vector<std::string> paths;
+    for_each_module([&](const dl_phdr_info& module) {
+        paths.emplace_back(module.dlpi_name);
+        return false;
+    });
+    return paths;
 }
 
 ModuleCounts count_modules() {
     ModuleCounts counts;
-    const auto read = [](dl_phdr_info* first, std::size_t, void* result) {
-        *static_cast<ModuleCounts*>(result) = {first->dlpi_adds, first->dlpi_subs};
-        return 1;
-    };
-    for_each_module(read, &counts);
+    for_each_module([&](const dl_phdr_info& first) {
+        counts = {first.dlpi_adds, first.dlpi_subs};
+        return true;
+    });
     return counts;
+}
+
+const ProgramHeader* segment_at(const dl_phdr_info& module, ElfW(Word) type, Word address) {
+    for (int index = 0; index < module.dlpi_phnum; ++index) {
+        const ProgramHeader& segment = module.dlpi_phdr[index];
+        if (segment.p_type == type && range_of(module, segment).holds(address)) {
+            return &segment;
+        }
+    }
+    return nullptr;
+}
+
+AddressRange segment_holding(Word address) {
+    AddressRange range{address, address + 1};
+    for_each_module([&](const dl_phdr_info& module) {
+        const ProgramHeader* segment = segment_at(module, PT_LOAD, address);
+        range = segment != nullptr ? range_of(module, *segment) : range;
+        return segment != nullptr;
+    });
+    return range;
+}
+
+AddressRange extent_of(const dl_phdr_info& module) {
+    AddressRange extent{~Word{0}, 0};
+    for (int index = 0; index < module.dlpi_phnum; ++index) {
+        if (module.dlpi_phdr[index].p_type == PT_LOAD) {
+            const auto [start, end] = range_of(module, module.dlpi_phdr[index]);
+            extent = {std::min(extent.start, start), std::max(extent.end, end)};
+        }
+    }
+    return extent;
 }
 
 } // namespace hazard

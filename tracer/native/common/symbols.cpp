@@ -6,8 +6,7 @@
 #include <new>
 #include <string_view>
 
-#include "common/modules.h"
-#include "common/relocations.h"
+#include "common/dynamic_section.h"
 
 namespace hazard {
 namespace {
@@ -33,8 +32,7 @@ void* search_all_libraries(const char* name) {
 
 std::string_view file_name_at(const void* address) {
     Dl_info place{};
-    const std::string_view path = dladdr(address, &place) != 0 ? place.dli_fname : "";
-    return path.substr(path.rfind('/') + 1);
+    return file_name(dladdr(address, &place) != 0 ? place.dli_fname : "");
 }
 
 // As in libcudart.so.12 and libcudart.so.13. Those version their symbols, so the loader would
@@ -58,33 +56,9 @@ void* find_among_dependencies(const char* name, const void* caller) {
     return symbol;
 }
 
-std::vector<std::string> loaded_libraries() {
-    std::vector<std::string> paths;
-    const auto collect = [](dl_phdr_info* library, std::size_t, void* list) {
-        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
-        return 0;
-    };
-    for_each_module(collect, &paths);
-    return paths;
-}
-
-CodeRange segment_holding(Word address) {
-    CodeRange range{address, address + 1};
-    const auto widen = [](dl_phdr_info* module, std::size_t, void* state) {
-        auto& found = *static_cast<CodeRange*>(state);
-        for (int index = 0; index < module->dlpi_phnum; ++index) {
-            const ElfW(Phdr) & header = module->dlpi_phdr[index];
-            const Word start = module->dlpi_addr + header.p_vaddr;
-            const CodeRange segment{start, start + header.p_memsz};
-            if (header.p_type == PT_LOAD && segment.holds(found.start)) {
-                found = segment;
-                return 1;
-            }
-        }
-        return 0;
-    };
-    for_each_module(widen, &range);
-    return range;
+const void* base_of_module(const void* address) {
+    Dl_info place{};
+    return dladdr(address, &place) != 0 ? place.dli_fbase : nullptr;
 }
 
 void* library_at(const void* address) {
@@ -114,7 +88,7 @@ bool calls_through_linker(void* library, const char* name) {
         return false;
     }
     bool is_found = false;
-    Relocations(*map).for_each(
+    DynamicSection(*map).for_each_relocation(
         [&](const Relocation& relocation) { is_found |= std::strcmp(relocation.name, name) == 0; });
     return is_found;
 }

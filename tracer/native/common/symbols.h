@@ -2,10 +2,8 @@
 #pragma once
 
 #include <atomic>
-#include <string>
-#include <vector>
 
-#include "common/arguments.h"
+#include "common/modules.h"
 
 namespace hazard {
 
@@ -15,8 +13,8 @@ void* find_definition(const char* name, const void* caller);
 // The same, but only in the library at `caller` and those that it depends on.
 void* find_among_dependencies(const char* name, const void* caller);
 
-// As the loader names them. The program itself is the empty string.
-std::vector<std::string> loaded_libraries();
+// Where the module that holds `address` is loaded; null if none does.
+const void* base_of_module(const void* address);
 
 // A handle on the loaded library that holds `address`. Until it is closed, it keeps that loaded.
 void* library_at(const void* address);
@@ -32,16 +30,6 @@ extern "C" __attribute__((visibility("hidden"))) const char __etext[];
 inline bool is_own_code(Word address) {
     return address >= to_word(__ehdr_start) && address < to_word(__etext);
 }
-
-struct CodeRange {
-    Word start;
-    Word end;
-
-    bool holds(Word address) const { return address >= start && address < end; }
-};
-
-// The loaded segment that holds `address`; failing that, just the address.
-CodeRange segment_holding(Word address);
 
 // The function behind one exported hook.
 class HiddenFunction {
@@ -67,7 +55,7 @@ class HiddenFunction {
   private:
     // One for each calling module. They are never freed.
     struct Route {
-        CodeRange callers;
+        AddressRange callers;
         AnyFunction target;
         const Route* next;
     };

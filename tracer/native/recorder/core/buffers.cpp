@@ -195,7 +195,7 @@ Place BufferTable::place_of_address(const char* address, std::uint64_t length, S
     if (side == Side::Device) {
         return place_of_untracked_device_memory(address, length);
     }
-    return {{kOrdinaryMemory, to_word(address), length}, address};
+    return {{kPageableMemory, to_word(address), length}, address};
 }
 
 // Device memory from a call that is not hooked: mapped virtual memory, say.

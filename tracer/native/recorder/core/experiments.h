@@ -46,8 +46,8 @@ class Experiments {
     std::unordered_map<Fingerprint, bool, Fingerprint::Hash> answers_;
 };
 
-// Makes the waits that this thread's last call has earned. Call it without the recorder's lock,
-// when that call has returned.
+// Makes the waits that --wait-after asks for after this thread's last call. Call it without the
+// recorder's lock, when that call has returned.
 void insert_due_waits(bool through_driver = false);
 
 } // namespace hazard

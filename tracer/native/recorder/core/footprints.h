@@ -12,7 +12,7 @@ namespace hazard {
 
 // A run of bytes in one allocation.
 struct Range {
-    BufferId allocation = kOrdinaryMemory;
+    BufferId allocation = kPageableMemory;
     std::uint64_t offset = 0;
     std::uint64_t length = 0;
 

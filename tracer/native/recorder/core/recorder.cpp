@@ -311,7 +311,7 @@ void Recorder::finish() {
     callbacks.note_progress(monotonic_time());
     watch.distrust_buffers();
     notice_stores_in(
-        [](const Watch& one) { return one.place.range.allocation != kOrdinaryMemory; });
+        [](const Watch& one) { return one.place.range.allocation != kPageableMemory; });
     watch.expect_unmapping();
 }
 

@@ -81,18 +81,19 @@ class CallbackEvidence {
     static constexpr std::uint64_t kReaction = 80'000'000;
     static constexpr std::uint64_t kNoCall = UINT64_MAX;
 
-    // Only the last can be what the program went on for, and not if that was inside a call all
-    // along. It vouches for those that it has followed.
+    // States a gap unless the program waited for the started callbacks. It waited for the last one
+    // if it stood still, outside any call, until that came. Such a wait also covers the callbacks
+    // that the last one follows.
     [[gnu::noinline]] void judge(std::uint64_t now) {
         const Started& last = started_.back();
         if (last.start >= last_progress_ + kStandstill && now <= last.end + kReaction &&
             !last.is_during_call()) {
             awaited_functions_.insert(last.function);
         }
-        const bool vouches = awaited_functions_.count(last.function) != 0;
+        const bool is_last_awaited = awaited_functions_.count(last.function) != 0;
         for (const Started& callback : started_) {
             if (awaited_functions_.count(callback.function) == 0 &&
-                !(vouches && last.reached.covers(callback.submission))) {
+                !(is_last_awaited && last.reached.covers(callback.submission))) {
                 spool_.gap(gaps::kCallback,
                            "a host callback is taken for a wait once it has started, but nothing "
                            "shows that the host waits for it; --simulate holds callbacks back to "

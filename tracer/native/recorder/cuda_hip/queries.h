@@ -68,7 +68,7 @@ class LibraryFunction {
   private:
     const char* names_[2];
     const char* found_name_ = nullptr;
-    CodeRange library_{0, 0};
+    AddressRange library_{0, 0};
     void* function_ = nullptr;
 };
 

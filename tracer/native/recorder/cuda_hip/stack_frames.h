@@ -50,8 +50,8 @@ class StackFrame {
   private:
     explicit StackFrame(NativeFrame caller) : caller_(caller) {}
 
-    static CodeRange own_stack() {
-        thread_local CodeRange stack{0, 0};
+    static AddressRange own_stack() {
+        thread_local AddressRange stack{0, 0};
         pthread_attr_t attributes;
         if (stack.end == 0 && pthread_getattr_np(pthread_self(), &attributes) == 0) {
             void* start = nullptr;

@@ -69,12 +69,13 @@ inline void note_stream_wait(Recorder& recorder, const RuntimeCall& call, const 
     recorder.leave_wait(recorder.enter_wait(entry, stream.clock, call.origin(entry.operation)));
 }
 
-// There the ggml call says what is touched, and a thousand launches must cost next to nothing.
+// Whether this thread is inside a ggml call. That call says what is touched, so its thousand
+// launches need not be read.
 inline bool is_inside_ggml() {
     return CallScope::is_open() || GgmlCallScope::current() != nullptr;
 }
 
-// For the calls after which a stream or BLAS handle may mean another queue.
+// Call it when a stream or BLAS handle may have come to mean another queue.
 inline void forget_handles() {
     if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
         ggml_call->forget_handles();

@@ -70,7 +70,7 @@ void KnownGraphs::add(const NodeList& nodes, std::shared_ptr<GraphFootprint> foo
         list_once(root, roots);
     }
     clear_if_outdated();
-    bytes_held_ += sizeof(Entry) + sizeof(GraphFootprint) + 2 * footprint->packed.size() +
+    bytes_held_ += sizeof(KnownGraph) + sizeof(GraphFootprint) + 2 * footprint->packed.size() +
                    footprint->on_host.size() * sizeof(Access);
     entries_[nodes.print] = {operands, roots, print_of(operands), print_of(roots), footprint};
 }

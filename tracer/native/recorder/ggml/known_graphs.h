@@ -52,7 +52,7 @@ class KnownGraphs {
     void add(const NodeList& nodes, std::shared_ptr<GraphFootprint> footprint);
 
   private:
-    struct Entry {
+    struct KnownGraph {
         std::vector<const ggml::Tensor*> operands; // What the nodes point to, other than nodes.
         std::vector<const ggml::Tensor*> roots;    // What the operands are views of.
         Fingerprint operands_print;
@@ -64,7 +64,7 @@ class KnownGraphs {
 
     const BufferTable& buffers_;
     ggml::Operators& operators_;
-    std::unordered_map<Fingerprint, Entry, Fingerprint::Hash> entries_;
+    std::unordered_map<Fingerprint, KnownGraph, Fingerprint::Hash> entries_;
     std::uint64_t buffers_revision_ = 0;
     std::size_t bytes_held_ = 0;
 };

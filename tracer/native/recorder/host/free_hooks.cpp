@@ -16,20 +16,15 @@ NextFunction<int(void*, std::size_t)> next_munmap("munmap");
 
 bool allocator_is_seen = false;
 bool blocks_can_be_measured = false;
-CodeRange loader_code{};
-
-const void* module_of(const void* address) {
-    Dl_info module{};
-    return dladdr(address, &module) != 0 ? module.dli_fbase : nullptr;
-}
+AddressRange loader_code{};
 
 // An allocator ahead of this library takes the calls. One behind it, other than glibc's, takes
 // those of operator delete, and may have no malloc_usable_size.
 __attribute__((constructor)) void inspect_allocator() {
-    const void* allocator = module_of(reinterpret_cast<void*>(next_free.get()));
-    blocks_can_be_measured = allocator == module_of(dlsym(RTLD_DEFAULT, "malloc_usable_size"));
+    const void* allocator = base_of_module(reinterpret_cast<void*>(next_free.get()));
+    blocks_can_be_measured = allocator == base_of_module(dlsym(RTLD_DEFAULT, "malloc_usable_size"));
     allocator_is_seen = is_own_code(to_word(dlsym(RTLD_DEFAULT, "free"))) &&
-                        allocator == module_of(dlsym(RTLD_NEXT, "gnu_get_libc_version"));
+                        allocator == base_of_module(dlsym(RTLD_NEXT, "gnu_get_libc_version"));
     next_realloc.get();
     next_munmap.get();
     loader_code = segment_holding(_r_debug.r_brk);

@@ -20,7 +20,7 @@ class PublishedRanges {
     // A wrong yes would send an unrelated free() to the recorder's lock, perhaps under one of the
     // loader's. The writer takes no lock while it writes, so trying again is safe.
     bool overlaps(const char* start, std::size_t size) const {
-        const auto is_hit = [&](const Entry& entry) {
+        const auto is_hit = [&](const Bounds& entry) {
             return to_word(start) < entry.end && entry.start < to_word(start) + size;
         };
         for (;; sched_yield()) {
@@ -45,12 +45,12 @@ class PublishedRanges {
     }
 
   private:
-    struct Entry {
+    struct Bounds {
         std::atomic<Word> start{0};
         std::atomic<Word> end{0};
     };
 
-    Entry entries_[kCapacity];
+    Bounds entries_[kCapacity];
     std::atomic<std::size_t> count_{0};
     std::atomic<unsigned> revision_{0}; // Odd while the entries change.
 };

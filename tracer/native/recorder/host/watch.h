@@ -38,8 +38,8 @@ class HostWatch {
     // being reset or shut down.
     void distrust_buffers() { buffers_may_vanish_ = true; }
 
-    // The program has had its last look. What cannot be read from now on, the runtime's own exit
-    // handlers have unmapped, and that is no gap.
+    // Call it after the last comparison at exit. Memory that cannot be read from now on has been
+    // unmapped by the runtime's own exit handlers, which is no gap.
     void expect_unmapping() { is_exiting_ = true; }
 
     // Starts watching the host bytes that an operation reads.

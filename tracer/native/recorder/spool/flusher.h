@@ -74,20 +74,20 @@ class Flusher {
     // writeback.
     static constexpr std::size_t kMaxUnflushedSegments = 64;
 
-    // An append can just miss the resignation, and start no successor. So the thread stays for one
-    // more round, and resumes if there is work that no successor has taken on.
+    // An append can see `running_` set just before it is cleared, and start no new thread. So this
+    // one stays for one more round, and resumes if there is work and no new thread has started.
     void run() {
         pthread_setname_np(pthread_self(), "hazard-trace");
-        bool has_resigned = false;
+        bool is_stopping = false;
         for (auto round = std::chrono::steady_clock::now();;) {
             std::this_thread::sleep_until(round + kPeriod);
             round = std::chrono::steady_clock::now();
             const bool is_busy = flush_all();
-            if (has_resigned && (!is_busy || running_.exchange(true))) {
+            if (is_stopping && (!is_busy || running_.exchange(true))) {
                 return;
             }
-            has_resigned = !is_busy;
-            if (has_resigned) {
+            is_stopping = !is_busy;
+            if (is_stopping) {
                 running_ = false;
             }
         }

@@ -21,7 +21,7 @@ using CallId = std::uint32_t;
 using EventNumber = std::uint64_t;
 
 // In an access, buffer 0 is memory that no buffer holds, and the offset is an address.
-constexpr BufferId kOrdinaryMemory = 0;
+constexpr BufferId kPageableMemory = 0;
 
 template <class Number> std::size_t packed_size(Number) {
     return sizeof(Number);

@@ -33,8 +33,8 @@ namespace libgcc {
 // DWARF's numbers for the registers.
 enum Register { kFramePointer = 6, kStackPointer = 7, kReturnAddress = 16, kRegisterCount = 18 };
 
-// Where a register's value from the caller is. The number for "lost" varies, but is the highest.
-enum Whereabouts : char { kUntouched = 0, kInFrame = 1, kFirstLost = 6 };
+// Where a register's value from the caller is. "Undefined" is the highest: 6, or from GCC 13 on, 7.
+enum Whereabouts : char { kUntouched = 0, kInFrame = 1, kFirstUndefined = 6 };
 
 struct UnwindRow {
     Word unused[2];
@@ -49,7 +49,8 @@ struct UnwindRow {
 // Null if no table covers the address.
 const void* find_entry(Word address, Word (*bases)[3]) asm("_Unwind_Find_FDE");
 
-// For an address that a table covers. Null if it takes an expression to find the frame's end.
+// For an address that a table covers: at any other, libgcc reads the code there. Null if it takes
+// an expression to find the frame's end, as in a signal's frame.
 UnwindRow* find_row(Word address, UnwindRow* row) asm("__frame_state_for");
 
 } // namespace libgcc
@@ -67,7 +68,7 @@ inline FrameRule frame_rule_at(Word return_address) {
     if (find_row(call, &row) == nullptr || row.return_register != kReturnAddress) {
         return {Kind::Unusual};
     }
-    if (row.whereabouts[kReturnAddress] >= kFirstLost) {
+    if (row.whereabouts[kReturnAddress] >= kFirstUndefined) {
         return {Kind::Outermost};
     }
     const auto is_saved_at = [&](Register saved, std::int64_t offset) {

@@ -1,14 +1,12 @@
-// Where loaded modules lie, and their paths as a spool has them: with the home directory as "~".
+// The paths of loaded modules, as a spool has them: with the home directory as "~".
 #pragma once
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
 #include <cstdlib>
 
 #include "common/modules.h"
-#include "common/symbols.h"
 
 namespace hazard {
 
@@ -35,26 +33,12 @@ inline std::string module_path(const char* loader_name) {
     if (loader_name[0] == '\0') {
         return executable_path();
     }
-    // hazard-trace's own libraries can lie in the user's folder, and whoever reads a spool has
-    // them.
-    const char* slash = std::strrchr(loader_name, '/');
-    if (slash != nullptr && std::string_view(slash + 1).rfind("libhazard_", 0) == 0) {
-        return slash + 1;
+    // hazard-trace's own libraries go by name: their folder can be private, and readers have them.
+    if (const std::string_view name = file_name(loader_name); name.rfind("libhazard_", 0) == 0) {
+        return std::string(name);
     }
     char resolved[PATH_MAX];
     return without_home(realpath(loader_name, resolved) != nullptr ? resolved : loader_name);
-}
-
-inline CodeRange extent_of(const dl_phdr_info& module) {
-    CodeRange extent{~Word{0}, 0};
-    for (int index = 0; index < module.dlpi_phnum; ++index) {
-        const ElfW(Phdr) & segment = module.dlpi_phdr[index];
-        if (segment.p_type == PT_LOAD) {
-            const Word start = module.dlpi_addr + segment.p_vaddr;
-            extent = {std::min(extent.start, start), std::max(extent.end, start + segment.p_memsz)};
-        }
-    }
-    return extent;
 }
 
 } // namespace hazard

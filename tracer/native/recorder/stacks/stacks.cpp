@@ -10,21 +10,16 @@ const std::string& StackTable::path_of(const char* loader_name) {
 }
 
 void StackTable::describe(const NativeFrame& frame, std::string& bytes) {
-    struct Location {
-        Word address;
-        Word offset = 0;
-        const char* module = nullptr;
-    } location{frame.address};
-    const auto locate = [](dl_phdr_info* module, std::size_t, void* state) {
-        auto& sought = *static_cast<Location*>(state);
-        if (extent_of(*module).holds(sought.address)) {
-            sought = {sought.address, sought.address - module->dlpi_addr, module->dlpi_name};
+    Word offset = 0;
+    const char* name = nullptr;
+    for_each_module([&](const dl_phdr_info& module) {
+        if (segment_at(module, PT_LOAD, frame.address) != nullptr) {
+            offset = frame.address - module.dlpi_addr;
+            name = module.dlpi_name;
         }
-        return sought.module != nullptr ? 1 : 0;
-    };
-    for_each_module(locate, &location);
-    pack(bytes,
-         FrameRecord{location.offset, location.module != nullptr ? path_of(location.module) : ""});
+        return name != nullptr;
+    });
+    pack(bytes, FrameRecord{offset, name != nullptr ? path_of(name) : ""});
 }
 
 void StackTable::describe(const python::RunningFrames::Frame& frame, std::string& bytes) {
@@ -45,8 +40,8 @@ void StackTable::describe_current(std::string& bytes) {
     const auto* end = next + (has_python_frames_ ? python_.frames().count : 0);
     Word callee_start = ~Word{0};
     for (const NativeFrame& frame : native_) {
-        const CodeRange callee{std::exchange(callee_start, frame.stack_pointer),
-                               frame.stack_pointer};
+        const AddressRange callee{std::exchange(callee_start, frame.stack_pointer),
+                                  frame.stack_pointer};
         for (; next != end && callee.holds(next->anchor); ++next) {
             describe(*next, bytes);
         }

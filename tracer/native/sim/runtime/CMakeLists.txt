@@ -3,7 +3,7 @@ set(EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 file(GLOB SOURCES CONFIGURE_DEPENDS core/*.cpp api/*.cpp)
 
 add_library(standin_base OBJECT
-  loader/dynamic_section.cpp loader/stubs.cpp ${NATIVE}/sim/ggml/notes.cpp)
+  loader/imports.cpp loader/stubs.cpp ${NATIVE}/sim/ggml/notes.cpp)
 add_library(standin_common OBJECT
   ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
   ${NATIVE}/sim/ggml/scheduler.cpp)

@@ -18,7 +18,7 @@ struct CallbackRun {
 
 // The program's function and its data. The runtime is given this as the data of run_callback.
 struct HostCallback {
-    Word function;
+    Word function; // It comes first, where the stand-in runtimes look for it.
     Word data;
     bool is_captured; // Then it is never freed, because the runtime may have copied its graph.
     std::list<CallbackRun> due = {};

@@ -83,7 +83,7 @@ inline void add_arguments(Spans& spans, const BufferTable& buffers, const Launch
     work.may_write_unnamed = true;
     const bool has_arguments = launch.values != nullptr || launch.extra != 0;
     const auto kernel = has_arguments ? kernels::describe(call, launch.kernel) : nullptr;
-    // Otherwise there is nothing to prepare, and the lock can be spared.
+    // The lock is taken only if there is something to prepare.
     const Recorder& known = unlocked_recorder();
     if (kernel != nullptr || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
         with_recorder([&](Recorder& recorder) {

@@ -21,8 +21,9 @@ inline std::string exported_name(const std::string& plain, Word function) {
     return name.rfind(plain, 0) == 0 ? name : "";
 }
 
-// For a driver that hands out other addresses than it exports. In the releases that are known, a
-// hook reads every version of its function alike, but for three. Later releases get no hook.
+// Guesses the exported name, for a driver that hands out other addresses than it exports. Up to
+// CUDA 13 a hook reads every version of its function alike, but for three. Later releases get no
+// hook.
 inline std::string likely_name(const RuntimeCall& call, int version, bool is_per_thread) {
     std::string name = call.pointer(0);
     // cudart and cuda-python ask for each function at the version that brought it, which is 2000

@@ -1,11 +1,11 @@
 // The loading of device code, and the handles that are made for its kernels and variables.
 #pragma once
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "recorder/cuda_hip/kernels/describe.h"
+#include "recorder/support/open_file.h"
 
 namespace hazard::runtime {
 
@@ -71,11 +71,11 @@ inline kernels::ImageKernels read_image_in_memory(const char* start) {
 }
 
 inline kernels::ImageKernels read_image_file(const char* path) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const OpenFile file(path, O_RDONLY | O_NONBLOCK);
     struct stat status{};
-    const auto size = static_cast<std::size_t>(fstat(file, &status) == 0 ? status.st_size : 0);
-    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
+    const auto size =
+        static_cast<std::size_t>(fstat(file.descriptor, &status) == 0 ? status.st_size : 0);
+    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
     if (start == MAP_FAILED) {
         return {};
     }

@@ -19,7 +19,7 @@ inline KernelQuestions kernel_questions[] = {
     {DriverFunction("cuKernelGetName"), DriverFunction("cuKernelGetParamInfo")},
 };
 
-// If so, no image need be read.
+// Whether the driver can be asked for a kernel's parameters, so that no image need be read.
 inline bool driver_knows_parameters(const RuntimeCall& call) {
     return !call.is_hip() && kernel_questions[0].parameter.get() != nullptr;
 }
@@ -35,8 +35,8 @@ inline std::pair<const char*, DriverFunction*> ask_for_symbol(Word handle) {
     return {};
 }
 
-// The driver does not say how many there are, but for calling the next index invalid. At the
-// first index that may as well be a refusal to answer, so the kernel's name has to agree.
+// The driver gives no count of parameters: the first index past them is an invalid value. At index
+// 0 that may also be a refusal to answer, so the kernel's name must agree that it has none.
 inline Description ask_driver(Word handle) {
     constexpr int kInvalidValue = 1;
     const auto [symbol, question] = ask_for_symbol(handle);
@@ -57,8 +57,9 @@ inline Description ask_driver(Word handle) {
     return is_whole ? Description{symbol, true, parameters} : Description{symbol};
 }
 
-// The runtime's own form of the questions would leave the refusal as its last error. This call
-// fails only where the launch is about to. A handle that the runtime was not seen to make is 0.
+// Returns the driver's handle for a launch's kernel; 0 for one that the runtime was not seen to
+// make. The driver is asked because the runtime would keep a refusal as its last error.
+// cudaGetFuncBySymbol fails only where the launch is about to.
 inline Word drivers_handle(const RuntimeCall& call, Word handle, const Kernel& kernel) {
     thread_local LibraryFunction get_function("cudaGetFuncBySymbol", nullptr);
     if (call.function->is_driver || handle != kernel.host_function) {

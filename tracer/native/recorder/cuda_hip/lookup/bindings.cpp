@@ -72,11 +72,6 @@ Word add_binding(Source source, std::string_view name, Word original, Word* entr
     return trampoline(index);
 }
 
-const void* base_of_module(const void* address) {
-    Dl_info place{};
-    return dladdr(address, &place) != 0 ? place.dli_fbase : nullptr;
-}
-
 // A program's own libraries can have functions with such names. A runtime that goes by another
 // file name is known by its allocator.
 bool is_programs_own(const char* name, const void* caller) {

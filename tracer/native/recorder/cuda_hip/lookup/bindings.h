@@ -19,7 +19,7 @@ Word bind_import(std::string_view name, Word* entry);
 // gap that names its `owner`.
 Word bind_unknown_slot(std::string_view owner, Word original);
 
-// If so, some functions were given out as they are.
+// Whether some functions had to be given out without a trampoline.
 bool have_trampolines_run_out();
 
 // Where a call to such a trampoline goes.

@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "common/dynamic_section.h"
 #include "common/modules.h"
-#include "common/relocations.h"
 #include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/lookup/bindings.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
@@ -36,30 +36,18 @@ std::atomic<unsigned long long> loads_covered{0};
 std::atomic<std::size_t> modules_covered{0};
 std::atomic<unsigned long long> unloads_covered{0};
 
-const ElfW(Phdr) * segment_at(const dl_phdr_info& module, ElfW(Word) type, Word address) {
-    for (int index = 0; index < module.dlpi_phnum; ++index) {
-        const ElfW(Phdr) & segment = module.dlpi_phdr[index];
-        if (segment.p_type == type &&
-            address - module.dlpi_addr - segment.p_vaddr < segment.p_memsz) {
-            return &segment;
-        }
-    }
-    return nullptr;
-}
-
 // The loader has made the whole pages of the RELRO segment read-only. The lock on its list of
 // modules keeps two threads from doing this at once.
 bool write_entry(const dl_phdr_info& module, Word* entry, Word function) {
-    const ElfW(Phdr)* segment = segment_at(module, PT_LOAD, to_word(entry));
+    const ProgramHeader* segment = segment_at(module, PT_LOAD, to_word(entry));
     if (segment == nullptr || (segment->p_flags & PF_W) == 0 ||
         to_word(entry) % sizeof(Word) != 0) {
         return false;
     }
     const auto size = static_cast<Word>(getpagesize());
     const Word page = to_word(entry) / size * size;
-    const ElfW(Phdr)* relro = segment_at(module, PT_GNU_RELRO, to_word(entry));
-    const bool is_read_only =
-        relro != nullptr && page + size <= module.dlpi_addr + relro->p_vaddr + relro->p_memsz;
+    const ProgramHeader* relro = segment_at(module, PT_GNU_RELRO, to_word(entry));
+    const bool is_read_only = relro != nullptr && page + size <= range_of(module, *relro).end;
     if (is_read_only &&
         mprotect(reinterpret_cast<void*>(page), size, PROT_READ | PROT_WRITE) != 0) {
         return false;
@@ -86,7 +74,7 @@ bool imports_gpu_function(const Relocation& relocation) {
 // Returns whether all could be written.
 bool watch_module(const dl_phdr_info& module) {
     bool is_whole = true;
-    Relocations(module).for_each([&](const Relocation& relocation) {
+    DynamicSection(module).for_each_relocation([&](const Relocation& relocation) {
         if (imports_gpu_function(relocation)) {
             const Word trampoline = bind_import(relocation.name, relocation.entry);
             is_whole &= trampoline == *relocation.entry ||
@@ -96,27 +84,29 @@ bool watch_module(const dl_phdr_info& module) {
     return is_whole;
 }
 
-struct Scan {
-    unsigned long long loads; // So many are known to be complete.
+// Watches the modules that are not covered yet, unless another has been loaded since there were
+// `loads`: that one may not be relocated. Returns whether all entries could be written.
+bool watch_new_modules(unsigned long long loads) {
     std::size_t visited = 0;
     bool is_outdated = false;
     bool is_whole = true;
-};
-
-int scan_module(dl_phdr_info* module, std::size_t, void* state) {
-    Scan& scan = *static_cast<Scan*>(state);
-    scan.is_outdated = module->dlpi_adds != scan.loads;
-    if (scan.is_outdated) {
-        return 1;
+    for_each_module([&](const dl_phdr_info& module) {
+        if ((is_outdated = module.dlpi_adds != loads)) {
+            return true;
+        }
+        if (unloads_covered.exchange(module.dlpi_subs) != module.dlpi_subs) {
+            modules_covered = 0;
+        }
+        if (++visited > modules_covered) {
+            modules_covered = visited;
+            is_whole &= is_vendor_library(module.dlpi_name) || watch_module(module);
+        }
+        return false;
+    });
+    if (!is_outdated) {
+        loads_covered = loads;
     }
-    if (unloads_covered.exchange(module->dlpi_subs) != module->dlpi_subs) {
-        modules_covered = 0;
-    }
-    if (++scan.visited > modules_covered) {
-        modules_covered = scan.visited;
-        scan.is_whole &= is_vendor_library(module->dlpi_name) || watch_module(*module);
-    }
-    return 0;
+    return is_whole;
 }
 
 // A module is listed before it is relocated. dladdr waits for the lock that another thread's
@@ -131,35 +121,17 @@ __attribute__((constructor)) void watch_first_imports() {
     watch_imports();
 }
 
-struct Restoration {
-    Word* entry;
-    Word trampoline;
-    Word original;
-};
-
-int restore_in_module(dl_phdr_info* module, std::size_t, void* state) {
-    const auto [entry, trampoline, original] = *static_cast<Restoration*>(state);
-    if (segment_at(*module, PT_LOAD, to_word(entry)) != nullptr && *entry == trampoline) {
-        write_entry(*module, entry, original);
-    }
-    return 0;
-}
-
 } // namespace
 
 void watch_imports() {
     const int saved_errno = errno;
     while (imports_are_watched && can_list_modules()) {
-        Scan scan{count_modules().loads};
-        if (scan.loads == loads_covered) {
+        const unsigned long long loads = count_modules().loads;
+        if (loads == loads_covered) {
             break;
         }
         await_loader();
-        for_each_module(scan_module, &scan);
-        if (!scan.is_outdated) {
-            loads_covered = scan.loads;
-        }
-        if (!scan.is_whole || have_trampolines_run_out()) {
+        if (!watch_new_modules(loads) || have_trampolines_run_out()) {
             state_gap(gaps::kUnrecorded,
                       "calls to some GPU functions that have no hook could not be watched for");
         }
@@ -168,8 +140,13 @@ void watch_imports() {
 }
 
 void restore_import(Word* entry, Word trampoline, Word original) {
-    Restoration restoration{entry, trampoline, original};
-    for_each_module(restore_in_module, &restoration);
+    for_each_module([&](const dl_phdr_info& module) {
+        const bool is_owner = segment_at(module, PT_LOAD, to_word(entry)) != nullptr;
+        if (is_owner && *entry == trampoline) {
+            write_entry(module, entry, original);
+        }
+        return is_owner;
+    });
 }
 
 } // namespace hazard::runtime

@@ -42,8 +42,8 @@ constexpr std::size_t kMaxOpenPages = 32; // A gather can touch sixteen.
 constexpr std::size_t kRecordingStackSize = 256 << 10;
 constexpr Word kSizeOfMemmove = 2048;
 
-CodeRange c_library{};
-CodeRange c_library_memmove{};
+AddressRange c_library{};
+AddressRange c_library_memmove{};
 
 thread_local Word open_pages[kMaxOpenPages];
 thread_local std::size_t open_count = 0;

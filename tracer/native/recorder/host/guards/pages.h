@@ -13,7 +13,7 @@ namespace hazard::guards {
 // Set before main, and never changed.
 inline bool enabled = false;
 
-using Bytes = CodeRange;
+using Bytes = AddressRange;
 
 // One instruction's access.
 struct Touch {

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <optional>
 
-#include "common/relocations.h"
+#include "common/dynamic_section.h"
 #include "recorder/stacks/module_paths.h"
 #include "recorder/stacks/python/layout.h"
 
@@ -12,11 +12,11 @@ namespace hazard::python {
 
 // Its two functions take no lock and touch no object, so they need no GIL.
 struct Interpreter {
-    CodeRange module{};
+    AddressRange module{};
     bool is_whole_module = false; // Otherwise it is linked into a program with code of its own.
     unsigned major = 0;
     unsigned minor = 0;
-    const Layout* layout = nullptr; // Null if its frames cannot be read.
+    const ReleaseLayout* layout = nullptr; // Null if its frames cannot be read.
     Word (*thread_state)() = nullptr;
     int (*is_finalizing)() = nullptr;
     Word code_type = 0;      // It is learnt from the first frame, and each other must agree.
@@ -27,43 +27,13 @@ struct Interpreter {
 // holder may be waiting for the recorder, and would not see an interpreter that was opened with
 // RTLD_LOCAL.
 inline Word find_export(const dl_phdr_info& module, std::string_view name) {
-    const Relocations tables(module);
-    const auto address_if_named = [&](std::uint32_t index) -> Word {
-        const ElfW(Sym) & symbol = tables.table<ElfW(Sym)>(DT_SYMTAB)[index];
-        const bool matches =
-            symbol.st_shndx != SHN_UNDEF && name == tables.table<char>(DT_STRTAB) + symbol.st_name;
-        return matches ? module.dlpi_addr + symbol.st_value : 0;
-    };
-    Word address = 0;
-    if (tables.value(DT_GNU_HASH) == 0) {
-        const std::uint32_t count =
-            tables.value(DT_HASH) != 0 ? tables.table<std::uint32_t>(DT_HASH)[1] : 0;
-        for (std::uint32_t index = 0; index < count && address == 0; ++index) {
-            address = address_if_named(index);
-        }
-        return address;
-    }
-    // A header, a filter of words, the buckets, and a hash for each symbol. An odd one ends a
-    // bucket.
-    const auto* header = tables.table<std::uint32_t>(DT_GNU_HASH);
-    const std::uint32_t bucket_count = header[0];
-    const std::uint32_t first_hashed = header[1];
-    const std::uint32_t* buckets = header + 4 + header[2] * (sizeof(Word) / 4);
-    std::uint32_t hash = 5381;
-    for (const char letter : name) {
-        hash = hash * 33 + static_cast<std::uint8_t>(letter);
-    }
-    std::uint32_t index = bucket_count != 0 ? buckets[hash % bucket_count] : 0;
-    for (bool is_over = index == 0 || index < first_hashed; !is_over && address == 0; ++index) {
-        address = address_if_named(index);
-        is_over = (buckets[bucket_count + index - first_hashed] & 1) != 0;
-    }
-    return address;
+    const ElfSymbol* symbol = DynamicSection(module).definition(name);
+    return symbol != nullptr ? module.dlpi_addr + symbol->st_value : 0;
 }
 
 inline bool is_named_python(const dl_phdr_info& module) {
     const std::string path = module.dlpi_name[0] != '\0' ? module.dlpi_name : executable_path();
-    const std::string name = path.substr(path.rfind('/') + 1);
+    const std::string_view name = file_name(path);
     return name == "python" || name.rfind("python3", 0) == 0 || name.rfind("libpython3", 0) == 0;
 }
 
@@ -81,33 +51,34 @@ inline void read_version(const dl_phdr_info& module, Interpreter& found) {
     }
 }
 
-inline int inspect_module(dl_phdr_info* module, std::size_t, void* result) {
-    const Word thread_state = find_export(*module, "PyGILState_GetThisThreadState");
+inline std::optional<Interpreter> interpreter_in(const dl_phdr_info& module) {
+    const Word thread_state = find_export(module, "PyGILState_GetThisThreadState");
     if (thread_state == 0) {
-        return 0;
+        return std::nullopt;
     }
-    Interpreter& found = static_cast<std::optional<Interpreter>*>(result)->emplace();
-    found.module = extent_of(*module);
-    found.is_whole_module = is_named_python(*module);
-    read_version(*module, found);
+    Interpreter found;
+    found.module = extent_of(module);
+    found.is_whole_module = is_named_python(module);
+    read_version(module, found);
     const Word is_finalizing =
-        find_export(*module, found.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+        find_export(module, found.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     found.thread_state = reinterpret_cast<Word (*)()>(thread_state);
     found.is_finalizing = reinterpret_cast<int (*)()>(is_finalizing);
-    const bool is_free_threaded = find_export(*module, "_Py_MergeZeroLocalRefcount") != 0;
-    for (const Layout& layout : kLayouts) {
+    const bool is_free_threaded = find_export(module, "_Py_MergeZeroLocalRefcount") != 0;
+    for (const ReleaseLayout& layout : kLayouts) {
         if (is_finalizing != 0 && found.major == 3 && layout.minor_version == found.minor &&
             layout.is_free_threaded == is_free_threaded) {
             found.layout = &layout;
         }
     }
-    return 1;
+    return found;
 }
 
 // The first one that is loaded.
 inline std::optional<Interpreter> find_interpreter() {
     std::optional<Interpreter> found;
-    for_each_module(inspect_module, &found);
+    for_each_module(
+        [&](const dl_phdr_info& module) { return (found = interpreter_in(module)).has_value(); });
     return found;
 }
 

@@ -48,7 +48,7 @@ struct TextLayout {
     unsigned kind_shift = 2; // Three bits for a character's width, then `compact`, then `ascii`.
 };
 
-struct Layout {
+struct ReleaseLayout {
     unsigned minor_version;
     bool is_free_threaded;
     ThreadLayout thread;
@@ -72,7 +72,7 @@ constexpr ThreadLayout kThread312{Runs::EndAtEntryFrame, 56, 0, true, 8};
 constexpr ThreadLayout kThread313{Runs::EndAtEntryFrame, 0, 72, false, 0};
 
 // clang-format off
-constexpr Layout kLayouts[] = {
+constexpr ReleaseLayout kLayouts[] = {
     {10, false, kThread310, {32, 24, 96,  0},       {112, 104, 40, 120},                {48, 72}},
     {11, false, kThread311, {32, 48, 56, 69, 68},   {128, 112, 72, 136, 168, 184},      {48, 72}},
     {12, false, kThread312, { 0,  8, 56, 70},       {128, 112, 68, 136, 176, 192},      {40, 56}},

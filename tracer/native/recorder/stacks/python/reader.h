@@ -22,7 +22,7 @@ struct Characters {
 // valid until the next.
 class Reader {
   public:
-    Reader(const Layout& offsets, Care how) : layout(offsets), care(how) {}
+    Reader(const ReleaseLayout& offsets, Care how) : layout(offsets), care(how) {}
 
     template <class Value = Word> Value at(Word object, Word offset) {
         Value value{};
@@ -59,7 +59,7 @@ class Reader {
     bool expect(bool condition) { return is_sound_ = is_sound_ && condition; }
     bool is_sound() const { return is_sound_; }
 
-    const Layout& layout;
+    const ReleaseLayout& layout;
     const Care care;
 
   private:

@@ -146,7 +146,7 @@ class Walk {
     }
 
     Interpreter& interpreter_;
-    const Layout& layout_;
+    const ReleaseLayout& layout_;
     Reader reader_;
     RunningFrames& frames_;
     Word run_ = 0;

@@ -6,7 +6,7 @@
 
 #include "common/symbols.h"
 #include "sim/runtime/api/exports.h"
-#include "sim/runtime/loader/dynamic_section.h"
+#include "sim/runtime/loader/imports.h"
 #include "sim/runtime/loader/stubs.h"
 
 namespace hazard::standin {
@@ -60,16 +60,9 @@ constexpr Revision kRevisions[] = {
 #endif
 
 int version_needed_by(dl_phdr_info* object, size_t, void*) {
-    for (int index = 0; index < object->dlpi_phnum; ++index) {
-        const ElfW(Phdr) & header = object->dlpi_phdr[index];
-        if (header.p_type != PT_DYNAMIC) {
-            continue;
-        }
-        const auto* entries = reinterpret_cast<ElfW(Dyn)*>(object->dlpi_addr + header.p_vaddr);
-        for (const std::string_view name : DynamicSection(object->dlpi_addr, entries).needed()) {
-            if (starts_with(name, kRuntimeLibrary)) {
-                return std::atoi(name.data() + kRuntimeLibrary.size());
-            }
+    for (const std::string_view name : DynamicSection(*object).needed()) {
+        if (starts_with(name, kRuntimeLibrary)) {
+            return std::atoi(name.data() + kRuntimeLibrary.size());
         }
     }
     return 0;

@@ -31,27 +31,20 @@ Status get_elapsed_time(float& milliseconds, Event& start, Event& end) {
     return Status::Success;
 }
 
-CodeRange find_recorder_code() {
-    const auto visit = [](dl_phdr_info* module, size_t, void* result) {
-        const bool is_recorder = std::strstr(module->dlpi_name, "/libhazard_recorder.so");
-        for (int index = 0; is_recorder && index < module->dlpi_phnum; ++index) {
-            const ElfW(Phdr) & segment = module->dlpi_phdr[index];
-            if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
-                const Word start = module->dlpi_addr + segment.p_vaddr;
-                *static_cast<CodeRange*>(result) = {start, start + segment.p_memsz};
-            }
-        }
-        return int{is_recorder};
-    };
-    CodeRange code{};
-    for_each_module(visit, &code);
+AddressRange find_recorder_code() {
+    AddressRange code{};
+    for_each_module([&](const dl_phdr_info& module) {
+        const bool is_recorder = file_name(module.dlpi_name) == "libhazard_recorder.so";
+        code = is_recorder ? extent_of(module) : code;
+        return is_recorder;
+    });
     return code;
 }
 
 // The recorder passes a wrapper of its own in place of each callback. The wrapper's data starts
 // with the program's function.
 void submit_callback(Stream& stream, Word function, const void* data, std::function<void()> call) {
-    static const CodeRange recorder_code = find_recorder_code();
+    static const AddressRange recorder_code = find_recorder_code();
     require(function != 0);
     const bool is_wrapper = recorder_code.holds(function) && data != nullptr;
     const void* own = is_wrapper ? *static_cast<const void* const*>(data)

@@ -10,7 +10,7 @@
 #include <list>
 #include <string>
 
-#include "common/arguments.h"
+#include "common/modules.h"
 #include "sim/runtime/loader/missing_imports.h"
 
 namespace hazard::standin {
@@ -25,10 +25,6 @@ auto& missing_imports = *new MissingImports;
 auto& early_objects = *new std::list<const link_map*>;
 auto& placeholder_paths = *new std::map<std::string_view, char*>;
 auto& needed_libraries = *new std::set<std::string, std::less<>>;
-
-std::string_view file_name(std::string_view path) {
-    return path.substr(path.rfind('/') + 1);
-}
 
 // libcuda.so and libcuda.so.1.2 both mean libcuda.so.1. The newest release that fits wins.
 char* placeholder_for(std::string_view name) {

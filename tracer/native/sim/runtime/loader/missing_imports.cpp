@@ -102,7 +102,7 @@ void MissingImports::add_definitions(const link_map& object) {
 
 void MissingImports::define_for(const link_map& importer, const Vendor& vendor) {
     SymbolEdits edits;
-    for (const Import& import : DynamicSection(importer).imports()) {
+    for (const Import& import : imports_of(DynamicSection(importer))) {
         if (ELF64_ST_BIND(import.symbol->st_info) != STB_GLOBAL || !belongs_to(import, vendor)) {
             continue;
         }

@@ -5,7 +5,7 @@
 // missing, and that is undone if a later object has it.
 #pragma once
 
-#include "sim/runtime/loader/dynamic_section.h"
+#include "sim/runtime/loader/imports.h"
 #include "sim/runtime/loader/vendors.h"
 
 namespace hazard::standin {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "sim/runtime/loader/dynamic_section.h"
+#include "sim/runtime/loader/imports.h"
 
 namespace hazard::standin {
 
