@@ -21,6 +21,7 @@ sys.modules["hazard_trace"] = ModuleType("hazard_trace")
 sys.modules["hazard_trace"].__path__ = [str(REPOSITORY)]
 
 from hazard_trace.sanitizer.rules.ggml_table import BACKEND_RULES  # noqa: E402
+from hazard_trace.tracer.coverage import vendors  # noqa: E402
 from hazard_trace.tracer.spool import layout  # noqa: E402
 from hazard_trace.tracer.trace.events import GapKind  # noqa: E402
 
@@ -90,10 +91,17 @@ def backend_rules() -> Iterator[str]:
     yield "    return {};\n}\n"
 
 
+def vendor_names() -> Iterator[str]:
+    for name in ("CAMEL_CASE_PREFIXES", "OTHER_PREFIXES", "VENDOR_LIBRARIES", "VENDOR_FAMILIES"):
+        texts = ", ".join(f'"{text}"' for text in getattr(vendors, name))
+        yield f"constexpr const char* k{camel_case(name)}[] = {{{texts}}};"
+
+
 HEADERS: dict[str, Callable[[], Iterable[str]]] = {
     "spool_layout.h": spool_layout,
     "gap_kinds.h": gap_kinds,
     "backend_rules.h": backend_rules,
+    "vendors.h": vendor_names,
 }
 """The lines of each header, which go inside the namespace."""
 

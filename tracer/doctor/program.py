@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 from ..coverage.linkage import preload_obstacle
-from ..coverage.runtime_imports import is_vendor_library, unmodelled
+from ..coverage.runtime_imports import unmodelled
+from ..coverage.vendors import is_vendor_library
 from ..errors import HazardTraceError
 from ..libraries import native_library
 from .binary import Binary, read_binary

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ...tracer.coverage.runtime_imports import is_vendor_library
+from ...tracer.coverage.vendors import is_vendor_library
 from ...tracer.doctor.child import NoAnswer
 from ...tracer.doctor.diagnosis import Diagnosis
 from ...tracer.doctor.ggml_devices import GgmlDevice

@@ -5,14 +5,12 @@ import re
 import pytest
 
 from hazard_trace.sanitizer.api import HazardTraceError, check
-from hazard_trace.tracer.coverage.runtime_imports import is_vendor_library, unmodelled
 from hazard_trace.tracer.trace.events import Effect, Gap, GapKind
 from support.builds import compile_program
 from support.importer import link
 from support.story import DEVICE, GPU, Story, read
 from support.tool import REPOSITORY, tool
 
-RECORDER = REPOSITORY / "tracer/native/recorder"
 SHARED = ("-shared", "-fPIC")
 BINDINGS = {"lazy": ["-Wl,-z,lazy"], "now": ["-Wl,-z,relro,-z,now"], "no-plt": ["-fno-plt"]}
 FUTURE = "cudaFunctionOfTheFuture was called, and is not recorded"
@@ -36,18 +34,6 @@ def test_the_manual_has_the_declared_kinds():
     rows = re.findall(r"^\| `(\w+)` \| (Blind|Note) \|", manual, re.M)
 
     assert dict(rows) == {kind: kind.effect.name.capitalize() for kind in GapKind}
-
-
-def test_the_recorder_and_doctor_know_the_same_vendors():
-    source = (RECORDER / "cuda_hip/lookup/vendors.h").read_text().split("namespace")[1]
-    libraries = re.findall(r'"(lib\w+)"', source)
-    prefixes = [name for name in re.findall(r'"(\w+)"', source) if name not in libraries]
-
-    assert min(len(libraries), len(prefixes)) > 20
-    assert [
-        name for name in libraries if not is_vendor_library(f"{name}.so") and name[-1] != "_"
-    ] == []
-    assert [prefix for prefix in prefixes if not unmodelled([f"{prefix}Novel"])] == []
 
 
 @pytest.fixture(scope="module")

@@ -1,48 +1,16 @@
 // Tells the functions and the libraries of CUDA and ROCm from a program's own.
-// tracer/coverage/runtime_imports.py does the same for `doctor`, and a test holds the two together.
+// tracer/coverage/vendors.py lists them.
 #pragma once
 
 #include <algorithm>
-#include <string_view>
+
+#include "common/modules.h"
+#include "generated/vendors.h"
 
 // A sanitizer's runtime calls dlsym before it can check anything.
 #define HAZARD_UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 namespace hazard::runtime {
-
-// A capital follows these.
-constexpr const char* kCamelCasePrefixes[] = {
-    "cu",     "cuda",   "__cuda",  "hip",       "__hip",     "nccl",     "miopen",
-    "cublas", "cudnn",  "cufft",   "curand",    "cusolver",  "cusparse", "hipblas",
-    "hipdnn", "hipfft", "hiprand", "hipsolver", "hipsparse",
-};
-
-// HIP exports the last two with C++ linkage.
-constexpr const char* kOtherPrefixes[] = {
-    "rocblas_",
-    "rocfft_",
-    "rocrand_",
-    "rocsolver_",
-    "rocsparse_",
-    "hsa_",
-    "_Z24hipExtModuleLaunchKernel",
-    "_Z24hipHccModuleLaunchKernel",
-};
-
-// A version follows these, or in a wheel that bundles them a hash.
-constexpr std::string_view kVendorLibraries[] = {
-    "libcuda",      "libcudart", "libcupti", "libnvrtc",  "libnvJitLink",
-    "libnvblas",    "libnvidia", "libnccl",  "librccl",   "libamdhip64",
-    "libamd_comgr", "libhiprtc", "libhsa",   "libhsakmt", "libMIOpen",
-};
-
-// Each starts the names of several.
-constexpr std::string_view kVendorFamilies[] = {
-    "libcublas",    "libcudnn",     "libcufft",       "libcurand",    "libcusolver",
-    "libcusparse",  "libhipblas",   "libhipdnn",      "libhipfft",    "libhiprand",
-    "libhipsolver", "libhipsparse", "librocblas",     "librocfft",    "librocrand",
-    "librocsolver", "librocsparse", "librocprofiler", "libroctracer", "libhazard_",
-};
 
 // What follows the prefix; null if the name has another.
 HAZARD_UNCHECKED inline const char* after_prefix(const char* name, const char* prefix) {
@@ -70,7 +38,7 @@ HAZARD_UNCHECKED inline bool is_gpu_name(const char* name) {
 
 // Whether the file belongs to CUDA, to ROCm or to hazard-trace.
 inline bool is_vendor_library(std::string_view path) {
-    const std::string_view file = path.substr(path.rfind('/') + 1);
+    const std::string_view file = file_name(path);
     const std::string_view stem = file.substr(0, file.find_first_of(".-"));
     return std::count(std::begin(kVendorLibraries), std::end(kVendorLibraries), stem) != 0 ||
            std::any_of(std::begin(kVendorFamilies), std::end(kVendorFamilies),
