@@ -87,7 +87,7 @@ def _names(given: StrPath | Iterable[StrPath]) -> list[str]:
     return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
-def _finding(finding: findings.Finding, gate: Gate) -> Finding:
+def _finding(finding: findings.GroupedFinding, gate: Gate) -> Finding:
     return Finding(
         id=finding.id,
         fingerprint=finding.fingerprint,

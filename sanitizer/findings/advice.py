@@ -6,7 +6,7 @@ from ...tracer.trace.events import Mode, Operation
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
 from .callers import caller_of, is_ggml
-from .grouping import Finding
+from .grouping import GroupedFinding
 
 # ggml's blocking calls, which a runtime runs on a stream of their own.
 _BLOCKING = (
@@ -25,7 +25,7 @@ _DEEDS = {
 }
 
 
-def actors(finding: Finding) -> tuple[str, str]:
+def actors(finding: GroupedFinding) -> tuple[str, str]:
     """The earlier and the later one. Each context has a queue of its own on a device."""
     earlier, later = finding.example.earlier, finding.example.later
     if later.queue is None:
@@ -34,12 +34,12 @@ def actors(finding: Finding) -> tuple[str, str]:
     return earlier.actor, f"another queue of {later.actor}" if same_name else later.actor
 
 
-def uses_gone_memory(finding: Finding) -> bool:
+def uses_gone_memory(finding: GroupedFinding) -> bool:
     """Whether the memory had gone before the graph was launched, so that no order can help."""
     return finding.example.later.event.operation is Operation.MEMORY_GONE
 
 
-def summary(finding: Finding) -> str:
+def summary(finding: GroupedFinding) -> str:
     earlier, later = actors(finding)
     if uses_gone_memory(finding):
         return f"A captured graph was launched on {earlier} after memory that it uses had gone."
@@ -51,7 +51,7 @@ def summary(finding: Finding) -> str:
     return f"{subject} {deed}."
 
 
-def advice(finding: Finding) -> str:
+def advice(finding: GroupedFinding) -> str:
     earlier, later = actors(finding)
     example = finding.example
     if uses_gone_memory(finding):
@@ -83,7 +83,7 @@ def _remedies(conflict: Conflict) -> tuple[str, ...]:
     return tuple(prefix + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))
 
 
-def _overwrites_inputs(finding: Finding) -> bool:
+def _overwrites_inputs(finding: GroupedFinding) -> bool:
     return (
         finding.kind is Kind.WRITE_AFTER_READ
         and finding.example.earlier.event.operation is Operation.GRAPH_LAUNCH
@@ -91,5 +91,5 @@ def _overwrites_inputs(finding: Finding) -> bool:
     )
 
 
-def _victim(finding: Finding) -> str:
+def _victim(finding: GroupedFinding) -> str:
     return "graph inputs" if _overwrites_inputs(finding) else "bytes"

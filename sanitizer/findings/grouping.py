@@ -95,7 +95,9 @@ class Difference(NamedTuple):
 
 
 @dataclass
-class Finding:
+class GroupedFinding:
+    """The conflicts of one cause. `api.Finding` is what the public API shows of it."""
+
     id: str
     fingerprint: str
     kind: Kind
@@ -128,7 +130,7 @@ class Finding:
 
 class FindingGroups:
     def __init__(self) -> None:
-        self._findings: dict[str, Finding] = {}
+        self._findings: dict[str, GroupedFinding] = {}
         self.conflicts: dict[str, list[Conflict]] = defaultdict(list)
         """Those of each finding, by its fingerprint."""
 
@@ -136,7 +138,7 @@ class FindingGroups:
         key = fingerprint(kind, conflict.earlier, conflict.later)
         if key not in self._findings:
             identity = finding_id(kind, conflict.earlier, conflict.later)
-            self._findings[key] = Finding(identity, key, kind, conflict, overlaps)
+            self._findings[key] = GroupedFinding(identity, key, kind, conflict, overlaps)
         self.conflicts[key].append(conflict)
         finding = self._findings[key]
         finding.count += conflict.count
@@ -147,7 +149,7 @@ class FindingGroups:
             if access.tensor:
                 finding.tensors.setdefault(access.tensor, access)
 
-    def sorted(self) -> list[Finding]:
+    def sorted(self) -> list[GroupedFinding]:
         """The certain ones first, and within each half in the order in which they happened."""
         by_id = defaultdict(list)
         for finding in self._findings.values():
@@ -160,7 +162,7 @@ class FindingGroups:
         )
 
 
-def _tell_apart(findings: list[Finding]) -> None:
+def _tell_apart(findings: list[GroupedFinding]) -> None:
     earlier = _differing_frames([one.example.earlier for one in findings])
     later = _differing_frames([one.example.later for one in findings])
     for finding, *frames in zip(findings, earlier, later, strict=True):

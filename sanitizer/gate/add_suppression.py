@@ -15,7 +15,7 @@ import tomlkit
 from ...tracer.errors import HazardTraceError
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
-from ..findings.grouping import Finding
+from ..findings.grouping import GroupedFinding
 from .suppression_files import parse_suppressions, shipped_sets, text_of
 from .suppressions import is_only_possible, tensor_of
 
@@ -23,7 +23,7 @@ _CALLERS = 3
 _UTF_16_BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
-def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: str) -> None:
+def accept(name: str, finding: GroupedFinding, conflicts: Sequence[Conflict], reason: str) -> None:
     """Appends entries that hide the finding. The file is replaced only by a valid one."""
     if name in shipped_sets():
         raise HazardTraceError(f"{name} is a set that ships with the tool; name a file of your own")
@@ -47,7 +47,7 @@ def accept(name: str, finding: Finding, conflicts: Sequence[Conflict], reason: s
         raise HazardTraceError(f"cannot write {name}: {error.strerror}") from error
 
 
-def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[dict[str, Any]]:
+def _scopes(finding: GroupedFinding, conflicts: Sequence[Conflict]) -> Iterator[dict[str, Any]]:
     """The fields that narrow an entry to each caller. A fingerprint alone would hide others."""
     by_callers = defaultdict(list)
     for conflict in conflicts:
@@ -64,7 +64,7 @@ def _scopes(finding: Finding, conflicts: Sequence[Conflict]) -> Iterator[dict[st
         yield scope
 
 
-def _tensor_patterns(finding: Finding, conflicts: Sequence[Conflict]) -> list[str]:
+def _tensor_patterns(finding: GroupedFinding, conflicts: Sequence[Conflict]) -> list[str]:
     """The tensors' names with `*` for a layer's number. Empty if some bytes have no name."""
     overlaps = (x for conflict in conflicts for x in conflict.overlaps if x.kind is finding.kind)
     patterns = {re.sub(r"\d+", "*", _pattern(name)) for name in set(map(tensor_of, overlaps))}

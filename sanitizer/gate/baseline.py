@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...tracer.errors import HazardTraceError
-from ..findings.grouping import FINGERPRINT_FORM, Finding, is_fingerprint, is_id
+from ..findings.grouping import FINGERPRINT_FORM, GroupedFinding, is_fingerprint, is_id
 from .mistakes import MistakeError, not_unicode, plain_text, suggest
 
 _SCHEMA = 1
@@ -36,7 +36,7 @@ class Baseline(NamedTuple):
     findings: dict[str, BaselineEntry]
     """By their keys."""
 
-    def holds(self, finding: Finding) -> bool:
+    def holds(self, finding: GroupedFinding) -> bool:
         """Whether it is known. One that was only possible, and is certain now, is new."""
         entries = filter(None, map(self.findings.get, finding.names))
         return any(known.certain or not finding.certain for known in entries)

@@ -9,7 +9,7 @@ from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
 from ..analysis.result import Analysis
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
-from ..findings.grouping import Finding, FindingGroups
+from ..findings.grouping import FindingGroups, GroupedFinding
 from .baseline import Baseline, BaselineEntry, load_baseline
 from .mistakes import suggest
 from .suppression_files import load_suppressions, shipped_sets
@@ -33,10 +33,10 @@ class Gate:
     allowed_gaps: tuple[str, ...] = ()
     """The kinds of blind gap that do not rule out a clean verdict."""
 
-    def is_known(self, finding: Finding) -> bool:
+    def is_known(self, finding: GroupedFinding) -> bool:
         return self.baseline is not None and self.baseline.holds(finding)
 
-    def fails(self, finding: Finding) -> bool:
+    def fails(self, finding: GroupedFinding) -> bool:
         kinds = set(self.fail_on) - {POSSIBLE}
         sure_enough = finding.certain or POSSIBLE in self.fail_on
         return sure_enough and (not kinds or finding.kind in kinds) and not self.is_known(finding)
@@ -67,7 +67,7 @@ def load_gate(
 class Result:
     analysis: Analysis
     gate: Gate
-    findings: list[Finding]
+    findings: list[GroupedFinding]
     suppressed: dict[Suppression, int]
     """How many conflicts each entry accepted; 0 for an unused one."""
     matching_sets: dict[str, int]
@@ -95,7 +95,7 @@ class Result:
         return not self.doubts and not self.allowed_gaps
 
     @property
-    def failing(self) -> list[Finding]:
+    def failing(self) -> list[GroupedFinding]:
         return [finding for finding in self.findings if self.gate.fails(finding)]
 
     @property
@@ -123,7 +123,7 @@ def judge(analysis: Analysis, gate: Gate) -> Result:
     return result
 
 
-def findings_of(conflicts: list[Conflict], gate: Gate) -> list[Finding]:
+def findings_of(conflicts: list[Conflict], gate: Gate) -> list[GroupedFinding]:
     return _group(conflicts, gate.suppressions)[0].sorted()
 
 

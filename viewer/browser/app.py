@@ -14,7 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import TabbedContent, TabPane
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ..console.plain import printable
 from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
 from .details import run_page
@@ -114,7 +114,7 @@ class Browser(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "accept" or self._finding_in_sight() is not None
 
-    def _finding_in_sight(self) -> Finding | None:
+    def _finding_in_sight(self) -> GroupedFinding | None:
         return None if self._tabs.active == "run" else self._findings.selected
 
     def action_tab(self, tab: str) -> None:

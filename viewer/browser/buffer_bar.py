@@ -9,7 +9,7 @@ from operator import itemgetter
 from textual.content import Content
 
 from ...sanitizer.core.ranges.strides import touches
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...tracer.trace.events import Access
 from ..console.plain import counted
 from ..reports.shared_bytes import Range, shared_bytes
@@ -23,7 +23,7 @@ _TOO_SMALL_TO_SEE = 8
 """Accesses that span less than one part in this many of the buffer are drawn enlarged."""
 
 
-def buffer_bar(finding: Finding, width: int) -> Iterator[Content]:
+def buffer_bar(finding: GroupedFinding, width: int) -> Iterator[Content]:
     first = finding.overlaps[0]
     buffer = first.earlier.buffer
     shared = shared_bytes(finding)

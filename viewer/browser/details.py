@@ -10,7 +10,7 @@ from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.callers import is_program_code, own_frames
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Result, Verdict
 from ...tracer.trace.events import Access, Event, EventId, Frame, Mode, Stack
 from ..console.plain import counted
@@ -33,7 +33,7 @@ _FACT_INDENT = 12
 _FACT_STYLES = {"Gap": DOUBT, "Blind": DOUBT, "Waiting": "bold"}
 
 
-def finding_page(model: Model, finding: Finding, width: int) -> Iterator[Content]:
+def finding_page(model: Model, finding: GroupedFinding, width: int) -> Iterator[Content]:
     yield from field("", summary(finding), width, "bold", indent=0)
     yield from field("fix", advice(finding), width, GOOD)
     yield from field("caveat", wording.describe_undocumented(finding), width, DOUBT)

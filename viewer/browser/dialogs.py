@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label
 
 from ...sanitizer.findings.advice import summary
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId
 from ..console.plain import counted
@@ -106,7 +106,7 @@ class GoToDialog(Dialog[EventId]):
 class AcceptDialog(Dialog[str]):
     """Writes a suppression, and answers with its file. After an error it stays open."""
 
-    def __init__(self, model: Model, finding: Finding) -> None:
+    def __init__(self, model: Model, finding: GroupedFinding) -> None:
         super().__init__()
         self._model = model
         self._finding = finding

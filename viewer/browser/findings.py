@@ -12,7 +12,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ..console.plain import printable
 from ..reports import wording
 from .colours import MUTED
@@ -60,8 +60,8 @@ class FindingsPane(Vertical):
         self._table = FindingsTable(cursor_type="row", cursor_foreground_priority="css")
         self._details = Page()
         self._scroller = VerticalScroll(self._details)
-        self.shown: list[Finding] = []
-        self.selected: Finding | None = None
+        self.shown: list[GroupedFinding] = []
+        self.selected: GroupedFinding | None = None
 
     def compose(self) -> ComposeResult:
         self._filter.display = False
@@ -116,7 +116,7 @@ class FindingsPane(Vertical):
         if self._filled_for != self.app.size.width:
             self.reload()
 
-    def _cells(self, finding: Finding) -> list[Text]:
+    def _cells(self, finding: GroupedFinding) -> list[Text]:
         fails = self._model.result.gate.fails(finding)
         colour = self.app.theme_variables["text-error" if fails else "text-warning"]
         first, *others = self._model.queues_of(finding)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.add_suppression import accept
 from ...sanitizer.gate.suppression_files import shipped_sets
 from ...sanitizer.gate.verdict import Gate, judge, load_gate
@@ -37,20 +37,20 @@ class Model:
         files = [name for name in self.suppressions if name not in shipped_sets()]
         return files[-1] if files else DEFAULT_FILE
 
-    def accept(self, finding: Finding, reason: str, file: str) -> None:
+    def accept(self, finding: GroupedFinding, reason: str, file: str) -> None:
         accept(file, finding, self.result.conflicts[finding.fingerprint], reason)
         names = [*(name for name in self.suppressions if name != file), file]
         gate = replace(self.result.gate, suppressions=load_gate(suppressions=names).suppressions)
         self.suppressions, self.result = names, judge(self.index.analysis, gate)
 
-    def queues_of(self, finding: Finding) -> list[str]:
+    def queues_of(self, finding: GroupedFinding) -> list[str]:
         """The labels of the queues in all its conflicts."""
         labels = self.narrator.labels
         conflicts = self.result.conflicts[finding.fingerprint]
         queues = (side.queue for one in conflicts for side in (one.earlier, one.later))
         return list(dict.fromkeys(labels.get(queue, queue.name) for queue in queues if queue))
 
-    def _fields(self, finding: Finding) -> dict[str, list[str]]:
+    def _fields(self, finding: GroupedFinding) -> dict[str, list[str]]:
         kind = str(finding.kind)
         return {
             "id": [finding.id, finding.fingerprint],
@@ -61,7 +61,7 @@ class Model:
             "queue": self.queues_of(finding),
         }
 
-    def select(self, query: str, column: str | None, descending: bool) -> list[Finding]:
+    def select(self, query: str, column: str | None, descending: bool) -> list[GroupedFinding]:
         findings = [one for one in self.result.findings if _matches(query, self._fields(one))]
         if column is None:
             return sorted(findings, key=lambda one: (not self.result.gate.fails(one), -one.count))

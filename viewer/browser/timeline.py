@@ -10,7 +10,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.timeline.queries import Occurrence
 from ...tracer.trace.events import EventId
 from .colours import BAD, DOUBT, GOOD, MUTED, QUEUED
@@ -56,7 +56,7 @@ class Timeline(Page, can_focus=True):
         super().__init__()
         self._model = model
         self._index = model.index
-        self._finding: Finding | None = None
+        self._finding: GroupedFinding | None = None
         self._shapes: list[int] = []
         self._dragged_from: tuple[int, EventId] | None = None
         self.occurrence: Occurrence | None = None
@@ -84,17 +84,17 @@ class Timeline(Page, can_focus=True):
             self.select(self.cursor)
         self.refresh_bindings()
 
-    def _adopt(self, finding: Finding | None) -> None:
+    def _adopt(self, finding: GroupedFinding | None) -> None:
         self._index, self._finding = self._model.index, finding
         conflicts = self._model.result.conflicts[finding.fingerprint] if finding else []
         self._shapes = self._index.shapes(conflicts)
         self.occurrence = self.occurrence if finding else None
 
-    def is_following(self, finding: Finding | None) -> bool:
+    def is_following(self, finding: GroupedFinding | None) -> bool:
         shown, wanted = (one and one.fingerprint for one in (self._finding, finding))
         return self.is_started and shown == wanted
 
-    def follow(self, finding: Finding | None) -> None:
+    def follow(self, finding: GroupedFinding | None) -> None:
         """Shows the finding's example. Without one, the end of the trace, where a hang shows."""
         self.is_started = True
         self._adopt(finding)

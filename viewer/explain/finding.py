@@ -3,7 +3,7 @@
 import click
 
 from ...sanitizer.findings.advice import summary
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Gate
 from ...sanitizer.timeline.queries import Index
 from ..reports import facts
@@ -14,7 +14,7 @@ _LABEL_WIDTH = 11
 _BESIDE_THE_STORY = ("tensors", "memory", "caveat", "fix", "id", "differs")
 
 
-def explain_finding(index: Index, finding: Finding) -> str:
+def explain_finding(index: Index, finding: GroupedFinding) -> str:
     steps = Narrator(index).story(finding)
     indent = max(_LABEL_WIDTH, *(len(f"  {step.label}  ") for step in steps))
     lines = [headline(finding, Gate()), labelled("", summary(finding), 2), ""]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.timeline.lookup import Lookup
 from ...sanitizer.timeline.queries import HOST, Index, Lane, Occurrence, Span, Wait
 from ...tracer.trace.events import Event, EventId, Mode, Operation
@@ -76,7 +76,7 @@ class Narrator:
         later = self.actor(occurrence.later_lane)
         return f"nothing makes {later} wait for #{occurrence.earlier}"
 
-    def story(self, finding: Finding) -> list[StoryLine]:
+    def story(self, finding: GroupedFinding) -> list[StoryLine]:
         """The last wait, the two accesses with the gap between them, and the wait that is late."""
         conflict, overlap = finding.example, finding.overlaps[0]
         earlier, later = conflict.earlier, conflict.later

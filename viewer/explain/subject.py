@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...sanitizer.findings.grouping import ID_LENGTH, Finding
+from ...sanitizer.findings.grouping import ID_LENGTH, GroupedFinding
 from ...sanitizer.gate.verdict import Gate, judge
 from ...sanitizer.timeline.access_sites import find_access_sites
 from ...sanitizer.timeline.cache import open_index
@@ -37,7 +37,7 @@ def explain_subject(path: Path, subject: str, progress: Progress) -> str:
     raise HazardTraceError(f"{path} has no finding or tensor called '{subject}'; {hint}")
 
 
-def _findings_called(start: str, findings: list[Finding]) -> list[Finding]:
+def _findings_called(start: str, findings: list[GroupedFinding]) -> list[GroupedFinding]:
     """The findings whose id or fingerprint starts so. Empty if that is ambiguous."""
     if len(start) < _SHORTEST_PREFIX:
         return []

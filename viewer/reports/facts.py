@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...sanitizer.analysis.result import Coverage
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.suppression_files import shipped_sets
 from ...sanitizer.gate.verdict import Result
 from ...tracer.trace.events import Mode, describe_exit
@@ -21,7 +21,7 @@ FRAME = "frame"
 _BRIEF_TENSORS = 10
 
 
-def finding_facts(finding: Finding, full: bool) -> Iterator[Fact]:
+def finding_facts(finding: GroupedFinding, full: bool) -> Iterator[Fact]:
     if finding.tensors:
         most = len(finding.tensors) if full else _BRIEF_TENSORS
         yield "tensors", wording.describe_tensors(finding, most)
@@ -35,7 +35,7 @@ def finding_facts(finding: Finding, full: bool) -> Iterator[Fact]:
     yield from identity_facts(finding)
 
 
-def identity_facts(finding: Finding) -> Iterator[Fact]:
+def identity_facts(finding: GroupedFinding) -> Iterator[Fact]:
     yield "id", wording.describe_names(finding)
     if difference := wording.describe_difference(finding):
         yield "differs", difference

@@ -8,7 +8,7 @@ from ...sanitizer.analysis.outstanding import OpenWait
 from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.suppressions import Suppression
 from ...sanitizer.gate.verdict import Gate, Result
@@ -120,7 +120,7 @@ def _coverage(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, gate: Gate) -> dict[str, Any]:
+def _finding(finding: GroupedFinding, gate: Gate) -> dict[str, Any]:
     return {
         "id": finding.id,
         "fingerprint": finding.fingerprint,

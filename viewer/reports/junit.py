@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from ...sanitizer.findings.advice import summary
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.verdict import Gate, Result
 from ..console.plain import printable
@@ -24,12 +24,12 @@ def render_junit(result: Result) -> str:
         message = printable("; ".join(result.doubts))
         SubElement(conclusive, "error", type="inconclusive", message=message).text = message
     _add_allowed_gaps(suite, result)
-    entries: list[Finding | BaselineEntry] = [*result.findings, *result.fixed]
+    entries: list[GroupedFinding | BaselineEntry] = [*result.findings, *result.fixed]
     ids = Counter(one.id for one in entries)
     for one in entries:
         name = one.id if one.id and ids[one.id] == 1 else f"{one.id} {one.fingerprint}".strip()
         case = _case(suite, one.kind or "fixed", name)
-        if isinstance(one, Finding):
+        if isinstance(one, GroupedFinding):
             _add_outcome(case, one, result.gate)
     suite.set("tests", str(len(suite)))
     for total, tag in _TOTALS.items():
@@ -55,7 +55,7 @@ def _add_allowed_gaps(suite: Element, result: Result) -> None:
         skipped.text = "\n".join(details)
 
 
-def _add_outcome(case: Element, finding: Finding, gate: Gate) -> None:
+def _add_outcome(case: Element, finding: GroupedFinding, gate: Gate) -> None:
     if gate.fails(finding):
         message = printable(summary(finding))
         outcome = SubElement(case, "failure", type=str(finding.kind), message=message)

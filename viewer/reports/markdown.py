@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.privacy import scrub
 from ..console.plain import counted, printable
@@ -32,7 +32,7 @@ def render_markdown(result: Result) -> str:
     return "\n\n".join([*blocks, "### The run", run_as_markdown(result)])
 
 
-def finding_as_markdown(finding: Finding, gate: Gate) -> str:
+def finding_as_markdown(finding: GroupedFinding, gate: Gate) -> str:
     body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH)))
     return f"### {_title(finding, gate)}\n\n{_fenced(body)}"
 
@@ -49,14 +49,14 @@ def run_as_markdown(result: Result) -> str:
     return _fenced("\n".join(fact_lines([*lines, version], FILE_WIDTH)))
 
 
-def _title(finding: Finding, gate: Gate) -> str:
+def _title(finding: GroupedFinding, gate: Gate) -> str:
     standing = wording.describe_standing(finding, gate)
     notes = filter(None, (finding.certainty, counted(finding.count, "conflict"), standing))
     names = " ".join(f"`{name}`" for name in dict.fromkeys([finding.id, finding.name]))
     return f"{finding.kind} {names} ({', '.join(notes)})"
 
 
-def _in_brief(finding: Finding, gate: Gate) -> str:
+def _in_brief(finding: GroupedFinding, gate: Gate) -> str:
     about = (
         wording.describe_tensors(finding, _BRIEF_TENSORS),
         wording.describe_undocumented(finding),

@@ -12,7 +12,7 @@ from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.core.ranges.overlaps import Kind
 from ...sanitizer.findings.advice import summary
 from ...sanitizer.findings.callers import own_frames
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Result
 from ...tracer.trace.events import Frame
 from ..console.plain import counted, printable
@@ -109,7 +109,7 @@ def _invocation(result: Result) -> Json:
     }
 
 
-def _result(finding: Finding, result: Result) -> Json:
+def _result(finding: GroupedFinding, result: Result) -> Json:
     gate, earlier, later = result.gate, finding.example.earlier, finding.example.later
     entry = {
         "ruleId": finding.kind,
@@ -136,7 +136,7 @@ def _result(finding: Finding, result: Result) -> Json:
     return entry
 
 
-def _describe(finding: Finding, doubts: list[str]) -> Json:
+def _describe(finding: GroupedFinding, doubts: list[str]) -> Json:
     """A result's message, with a doubt and a link to the earlier side: an alert shows no more."""
     about = list(facts.finding_facts(finding, full=False))
     if doubts:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...sanitizer.core.ranges.overlaps import Overlap
 from ...sanitizer.core.ranges.strides import has_gaps
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...tracer.trace.events import Access
 
 Range = tuple[int, int]
@@ -30,7 +30,7 @@ class SharedBytes(NamedTuple):
         return sum(end - start for start, end in self.ranges)
 
 
-def shared_bytes(finding: Finding) -> SharedBytes:
+def shared_bytes(finding: GroupedFinding) -> SharedBytes:
     buffer = finding.overlaps[0].earlier.buffer
     overlaps = [one for one in finding.overlaps if one.earlier.buffer is buffer]
     rows = sum(

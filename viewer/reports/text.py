@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from ...sanitizer.findings.advice import summary
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ..console.plain import counted, printable
 from . import facts, wording
@@ -56,14 +56,14 @@ def fact_lines(labelled_facts: Iterable[facts.Fact], width: int | None = None) -
     return [labelled(label, text, _FOOTER_LABEL_WIDTH, width) for label, text in labelled_facts]
 
 
-def headline(finding: Finding, gate: Gate) -> str:
+def headline(finding: GroupedFinding, gate: Gate) -> str:
     kind = click.style(finding.kind, fg="red" if gate.fails(finding) else "yellow", bold=True)
     standing = wording.describe_standing(finding, gate)
     count = counted(finding.count, "conflict") + (standing and f"  ({standing})")
     return f"{kind}  {click.style(finding.id, bold=True)}  {finding.certainty}  {count}"
 
 
-def finding_lines(finding: Finding, full: bool, width: int | None = None) -> Iterator[str]:
+def finding_lines(finding: GroupedFinding, full: bool, width: int | None = None) -> Iterator[str]:
     yield labelled("", summary(finding), 2, width)
     for label, text in facts.finding_facts(finding, full):
         if label == facts.FRAME:

@@ -9,7 +9,7 @@ from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.advice import actors, uses_gone_memory
 from ...sanitizer.findings.callers import brief_name, call_site, own_frames
-from ...sanitizer.findings.grouping import Finding
+from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ...tracer.launch.simulation import ASSUMPTIONS
 from ...tracer.trace.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
@@ -85,7 +85,7 @@ def abridge(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + rest
 
 
-def describe_tensors(finding: Finding, most: int) -> str:
+def describe_tensors(finding: GroupedFinding, most: int) -> str:
     return abridge([describe_tensor(access) for access in finding.tensors.values()], most)
 
 
@@ -110,13 +110,13 @@ def describe_access(access: Access) -> str:
     return where + gaps + ("" if access.exact else " at most")
 
 
-def describe_undocumented(finding: Finding) -> str:
+def describe_undocumented(finding: GroupedFinding) -> str:
     """The undocumented behaviour that the finding rests on. Empty if there is none."""
     behaviour = "; ".join(finding.example.undocumented)
     return behaviour and f"rests on behaviour that no vendor promises: {behaviour}"
 
 
-def describe_standing(finding: Finding, gate: Gate) -> str:
+def describe_standing(finding: GroupedFinding, gate: Gate) -> str:
     """How the gate treats the finding. Empty if it simply fails."""
     if gate.is_known(finding):
         return "in the baseline"
@@ -134,7 +134,7 @@ def describe_tensor(access: Access) -> str:
     return f"{access.tensor} ({role} of {access.consumer})"
 
 
-def describe_memory(finding: Finding) -> str:
+def describe_memory(finding: GroupedFinding) -> str:
     shared = shared_bytes(finding)
     ranges = shared.ranges
     where = describe_range(shared.overlaps[0].earlier.buffer, ranges[0][0], ranges[-1][1])
@@ -145,7 +145,7 @@ def describe_memory(finding: Finding) -> str:
     return where
 
 
-def describe_order(finding: Finding) -> str:
+def describe_order(finding: GroupedFinding) -> str:
     earlier, later = actors(finding)
     newest = finding.example.newest_ordered
     if uses_gone_memory(finding):
@@ -155,12 +155,12 @@ def describe_order(finding: Finding) -> str:
     return f"{later} had waited for the work of {earlier} only up to #{newest}"
 
 
-def describe_names(finding: Finding) -> str:
+def describe_names(finding: GroupedFinding) -> str:
     shared = f", shared with {counted(finding.namesakes, 'other finding')}"
     return f"{finding.id}{shared if finding.namesakes else ''}; fingerprint {finding.fingerprint}"
 
 
-def describe_difference(finding: Finding) -> str:
+def describe_difference(finding: GroupedFinding) -> str:
     """The calls that tell the finding from others with its id. Empty if there are none."""
     sides = finding.example.earlier, finding.example.later
     return "; ".join(

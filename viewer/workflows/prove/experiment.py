@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ....sanitizer.analysis.analyser import analyse
 from ....sanitizer.analysis.occurrences import Occurrences, RacingPair
-from ....sanitizer.findings.grouping import Finding
+from ....sanitizer.findings.grouping import GroupedFinding
 from ....sanitizer.gate.verdict import Gate, Result, judge
 from ....tracer.launch.holds import HoldPlan
 from ....tracer.progress import Progress
@@ -26,7 +26,7 @@ _SAME_OUTPUT = "nothing that is stable in the output changed"
 
 @dataclass
 class Trial:
-    finding: Finding
+    finding: GroupedFinding
     held: int
     """How many operations were held back; 0 if it was all of a device's."""
     exposed: list[str]
@@ -60,7 +60,7 @@ class Experiment:
         self.repeats_its_calls = True
         self.has_stable_output = True
 
-    def wanted(self) -> list[Finding]:
+    def wanted(self) -> list[GroupedFinding]:
         """The findings that fail the gate, or would if they were certain."""
         gate = self.result.gate
         return [one for one in self.result.findings if gate.fails(replace(one, certain=True))]
@@ -86,7 +86,7 @@ class Experiment:
         self.repeats_its_calls = again.calls_in_order() == self._occurrences.calls_in_order()
         self.has_stable_output = bool(stable_facts(self.usual))
 
-    def _try(self, finding: Finding, step: str) -> Trial:
+    def _try(self, finding: GroupedFinding, step: str) -> Trial:
         plan = self._plan(finding)
         trial = Trial(finding, len(plan.until_call), self._exposed_with(finding))
         self._progress.say(f"{step}: holding the earlier operation back")
@@ -124,10 +124,10 @@ class Experiment:
     def _fails_anew(self, output: RunOutput) -> bool:
         return output.failure not in ("", *(one.failure for one in self.usual))
 
-    def _occurrences_of(self, finding: Finding) -> list[RacingPair]:
+    def _occurrences_of(self, finding: GroupedFinding) -> list[RacingPair]:
         return self._occurrences.of(finding.kind, self.result.conflicts[finding.fingerprint])
 
-    def _plan(self, finding: Finding) -> HoldPlan:
+    def _plan(self, finding: GroupedFinding) -> HoldPlan:
         occurrences = self._occurrences_of(finding)
         process = sorted(self._occurrences.calls).index(occurrences[0].earlier.process) + 1
         if self.repeats_its_calls:
@@ -138,7 +138,7 @@ class Experiment:
         devices = {int(re.sub(r"\D", "", queue.device) or 0) for queue in queues if queue}
         return HoldPlan(process, devices=dict.fromkeys(devices, occurrences[0].earlier.submissions))
 
-    def _exposed_with(self, finding: Finding) -> list[str]:
+    def _exposed_with(self, finding: GroupedFinding) -> list[str]:
         until = {one.earlier: one.later.calls for one in self._occurrences_of(finding)}
         return [
             other.name
