@@ -6,22 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from harness import Result, paired
-from hazard_trace.tracer.trace.events import (
-    Access,
-    Buffer,
-    Event,
-    Footprint,
-    Memory,
-    Mode,
-    Operation,
-    Run,
-)
+from hazard_trace.tracer.trace.events import Buffer, DecodedEvent, Memory, Mode, Operation, Run
 from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
-from hazard_trace.tracer.trace.writer import Store
+from hazard_trace.tracer.trace.writer import OPERATION_IDS, Store
 
+HOST, GPU = 0, 1
 BUFFER = Buffer(1, "pinned", "CUDA", "GPU0", Memory.PINNED, size=1 << 40)
 # A process of its own for each analysis, so that no cache is warm and the peak is its own.
 ANALYSE = """
@@ -43,29 +34,31 @@ class Program:
         store.add("queues", 1, "GPU0", "CUDA", "GPU0", "backend", False, "")
         nature = BUFFER.name, BUFFER.backend, BUFFER.device, "pinned", "any", BUFFER.size
         store.add("buffers", 1, *nature, True, False, 1, 0)
-        self.queue = store.trace.queues[1]
-        self.events: list[Event] = []
+        self.events: list[DecodedEvent] = []
 
-    def footprint(self, mode: Mode, slots: range, named: bool = False) -> Footprint:
+    def footprint(self, mode: Mode, slots: range, named: bool = False) -> int:
+        names = {slot: self.store.tensor_ids[f"t{slot}" if named else "x"] for slot in slots}
         return self.store.add_footprint(
-            tuple(
-                Access(BUFFER, 64 * slot, 64, mode, tensor=f"t{slot}" if named else "x")
-                for slot in slots
-            )
+            [(1, 64 * slot, 64, str(mode), 1, name, "", 0, 0, 0, 0) for slot, name in names.items()]
         )
 
-    def add(self, operation: Operation, **fields: Any) -> int:
-        self.events.append(Event(len(self.events) + 1, operation, **fields))
-        return len(self.events)
+    def add(
+        self, operation: Operation, queue: int, footprint: int = 0, related: int = 0, rows: str = ""
+    ) -> int:
+        buffer = BUFFER.id if operation is Operation.TENSOR_SET else 0
+        details = OPERATION_IDS[operation], queue, footprint, 0, buffer, 0, 0, 0, 1, 0, 0
+        number = self.store.next_id("events")
+        self.events.append((number, details, 0, related, rows))
+        return number
 
-    def launch(self, footprint: Footprint, rows: str | None = None) -> None:
-        self.add(Operation.GRAPH_LAUNCH, queue=self.queue, footprint=footprint, rows=rows)
+    def launch(self, footprint: int, rows: str = "") -> None:
+        self.add(Operation.GRAPH_LAUNCH, GPU, footprint, rows=rows)
 
-    def write(self, footprint: Footprint) -> None:
-        self.add(Operation.TENSOR_SET, buffer=BUFFER, footprint=footprint)
+    def write(self, footprint: int) -> None:
+        self.add(Operation.TENSOR_SET, HOST, footprint)
 
     def wait(self) -> None:
-        self.add(Operation.WAIT_END, related=self.add(Operation.SYNCHRONIZE, queue=self.queue))
+        self.add(Operation.WAIT_END, HOST, related=self.add(Operation.SYNCHRONIZE, GPU))
 
     def finish(self) -> None:
         self.store.add_events(self.events)
@@ -119,8 +112,8 @@ def never_waiting(program: Program, size: int) -> int:
 
 def picking_rows(program: Program, size: int) -> int:
     """Each graph writes another row of one table, and the host writes the rows in between."""
-    table = Access(BUFFER, 0, 128 * size, Mode.WRITE, False, "x", width=64, stride=64, row_list=1)
-    graph = program.store.add_footprint((table,))
+    table = 1, 0, 128 * size, "write", 0, program.store.tensor_ids["x"], "", 0, 64, 64, 1
+    graph = program.store.add_footprint([table])
     for row in range(0, 2 * size, 2):
         rows = encode_rows([RowGroups(1, row, 1)])
         program.launch(graph, rows)

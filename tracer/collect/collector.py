@@ -12,7 +12,7 @@ from ..spool.manifest import Manifest
 from ..spool.records import DamagedSegmentError
 from ..spool.segments import HEADER, ProcessKey, Segment, SpoolContents
 from ..trace.claims import is_held
-from ..trace.events import Event, Gap, GapKind
+from ..trace.events import DecodedEvent, Gap, GapKind
 from ..trace.writer import Store
 from .decode import Decoder
 from .definitions import Definitions
@@ -27,8 +27,8 @@ _GIVEN_UP = 2**62
 """The position in a segment whose rest cannot be read."""
 
 
-class Decoded(NamedTuple):
-    events: list[Event]
+class DecodedBatch(NamedTuple):
+    events: list[DecodedEvent]
     size: int
     """How many bytes of the spool they took. 0 if only the process's state has changed."""
 
@@ -82,11 +82,11 @@ class Collector:
             for one in segments
         )
 
-    def take(self, segments: list[Segment], size: int) -> Decoded | None:
+    def take(self, segments: list[Segment], size: int) -> DecodedBatch | None:
         """Decodes about so many bytes of one process's segments. None if they have nothing new."""
         mark = self._bookmark(segments[0].process)
         segment = next((one for one in segments if not mark.is_past(one)), None)
-        decoded = self._decode(mark, segment, size) if segment else Decoded([], 0)
+        decoded = self._decode(mark, segment, size) if segment else DecodedBatch([], 0)
         if mark.is_past(segments[-1]) and mark.header != segments[-1]:
             self._note_header(mark, segments[-1])
         elif not segment:
@@ -133,7 +133,7 @@ class Collector:
         """The start of the first process, on this one's clock."""
         return key.start_time - (key.wall_time - next(iter(self._bookmarks)).wall_time)
 
-    def _decode(self, mark: _Bookmark, segment: Segment, size: int) -> Decoded:
+    def _decode(self, mark: _Bookmark, segment: Segment, size: int) -> DecodedBatch:
         is_resumed = mark.decoder is None and mark.sequence == segment.sequence
         decoder = mark.decoder = mark.decoder or Decoder(
             Definitions(self.store, self.modules, mark.id), self._time_origin(mark.key), mark.number
@@ -142,7 +142,7 @@ class Collector:
             mark.sequence, mark.position = segment.sequence, HEADER.size
             decoder.begin_segment()
         start = mark.position
-        events: list[Event] = []
+        events: list[DecodedEvent] = []
         try:
             if is_resumed:
                 _recall(decoder, segment._replace(used=start))
@@ -156,7 +156,7 @@ class Collector:
             self.store.add_gap(DAMAGED)
             mark.position, mark.decoder = _GIVEN_UP, None
         mark.number = decoder.number
-        return Decoded(events, max(min(mark.position, segment.used) - start, 1))
+        return DecodedBatch(events, max(min(mark.position, segment.used) - start, 1))
 
     def _note_header(self, mark: _Bookmark, newest: Segment) -> None:
         """What a header says of its process holds only once all its events are in."""

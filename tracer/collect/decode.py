@@ -1,13 +1,14 @@
-"""Turns one process's records into the events that a reader of the finished trace would get."""
+"""Turns one process's records into events that refer to things by their ids in the trace."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
-from ..hot_loops import LazyMap, new_tuple
+from ..hot_loops import LazyMap
 from ..spool.layout import SpooledBuffer, members_of
 from ..spool.records import EVENT, EVENT_DETAILS, Batch, DamagedSegmentError, SpooledRows
-from ..trace.events import Event, EventId, Footprint, Operation
+from ..trace.events import DecodedEvent, EventDetails, EventId, Operation
 from ..trace.schema import LONGEST_ROWS
+from ..trace.writer import OPERATION_IDS
 from .definitions import Definitions
 
 _OPERATIONS = members_of(Operation)
@@ -31,7 +32,7 @@ class Decoder:
         self._rows = {}
         self.definitions.begin_segment()
 
-    def decode(self, batch: Batch) -> Iterator[list[Event]]:
+    def decode(self, batch: Batch) -> Iterator[list[DecodedEvent]]:
         """Yields the events in runs. Raises DamagedSegmentError after the last sound one.
 
         Definitions are taken ahead of the events, unless one gives a number a new meaning.
@@ -67,7 +68,7 @@ class Decoder:
         if len(rows.text) <= LONGEST_ROWS:
             self._rows[place] = rows.text
 
-    def _events(self, packed: bytes) -> list[Event]:
+    def _events(self, packed: bytes) -> list[DecodedEvent]:
         """Takes whole event records, whose numbers must follow one another."""
         first, size = EVENT.unpack_from(packed)[0], len(packed) // EVENT.size
         last = EVENT.unpack_from(packed, len(packed) - EVENT.size)[0]
@@ -79,47 +80,44 @@ class Decoder:
             raise DamagedSegmentError from error
         for place, rows in self._rows.items():
             if place < size:
-                events[place] = events[place]._replace(rows=rows)
+                events[place] = (*events[place][:-1], rows)
         self._rows = {0: self._rows[size]} if size in self._rows else {}
         self.definitions.add_events(first, size, follows_hole=first != self.number + 1)
         self.number = last
         return events
 
-    def _unpack(self, packed: bytes, first: int, first_id: EventId) -> list[Event]:
+    def _unpack(self, packed: bytes, first: int, first_id: EventId) -> list[DecodedEvent]:
         """The loop that runs for each event. What events repeat is looked up once in a run."""
-        footprints = LazyMap[int, Footprint | None](self.definitions.footprint, {0: None})
-        details = LazyMap[bytes, Any](lambda one: self._details(one, footprints))
+        footprints = LazyMap(self.definitions.footprint, {0: 0})
+        details = LazyMap(partial(self._details, footprints))
         shift, origin, events = first_id - first, self._time_origin, []
+        earliest, latest = origin - _LONGEST_TIME, origin + _LONGEST_TIME
         for event, (_, related, time, repeating) in enumerate(EVENT.iter_unpack(packed), first_id):
-            if not related:
-                related = None
-            elif first <= related < event - shift:
-                related += shift
-            elif related < first:
-                related = self.definitions.earlier_event(related)
-            else:
+            if related:
+                if related >= event - shift:
+                    raise DamagedSegmentError
+                is_near = related >= first
+                related = related + shift if is_near else self.definitions.earlier_event(related)
+            if not earliest <= time <= latest:
                 raise DamagedSegmentError
-            if abs(time := time - origin) > _LONGEST_TIME:
-                raise DamagedSegmentError
-            events.append(new_tuple(Event, (event, *details[repeating], time, related, None)))
+            events.append((event, details[repeating], time - origin, related, ""))
         return events
 
-    def _details(self, packed: bytes, footprints: dict[int, Footprint | None]) -> tuple[Any, ...]:
-        """An event's fields from `operation` to `form`."""
+    def _details(self, footprints: dict[int, int], packed: bytes) -> EventDetails:
         thread, stack, footprint, queue, source, buffer, gpu_event, operation, form, call = (
             EVENT_DETAILS.unpack(packed)
         )
         defined = self.definitions
         return (
-            _OPERATIONS[operation],
+            OPERATION_IDS[_OPERATIONS[operation]],
             defined.queues[queue],
             footprints[footprint],
             defined.queues[source],
-            defined.buffer(buffer) if buffer else None,
-            gpu_event or None,
+            buffer and defined.buffers[buffer],
+            gpu_event,
             defined.stacks[stack],
             defined.calls[call],
             defined.process,
             thread,
-            _FORMS.get(form),
+            _FORMS.get(form, 0),
         )

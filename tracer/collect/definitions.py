@@ -1,10 +1,9 @@
 """What one process's numbers stand for in the trace: its queues, buffers, footprints and events."""
 
 import hashlib
-import sys
 from collections import OrderedDict
 
-from ..hot_loops import LazyMap, new_tuple
+from ..hot_loops import LazyMap
 from ..spool.layout import (
     UNHOOKED_CALL,
     SpooledBuffer,
@@ -16,22 +15,10 @@ from ..spool.layout import (
 )
 from ..spool.records import DamagedSegmentError, Record, SpooledFootprint, SpooledStack
 from ..symbols.resolver import module_name
-from ..trace.events import (
-    Access,
-    Buffer,
-    Call,
-    EventId,
-    Footprint,
-    Gap,
-    GapKind,
-    Memory,
-    Operation,
-    Queue,
-    StackId,
-)
+from ..trace.events import Call, EventId, Gap, GapKind, Memory, Operation, StackId
 from ..trace.migrations import current_gap_kind
 from ..trace.schema import LARGEST_FOOTPRINT, LONGEST_NAME
-from ..trace.writer import Store, stored_name
+from ..trace.writer import AccessRow, Store, stored_name
 from .modules import ModuleWriter
 
 ORDINARY_MEMORY = SpooledBuffer(
@@ -50,23 +37,23 @@ _KNOWN_FOOTPRINTS = 32768
 class Definitions:
     """Holds only what the current segment defines. What outlasts that is in the working tables.
 
-    A number that is not defined raises LookupError.
+    It maps the recorder's numbers to ids, and 0 to 0. One that is not defined raises LookupError.
     """
 
     def __init__(self, store: Store, modules: ModuleWriter, process: int) -> None:
         self._store = store
         self._modules = modules
         self.process = process
-        self._names = LazyMap(stored_name)
+        self._tensors = LazyMap[str, int](lambda name: store.tensor_ids[stored_name(name)])
         self._digests: OrderedDict[bytes, int] = OrderedDict()
         """The ids of the footprints that were used last."""
         self._forget_segment()
 
     def _forget_segment(self) -> None:
-        self.queues = LazyMap[int, Queue | None](self._known_queue, {0: None})
-        self.stacks: dict[int, StackId | None] = {0: None}
-        self.calls: dict[int, Call | None] = {0: None}
-        self._buffer_ids = LazyMap(self._known_buffer)
+        self.queues = LazyMap[int, int](self._known_queue, {0: 0})
+        self.stacks: dict[int, StackId] = {0: 0}
+        self.calls = {0: 0}
+        self.buffers = LazyMap(self._known_buffer)
         self._footprints: dict[int, SpooledFootprint] = {}
 
     def begin_segment(self) -> None:
@@ -126,55 +113,47 @@ class Definitions:
             store.query("INSERT INTO working_stretches VALUES (?, ?, ?, ?)", stretch)
         store.last_ids["events"] += size
 
-    def earlier_event(self, number: int) -> EventId | None:
-        """None for an event that was lost."""
+    def earlier_event(self, number: int) -> EventId:
+        """0 for an event that was lost."""
         sql = """SELECT CASE WHEN ?2 < number + size THEN id + ?2 - number END
                  FROM working_stretches WHERE process_id = ?1 AND number <= ?2
                  ORDER BY number DESC LIMIT 1"""
-        found: EventId | None = self._store.one(sql, self.process, number)
-        return found
+        return int(self._store.one(sql, self.process, number) or 0)
 
-    def buffer(self, number: int) -> Buffer:
-        return self._store.trace.buffers[self._buffer_ids[number]]
-
-    def footprint(self, number: int) -> Footprint | None:
-        """Each segment defines its footprints anew. The trace holds each once."""
+    def footprint(self, number: int) -> int:
+        """Each segment defines its footprints anew. The trace holds each once, unless it is empty."""
         store, record = self._store, self._footprints[number]
         digest = hashlib.blake2b(record.packed, digest_size=16).digest()
         known = self._digests.pop(digest, 0)
-        if known and store.one("SELECT 1 FROM accesses WHERE footprint_id = ?", known):
-            footprint = store.trace.footprints[known]
-        elif accesses := self._accesses(record):
-            footprint = store.add_footprint(accesses)
-        else:
-            return None
-        self._digests[digest] = footprint.id
+        if not (known and store.holds_footprint(known)):
+            accesses = self._accesses(record)
+            known = store.add_footprint(accesses) if accesses else 0
+        self._digests[digest] = known
         if len(self._digests) > _KNOWN_FOOTPRINTS:
             self._digests.popitem(last=False)
-        return footprint
+        return known
 
-    def _accesses(self, footprint: SpooledFootprint) -> tuple[Access, ...]:
-        buffers, ids, names = self._store.trace.buffers, self._buffer_ids, self._names
-        accesses = []
+    def _accesses(self, footprint: SpooledFootprint) -> list[AccessRow]:
+        buffers, tensors, accesses = self.buffers, self._tensors, []
         for (
             buffer, offset, length, mode, exact, operand, width, stride, row_list, tensor, consumer
         ) in footprint.accesses():  # fmt: skip
             if (offset + length | width | stride) > _LARGEST_INTEGER:
                 raise DamagedSegmentError
-            fields = (
-                buffers[ids[buffer]], offset, length, mode, exact, names[tensor],
-                sys.intern(consumer[:LONGEST_NAME]), operand if consumer else None, width, stride,
-                row_list,
+            row = (
+                buffers[buffer], offset, length, str(mode), int(exact), tensors[tensor],
+                consumer[:LONGEST_NAME], operand, width, stride, row_list,
             )  # fmt: skip
-            accesses.append(new_tuple(Access, fields))
+            accesses.append(row)
         if len(accesses) > LARGEST_FOOTPRINT:
             raise DamagedSegmentError
-        return tuple(accesses)
+        return accesses
 
     def _add_call(self, call: SpooledCall) -> None:
         if call.operation not in _OPERATIONS:
             raise DamagedSegmentError
-        self.calls[call.id] = Call(stored_name(call.name), call.layer, _OPERATIONS[call.operation])
+        stored = Call(stored_name(call.name), call.layer, _OPERATIONS[call.operation])
+        self.calls[call.id] = self._store.call_ids[stored]
 
     def _add_gap(self, gap: Gap) -> None:
         if gap.kind == UNHOOKED_CALL:
@@ -187,8 +166,10 @@ class Definitions:
         sql = f"SELECT id FROM {table} WHERE process_id = ? AND number = ?"
         return int(self._store.one(sql, self.process, number) or 0)
 
-    def _known_queue(self, number: int) -> Queue:
-        return self._store.trace.queues[self._find("working_queues", number)]
+    def _known_queue(self, number: int) -> int:
+        if not (queue := self._find("working_queues", number)):
+            raise LookupError(number)
+        return queue
 
     def _add_queue(self, queue: SpooledQueue) -> None:
         if queue.id and not self._find("working_queues", queue.id):
@@ -206,7 +187,7 @@ class Definitions:
         """Spares it from trimming while this segment lasts. Returns its id."""
         sql = "REPLACE INTO working_buffers VALUES (?, ?, ?, NULL)"
         self._store.query(sql, (self.process, number, buffer))
-        self._buffer_ids[number] = buffer
+        self.buffers[number] = buffer
         return buffer
 
     def _add_buffer(self, buffer: SpooledBuffer) -> None:
@@ -227,7 +208,7 @@ class Definitions:
             buffer.size or None,
             buffer.plain,
             buffer.pooled,
-            self._buffer_ids[buffer.allocation],
+            self.buffers[buffer.allocation],
             buffer.allocation_offset,
         )
         if known and row == store.query("SELECT * FROM buffers WHERE id = ?", (known,)).fetchone():

@@ -39,11 +39,10 @@ class ModuleWriter:
         self._checked: set[str] = set()
         self._modules = LazyMap(self._open)
         self._frames = LazyMap(self._add_frame)
-        self._stacks = LazyMap[tuple[SpooledFrame, ...], StackId | None](
-            self._add_stack, {(): None}
-        )
+        self._stacks = LazyMap[tuple[SpooledFrame, ...], StackId](self._add_stack, {(): 0})
 
-    def stack_id(self, frames: tuple[SpooledFrame, ...]) -> StackId | None:
+    def stack_id(self, frames: tuple[SpooledFrame, ...]) -> StackId:
+        """0 for an empty stack."""
         return self._stacks[frames]
 
     def save_paths(self) -> None:

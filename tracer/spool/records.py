@@ -76,22 +76,19 @@ class SpooledFootprint(NamedTuple):
     id: int
     packed: bytes
 
-    def accesses(self) -> list[SpooledAccess]:
-        """Its accesses, which are read without a cursor for speed: a graph has thousands."""
+    def accesses(self) -> list[tuple[Any, ...]]:
+        """The fields of each `SpooledAccess`. A graph has thousands, so no cursor is used."""
         packed, position, accesses = self.packed, 0, []
         try:
             while position < len(packed):
-                allocation, offset, length, mode, *details, size = _ACCESS.unpack_from(
-                    packed, position
-                )
+                buffer, offset, length, mode, *details, size = _ACCESS.unpack_from(packed, position)
                 middle = position + _ACCESS.size + size
                 position = middle + _TEXT_LENGTH.size + _TEXT_LENGTH.unpack_from(packed, middle)[0]
                 tensor = packed[middle - size : middle].decode(errors="backslashreplace")
                 consumer = packed[middle + _TEXT_LENGTH.size : position].decode(
                     errors="backslashreplace"
                 )
-                fields = allocation, offset, length, _MODES[mode], *details, tensor, consumer
-                accesses.append(tuple.__new__(SpooledAccess, fields))
+                accesses.append((buffer, offset, length, _MODES[mode], *details, tensor, consumer))
         except (struct.error, LookupError) as error:
             raise DamagedSegmentError from error
         if position > len(packed):

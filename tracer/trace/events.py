@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 EventId = int
 StackId = int
@@ -171,9 +171,7 @@ _SMALL_FOOTPRINT = 8
 class Footprint:
     """The accesses of one operation. Events that repeat them share the object."""
 
-    def __init__(self, accesses: tuple[Access, ...], id: int = 0) -> None:
-        self.id = id
-        """0 if no trace holds it."""
+    def __init__(self, accesses: tuple[Access, ...]) -> None:
         self.accesses = self.outline = accesses
         """The outline has at least one of the accesses for each buffer and mode."""
         if len(accesses) > _SMALL_FOOTPRINT:
@@ -209,6 +207,12 @@ class Event(NamedTuple):
     of work that runs on several queues, the first part."""
     rows: str | None = None
     """The rows that a graph's indices pick, as rows.py reads them."""
+
+
+EventDetails = tuple[Any, ...]
+"""An event's fields from `operation` to `form`, with ids in place of objects, and 0 for None."""
+DecodedEvent = tuple[EventId, EventDetails, int, EventId, str]
+"""An event's id, details, time, related event or 0, and rows or "". Repeats share their details."""
 
 
 PYTHON_MODULE = "<python>"

@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from functools import cached_property, partial
@@ -19,7 +19,9 @@ from .events import (
     Access,
     Buffer,
     Call,
+    DecodedEvent,
     Event,
+    EventDetails,
     EventId,
     Footprint,
     Frame,
@@ -95,7 +97,7 @@ class Trace:
         self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
         self.queues = LazyMap(self._load_queue)
         self.buffers = LazyMap(self._load_buffer)
-        self.footprints = LazyMap(self._load_footprint)
+        self._footprints = LazyMap(self._load_footprint)
         self._operations = LazyMap(self._load_operation)
         self._calls = LazyMap(self._load_call)
         self._tensors = LazyMap[Any, str](self._load_tensor, {None: ""})
@@ -172,7 +174,7 @@ class Trace:
     ) -> Iterator[Event]:
         """In order of their ids. The events of several processes can alternate."""
         operations, calls, queues = self._operations, self._calls, self.queues
-        buffers, footprints = self.buffers, self.footprints
+        buffers, footprints = self.buffers, self._footprints
         for (
             number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
             thread, form, time, related, rows,
@@ -196,6 +198,29 @@ class Trace:
             )
             yield new_tuple(Event, fields)
 
+    def events_of(self, decoded: Iterable[DecodedEvent]) -> list[Event]:
+        """What `events` would give for these, whose footprints and definitions the trace holds."""
+        objects = LazyMap(self._objects_of)
+        return [
+            new_tuple(Event, (number, *objects[details], time, related or None, rows or None))
+            for number, details, time, related, rows in decoded
+        ]
+
+    def _objects_of(self, details: EventDetails) -> tuple[Any, ...]:
+        operation, queue, footprint, source, buffer, gpu_event, stack, call, *rest, form = details
+        return (
+            self._operations[operation],
+            self.queues[queue] if queue else None,
+            self._footprints[footprint] if footprint else None,
+            self.queues[source] if source else None,
+            self.buffers[buffer] if buffer else None,
+            gpu_event or None,
+            stack or None,
+            self._calls[call] if call else None,
+            *rest,
+            form or None,
+        )
+
     def event(self, number: EventId) -> Event:
         for event in list(self.events(number, number)):
             return event
@@ -208,25 +233,14 @@ class Trace:
         """Innermost frame first."""
         return self._stacks[stack]
 
-    def adopt(self, footprint: Footprint) -> Footprint:
-        """Makes a new footprint the one for its id. It is cached only once it is asked for."""
-        self._make_room(footprint)
-        self._living_footprints[footprint.id] = footprint
-        return footprint
-
-    def _make_room(self, footprint: Footprint) -> None:
-        if self._cached_accesses > _CACHED_ACCESSES:
-            self._let_go()
-        self._cached_accesses += len(footprint.accesses) + _COST_OF_AN_OBJECT
-
     def _let_go(self) -> None:
         """Empties the caches that a long run fills.
 
         Footprints that repeat often are among the first to have been loaded. Each of those stays
         one object while it is pending, so that its repeats are known.
         """
-        self._living_footprints.update(islice(self.footprints.items(), _FOLLOWED_FOOTPRINTS))
-        for cache in (self.footprints, self.buffers, self._tensors):
+        self._living_footprints.update(islice(self._footprints.items(), _FOLLOWED_FOOTPRINTS))
+        for cache in (self._footprints, self.buffers, self._tensors):
             cache.reset()
         self._cached_accesses = 0
         self.generation += 1
@@ -275,8 +289,10 @@ class Trace:
         return sys.intern(self._row("name", "tensors", number)[0])
 
     def _load_footprint(self, number: int) -> Footprint:
+        if self._cached_accesses > _CACHED_ACCESSES:
+            self._let_go()
         footprint = self._living_footprints.get(number) or self._read_footprint(number)
-        self._make_room(footprint)
+        self._cached_accesses += len(footprint.accesses) + _COST_OF_AN_OBJECT
         return footprint
 
     def _read_footprint(self, number: int) -> Footprint:
@@ -293,7 +309,7 @@ class Trace:
             raise MissingRowError("a footprint's accesses are missing")
         if len(accesses) > LARGEST_FOOTPRINT:
             raise DamagedTraceError("an event has too many accesses")
-        return Footprint(tuple(accesses), number)
+        return Footprint(tuple(accesses))
 
     def _load_frame(self, number: int) -> Frame:
         return Frame(*self._row("*", "frames", number)[1:])

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 
 from ..hot_loops import LazyMap
 from ..privacy import public_name, scrub
-from .events import Access, Call, Event, Footprint, Gap, Operation, Run
+from .events import Call, DecodedEvent, Gap, Operation, Run
 from .migrations import format_of, migrated_tables, stored_tables
 from .reader import Trace
 from .schema import (
@@ -25,7 +25,10 @@ from .schema import (
     create_table,
 )
 
-_OPERATION_IDS = {operation: number for number, operation in enumerate(Operation, start=1)}
+AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
+"""An access's columns from `buffer_id` on. 0 or "" stands for a missing tensor or consumer."""
+
+OPERATION_IDS = {operation: number for number, operation in enumerate(Operation, start=1)}
 _LAST_IDS = {
     **{table: f"SELECT max(id) FROM {table}" for table in TABLES},
     "stacks": "SELECT max(stack_id) FROM stacks",
@@ -37,13 +40,20 @@ _EVENTS_AT_ONCE = 64
 # Python binds None several times slower than a number, so 0 stands for it up to here.
 _ADD_ACCESS = """INSERT INTO accesses VALUES (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
     CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
+_EVENT_COLUMNS = (
+    "id", "time_ns", "related_id", "rows", "operation_id", "queue_id", "footprint_id",
+    "source_queue_id", "buffer_id", "gpu_event", "stack_id", "call_id", "process_id", "thread",
+    "form",
+)  # fmt: skip
+"""An event's own, and then those of its details."""
 
 
 @cache
 def _adding_events(count: int) -> str:
-    slots = ("nullif(?, 0)" if one.may_be_null else "?" for one in TABLES["events"].values())
-    row = f"({', '.join(slots)})"
-    return f"INSERT OR FAIL INTO events VALUES {', '.join([row] * count)}"
+    columns = (TABLES["events"][name] for name in _EVENT_COLUMNS)
+    row = f"({', '.join('nullif(?, 0)' if one.may_be_null else '?' for one in columns)})"
+    names = ", ".join(_EVENT_COLUMNS)
+    return f"INSERT OR FAIL INTO events ({names}) VALUES {', '.join([row] * count)}"
 
 
 def stored_name(name: str) -> str:
@@ -90,17 +100,19 @@ class Store:
             prepare(Database(connection, execute_plugins=False))
             self.insert("operations", enumerate(map(str, Operation), start=1))
         self.trace = Trace(connection)
-        """What has been written. Its queues, buffers and footprints are those of new events too."""
+        """What has been written, up to the last `add_events`."""
         self.last_ids = {kind: self.one(sql) or 0 for kind, sql in _LAST_IDS.items()}
         tensors = dict(self.query("SELECT name, id FROM tensors"))
-        self._tensors = LazyMap[str, int](partial(self.add, "tensors"), {"": 0, **tensors})
+        self.tensor_ids = LazyMap[str, int](partial(self.add, "tensors"), {"": 0, **tensors})
+        """By stored name. Like `call_ids`, it adds the row for one that is new."""
         calls = self.query(
             """SELECT c.id, c.name, layer, o.name
                FROM calls c JOIN operations o ON o.id = operation_id"""
         )
         known = {Call(*call): number for number, *call in calls}
-        self._calls = LazyMap[Call, int](self._add_call, known)
+        self.call_ids = LazyMap[Call, int](self._add_call, known)
         self._gaps = set(self.trace.gaps)
+        self._new_footprints: dict[int, list[AccessRow]] = {}
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -136,57 +148,35 @@ class Store:
         self._gaps.discard(gap)
         self.query("DELETE FROM gaps WHERE kind = ? AND detail = ?", (str(gap.kind), gap.detail))
 
-    def add_footprint(self, accesses: tuple[Access, ...]) -> Footprint:
-        """The accesses' names must be stored ones, and their buffers in the trace."""
-        number, tensors = self.next_id("footprints"), self._tensors
-        rows = [
-            (
-                number, buffer.id, offset, length, str(mode), int(exact), tensors[tensor], consumer,
-                operand or 0, width, stride, row_list,
-            )
-            for (
-                buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride,
-                row_list,
-            ) in accesses
-        ]  # fmt: skip
-        self.connection.executemany(_ADD_ACCESS, rows)
-        return self.trace.adopt(Footprint(accesses, number))
+    def add_footprint(self, accesses: list[AccessRow]) -> int:
+        """Returns its id. The next `add_events` writes it."""
+        number = self.next_id("footprints")
+        self._new_footprints[number] = accesses
+        return number
 
-    def add_events(self, events: Sequence[Event]) -> None:
-        """Their ids must be new, and their stacks and footprints in the trace."""
-        calls, used = self._calls, set()
+    def holds_footprint(self, number: int) -> bool:
+        """False once trimming has dropped it."""
+        sql = "SELECT 1 FROM accesses WHERE footprint_id = ?"
+        return number in self._new_footprints or bool(self.one(sql, number))
+
+    def add_events(self, events: Sequence[DecodedEvent]) -> None:
+        """`last_ids` must cover their ids, and all that they refer to must have been added."""
+        write, width = self.connection.executemany, len(_EVENT_COLUMNS)
+        footprints, self._new_footprints = self._new_footprints, {}
+        write(_ADD_ACCESS, ((number, *row) for number, rows in footprints.items() for row in rows))
         values: list[int | str] = []
-        for (
-            number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
-            thread, form, time, related, rows,
-        ) in events:  # fmt: skip
-            used.add(footprint)
-            values += (
-                number,
-                process,
-                thread,
-                time,
-                _OPERATION_IDS[operation],
-                form or 0,
-                queue.id if queue else 0,
-                source.id if source else 0,
-                buffer.id if buffer else 0,
-                gpu_event or 0,
-                footprint.id if footprint else 0,
-                stack or 0,
-                related or 0,
-                calls[call] if call else 0,
-                rows or 0,
-            )
+        for number, details, time, related, rows in events:
+            values += number, time, related, rows or 0
+            values += details
         start = 0
         for count in (_EVENTS_AT_ONCE, 1):
-            step = count * len(TABLES["events"])
+            step = count * width
             starts = range(start, len(values) - step + 1, step)
-            chunks = (values[at : at + step] for at in starts)
-            self.connection.executemany(_adding_events(count), chunks)
+            write(_adding_events(count), (values[at : at + step] for at in starts))
             start += len(starts) * step
-        uses = ((footprint.id, events[-1].id) for footprint in used if footprint)
-        self.connection.executemany("REPLACE INTO working_footprints VALUES (?, ?)", uses)
+        used = {*values[_EVENT_COLUMNS.index("footprint_id") :: width], *footprints} - {0}
+        uses = ((footprint, self.last_ids["events"]) for footprint in used)
+        write("REPLACE INTO working_footprints VALUES (?, ?)", uses)
         self.trace.reload()
 
     def set_run(self, run: Run) -> None:
@@ -203,7 +193,7 @@ class Store:
         self.trace.reload()
 
     def _add_call(self, call: Call) -> int:
-        return self.add("calls", call.name, str(call.layer), _OPERATION_IDS[call.operation])
+        return self.add("calls", call.name, str(call.layer), OPERATION_IDS[call.operation])
 
 
 def _storable(value: object) -> object:

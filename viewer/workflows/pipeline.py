@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...sanitizer.analysis.analyser import Analyser
 from ...sanitizer.analysis.stored import evidence, to_rows
-from ...tracer.collect.collector import BATCH_BYTES, Collector, Decoded
+from ...tracer.collect.collector import BATCH_BYTES, Collector, DecodedBatch
 from ...tracer.collect.offline import taking_over
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import BYTES, SILENT, Progress
@@ -46,13 +46,13 @@ class Pipeline:
             self.keep_size()
         return size or 0
 
-    def _pass_on(self, batch: Decoded | None) -> int | None:
+    def _pass_on(self, batch: DecodedBatch | None) -> int | None:
         """Stores and analyses a batch. Its events die here, before the cycle collector resumes."""
         if batch is None:
             return None
         self.store.add_events(batch.events)
         if self._analyser:
-            self._analyser.feed(batch.events)
+            self._analyser.feed(self.store.trace.events_of(batch.events))
         return batch.size
 
     def analyser(self) -> Analyser:

@@ -49,7 +49,7 @@ def random_story(seed, layer):
 def plain(value):
     """Without the objects that are equal only to themselves."""
     if isinstance(value, Footprint):
-        return value.id, plain(value.accesses)
+        return plain(value.accesses)
     if isinstance(value, Buffer | Queue):
         return vars(value)
     return tuple(map(plain, value)) if isinstance(value, tuple) else value
