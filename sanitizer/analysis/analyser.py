@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
 
+from ...tracer.errors import DamagedTraceError
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import QUEUED_WORK, Event, EventId, Footprint, Operation, Queue
@@ -61,7 +62,7 @@ class Analyser:
     def __init__(self, trace: Trace, observer: Observer | None = None) -> None:
         self.trace = trace
         self.position: EventId = 0
-        """The last event that it has had."""
+        """The last event that has been analysed."""
         self._counter = _ConflictCounter(observer)
         self._detectors: dict[int, Detector] = {}
         self._counted = Coverage()
@@ -167,7 +168,9 @@ class Analyser:
 
     def _detector(self, process: int) -> Detector:
         if process not in self._detectors:
-            self._detectors[self.trace.processes[process].id] = Detector(self._counter)
+            if self.trace.processes[process].id != process:
+                raise DamagedTraceError("an event belongs to no process")
+            self._detectors[process] = Detector(self._counter)
         return self._detectors[process]
 
     def _cross_holes(self, event: EventId) -> EventId:
@@ -192,7 +195,7 @@ class Analyser:
 
 
 def stored_analysis(trace: Trace) -> Analysis | None:
-    """That of a trimmed trace, which covers the dropped events too."""
+    """The analysis that a trimmed trace stores, dropped events included. None for any other."""
     return from_rows(trace, trace.results()) if trace.trimming else None
 
 

@@ -42,7 +42,7 @@ class Backlog(NamedTuple):
 
 
 class LastCall(NamedTuple):
-    """A host that is stuck in a blocking copy or in a launch has no open wait, only this."""
+    """A process's last event. A host stuck in a blocking copy or a launch has no open wait."""
 
     process: Process
     event: Event

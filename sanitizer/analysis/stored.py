@@ -26,7 +26,7 @@ _Reader = Callable[[Any], Any]
 
 
 def to_rows(analysis: Analysis) -> Iterator[StoredRow]:
-    """The totals come last, so that rows that have been cut short lack them."""
+    """The analysis as rows. The totals come last, so a list that was cut short lacks them."""
     for key, conflict in enumerate(analysis.conflicts):
         (earlier, queue, _), (later, actor, _) = conflict.earlier, conflict.later
         sides = earlier.id, queue and queue.id, later.id, actor and actor.id

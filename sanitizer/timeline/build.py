@@ -56,7 +56,7 @@ class Builder(Observer):
         self._connection.close()
 
     def index(self, lookup: Lookup) -> Index:
-        """Of the events so far. A pending operation gets its end if it is waited for later."""
+        """The index of the events so far. A pending span gets its end when it is waited for."""
         trace = self.analyser.trace
         analysis = stored_analysis(trace) or self.analyser.analysis()
         for queue, pending in self._pending.items():
@@ -69,6 +69,9 @@ class Builder(Observer):
         self._flush()
         for queue in sorted(analysis.coverage.queues, key=lambda queue: queue.id):
             self._lane(queue)
+        for conflict in analysis.conflicts:  # Stored results can name a queue that no event does.
+            self._lane(conflict.earlier.queue)
+            self._lane(conflict.later.queue)
         shapes = list(map(self._distinct.number, analysis.conflicts))
         queues = [queue for queue in self._lanes if queue]
         return Index(self._connection, lookup, analysis, queues, shapes, self.analyser.position)
@@ -99,7 +102,7 @@ class Builder(Observer):
         self._add("occurrences", (*where, conflict.count, wait, so_far))
 
     def end_process(self) -> None:
-        """Here it always means a hole, behind which nothing is known of the pending work."""
+        """Events are missing here, so each pending operation's span is cut off."""
         for queue, pending in self._pending.items():
             for event in pending:
                 self._add_span(queue, event, self._newest, is_cut=True)

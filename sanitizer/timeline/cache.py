@@ -48,7 +48,7 @@ def open_index(path: Path, progress: Progress = SILENT) -> Iterator[Index]:
 
 
 def may_grow(trace: Path) -> bool:
-    """Until its run has ended, a trace is a link into the spool."""
+    """Whether it is still a link into a spool, as a trace is until its run has ended."""
     return spool_of(trace) is not None
 
 
@@ -67,7 +67,7 @@ def _place_of(trace: Path) -> Path:
 
 
 def _stamp(trace: Path) -> str:
-    """Empty for a trace whose index is not to be kept."""
+    """What must be unchanged for a kept index to hold. Empty if none is to be kept."""
     with suppress(OSError):
         file = trace.stat()
         state = file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
@@ -84,14 +84,14 @@ def _load(place: Path, stamp: str, lookup: Lookup) -> Index | None:
         lanes, shapes, last_event = json.loads(about)
         analysis = from_rows(lookup.trace, connection.execute("SELECT * FROM results"))
         queues = [lookup.trace.queues[queue] for queue in lanes]
-        index = Index(connection, lookup, analysis, queues, shapes, last_event)
+        index = Index(connection, lookup, analysis, queues, [*map(int, shapes)], int(last_event))
         unless_loaded.pop_all()
         return index
     return None
 
 
 def _keep(index: Index, place: Path, stamp: str) -> None:
-    """The copy gets its name only once it is complete. A killed draft ages like any index."""
+    """Copies the index into the cache. A draft that a kill leaves is pruned as an old index."""
     place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for old in sorted(place.parent.glob("*.index"), key=os.path.getmtime)[::-1][_MOST_KEPT - 1 :]:
         old.unlink(missing_ok=True)

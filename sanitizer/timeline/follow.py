@@ -40,7 +40,7 @@ class Follower:
             self._lookup.trace.reload()
 
     def index(self) -> Index:
-        """Of what has been analysed. Earlier ones stay usable."""
+        """The index of what has been analysed. Earlier ones stay usable."""
         with self._snapshot():
             index = self.builder.index(self._lookup)
         # The verdict is not in until the last event has been analysed.
@@ -49,7 +49,7 @@ class Follower:
 
     @contextmanager
     def _snapshot(self) -> Iterator[None]:
-        """It is released at once, or the writer's log could not shrink."""
+        """Holds a new snapshot briefly: while one is held, the writer's log cannot shrink."""
         with explaining_damage(self._path):
             self._trace.refresh()
             yield

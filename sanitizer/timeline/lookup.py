@@ -18,7 +18,7 @@ class Range(NamedTuple):
 
 
 class Lookup:
-    """A trimmed trace lacks some events, and one that is being written can drop them any time."""
+    """Finds events by their ids. Trimming can drop one at any time while a trace is written."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -63,6 +63,6 @@ class Lookup:
 
 @contextmanager
 def open_lookup(path: Path) -> Iterator[Lookup]:
-    """Does not check the trace's rows: that takes too long to repeat."""
+    """Opens the trace without checking its rows, which `open_trace` does and is slow to repeat."""
     with explaining_damage(path), closing(connect(path)) as connection:
         yield Lookup(connection)

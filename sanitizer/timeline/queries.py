@@ -59,7 +59,10 @@ class Occurrence(NamedTuple):
 
 
 class Index:
-    """`shapes` says under which number the occurrences of each of the conflicts are stored."""
+    """An analysis, with the spans, waits and occurrences of conflicts that led to it.
+
+    A conflict's shape is the number under which its occurrences are stored.
+    """
 
     def __init__(
         self,
@@ -99,7 +102,7 @@ class Index:
         return sorted({self._shapes[id(conflict)] for conflict in conflicts})
 
     def example(self, conflict: Conflict) -> Occurrence:
-        """A trimmed trace has its two events, but perhaps none of those between them."""
+        """The occurrence of the conflict's own two events. Trimming may have hidden its wait."""
         rows = self._rows(
             f"SELECT {_OCCURRENCE} FROM occurrences WHERE shape = ? AND later = ? AND earlier = ?",
             (self._shapes[id(conflict)], conflict.later.event.id, conflict.earlier.event.id),

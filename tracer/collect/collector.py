@@ -57,7 +57,7 @@ class _Bookmark:
 
 
 class Collector:
-    """Puts all but the events into the store. Add each batch's events before the next commit."""
+    """Decodes batches and stores their definitions. The caller stores each batch's events."""
 
     def __init__(self, store: Store, spool: Path, root: Path | None = None) -> None:
         self.store = store

@@ -18,7 +18,7 @@ _LONGEST_TIME = 2**63 - 1
 
 
 class Decoder:
-    """Other processes' batches may lie between its own. After damage, make a new one."""
+    """Decodes one process's batches, in turn with other decoders. After damage, make a new one."""
 
     def __init__(self, definitions: Definitions, time_origin: int, number: int) -> None:
         self.definitions = definitions

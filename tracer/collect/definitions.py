@@ -121,7 +121,7 @@ class Definitions:
         return int(self._store.one(sql, self.process, number) or 0)
 
     def footprint(self, number: int) -> int:
-        """Each segment defines its footprints anew. The trace holds each once, unless it is empty."""
+        """Its id, or 0 if it is empty. Each segment defines it anew; the trace holds it once."""
         store, record = self._store, self._footprints[number]
         digest = hashlib.blake2b(record.packed, digest_size=16).digest()
         known = self._digests.pop(digest, 0)

@@ -57,12 +57,14 @@ def taking_over(spool: Path, output: Path, root: Path | None) -> Iterator[Backfi
     if is_held(spool):
         # Its own `run` is still at work, and deletes the segments as it goes.
         contents = SpoolContents([], damaged=False, starved=False)
+    is_continued = False
     try:
         with holding_claims():
             claim(output)
             with drafting(output) as draft:
                 has_its_start = _copy_live_trace(spool / LIVE_TRACE, draft)
-                if format_of(draft) and not is_unfinished(draft):
+                is_continued = format_of(draft) > 0
+                if is_continued and not is_unfinished(draft):
                     yield None
                     return
                 manifest = manifest or _substitute_manifest(draft)
@@ -75,6 +77,8 @@ def taking_over(spool: Path, output: Path, root: Path | None) -> Iterator[Backfi
     except (OSError, sqlite3.OperationalError) as error:
         raise cannot_write(output, error) from error
     except DAMAGE as error:
+        if not is_continued or isinstance(error, sqlite3.ProgrammingError):
+            raise  # It is a bug of ours, and no fault of a live trace.
         raise TraceError(
             f"{spool / LIVE_TRACE} is damaged ({error}); move it away to collect the rest"
         ) from error

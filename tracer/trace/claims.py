@@ -64,7 +64,7 @@ def claim(output: Path) -> None:
 
 
 def is_held(path: Path) -> bool:
-    """A recorder locks its newest segment, and `run` its spool, for as long as they live."""
+    """Whether it is locked. A living recorder locks its newest segment, and a `run` its spool."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:

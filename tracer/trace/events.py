@@ -136,7 +136,7 @@ class Buffer:
     memory: Memory
     usage: str = "any"
     size: int | None = None
-    """None for the stand-in buffer of ordinary memory, whose offsets are addresses."""
+    """None for the stand-in buffer of pageable memory, whose offsets are addresses."""
     plain: bool = False
     """Whether ggml itself serves its transfers, with memcpy."""
     pooled: bool = False
@@ -186,7 +186,7 @@ NO_ACCESSES = Footprint(())
 
 
 class Event(NamedTuple):
-    """The fields from `operation` to `form` are those that a program's loops repeat."""
+    """One recorded call, or part of one. Loops repeat its fields from `operation` to `form`."""
 
     id: EventId
     operation: Operation

@@ -90,9 +90,9 @@ class Trace:
         self.generation = 0
         """Rises when the footprints read so far are let go. Caches of them should follow."""
         self.reinterpreted = False
-        """Whether a buffer has turned out to be other memory than it was first read as."""
+        """Whether a buffer may have turned out to be other memory than it was first read as."""
         self._cached_accesses = 0
-        self._last_change = 0
+        self._last_change = self._newest_buffer_read = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
         self.queues = LazyMap(self._load_queue)
@@ -273,12 +273,16 @@ class Trace:
         self._cached_accesses += _COST_OF_AN_OBJECT
         if (buffer := self._living_buffers.get(number)) is None:
             buffer = self._living_buffers[number] = self._read_buffer(number)
+            self._newest_buffer_read = max(self._newest_buffer_read, number)
         return buffer
 
     def _update_buffer(self, number: int) -> None:
         """The recorder can learn more of a buffer later. Pending work must still match it."""
         known = self._living_buffers.get(number)
-        if known and self._query("SELECT 1 FROM buffers WHERE id = ?", (number,)).fetchone():
+        if known is None:
+            # If it was read and let go, there is no telling what has changed.
+            self.reinterpreted |= number <= self._newest_buffer_read
+        elif self._query("SELECT 1 FROM buffers WHERE id = ?", (number,)).fetchone():
             changes = vars(self._read_buffer(number)).items() - vars(known).items()
             vars(known).update(changes)
             if any(field not in ("name", "usage") for field, _ in changes):

@@ -101,6 +101,7 @@ class Store:
             self.insert("operations", enumerate(map(str, Operation), start=1))
         self.trace = Trace(connection)
         """What has been written, up to the last `add_events`."""
+        self.trace.reload()
         self.last_ids = {kind: self.one(sql) or 0 for kind, sql in _LAST_IDS.items()}
         tensors = dict(self.query("SELECT name, id FROM tensors"))
         self.tensor_ids = LazyMap[str, int](partial(self.add, "tensors"), {"": 0, **tensors})

@@ -1,5 +1,6 @@
 """Records one run of a program into a trace, and drives the pipeline while it runs."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -23,6 +24,7 @@ _POLL_SECONDS = 0.2
 _FIRST_RETRY_SECONDS = 30
 _CAUTIOUS_BATCH = 64 << 10
 """On a disk that is nearly full, small batches still get the first findings into the trace."""
+_BUGS_IN_SQL = (sqlite3.ProgrammingError, sqlite3.IntegrityError)
 _OUTLIVED = Gap(GapKind.LOST, "events were lost: a child outlived the program, and went on working")
 
 
@@ -148,12 +150,12 @@ class LiveRun:
 
     @contextmanager
     def _surviving_a_bug(self) -> Iterator[None]:
-        """Keeps a bug for the end, and raises an error in writing. Both end the pipeline."""
+        """Discards the pipeline on any error. A write error is raised now, and a bug at the end."""
         try:
             yield
         except Exception as error:
             self._pipeline, self._has_failed, self.longest_wait = None, True, 0.0
-            if isinstance(error, WRITE_ERRORS):
+            if isinstance(error, WRITE_ERRORS) and not isinstance(error, _BUGS_IN_SQL):
                 raise
             self._bug = self._bug or error
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import resource
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -12,6 +13,7 @@ import pytest
 
 from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace.writer import Store
 from hazard_trace.viewer.reports.live import LiveReport
 from support.spools import Spooler, collected, judged, live_run, make_spool
 from support.tool import SUPPORT, TOOL, report_of, tool
@@ -97,6 +99,7 @@ def test_a_bug_in_the_live_analysis_costs_neither_the_program_nor_its_trace(
     [
         (Analyser, "feed", KeyError, None),
         (Analyser, "feed", MemoryError, None),
+        (Analyser, "feed", sqlite3.ProgrammingError, None),
         (LiveReport, "conclude", ValueError, None),
         (Analyser, "feed", TypeError, 300_000),
     ],
@@ -121,6 +124,17 @@ def test_a_bug_at_the_end_hides_no_race(tmp_path, monkeypatch, owner, method, er
         collected(spool, trace, max_size)
     result = judged(trace)
     assert ([one.count for one in result.findings], result.doubts) == ([3], [])
+
+
+def test_collect_blames_no_live_trace_for_a_bug(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise sqlite3.IntegrityError("ours")
+
+    Spooler(make_spool(tmp_path / "spool"), serving()).write()
+    monkeypatch.setattr(Store, "add_events", fail)
+
+    with pytest.raises(sqlite3.IntegrityError, match="ours"):
+        collected(tmp_path / "spool", tmp_path / "trace.db")
 
 
 def write_to(output, *arguments, unbuffered="", **options):

@@ -9,6 +9,7 @@ import pytest
 from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.sanitizer.gate.verdict import Gate
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace import reader
 from hazard_trace.tracer.trace.events import Buffer, Footprint, Layer, Memory, Queue
 from hazard_trace.tracer.trace.reader import Trace, open_trace
 from hazard_trace.viewer.reports.json import render_json
@@ -95,6 +96,28 @@ def test_a_buffer_that_turns_out_to_be_other_memory_leaves_the_verdict_to_the_tr
 
     assert (result, len(expected.findings)) == (None, 1)
     assert render_json(judged(trace)) == render_json(expected)
+
+
+def test_so_does_one_that_the_analysis_has_long_let_go(tmp_path, monkeypatch):
+    story, pageable = Story(), replace(PINNED, memory=Memory.HOST)
+    story.add("tensor_set_async", read(pageable), write(DEVICE), queue=GPU)
+    story.host("tensor_set", write(pageable))
+    story.synchronize(GPU)
+    for start in range(4):
+        story.host("tensor_set", write(DEVICE, start, start + 1))
+    story.host("tensor_get", read(PINNED))
+    spool, report = make_spool(tmp_path / "spool"), LiveReport(Gate())
+    spooler = Spooler(spool, story)
+    monkeypatch.setattr(reader, "_CACHED_ACCESSES", 0)
+
+    with closing(live_run(spool, tmp_path / "trace.db", report=report)) as live:
+        for up_to in range(1, len(story.log) + 1):
+            spooler.write(up_to, flags=0)
+            live.step()
+        spooler.write()
+        live.finish(SILENT)
+
+    assert (report.result, len(judged(tmp_path / "trace.db").findings)) == (None, 1)
 
 
 def test_a_real_run(scenario):

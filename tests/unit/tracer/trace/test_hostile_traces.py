@@ -187,6 +187,16 @@ def test_so_are_those_of_format_1(tmp_path, sql, reason):
     assert_refused(altered(unpack_trace("trimmed", tmp_path), tmp_path, sql), reason)
 
 
+def test_a_stored_conflict_on_a_queue_that_had_no_work_has_a_lane(originals, tmp_path):
+    sql = """INSERT INTO queues VALUES (99, 1, 'idle', '', '', 'backend', 0, '');
+        UPDATE row_counts SET count = count + 1 WHERE name = 'queues';
+        UPDATE results SET data = json_set(data, '$[2]', 99) WHERE kind = 'conflict'"""
+
+    with open_index(altered(originals[1], tmp_path, sql)) as index:
+        lane = index.example(index.analysis.conflicts[0]).earlier_lane
+        assert index.queues[lane - 1].name == "idle"
+
+
 @pytest.mark.parametrize(
     "fault", [TypeError, KeyError, IndexError, ValueError, OverflowError, sqlite3.ProgrammingError]
 )
