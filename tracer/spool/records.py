@@ -36,6 +36,7 @@ _CHECK_MODULUS = 0xFFFFFFFF
 _PIECE = 4096
 _ACCESS = layout.struct_of(SpooledAccess, slice(-1))  # It ends with the length of `tensor`.
 _TEXT_LENGTH = layout.struct_of(SpooledAccess, slice(-1, None))
+_ID = layout.struct_of(layout.IdRecord)
 _ROW_GROUPS = layout.struct_of(layout.RowGroupsRecord)
 _MODES = layout.members_of(Mode)
 
@@ -166,14 +167,17 @@ def _read_stack(cursor: _Cursor) -> SpooledStack:
     return SpooledStack(number, tuple(frames))
 
 
+def _read_footprint(cursor: _Cursor) -> SpooledFootprint:
+    data = cursor.rest()
+    return SpooledFootprint(_ID.unpack_from(data)[0], data[_ID.size :])
+
+
 _DEFINITIONS: dict[int, Callable[[_Cursor], Record]] = {
     RecordType.PROCESS: lambda cursor: cursor.read(SpooledProcess),
     RecordType.QUEUE: lambda cursor: cursor.read(SpooledQueue),
     RecordType.BUFFER: lambda cursor: cursor.read(SpooledBuffer),
     RecordType.STACK: _read_stack,
-    RecordType.FOOTPRINT: lambda cursor: SpooledFootprint(
-        cursor.read(layout.IdRecord).id, cursor.rest()
-    ),
+    RecordType.FOOTPRINT: _read_footprint,
     RecordType.GAP: lambda cursor: Gap(*cursor.read(layout.GapRecord)),
     RecordType.CALL: lambda cursor: cursor.read(SpooledCall),
     RecordType.MODULE: lambda cursor: cursor.read(SpooledModule),

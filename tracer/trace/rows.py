@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..errors import DamagedTraceError
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _COUNT = "(?:0|[1-9][0-9]{0,19})"
 _GROUPS = rf"\[{_COUNT}(?:,{_COUNT}){{4}}\]"
 _ROWS = re.compile(rf"\[(?:{_GROUPS}(?:,{_GROUPS})*+)?\]")
@@ -24,7 +25,7 @@ class RowGroups(NamedTuple):
 
 
 def encode_rows(groups: Iterable[tuple[int, ...]]) -> str:
-    return json.dumps(list(groups), separators=(",", ":"))
+    return _ENCODER.encode(list(groups))
 
 
 def check_rows(text: str) -> str:
