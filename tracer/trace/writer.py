@@ -45,15 +45,21 @@ _EVENT_COLUMNS = (
     "source_queue_id", "buffer_id", "gpu_event", "stack_id", "call_id", "process_id", "thread",
     "form",
 )  # fmt: skip
-"""An event's own, and then those of its details."""
+"""In the order in which they are bound: an event's own, and then those of its details."""
 
 
 @cache
 def _adding_events(count: int) -> str:
-    columns = (TABLES["events"][name] for name in _EVENT_COLUMNS)
-    row = f"({', '.join('nullif(?, 0)' if one.may_be_null else '?' for one in columns)})"
-    names = ", ".join(_EVENT_COLUMNS)
-    return f"INSERT OR FAIL INTO events ({names}) VALUES {', '.join([row] * count)}"
+    """Its slots are numbered, since SQLite is slower to take columns in another order."""
+    slots = {
+        _EVENT_COLUMNS.index(name): "nullif(?{}, 0)" if column.may_be_null else "?{}"
+        for name, column in TABLES["events"].items()
+    }
+    rows = (
+        ", ".join(slot.format(first + place) for place, slot in slots.items())
+        for first in range(1, count * len(slots), len(slots))
+    )
+    return f"INSERT OR FAIL INTO events VALUES ({'), ('.join(rows)})"
 
 
 def stored_name(name: str) -> str:
