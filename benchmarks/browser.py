@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pexpect  # type: ignore[import-untyped]
-from sqlite_utils import Database
 
 from hazard_trace.tracer.trace.writer import state_row_counts, upgrade
 
@@ -72,7 +71,7 @@ def write_long_trace(path: Path, events: int) -> None:
                 for round in range(1, (events - start) // (end - start) + 1)
             ),
         )
-        upgrade(Database(connection))
+        upgrade(connection)
         state_row_counts(connection)
 
 

@@ -16,7 +16,7 @@ CHOSEN_PYTHON = "python"
 """The file, in the step's folder, that names the installation's interpreter."""
 
 _WHERE_INSTALLED = """
-import charset_normalizer, elftools, platformdirs, psutil, rich, sqlite_utils, tomlkit
+import charset_normalizer, elftools, platformdirs, psutil, rich, tomlkit
 import hazard_trace.viewer.cli as cli
 from hazard_trace.tracer.libraries import native_library
 print(cli.__file__, native_library("recorder").parent, sep="\\n")

@@ -1,10 +1,7 @@
 """The trace's tables and views. docs/trace-format.md describes them."""
 
 import sqlite3
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
+from typing import NamedTuple
 
 APPLICATION_ID = int.from_bytes(b"HZTR")
 FORMAT_VERSION = 2
@@ -138,23 +135,25 @@ def is_unfinished(connection: sqlite3.Connection) -> bool:
     return connection.execute(sql).fetchone() is not None
 
 
-def create_table(database: "Database", table: str) -> None:
-    types = {name: column.type for name, column in TABLES[table].items()}
-    keys = [(name, REFERENCES[name], "id") for name in types if name in REFERENCES]
-    required = {name for name, column in TABLES[table].items() if not column.may_be_null} - {"id"}
-    database.create_table(table, types, pk="id", foreign_keys=keys, not_null=required)
+def create_table(connection: sqlite3.Connection, table: str) -> None:
+    definitions = ["id INTEGER PRIMARY KEY"]
+    for name, column in list(TABLES[table].items())[1:]:
+        required = "" if column.may_be_null else " NOT NULL"
+        reference = f" REFERENCES {REFERENCES[name]} (id)" if name in REFERENCES else ""
+        definitions.append(f'"{name}" {column.type}{required}{reference}')
+    connection.execute(f"CREATE TABLE {table} ({', '.join(definitions)})")
     if table in INDEXES:
-        database.table(table).create_index([INDEXES[table]], index_name(table))
+        connection.execute(f"CREATE INDEX {index_name(table)} ON {table} ({INDEXES[table]})")
 
 
-def create_schema(database: "Database") -> None:
-    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+def create_schema(connection: sqlite3.Connection) -> None:
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     for table in TABLES:
-        create_table(database, table)
+        create_table(connection, table)
     for view, query in VIEWS.items():
-        database.create_view(view, query)
+        connection.execute(f"CREATE VIEW {view} AS {query}")
     for table, definition in WORKING_TABLES.items():
-        database.execute(f"CREATE TABLE {table} {definition}")
+        connection.execute(f"CREATE TABLE {table} {definition}")
     for table, indexed in _WORKING_INDEXES.items():
-        database.execute(f"CREATE INDEX {table}_by_age ON {table} ({indexed})")
+        connection.execute(f"CREATE INDEX {table}_by_age ON {table} ({indexed})")

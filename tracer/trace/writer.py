@@ -6,8 +6,6 @@ from dataclasses import astuple
 from functools import cache, partial
 from typing import Any
 
-from sqlite_utils import Database
-
 from ..hot_loops import LazyMap
 from ..privacy import public_name, scrub
 from .events import Call, DecodedEvent, Gap, Operation, Run
@@ -73,21 +71,22 @@ def state_row_counts(connection: sqlite3.Connection) -> None:
         connection.execute(sql, (number, table))
 
 
-def upgrade(database: Database) -> None:
+def upgrade(connection: sqlite3.Connection) -> None:
     """Rewrites a trace in the current format, so that it can be written further."""
-    tables = migrated_tables(database.conn)
+    tables = migrated_tables(connection)
     for table, query in tables.items():
-        database.execute(f"CREATE TEMP TABLE migrated_{table} AS {query}")
-    for table in stored_tables(format_of(database.conn)).keys() - TABLES.keys():
-        database.execute(f"DROP TABLE {table}")
+        connection.execute(f"CREATE TEMP TABLE migrated_{table} AS {query}")
+    for table in stored_tables(format_of(connection)).keys() - TABLES.keys():
+        connection.execute(f"DROP TABLE {table}")
     for table in tables:
-        database.execute(f"DROP TABLE IF EXISTS {table}")
-        create_table(database, table)
-        database.execute(f"INSERT INTO {table} SELECT * FROM migrated_{table}")
-        database.execute(f"DROP TABLE migrated_{table}")
+        connection.execute(f"DROP TABLE IF EXISTS {table}")
+        create_table(connection, table)
+        connection.execute(f"INSERT INTO {table} SELECT * FROM migrated_{table}")
+        connection.execute(f"DROP TABLE migrated_{table}")
     for view, query in VIEWS.items():
-        database.create_view(view, query, replace=True)
-    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        connection.execute(f"DROP VIEW IF EXISTS {view}")
+        connection.execute(f"CREATE VIEW {view} AS {query}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 class Store:
@@ -103,7 +102,7 @@ class Store:
         self.query("PRAGMA secure_delete = OFF")
         if (version := format_of(connection)) != FORMAT_VERSION:
             prepare = upgrade if version else create_schema
-            prepare(Database(connection, execute_plugins=False))
+            prepare(connection)
             self.insert("operations", enumerate(map(str, Operation), start=1))
         self.trace = Trace(connection)
         """What has been written, up to the last `add_events`."""

@@ -244,4 +244,4 @@ def test_help_loads_no_heavy_library():
     imports = tool("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
     assert "click" in imports
-    assert not [name for name in ("textual", "rich", "sqlite_utils", "elftools") if name in imports]
+    assert not [name for name in ("textual", "rich", "psutil", "elftools") if name in imports]
