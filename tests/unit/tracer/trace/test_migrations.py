@@ -137,7 +137,11 @@ def test_collect_takes_a_released_live_trace_on_to_the_current_format(tmp_path):
     spool = unpack_spool("killed", tmp_path)
     before = check(spool / "live.db")
     trace = collected(spool, tmp_path / "trace.db")
-    schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    schema = """
+        SELECT m.name, iif(m.type = 'view', m.sql, m.tbl_name), c.*, k."table", k."to", i.name
+        FROM sqlite_master m LEFT JOIN pragma_table_info(m.name) c
+        LEFT JOIN pragma_foreign_key_list(m.name) k ON k."from" = c.name
+        LEFT JOIN pragma_index_info(m.name) i ORDER BY m.name, c.cid"""
 
     assert (before.blind, len(before.findings)) == (("contexts",), 1)
     assert query(trace, "PRAGMA user_version") == [(FORMAT_VERSION,)]
