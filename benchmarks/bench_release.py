@@ -1,5 +1,6 @@
 """Recording and analysis against the first release, which it builds from the git history."""
 
+import compileall
 import json
 import os
 import resource
@@ -80,6 +81,9 @@ def check_time(folder: Path, tool: Path) -> float:
 
 def measure(folder: Path) -> Iterator[Result]:
     release = build_release()
+    # pip has compiled the release to bytecode, and does not do so for an editable install.
+    for package in ("tracer", "sanitizer", "viewer"):
+        compileall.compile_dir(REPOSITORY / package, quiet=1)
 
     def compare(what: str, cost: Callable[[Path], float], rounds: int = 7) -> Result:
         pairs = paired(partial(cost, release), partial(cost, CURRENT), rounds)

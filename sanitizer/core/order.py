@@ -79,13 +79,15 @@ class Order:
     def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
         if self._tells_order:
             self._observer.operation(event, actor, footprint)
-        if actor is HOST:
-            clock = self._host
-            unordered = self.pending.unordered_queues(footprint.outline, clock)
-        else:
+        if actor is not HOST:
             clock = self._clocks.get(actor) or self._clocks.setdefault(actor, {})
             clock[actor] = event.id
             unordered = self.pending.add(actor, event, footprint, clock)
+        elif self._clocks:
+            clock = self._host
+            unordered = self.pending.unordered_queues(footprint.outline, clock)
+        else:
+            return
         if not unordered:
             return
         for queue, last in unordered.items():
@@ -132,10 +134,10 @@ class Order:
         self.pending.retire(advanced)
         if not self.pending.queues:
             self._clocks.clear()
+        elif len(self._host) >= self._sweep_at:
+            self._forget_what_is_done()
         elif self._clocks.get(token.queue) == token.clock:
             del self._clocks[token.queue]
-        if len(self._host) >= self._sweep_at:
-            self._forget_what_is_done()
         return bool(advanced)
 
     def _advance_queue(self, queue: Queue, other: Clock) -> bool:

@@ -128,7 +128,7 @@ class PendingWork:
     def unordered_queues(self, accesses: Iterable[Access], clock: Clock) -> UnorderedQueues:
         """`clock` is that of whoever makes the accesses."""
         found: UnorderedQueues = {}
-        for access in accesses if self.queues else ():
+        for access in accesses:
             buffer, writes = access.buffer, access.mode is not _READ
             for queue, pending in self.queues.items() if buffer in self._uses else ():
                 last = pending.writes.get(buffer, 0)

@@ -2,7 +2,7 @@
 
 from ...tracer.trace.events import NO_ACCESSES, Event, Operation, Queue, QueueKind
 from ..core.conflict import ConflictSide
-from .cuda_hip import rule_of
+from .cuda_hip import on_return_of
 from .cuda_hip_table import RULES, OnReturn
 from .ggml import read_may_wait_for
 from .ggml_table import BACKEND_RULES, CONTRACT, rules_of
@@ -70,7 +70,7 @@ def _is_verified(event: Event) -> bool:
 
 
 def _rule_of_event(event: Event) -> str:
-    return rule_of(event.call, event.footprint or NO_ACCESSES) if event.call else ""
+    return on_return_of(event.call, event.footprint or NO_ACCESSES)[0] if event.call else ""
 
 
 def _rule_between(first: Queue, second: Queue) -> str:

@@ -18,7 +18,7 @@ from ...tracer.trace.events import (
     QueueKind,
 )
 from ..core.order import HOST, Order, Token
-from .cuda_hip_table import COMPLETE, PENDING, RULES, STAGED, STAGED_AFTER_STREAM
+from .cuda_hip_table import COMPLETE, PENDING, RULES, STAGED, STAGED_AFTER_STREAM, OnReturn
 from .pageable import split_pageable
 
 _RULE_OF_CASE = {case: name for name, rule in RULES.items() for case in rule.cases}
@@ -34,8 +34,7 @@ _DEVICE_SYNCHRONIZE = Operation.DEVICE_SYNCHRONIZE
 _SWEEP_INTERVAL = 64
 
 
-@lru_cache(maxsize=4096)
-def rule_of(call: Call, footprint: Footprint) -> str:
+def _rule_of(call: Call, footprint: Footprint) -> str:
     """The rule that says when this work is done. Empty for a kernel, which is simply pending."""
     operation = call.operation
     buffers = {access.mode: access.buffer for access in footprint.accesses}
@@ -58,6 +57,13 @@ def rule_of(call: Call, footprint: Footprint) -> str:
     rule = _RULE_OF_CASE.get((operation, memory[Mode.READ], memory[Mode.WRITE]), "")
     crosses = buffers[Mode.READ].device != buffers[Mode.WRITE].device
     return "copy-across-devices" if rule == "copy-on-device" and crosses else rule
+
+
+@lru_cache(maxsize=4096)
+def on_return_of(call: Call, footprint: Footprint) -> tuple[str, OnReturn]:
+    """The rule of this work, and how far the work has got by it when the call returns."""
+    rule = _rule_of(call, footprint)
+    return rule, RULES[rule].of(call.layer).on_return if rule else PENDING
 
 
 def _orders(rule: str, stream: Queue) -> bool:
@@ -148,11 +154,10 @@ class Streams:
     def submit(self, event: Event, stream: Queue, call: Call) -> None:
         """A transfer or a launch."""
         order, footprint = self._order, event.footprint or NO_ACCESSES
-        rule = rule_of(call, footprint)
+        rule, on_return = on_return_of(call, footprint)
         if rule == "peer-copy":
             self._copy_to_peer(event, stream, footprint)
             return
-        on_return = RULES[rule].of(call.layer).on_return if rule else PENDING
         if on_return is STAGED_AFTER_STREAM:
             order.wait(HOST, stream, event, rule)
         if on_return is STAGED or on_return is STAGED_AFTER_STREAM:

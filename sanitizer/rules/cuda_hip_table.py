@@ -32,7 +32,6 @@ class OnReturn(Enum):
 
 STREAMS, TRANSFERS, HEADERS, PRACTICE, CLR, AS_CUDA = Source
 PENDING, STAGED, STAGED_AFTER_STREAM, COMPLETE = OnReturn
-CUDA = Layer.CUDA
 
 
 class Behaviour(NamedTuple):
@@ -62,7 +61,7 @@ class Rule(NamedTuple):
     """The calls whose `on_return` it gives."""
 
     def of(self, layer: str) -> Behaviour:
-        return self.cuda if layer == CUDA else self.hip
+        return self.cuda if layer == Layer.CUDA else self.hip
 
 
 def _alike(text: str, source: Source, on_return: OnReturn = PENDING, *cases: Case) -> Rule:

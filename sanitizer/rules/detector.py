@@ -13,7 +13,7 @@ from ..core.order import HOST, Observer, Order, Token, join
 from ..core.pending import Clock
 from ..core.ranges.overlaps import by_buffer, find_overlaps
 from ..core.repeats import extents_of
-from .cuda_hip import Streams, rule_of
+from .cuda_hip import Streams, on_return_of
 from .ggml import Backends
 from .pageable import split_pageable
 
@@ -30,7 +30,7 @@ class Depth(NamedTuple):
 
 def clear_caches() -> None:
     """Lets go of the footprints that the rules and the core remember."""
-    for cached in (by_buffer, find_overlaps, extents_of, split_pageable, rule_of):
+    for cached in (by_buffer, find_overlaps, extents_of, split_pageable, on_return_of):
         cached.cache_clear()
 
 

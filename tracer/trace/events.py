@@ -186,7 +186,7 @@ NO_ACCESSES = Footprint(())
 
 
 class Event(NamedTuple):
-    """One recorded call, or part of one. Loops repeat its fields from `operation` to `form`."""
+    """One recorded call, or part of one. Loops repeat its fields from `operation` to `thread`."""
 
     id: EventId
     operation: Operation
@@ -199,8 +199,6 @@ class Event(NamedTuple):
     call: Call | None = None
     process: int = 1
     thread: int = 0
-    form: str | None = None
-    """For a transfer of more than one range: "2d" for rows with a stride, or else "n"."""
     time_ns: int = 0
     related: EventId | None = None
     """The entry of a wait that ends; for a store, an event that it came after; for a later part
@@ -210,7 +208,8 @@ class Event(NamedTuple):
 
 
 EventDetails = tuple[Any, ...]
-"""An event's fields from `operation` to `form`, with ids in place of objects, and 0 for None."""
+"""An event's fields from `operation` to `thread`, with ids in place of objects, and 0 for None.
+Then comes the `form` of a transfer, which only the SQL views show."""
 DecodedEvent = tuple[EventId, EventDetails, int, EventId, str]
 """An event's id, details, time, related event or 0, and rows or "". Repeats share their details."""
 

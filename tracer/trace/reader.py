@@ -54,7 +54,7 @@ _FOLLOWED_FOOTPRINTS = 1024
 _LAST_ID = 2**63 - 1
 _EVENTS = """
     SELECT id, operation_id, queue_id, footprint_id, source_queue_id, buffer_id, gpu_event,
-           stack_id, call_id, process_id, thread, form, time_ns, related_id, rows
+           stack_id, call_id, process_id, thread, time_ns, related_id, rows
     FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"""
 _ACCESSES = f"""
     SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
@@ -177,7 +177,7 @@ class Trace:
         buffers, footprints = self.buffers, self._footprints
         for (
             number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
-            thread, form, time, related, rows,
+            thread, time, related, rows,
         ) in self._query(_EVENTS, (first, last, most)):  # fmt: skip
             fields = (
                 number,
@@ -191,7 +191,6 @@ class Trace:
                 None if call is None else calls[call],
                 process,
                 thread,
-                form,
                 time,
                 related,
                 None if rows is None else check_rows(rows),
@@ -207,7 +206,7 @@ class Trace:
         ]
 
     def _objects_of(self, details: EventDetails) -> tuple[Any, ...]:
-        operation, queue, footprint, source, buffer, gpu_event, stack, call, *rest, form = details
+        operation, queue, footprint, source, buffer, gpu_event, stack, call, *rest, _ = details
         return (
             self._operations[operation],
             self.queues[queue] if queue else None,
@@ -218,7 +217,6 @@ class Trace:
             stack or None,
             self._calls[call] if call else None,
             *rest,
-            form or None,
         )
 
     def event(self, number: EventId) -> Event:
