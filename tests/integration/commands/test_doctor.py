@@ -14,6 +14,8 @@ from support.doctor import doctor, fetch_bindings, run_doctor
 from support.importer import link
 from support.tool import assert_one_line_error
 
+pytestmark = pytest.mark.slow
+
 SHARED = ("-shared", "-fPIC")
 
 

@@ -14,6 +14,8 @@ from support.builds import KNOWN_HARMLESS, on_builds
 from support.gpu_toolkits import cuda_build, toolkit
 from support.tool import REPOSITORY, TOOL, free_port, report_of, restore_interrupt, tool
 
+pytestmark = pytest.mark.slow
+
 NOT_SHOWN = "not shown to change the result"
 TWO = ("--devices", 2)
 SHAPE = ("-ngl", 99, "-c", 256, "-ub", 16, "--no-warmup")
@@ -58,12 +60,10 @@ def test_a_finding_that_changes_nothing_is_inconclusive(provable):
     assert (result.returncode, list(result.verdicts.values())) == (3, [NOT_SHOWN])
 
 
-@pytest.mark.slow
 def test_a_program_that_fails_only_when_held_back(provable):
     assert "the program exited with status 1; the wait cures it" in provable("checks").words
 
 
-@pytest.mark.slow
 def test_a_failure_that_does_not_recur_proves_nothing(provable):
     result = provable("flaky")
 
@@ -71,17 +71,14 @@ def test_a_failure_that_does_not_recur_proves_nothing(provable):
     assert "but not when it was tried again" in result.words
 
 
-@pytest.mark.slow
 def test_a_program_that_hangs_when_held_back(provable):
     assert "the program did not end; the wait cures it" in provable("hangs", "--timeout", 1).words
 
 
-@pytest.mark.slow
 def test_a_race_in_a_forked_child(provable):
     assert sorted(provable("forks").verdicts.values()) == ["confirmed", NOT_SHOWN]
 
 
-@pytest.mark.slow
 def test_only_the_process_with_the_finding_is_held_back(compiled, build, tmp_path):
     program = compiled("provable.cpp", build)
     script = f"{compiled('scenarios.cpp', build)} list_devices; {program} both"
@@ -91,7 +88,6 @@ def test_only_the_process_with_the_finding_is_held_back(compiled, build, tmp_pat
     assert sorted(result.verdicts.values()) == ["confirmed", NOT_SHOWN]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("workload", [["--exercise"], []])
 def test_ctrl_c_ends_it_and_leaves_nothing(build, model, tmp_path, workload):
     server = map(str, build.server(model, *SHAPE, "-np", 4))
@@ -124,7 +120,6 @@ def test_findings_outside_the_gate_are_not_tried(provable):
     assert "2 findings that the gate lets pass" in result.words
 
 
-@pytest.mark.slow
 def test_a_program_whose_calls_differ_gets_a_coarser_hold(provable):
     result = provable("unsteady")
 
@@ -261,7 +256,6 @@ def test_wait_after_takes_a_whole_id(typed):
     assert "a finding's whole id" in result.stderr
 
 
-@pytest.mark.slow
 def test_wait_after_with_an_id_from_another_build_and_runtime(
     run, build, model, perplexity_command
 ):
@@ -274,7 +268,6 @@ def test_wait_after_with_an_id_from_another_build_and_runtime(
     assert_cured(cured, finding)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "source"), [("cuda13", "pinned_reuse.cu"), ("hip", "pool_free.cpp")]
 )

@@ -4,6 +4,8 @@ import pytest
 
 from support.gpu_toolkits import toolkit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("version", ["cuda12", "cuda13"])
 def test_each_form_has_its_stream_and_its_exact_bytes(run, tmp_path, version):

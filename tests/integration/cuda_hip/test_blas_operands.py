@@ -14,6 +14,8 @@ from support.builds import PROGRAMS
 from support.gpu_toolkits import TOOLKITS, toolkit
 from support.tool import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 vendors = pytest.mark.parametrize("vendor", ["cuda", "hip"])
 
 PROGRAM = """

@@ -5,6 +5,8 @@ import pytest
 from support.blas_programs import compile_blas_program
 from support.tool import record
 
+pytestmark = pytest.mark.slow
+
 WAR, RAW, WAW = "write-after-read", "read-after-write", "write-after-write"
 
 # Each pair of blas_pairs.cpp, with its race's kind and operand. "*" is the library's prefix.

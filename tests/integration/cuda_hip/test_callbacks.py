@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 STORE = ("write-after-read", "memcpy_async", "host_store", "certain")
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from support.tool import tool
 
+pytestmark = pytest.mark.slow
+
 DEVICE = "cudaMalloc buffer (device)"
 STACK = "a stack frame that has ended"
 GONE = {

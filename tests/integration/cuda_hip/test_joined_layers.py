@@ -5,6 +5,8 @@ import pytest
 from support.builds import KNOWN_HARMLESS, get_build, with_library
 from support.gpu_toolkits import cuda_build, hip_backend
 
+pytestmark = pytest.mark.slow
+
 cuda_builds = pytest.mark.parametrize("number", [7700, 7880])
 TWO_DEVICES = ("--devices", 2)
 SIMULATED = ("--simulate", "discrete", *TWO_DEVICES, "--exercise")

@@ -8,6 +8,8 @@ import pytest
 from support.builds import PROGRAMS, compile_program
 from support.gpu_toolkits import toolkit
 
+pytestmark = pytest.mark.slow
+
 CALLS = "SELECT call, queue FROM event_log WHERE call NOT NULL"
 STRICT = ("--fail-on", "possible")
 
@@ -148,7 +150,6 @@ def test_a_looked_up_collective_that_has_no_hook_is_a_gap(run, built, tmp_path):
     assert "ncclSend was called, and is not recorded" in recording.report["coverage"]["gaps"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["cuda12", "cuda13"])
 @pytest.mark.parametrize("linked", ["static", "shared"])
 def test_the_real_cudart_gets_its_functions_from_the_hook(run, tmp_path, runtime, linked):

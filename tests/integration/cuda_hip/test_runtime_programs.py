@@ -9,10 +9,11 @@ from support.builds import compile_program
 from support.gpu_toolkits import toolkit
 from support.tool import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = REPOSITORY / "examples/runtime"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "source", "shape", "remedy"),
     [

@@ -10,6 +10,8 @@ import pytest
 from support.builds import KNOWN_HARMLESS, on_builds
 from support.gpu_toolkits import cuda_build
 
+pytestmark = pytest.mark.slow
+
 TWO = ("--devices", 2)
 NO_REUSE = {"LLAMA_GRAPH_REUSE_DISABLE": "1"}
 MTP = ("--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
@@ -91,7 +93,6 @@ class TestPeerCopy:
         assert all("l_out" in name for name in racy.tensors)
         assert graphs_between(racy) == 1
 
-    @pytest.mark.slow
     def test_found_on_the_cuda_12_6_build(self, run, model, perplexity_command):
         command = [cuda_build(6800).programs / "llama-perplexity", *perplexity_command[1:]]
 

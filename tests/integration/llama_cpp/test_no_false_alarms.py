@@ -8,6 +8,8 @@ import pytest
 from support.builds import KNOWN_HARMLESS, NEWEST, on_builds
 from support.tool import SUPPORT, free_port
 
+pytestmark = pytest.mark.slow
+
 recent_builds = pytest.mark.parametrize("build", [9222, NEWEST], indirect=True)
 DISCRETE = ("--simulate", "discrete")
 

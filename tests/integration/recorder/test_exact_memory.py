@@ -11,6 +11,8 @@ from support.builds import on_builds
 from support.tool import SUPPORT, free_port
 from tiny_model import LAYERS, write_model
 
+pytestmark = pytest.mark.slow
+
 OVERWRITTEN = ("write-after-read", "graph_launch", "tensor_set")
 WRITTEN_TWICE = ("write-after-write", "graph_launch", "tensor_set")
 FREED = ("use-after-free", "tensor_get_async", "host_free")
@@ -74,7 +76,6 @@ def test_a_view_of_weights_is_recorded_as_all_of_them(play):
     ]
 
 
-@pytest.mark.slow
 def test_frees_on_another_thread_do_not_block(play):
     play("unrelated_frees", device="metal", timeout=120).assert_clean()
 

@@ -8,6 +8,8 @@ import pytest
 
 from support.builds import PROGRAMS, on_builds
 
+pytestmark = pytest.mark.slow
+
 WATCH = ["--watch-reads"]
 PAIRS = {
     "read_result": ("read-after-write", "tensor_get_async", "host_read"),
@@ -91,7 +93,6 @@ def test_no_false_alarm_on_a_server(exercise, device):
     assert recording.report["coverage"]["graph_launches"] > 40
 
 
-@pytest.mark.slow
 def test_overwritten_inputs_get_their_stack(exercise):
     watched = exercise("integrated", *WATCH)
 

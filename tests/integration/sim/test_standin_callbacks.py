@@ -5,6 +5,8 @@ import pytest
 from hazard_trace.tracer.launch.simulation import SCHEDULES
 from support.gpu_toolkits import toolkit
 
+pytestmark = pytest.mark.slow
+
 on_schedules = pytest.mark.parametrize("schedule", SCHEDULES)
 
 
@@ -42,7 +44,6 @@ def test_a_callback_that_the_host_does_not_await_hides_no_race(play, schedule):
     assert fixed.report["coverage"]["queues"] > 0
 
 
-@pytest.mark.slow
 def test_only_a_function_that_has_been_awaited_is_held_briefly(play):
     play("awaited")
 

@@ -13,6 +13,8 @@ from support.builds import NEWEST, with_library
 from support.gpu_toolkits import TOOLKITS, cuda_build, hip_backend, nvcc, toolkit
 from support.tool import REPOSITORY, report_of, tool
 
+pytestmark = pytest.mark.slow
+
 PER_THREAD = ("-DCUDA_API_PER_THREAD_DEFAULT_STREAM", "-DHIP_API_PER_THREAD_DEFAULT_STREAM")
 SERVER = ("-ngl", 99, "-np", 4, "-ub", 16)
 
