@@ -30,7 +30,7 @@ def saved(recording):
 
 
 def in_python(function):
-    return Frame(PYTHON_MODULE, 2, function, True, "/work/train.py", 12)
+    return Frame(PYTHON_MODULE, 2, function, True, "/demo/train.py", 12)
 
 
 @pytest.mark.parametrize(
