@@ -100,12 +100,13 @@ class LiveRun:
         pipeline, contents = self._resumed(), self.trace.look()
         pipeline.collector.note_losses(contents)
         size = sum(map(pipeline.take, contents.processes))
-        if looks and self._report:
-            self.longest_wait = self._report.look(pipeline.analyser())
         self.trace.commit(pipeline.collector, contents)
         # An earlier trace of that name stays until this one has something to show.
         if (size or not self.trace.output.exists()) and not self.trace.link():
             self.tell(f"until the program ends, the trace is {self.trace.path}")
+        # Last, so that a finding is in the trace by the time that the user reads its id.
+        if looks and self._report:
+            self.longest_wait = self._report.look(pipeline.analyser())
         return size
 
     def finish(self, progress: Progress) -> None:

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -56,6 +55,18 @@ def test_each_finding_is_printed_once_as_it_happens(session, capsys):
         printed.append(capsys.readouterr().err.count("new finding"))
 
     assert printed == [0, 1, 0, 2]
+
+
+def test_a_finding_is_in_the_trace_by_the_time_that_it_is_printed(session, monkeypatch):
+    in_trace = []
+    monkeypatch.setattr(
+        "hazard_trace.viewer.reports.live.show",
+        lambda text, err: in_trace.extend(one.id in text for one in judged(session.trace).findings),
+    )
+    Spooler(session.spool, serving(1)).write(flags=0)
+    session.catch_up()
+
+    assert in_trace == [True]
 
 
 def test_a_running_trace_is_never_clean_and_a_finished_one_is_one_file(session, tmp_path):
@@ -167,8 +178,7 @@ def test_a_real_finding_is_printed_and_can_be_reported_before_the_end(tmp_path, 
     command = ["sh", "-c", '"$@"; read line', "sh", compiled("scenarios.cpp", build), "set"]
     with started(tmp_path / "trace.db", command) as launcher:
         line = read_until(launcher, "new finding")
-        while not (report := report_of(tmp_path / "trace.db"))["findings"]:
-            time.sleep(0.1)
+        report = report_of(tmp_path / "trace.db")
         summary = launcher.communicate("\n")[1]
 
     (finding,) = report["findings"]
