@@ -8,11 +8,15 @@ import click
 
 _SUMMARIES = {
     "run": "Record a program, and say what it raced on.",
-    "check": "Gate on a trace: exit 0 clean, 1 hazards, 3 inconclusive.",
+    "sweep": "Check a llama.cpp build in many configurations, with one verdict.",
+    "check": "Gate on traces: exit 0 clean, 1 hazards, 3 inconclusive.",
     "report": "Print a trace's findings as text, JSON, Markdown, SARIF or JUnit.",
     "view": "Browse a trace's findings and timeline.",
     "explain": "Tell the story of a finding, or of a tensor's bytes.",
     "prove": "Make each finding happen, and show what it changes.",
+    "waits": "Say which waits are needless, and what the others prevent.",
+    "export": "Write a trace's timeline as JSON that Perfetto opens.",
+    "demo": "Show a finding and its fix, on a small built-in program.",
     "env": "Print the variables that record a service or a container.",
     "collect": "Make a trace from what `env` or an interrupted run left.",
     "doctor": "Say what can be recorded of a program; test the rules on a GPU.",
