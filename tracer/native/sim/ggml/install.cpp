@@ -1,4 +1,4 @@
-// Puts the simulated GPUs into ggml's registry, in place of every other accelerator.
+// Puts the simulated GPUs into ggml's registry, in place of the machine's own accelerators.
 //
 // GGML_BACKEND_PATH cannot do this: programs skip it when a backend is linked in. So the functions
 // that read the registry are interposed, and each brings it up to date first.
@@ -17,11 +17,18 @@ std::string make_machine(const void* caller) {
     return problem.empty() ? machine->functions.problem() : problem;
 }
 
+// RPC's devices are other machines'. Its registries are "RPC", and "RPC[endpoint]" for each server.
+bool is_remote(ggml::Registry* backend) {
+    const std::string_view name = machine->api.registry_name(backend);
+    return name.substr(0, name.find('[')) == "RPC";
+}
+
 void hide_other_backends() {
     const void* cpu = machine->api.device_registry(machine->cpu);
     for (std::size_t index = machine->functions.registry_count(); index-- > 0;) {
         ggml::Registry* backend = machine->functions.registry_at(index);
-        if (backend != cpu && to_word(backend) != to_word(&machine->registry)) {
+        if (backend != cpu && to_word(backend) != to_word(&machine->registry) &&
+            !is_remote(backend)) {
             // Keeps a plugin's code loaded: the program may still hold a pointer into it.
             library_at(
                 reinterpret_cast<void*>(machine->api.layout.get(backend, Slot::RegistryName)));
