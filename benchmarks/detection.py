@@ -24,9 +24,8 @@ from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
 from hazard_trace.viewer.workflows.prove.outputs import RunOutput, changed_facts
 from hazard_trace.viewer.workflows.prove.runner import ProgramRunner
+from hazard_trace.viewer.workflows.sweep.models import write_model, write_mtp_model
 from llama_builds import fetch_build
-from mtp_model import write_mtp_model
-from tiny_model import write_model
 
 HOSTILE = [("late", 0), ("random", 1), ("random", 2)]
 SERVER = "llama-server -c 512 -np 2 -ub 16"

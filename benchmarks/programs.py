@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from hazard_trace.tracer.libraries import native_library
+from hazard_trace.viewer.workflows.sweep.models import write_model
 from llama_builds import DEMO_BUILD, cache_directory, fetch_build, fetch_cuda_build, filled_once
-from tiny_model import write_model
 
 REPOSITORY = Path(__file__).parents[1]
 SOURCES = REPOSITORY / "benchmarks/native"

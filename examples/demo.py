@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hazard_trace.viewer.workflows.sweep.models import write_model
 from llama_builds import DEMO_BUILD, fetch_build
-from tiny_model import write_model
 
 FOLDER = Path("build/demo")
 TOOL = Path(sys.executable).with_name("hazard-trace")

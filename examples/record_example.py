@@ -10,8 +10,8 @@ from hazard_trace.sanitizer.gate.verdict import load_gate
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.viewer.browser.app import Browser
 from hazard_trace.viewer.browser.model import Model
+from hazard_trace.viewer.workflows.sweep.models import write_model
 from llama_builds import DEMO_BUILD, fetch_build
-from tiny_model import write_model
 
 TRACE = Path(__file__).with_name("llama-server.db")
 PICTURES = Path(__file__).parents[1] / "docs" / "images"

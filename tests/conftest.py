@@ -6,12 +6,11 @@ from itertools import count
 
 import pytest
 
-from mtp_model import write_mtp_model
+from hazard_trace.viewer.workflows.sweep.models import write_model, write_mtp_model
 from support import ask
 from support.builds import KNOWN_HARMLESS, compile_program, get_build
 from support.gpu_toolkits import toolkit
 from support.tool import REPOSITORY, free_port, record
-from tiny_model import write_model
 
 
 @pytest.fixture(scope="session")

@@ -55,7 +55,7 @@ def _install_from(pip_wheel: Path, folder: Path) -> Path:
     install: list[str | Path] = [python, pip_wheel / "pip", "install", *offline]
     environment = {**os.environ, "PATH": f"{python.parent}:{os.environ.get('PATH', '')}"}
     build = ["--no-build-isolation", "--config-settings", f"build-dir={folder.parent / 'native'}"]
-    for arguments in (requirements(), [*build, str(REPOSITORY)]):
+    for arguments in (requirements(), [*build, "--no-deps", str(REPOSITORY)]):
         if subprocess.call([*install, *arguments], env=environment):
             sys.exit(
                 "hazard-trace could not be built. It needs a C++17 compiler with a static "

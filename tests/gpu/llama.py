@@ -26,8 +26,8 @@ def _find_server(folder: Path) -> Path:
 
 def _tiny_model() -> str:
     if not (find_spec("gguf") and find_spec("numpy")):
-        skip("give MODEL=FILE; `python examples/tiny_model.py FILE` writes a small one, with gguf")
-    from tiny_model import write_model
+        skip("give MODEL=FILE: without gguf and numpy, no small one can be made")
+    from hazard_trace.viewer.workflows.sweep.models import write_model
 
     write_model(Path("model.gguf"))
     return "model.gguf"

@@ -7,12 +7,16 @@ import tomllib
 
 from .places import REPOSITORY, WHEELHOUSE
 
+_FOR_ONE_PYTHON = ("gguf", "numpy")
+"""Only sweep's models need them, and no wheel of numpy serves every Python."""
+
 
 def requirements() -> list[str]:
     """With the tools that a bare machine may lack."""
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
     tools = ["cmake", "ninja", "pip"]
-    return [*project["build-system"]["requires"], *project["project"]["dependencies"], *tools]
+    needed = [x for x in project["project"]["dependencies"] if not x.startswith(_FOR_ONE_PYTHON)]
+    return [*project["build-system"]["requires"], *needed, *tools]
 
 
 def main() -> int:

@@ -1,8 +1,8 @@
 """Writes this folder's traces, spools and expected results with the first release, 6c52a5c.
 
-Install that commit with its `dev` extra, and run this with its Python from the repository's root:
+Check that commit out in RELEASE, install its `dev` extra, and run this from the repository's root:
 
-    PYTHONPATH=tests:examples RELEASE_VENV/bin/python tests/released/make.py
+    PYTHONPATH=tests:RELEASE/examples RELEASE/.venv/bin/python tests/released/make.py
 
 The files are a record of that release. A failing test is no reason to write them again.
 """

@@ -15,7 +15,7 @@ from hazard_trace.viewer.reports.junit import render_junit
 from hazard_trace.viewer.reports.markdown import render_markdown
 from hazard_trace.viewer.reports.sarif import render_sarif
 from hazard_trace.viewer.reports.text import render_text
-from mtp_model import write_mtp_model
+from hazard_trace.viewer.workflows.sweep.models import write_mtp_model
 from support.browsing import after, browsing, drive_browser, until
 from support.builds import NEWEST
 from support.story import DEVICE, GPU, Story, frames, read, write

@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 
+from hazard_trace.viewer.workflows.sweep.models import LAYERS, write_model
 from support.builds import on_builds
 from support.tool import SUPPORT, free_port
-from tiny_model import LAYERS, write_model
 
 pytestmark = pytest.mark.slow
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mtp_model import write_mtp_model
+from hazard_trace.viewer.workflows.sweep.models import write_mtp_model
 from support.builds import NEWEST
 from support.in_process import explain, findings_of, invoke
 from support.story import DEVICE, GPU, Story, frames, read, write

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from hazard_trace.tracer.workloads.llama_server.options import ServerOptions
 from hazard_trace.tracer.workloads.llama_server.prompts import Capacity, new_tokens, plan_rounds
+from hazard_trace.viewer.workflows.sweep.models import write_model
 from support.builds import KNOWN_HARMLESS, NEWEST
 from support.tool import SUPPORT
-from tiny_model import write_model
 
 MOCK = [sys.executable, SUPPORT / "mock_server.py", "-ub", 16]
 

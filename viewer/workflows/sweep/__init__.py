@@ -1,0 +1,1 @@
+"""Checks a llama.cpp build in many configurations."""
