@@ -3,12 +3,14 @@
 import difflib
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ..findings.grouping import FINGERPRINT_FORM, GroupedFinding, is_fingerprint, is_id
+from .configuration import Configuration
 from .mistakes import MistakeError, not_unicode, plain_text, suggest
 
 _SCHEMA = 1
@@ -24,6 +26,11 @@ class BaselineEntry(NamedTuple):
     kind: str
     certain: bool
     summary: str
+    seen_in: tuple[Configuration, ...] = ()
+    """Empty if the baseline does not say, as when it was written by hand."""
+
+    def is_retested_by(self, runs: list[Configuration]) -> bool:
+        return bool(runs) and all(any(run.repeats(one) for run in runs) for one in self.seen_in)
 
     @property
     def key(self) -> str:
@@ -46,8 +53,12 @@ def load_baseline(name: str) -> Baseline:
     text, report = _read(name)
     current, listed = report, []
     try:
-        for current in _entries(report):
-            listed.append(_entry(current))
+        entries, runs = _entries(report), _runs(report)
+        for current in entries:
+            entry = _entry(current)
+            seen_in = [run for run, shown in runs if shown is None or entry.fingerprint in shown]
+            # An entry that was edited may be in no run's list. Then it could be from any.
+            listed.append(entry._replace(seen_in=tuple(seen_in or (run for run, _ in runs))))
     except MistakeError as mistake:
         raise mistake.in_file(name, text, _start_of(current, text)) from None
     certain = {known.key: known for known in listed if known.certain}
@@ -97,6 +108,29 @@ def _entries(report: object) -> list[dict[str, object]]:
     if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
         raise MistakeError('findings takes a list of {"id": "..."} objects', "findings")
     return entries
+
+
+def _runs(report: dict[str, Any]) -> list[tuple[Configuration, set[str] | None]]:
+    """Each configuration of the report, with its fingerprints if it is one of several."""
+    try:
+        if not report.get("runs"):
+            return [(_configuration(report), None)] if report.get("program") else []
+        runs = [(_configuration(run), run) for run in report["runs"] if run["program"]]
+        alike = Counter(configuration for configuration, _ in runs)
+        return [
+            (one._replace(name=run["name"]) if alike[one] > 1 else one, set(run["findings"]))
+            for one, run in runs
+        ]
+    except (AttributeError, KeyError, TypeError) as error:
+        problem = f"program, simulation or runs is not as a report has it; {_REMEDY}"
+        raise MistakeError(problem, "runs" if report.get("runs") else "program") from error
+
+
+def _configuration(run: dict[str, Any]) -> Configuration:
+    program, simulation = run["program"], run.get("simulation") or {}
+    variables = tuple(program["environment"]) if "environment" in program else None
+    gpus = simulation.get("device"), simulation.get("devices")
+    return Configuration(str(program["command"]), program.get("workload"), *gpus, variables)
 
 
 def _entry(entry: dict[str, object]) -> BaselineEntry:

@@ -1,8 +1,9 @@
 """Applies suppressions to an analysis, and gives the verdict."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
@@ -11,11 +12,13 @@ from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
 from ..findings.grouping import FindingGroups, GroupedFinding
 from .baseline import Baseline, BaselineEntry, load_baseline
+from .configuration import Configuration, configuration_of
 from .mistakes import suggest
 from .suppression_files import load_suppressions, shipped_sets
 from .suppressions import Suppression
 
 POSSIBLE = "possible"
+SKIPPED = "skipped"
 
 
 class Verdict(StrEnum):
@@ -63,6 +66,31 @@ def load_gate(
     )
 
 
+@dataclass(frozen=True, eq=False)
+class JudgedRun:
+    """One of several runs that have a verdict together."""
+
+    name: str
+    command: str
+    """The shell line that repeats it. Empty if that is not known."""
+    trace: str | None
+    result: "Result | None"
+    reasons: list[str]
+    """Its doubts, or why it has no result."""
+    skipped: bool
+
+    @property
+    def verdict(self) -> str:
+        if self.result:
+            return self.result.verdict
+        return SKIPPED if self.skipped else Verdict.INCONCLUSIVE
+
+    @cached_property
+    def findings(self) -> dict[str, GroupedFinding]:
+        """By their fingerprints."""
+        return {one.fingerprint: one for one in self.result.findings} if self.result else {}
+
+
 @dataclass(frozen=True)
 class Result:
     analysis: Analysis
@@ -76,8 +104,20 @@ class Result:
     """Why the run cannot show that the program is clean."""
     conflicts: dict[str, list[Conflict]]
     """Those of each finding, by its fingerprint."""
-    fixed: list[BaselineEntry]
-    """The baseline's findings that this run does not have. Empty unless `saw_everything`."""
+    accepted: int
+    """How many findings the suppressions have taken away whole."""
+    fixed: list[BaselineEntry] = field(default_factory=list)
+    """The baseline's findings that are gone from all the configurations that had them."""
+    not_retested: list[BaselineEntry] = field(default_factory=list)
+    """Those that are absent, but only from other configurations or from incomplete runs."""
+    runs: list[JudgedRun] = field(default_factory=list)
+    """Empty if the result is simply that of one trace."""
+
+    def runs_with(self, finding: GroupedFinding) -> list[JudgedRun]:
+        """The runs that show it. The first is the one that its example is from."""
+        key = finding.fingerprint
+        runs = [run for run in self.runs if key in run.findings]
+        return sorted(runs, key=lambda run: not run.findings[key].certain)
 
     @property
     def allowed_gaps(self) -> list[Gap]:
@@ -106,6 +146,13 @@ class Result:
 
 
 def judge(analysis: Analysis, gate: Gate) -> Result:
+    result = apply_gate(analysis, gate)
+    complete = [configuration_of(analysis.run)] if result.saw_everything else []
+    return compare_with_baseline(result, complete)
+
+
+def apply_gate(analysis: Analysis, gate: Gate) -> Result:
+    """The result, but for what it says of the findings that only the baseline has."""
     groups, suppressed = _group(analysis.conflicts, gate.suppressions)
     findings = groups.sorted()
     matching_sets = {}
@@ -115,12 +162,23 @@ def judge(analysis: Analysis, gate: Gate) -> Result:
         if matched := sum(counts.get(one.fingerprint) != one.count for one in findings):
             matching_sets[name] = matched
     doubts, conflicts = _doubts(analysis, gate), dict(groups.conflicts)
-    result = Result(analysis, gate, findings, suppressed, matching_sets, doubts, conflicts, [])
-    if gate.baseline and result.saw_everything:
-        # A finding that is merely suppressed has not been fixed.
-        present = {name for one in findings_of(analysis.conflicts, Gate()) for name in one.names}
-        result.fixed.extend(x for x in gate.baseline.findings.values() if x.key not in present)
-    return result
+    unsuppressed = findings_of(analysis.conflicts, Gate()) if any(suppressed.values()) else findings
+    accepted = len(unsuppressed) - len(findings)
+    return Result(analysis, gate, findings, suppressed, matching_sets, doubts, conflicts, accepted)
+
+
+def compare_with_baseline(result: Result, complete: list[Configuration]) -> Result:
+    """Adds what has been fixed, given the configurations in which nothing can have been missed."""
+    if result.gate.baseline is None:
+        return result
+    # A finding that is merely suppressed has not been fixed.
+    present = {name for one in findings_of(result.analysis.conflicts, Gate()) for name in one.names}
+    absent = [one for one in result.gate.baseline.findings.values() if one.key not in present]
+    return replace(
+        result,
+        fixed=[one for one in absent if one.is_retested_by(complete)],
+        not_retested=[one for one in absent if not one.is_retested_by(complete)],
+    )
 
 
 def findings_of(conflicts: list[Conflict], gate: Gate) -> list[GroupedFinding]:

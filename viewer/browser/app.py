@@ -127,7 +127,7 @@ class Browser(App[None]):
     def action_copy(self) -> None:
         result, finding = self.model.result, self._finding_in_sight()
         if finding:
-            text = f"{finding_as_markdown(finding, result.gate)}\n\n{run_as_markdown(result)}"
+            text = f"{finding_as_markdown(finding, result)}\n\n{run_as_markdown(result)}"
         else:
             text = render_markdown(result)
         self.copy_to_clipboard(text)

@@ -1,6 +1,8 @@
 """The gate's options, which several commands share."""
 
-from collections.abc import Callable
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
@@ -14,6 +16,7 @@ from ...tracer.trace.events import BLIND_KINDS
 from ..console.terminal import terminal_progress
 
 if TYPE_CHECKING:
+    from ...sanitizer.analysis.result import Analysis
     from ...sanitizer.gate.verdict import Gate, Result
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -25,6 +28,13 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 trace_argument = click.argument("trace", type=click.Path(path_type=Path, readable=False))
+traces_argument = click.argument(
+    "traces",
+    metavar="TRACE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path, readable=False),
+)
 
 
 class GateOptions(TypedDict):
@@ -84,15 +94,30 @@ def make_gate(options: GateOptions) -> "Gate":
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
-    from ...sanitizer.analysis.analyser import analyse
     from ...sanitizer.gate.verdict import judge
+
+    return judge(_analyse(path, progress), gate)
+
+
+def judge_with_progress(paths: Sequence[Path], options: GateOptions) -> "Result":
+    """One verdict for all the traces. A file that is named twice counts once."""
+    from ...sanitizer.gate.several import NamedRun, judge_runs
+
+    paths = list({os.path.realpath(path): path for path in paths}.values())
+    with terminal_progress() as progress:
+        progress.advance("Reading the trace", 0, 0)
+        gate = make_gate(options)
+        if len(paths) == 1:
+            return judge_trace(paths[0], gate, progress)
+        stems = Counter(path.stem for path in paths)
+        names = {path: path.stem if stems[path.stem] == 1 else str(path) for path in paths}
+        runs = [NamedRun(names[path], "", str(path), _analyse(path, progress)) for path in paths]
+        return judge_runs(runs, gate)
+
+
+def _analyse(path: Path, progress: Progress) -> "Analysis":
+    from ...sanitizer.analysis.analyser import analyse
     from ...tracer.trace.reader import open_trace
 
     with open_trace(path) as trace:
-        return judge(analyse(trace, progress), gate)
-
-
-def judge_with_progress(path: Path, options: GateOptions) -> "Result":
-    with terminal_progress() as progress:
-        progress.advance("Reading the trace", 0, 0)
-        return judge_trace(path, make_gate(options), progress)
+        return analyse(trace, progress)

@@ -5,7 +5,7 @@ from typing import Unpack
 import click
 
 from ..console.terminal import show
-from .gate import GateOptions, gate_options, judge_with_progress, trace_argument
+from .gate import GateOptions, gate_options, judge_with_progress, traces_argument
 
 FORMATS = {
     "text": "text:render_full_text",
@@ -18,7 +18,7 @@ FORMATS = {
 
 
 @click.command()
-@trace_argument
+@traces_argument
 @click.option(
     "--format",
     "output_format",
@@ -28,8 +28,8 @@ FORMATS = {
     help="The report's format.",
 )
 @gate_options
-def report(trace: Path, output_format: str, **gating: Unpack[GateOptions]) -> None:
-    """Print the findings in TRACE. Exits 0 whatever the verdict.
+def report(traces: tuple[Path, ...], output_format: str, **gating: Unpack[GateOptions]) -> None:
+    """Print the findings in each TRACE, merged by cause. Exits 0 whatever the verdict.
 
     Text and JSON hold the full stacks. Markdown is short enough to paste in a bug report.
 
@@ -39,4 +39,4 @@ def report(trace: Path, output_format: str, **gating: Unpack[GateOptions]) -> No
       hazard-trace report trace.db --format sarif > hazards.sarif
     """
     render = resolve_name(f"hazard_trace.viewer.reports.{FORMATS[output_format]}")
-    show(render(judge_with_progress(trace, gating)))
+    show(render(judge_with_progress(traces, gating)))

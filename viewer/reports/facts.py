@@ -7,18 +7,21 @@ from ...sanitizer.analysis.result import Coverage
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice
 from ...sanitizer.findings.grouping import GroupedFinding
+from ...sanitizer.gate.several import by_text
 from ...sanitizer.gate.suppression_files import shipped_sets
 from ...sanitizer.gate.verdict import Result
 from ...tracer.trace.events import Mode, describe_exit
 from ..console.plain import counted
 from . import wording
 from .outstanding import outstanding_facts
+from .runs import verdict_facts
 
 Fact = tuple[str, str]
 
 FRAME = "frame"
 """The label of a line that holds one frame of a whole stack."""
 _BRIEF_TENSORS = 10
+_BRIEF_RUNS = 4
 
 
 def finding_facts(finding: GroupedFinding, full: bool) -> Iterator[Fact]:
@@ -57,8 +60,22 @@ def describe_coverage(coverage: Coverage) -> str:
 
 
 def run_facts(result: Result, full: bool = False) -> Iterator[Fact]:
-    yield from recording_facts(result)
-    yield from outstanding_facts(result.analysis, full)
+    if result.runs:
+        yield from verdict_facts(result, full)
+        yield "Observed", describe_coverage(result.analysis.coverage)
+        gaps = [(run.name, list(_gaps(run.result))) for run in result.runs if run.result]
+        yield from _shared(gaps)
+    else:
+        yield from recording_facts(result)
+        yield from outstanding_facts(result.analysis, full)
+
+
+def _shared(facts_of_runs: list[tuple[str, list[Fact]]]) -> Iterator[Fact]:
+    """Each fact once, after the names of the runs that it is true of."""
+    labels = {text: label for _, facts in facts_of_runs for label, text in facts}
+    texts = by_text((name, text) for name, facts in facts_of_runs for _, text in facts)
+    for text, names in texts.items():
+        yield labels[text], f"{wording.abridge(names, _BRIEF_RUNS)}: {text}"
 
 
 def recording_facts(result: Result) -> Iterator[Fact]:
@@ -94,13 +111,22 @@ def gate_facts(result: Result) -> Iterator[Fact]:
     yield from _suppressions(result)
     if baseline := result.gate.baseline:
         known = sum(map(result.gate.is_known, result.findings))
-        fixed = (
-            f"{len(result.fixed):,}" if result.saw_everything else "this run cannot tell what is"
-        )
         new = len(result.findings) - known
-        yield "Baseline", f"{baseline.source}: {new:,} new, {known:,} known, {fixed} fixed"
+        yield "Baseline", f"{baseline.source}: {new:,} new, {known:,} known, {_fixed(result)}"
     for gone in result.fixed:
         yield "Fixed", "  ".join(filter(None, (gone.kind, gone.id, gone.fingerprint, gone.summary)))
+
+
+def _fixed(result: Result) -> str:
+    if not result.runs and not result.saw_everything:
+        return "this run cannot tell what is fixed"
+    fixed = f"{len(result.fixed):,} fixed"
+    if not result.not_retested:
+        return fixed
+    return (
+        f"{fixed}, {len(result.not_retested):,} not retested: that takes a conclusive run with the "
+        "baseline's device, program, options and workload"
+    )
 
 
 def _suppressions(result: Result) -> Iterator[Fact]:

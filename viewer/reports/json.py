@@ -11,7 +11,7 @@ from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.suppressions import Suppression
-from ...sanitizer.gate.verdict import Gate, Result
+from ...sanitizer.gate.verdict import JudgedRun, Result
 from ...tracer.trace.events import Queue
 from . import wording
 from .outstanding import OutstandingWork
@@ -29,14 +29,34 @@ def render_json(result: Result) -> str:
         "program": _program(analysis),
         "simulation": _simulation(analysis),
         "coverage": _coverage(analysis),
-        "findings": [_finding(one, result.gate) for one in result.findings],
+        "findings": [_finding(one, result) for one in result.findings],
         "fixed": [_fixed(known) for known in result.fixed],
+        "not_retested": [_fixed(known) for known in result.not_retested],
+        "accepted": result.accepted,
         "suppressed": [_suppression(entry) | {"count": count} for entry, count in entries if count],
         "unused_suppressions": [_suppression(entry) for entry, count in entries if not count],
         "matching_sets": result.matching_sets,
         **_outstanding(analysis),
     }
+    if result.runs:
+        document["runs"] = [_run(run) for run in result.runs]
     return json.dumps(document, indent=2)
+
+
+def _run(run: JudgedRun) -> dict[str, Any]:
+    analysis = run.result.analysis if run.result else None
+    return {
+        "name": run.name,
+        "command": run.command or (analysis.run.command if analysis else ""),
+        "verdict": run.verdict,
+        "reasons": run.reasons,
+        "trace": run.trace,
+        "findings": list(run.findings),
+        "program": analysis and _program(analysis),
+        "simulation": analysis and _simulation(analysis),
+        "coverage": analysis and _coverage(analysis),
+        **(_outstanding(analysis) if analysis else {}),
+    }
 
 
 def _outstanding(analysis: Analysis) -> dict[str, Any]:
@@ -91,6 +111,7 @@ def _program(analysis: Analysis) -> dict[str, Any]:
     run = analysis.run
     return {
         "command": run.command,
+        "environment": run.environment.split(),
         "running": analysis.running,
         "exit_status": run.exit_status,
         "told_to_stop": bool(run.told_to_stop),
@@ -120,7 +141,9 @@ def _coverage(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _finding(finding: GroupedFinding, gate: Gate) -> dict[str, Any]:
+def _finding(finding: GroupedFinding, result: Result) -> dict[str, Any]:
+    gate, runs = result.gate, result.runs_with(finding)
+    sightings = {"runs": [run.name for run in runs], "command": runs[0].command} if runs else {}
     return {
         "id": finding.id,
         "fingerprint": finding.fingerprint,
@@ -137,6 +160,7 @@ def _finding(finding: GroupedFinding, gate: Gate) -> dict[str, Any]:
         "order": wording.describe_order(finding),
         "undocumented": finding.example.undocumented,
         "advice": advice(finding),
+        **sightings,
     }
 
 

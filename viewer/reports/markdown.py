@@ -8,6 +8,7 @@ from ...sanitizer.gate.verdict import Gate, Result
 from ...tracer.privacy import scrub
 from ..console.plain import counted, printable
 from . import facts, wording
+from .runs import describe_scope, sighting_facts
 from .text import FILE_WIDTH, fact_lines, finding_lines
 
 _IN_FULL = 3
@@ -21,31 +22,34 @@ def render_markdown(result: Result) -> str:
     gate = result.gate
     findings = sorted(result.findings, key=lambda one: (not gate.fails(one), -one.count))
     blocks = [f"## hazard-trace: {result.verdict} ({wording.describe_verdict(result)})"]
+    blocks.append(f"Checked {_span(describe_scope(result))}.")
     if kinds := ", ".join(map(_span, result.allowed_kinds)):
         blocks.append(f"A race could be hidden in the allowed gaps: {kinds}.")
-    blocks += [finding_as_markdown(finding, gate) for finding in findings[:_IN_FULL]]
+    blocks += [finding_as_markdown(finding, result) for finding in findings[:_IN_FULL]]
     if rest := findings[_IN_FULL:]:
-        lines = [_in_brief(finding, gate) for finding in rest[:_IN_BRIEF]]
+        lines = [_in_brief(finding, result) for finding in rest[:_IN_BRIEF]]
         if len(rest) > _IN_BRIEF:
             lines.append(f"- and {len(rest) - _IN_BRIEF:,} more; `hazard-trace report` has all")
         blocks += ["### Other findings", "\n".join(lines)]
-    return "\n\n".join([*blocks, "### The run", run_as_markdown(result)])
+    blocks += ["### The runs" if result.runs else "### The run", run_as_markdown(result)]
+    return "\n\n".join(blocks)
 
 
-def finding_as_markdown(finding: GroupedFinding, gate: Gate) -> str:
-    body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH)))
-    return f"### {_title(finding, gate)}\n\n{_fenced(body)}"
+def finding_as_markdown(finding: GroupedFinding, result: Result) -> str:
+    body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH, result)))
+    return f"### {_title(finding, result.gate)}\n\n{_fenced(scrub(body))}"
 
 
 def run_as_markdown(result: Result) -> str:
-    doubts = [("Doubt", doubt) for doubt in result.doubts]
+    doubts = [("Doubt", scrub(doubt)) for doubt in result.doubts]
     about_gate = [
         (label, scrub(text)) for label, text in facts.gate_facts(result) if label != "Unused"
     ]
     lines = [*doubts, *facts.run_facts(result), *about_gate]
-    if len(lines) > _MOST_FACTS:
-        lines[_MOST_FACTS:] = [("", f"and {counted(len(lines) - _MOST_FACTS, 'more line')}")]
-    version = ("Recorded", f"by hazard-trace {result.analysis.run.version}")
+    most = _MOST_FACTS + len(result.runs)
+    if len(lines) > most:
+        lines[most:] = [("", f"and {counted(len(lines) - most, 'more line')}")]
+    version = ("Recorded", f"by hazard-trace {result.analysis.run.version}".strip())
     return _fenced("\n".join(fact_lines([*lines, version], FILE_WIDTH)))
 
 
@@ -56,13 +60,14 @@ def _title(finding: GroupedFinding, gate: Gate) -> str:
     return f"{finding.kind} {names} ({', '.join(notes)})"
 
 
-def _in_brief(finding: GroupedFinding, gate: Gate) -> str:
+def _in_brief(finding: GroupedFinding, result: Result) -> str:
     about = (
         wording.describe_tensors(finding, _BRIEF_TENSORS),
         wording.describe_undocumented(finding),
         wording.describe_difference(finding),
+        *(f"{label}: {scrub(text)}" for label, text in sighting_facts(finding, result, False)),
     )
-    return " ".join([f"- {_title(finding, gate)}", *(_span(text) for text in about if text)])
+    return " ".join([f"- {_title(finding, result.gate)}", *(_span(text) for text in about if text)])
 
 
 def _ticks(text: str, least: int) -> str:

@@ -17,6 +17,7 @@ from ...sanitizer.gate.verdict import Result
 from ...tracer.trace.events import Frame
 from ..console.plain import counted, printable
 from . import facts, wording
+from .runs import describe_scope, sighting_facts
 from .sources import local_path
 
 Json = dict[str, Any]
@@ -57,6 +58,8 @@ def render_sarif(result: Result) -> str:
         "properties": {
             "verdict": result.verdict,
             "reasons": result.doubts,
+            "configuration": describe_scope(result),
+            "runs": [{"name": run.name, "verdict": run.verdict} for run in result.runs],
             "blind": result.analysis.coverage.blind,
             "fixed": [known.id or known.fingerprint for known in result.fixed],
             "fixedFingerprints": [known.fingerprint or None for known in result.fixed],
@@ -114,7 +117,7 @@ def _result(finding: GroupedFinding, result: Result) -> Json:
     entry = {
         "ruleId": finding.kind,
         "level": "error" if gate.fails(finding) else "warning",
-        "message": _describe(finding, result.doubts),
+        "message": _describe(finding, result),
         "locations": [_place(later if later.stack else earlier)],
         "relatedLocations": [_place(earlier) | {"id": _EARLIER}],
         "stacks": [_stack(side) for side in (earlier, later) if side.stack],
@@ -127,6 +130,7 @@ def _result(finding: GroupedFinding, result: Result) -> Json:
         "occurrenceCount": finding.count,
         "properties": {
             "certainty": finding.certainty,
+            "configurations": [run.name for run in result.runs_with(finding)],
             "tensors": list(finding.tensors),
             "undocumented": finding.example.undocumented,
         },
@@ -136,10 +140,11 @@ def _result(finding: GroupedFinding, result: Result) -> Json:
     return entry
 
 
-def _describe(finding: GroupedFinding, doubts: list[str]) -> Json:
+def _describe(finding: GroupedFinding, result: Result) -> Json:
     """A result's message, with a doubt and a link to the earlier side: an alert shows no more."""
     about = list(facts.finding_facts(finding, full=False))
-    if doubts:
+    about += sighting_facts(finding, result, full=False) or [("seen in", describe_scope(result))]
+    if doubts := result.doubts:
         about.append(("incomplete", f"this run may have missed other findings: {doubts[0]}"))
     message = _message(summary(finding), *(f"{label or 'from'}: {text}" for label, text in about))
     return {"text": f"{message['text']}\nSee [the earlier operation]({_EARLIER})."}

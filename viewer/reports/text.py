@@ -11,6 +11,7 @@ from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ..console.plain import counted, printable
 from . import facts, wording
+from .runs import COMMAND, sighting_facts
 
 FILE_WIDTH = 100
 """For text that goes into another format, whatever the terminal's width."""
@@ -25,7 +26,7 @@ def render_text(result: Result, full: bool = False) -> str:
     """The findings, the run, and last the verdict, where it stays in sight."""
     lines = []
     for finding in result.findings:
-        lines += [headline(finding, result.gate), *finding_lines(finding, full), ""]
+        lines += [headline(finding, result.gate), *finding_lines(finding, full, result=result), ""]
     lines += fact_lines([*facts.run_facts(result, full), *facts.gate_facts(result)])
     verdict = click.style(result.verdict, fg=_COLOURS[result.verdict], bold=True)
     lines.append(f"\nVerdict: {verdict} ({wording.describe_verdict(result)})")
@@ -63,10 +64,16 @@ def headline(finding: GroupedFinding, gate: Gate) -> str:
     return f"{kind}  {click.style(finding.id, bold=True)}  {finding.certainty}  {count}"
 
 
-def finding_lines(finding: GroupedFinding, full: bool, width: int | None = None) -> Iterator[str]:
+def finding_lines(
+    finding: GroupedFinding, full: bool, width: int | None = None, result: Result | None = None
+) -> Iterator[str]:
+    """With a result of several runs, the lines end with those that show the finding."""
+    sightings = sighting_facts(finding, result, full) if result else []
     yield labelled("", summary(finding), 2, width)
-    for label, text in facts.finding_facts(finding, full):
+    for label, text in (*facts.finding_facts(finding, full), *sightings):
         if label == facts.FRAME:
             yield " " * (_FINDING_LABEL_WIDTH + 2) + printable(text)
+        elif label == COMMAND:
+            yield f"  {label}".ljust(_FINDING_LABEL_WIDTH) + printable(text)
         else:
             yield labelled(f"  {label}", text, _FINDING_LABEL_WIDTH, width)

@@ -194,6 +194,16 @@ def assumptions(simulation: Simulation) -> str:
 
 
 def describe_verdict(result: Result) -> str:
+    """The words beside the verdict. They count what was accepted, so that it is not forgotten."""
+    if not result.accepted:
+        return _describe_outcome(result)
+    accepted = f"{counted(result.accepted, 'finding')} accepted by suppressions"
+    if result.verdict is Verdict.CLEAN and not result.findings:
+        return f"{accepted}, and no other"
+    return f"{_describe_outcome(result)}; {accepted}"
+
+
+def _describe_outcome(result: Result) -> str:
     findings, failing = len(result.findings), len(result.failing)
     if result.verdict is Verdict.HAZARDS:
         of_all = "" if failing == findings else f" of {findings:,}"
@@ -203,7 +213,8 @@ def describe_verdict(result: Result) -> str:
     if result.analysis.running:
         return "nothing fails the gate so far"
     if result.verdict is Verdict.INCONCLUSIVE:
-        return "this run cannot show that the program is clean"
+        runs = "these runs" if result.runs[1:] else "this run"
+        return f"{runs} cannot show that the program is clean"
     return (
         f"{counted(findings, 'finding')}, none that fails the gate" if findings else "no findings"
     )

@@ -89,7 +89,7 @@ def test_markdown_stays_short_however_much_was_found():
 
     assert "200 findings fail the gate" in text
     assert "and 187 more" in text
-    assert len(text.splitlines()) < 70
+    assert len(text.splitlines()) < 75
     assert len(report(EXAMPLE, "markdown")) < 4000
 
 

@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+from hazard_trace.tracer.trace.events import Simulation
 from support.story import DEVICE, GPU, frames, write
 from support.tool import assert_one_line_error, report_of, tool
 from support.written import cut_short, save, serving, wait, with_more_findings
@@ -42,6 +44,34 @@ def test_fixed_findings_are_listed(one, three):
     assert checked.returncode == 0
     assert [one["kind"] for one in fixed] == ["read-after-write", "write-after-write"]
     assert f"Fixed       read-after-write  {fixed[0]['id']}" in checked.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "is_retest"),
+    [
+        ({}, True),
+        ({"simulation": Simulation("integrated", 2, "late")}, True),
+        ({"command": "server ... -ngl 99 ..."}, True),
+        ({"simulation": Simulation("discrete", 2)}, False),
+        ({"simulation": Simulation("integrated", 1)}, False),
+        ({"simulation": None}, False),
+        ({"command": "server -ngl 99 -nkvo"}, False),
+        ({"command": "bench -ngl 99"}, False),
+        ({"workload": "exercise"}, False),
+        ({"environment": "LLAMA_GRAPH_REUSE_DISABLE=1"}, False),
+    ],
+    ids=str,
+)
+def test_only_a_run_of_the_same_configuration_fixes_a_finding(one, tmp_path, change, is_retest):
+    story = serving(fixed=True)
+    story.run = replace(story.run, **change)
+    baseline = tmp_path / "main.json"
+    baseline.write_text(json.dumps(report_of(one)))
+
+    report = report_of(save(story, tmp_path / "fixed.db"), "--baseline", baseline)
+
+    assert report["verdict"] == "clean"
+    assert (len(report["fixed"]), len(report["not_retested"])) == (is_retest, not is_retest)
 
 
 def test_a_suppressed_finding_is_not_fixed(one, tmp_path):
@@ -114,6 +144,8 @@ def second_finding(**keys):
         ('{"findings": ["0123abcd"]}', ":1: findings takes a list of"),
         ('{"findings": [\n}', ":2: not valid JSON"),
         ("[" * 5000, ":1: not valid JSON"),
+        ('{"findings": [],\n"program": 1}', ":2: program, simulation or runs is not as"),
+        ('{"findings": [],\n"runs": [{}]}', ":2: program, simulation or runs is not as"),
         ("[]", ":1: this is not a report"),
         ("", "is empty"),
         ("SQLite format 3\0", "is a trace, not a report"),
