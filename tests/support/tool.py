@@ -82,6 +82,9 @@ class Recording:
     def query(self, sql, *parameters):
         return query(self.trace, sql, *parameters)
 
+    def gaps(self, kind):
+        return [detail for (detail,) in self.query("SELECT detail FROM gaps WHERE kind = ?", kind)]
+
     def assert_clean(self):
         """No finding of any certainty, in a run where queued work was seen."""
         assert (self.status, self.report["verdict"], self.findings) == (0, "clean", []), self.stderr

@@ -55,5 +55,5 @@ def describe_ending(
         run = replace(run, invalid_indices=min(notes.invalid_indices, 2**62))
         # A program that failed had no chance to use the simulation, and needs no advice on it.
         if notes.failure or notes.unsupported or not run.failed:
-            gaps += notes.gaps(saw_ggml=bool(ends))
+            gaps += notes.gaps(run.simulation.device, saw_ggml=bool(ends))
     return run, gaps

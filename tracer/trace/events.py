@@ -279,6 +279,7 @@ class GapKind(StrEnum):
     UNWATCHED = "unwatched", Effect.NOTE
     RULES = "rules", Effect.NOTE
     WORKLOAD = "workload", Effect.NOTE
+    UNTESTED = "untested", Effect.NOTE
     INSERTED = "inserted", Effect.NOTE
     TRIMMED = "trimmed", Effect.NOTE
     CUT = "cut", Effect.NOTE

@@ -3,7 +3,7 @@ import click
 from ...tracer.launch.simulation import STANDINS
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, HAZARDS, INCONCLUSIVE
-from .recording import require_linux
+from .recording import require_linux, simulate_option
 
 
 @click.command()
@@ -13,9 +13,7 @@ from .recording import require_linux
     is_flag=True,
     help="Check the ordering rules on this machine's GPUs, or without one on a stand-in.",
 )
-@click.option(
-    "--simulate", type=click.Choice(STANDINS), help="Run the self-test on this stand-in runtime."
-)
+@simulate_option(STANDINS, "Run the self-test on this stand-in runtime.")
 @click.option(
     "--rule",
     "rules",

@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import click
@@ -11,6 +12,7 @@ import click
 from ...tracer.errors import HazardTraceError
 from ...tracer.launch.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
 from ...tracer.trace.events import Simulation
+from ..console.terminal import tell
 from .gate import stacked
 
 if TYPE_CHECKING:
@@ -41,6 +43,23 @@ def _require_x86(context: click.Context, parameter: click.Parameter, is_given: b
     return is_given
 
 
+def _last_device(
+    context: click.Context, parameter: click.Parameter, devices: tuple[str, ...]
+) -> str | None:
+    if len(set(devices)) > 1 and not context.resilient_parsing:
+        tell(
+            f"--simulate takes one device, so only the last, {devices[-1]}, is used;"
+            " `hazard-trace sweep` checks a llama.cpp build on several"
+        )
+    return devices[-1] if devices else None
+
+
+def simulate_option(devices: list[str], summary: str) -> Callable[..., Any]:
+    return click.option(
+        "--simulate", type=click.Choice(devices), multiple=True, callback=_last_device, help=summary
+    )
+
+
 max_size_option = click.option(
     "--max-size",
     metavar="SIZE",
@@ -64,9 +83,7 @@ limit_options = stacked(
     ),
 )
 simulation_options = stacked(
-    click.option(
-        "--simulate", type=click.Choice(list(ASSUMPTIONS)), help="Run on a simulated GPU."
-    ),
+    simulate_option(list(ASSUMPTIONS), "Run on a simulated GPU."),
     click.option(
         "--devices",
         metavar="N",

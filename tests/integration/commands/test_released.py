@@ -161,7 +161,9 @@ def test_every_command_and_option_is_still_there():
         for spelling, was in old["options"].items():
             option = new["options"][spelling]
             assert set(option["choices"]) >= set(was["choices"]), (name, spelling)
-            assert option | {"choices": []} == was | {"choices": []}, (name, spelling)
+            assert option["multiple"] >= was["multiple"], (name, spelling)
+            may_grow = {"choices": None, "multiple": None}
+            assert option | may_grow == was | may_grow, (name, spelling)
         added = new["options"].keys() - old["options"].keys()
         assert not [one for one in added if new["options"][one]["required"]], name
 

@@ -24,6 +24,7 @@ def text(tmp_path):
 def assert_clean_with_graphs(recording):
     recording.assert_clean()
     assert recording.report["coverage"]["graph_launches"] > 0
+    assert recording.gaps("untested") == []
 
 
 @pytest.mark.parametrize("build", [7327, 7880], indirect=True)

@@ -1,8 +1,9 @@
 import json
+import sys
 
 import pytest
 
-from support.builds import KNOWN_HARMLESS, NEWEST
+from support.builds import KNOWN_HARMLESS, NEWEST, on_builds
 
 
 def test_it_hides_every_other_accelerator(scenario):
@@ -42,9 +43,9 @@ def perplexity(run, build, model, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("a quick brown fox jumps over the lazy dog " * 30)
 
-    def start(*simulation):
+    def start(*simulation, flags=("-fa", "off")):
         shape = ["-ngl", 99, "-c", 128, "-b", 128, "-ub", 16, "--chunks", 2, "--no-warmup"]
-        command = build.tool("llama-perplexity", model, "-f", text, "-fa", "off", *shape)
+        command = build.tool("llama-perplexity", model, "-f", text, *flags, *shape)
         return run(command, *simulation, gate=KNOWN_HARMLESS)
 
     return start
@@ -68,3 +69,45 @@ def test_the_shipped_set_does_not_hide_the_race_between_two_devices(perplexity):
     assert ("write-after-read", "graph_launch", "tensor_copy_async", "certain") in recording.shapes
     assert any("l_out" in name for name in recording.tensors)
     perplexity("--simulate", "discrete").assert_clean()
+
+
+def test_a_split_by_rows_is_stated_as_untested(perplexity):
+    recording = perplexity("--simulate", "discrete", "--devices", 2, flags=("-sm", "row"))
+
+    recording.assert_clean()
+    (gap,) = recording.gaps("untested")
+    assert "-sm row split no tensor" in gap
+    assert gap in " ".join(recording.stderr.split())
+
+
+@on_builds(9222, "newest", quick=0)
+def test_the_backends_own_all_reduce_is_stated_as_untested(perplexity):
+    recording = perplexity("--simulate", "discrete", "--devices", 2, flags=("-sm", "tensor"))
+
+    (gap,) = recording.gaps("untested")
+    assert "all-reduce" in gap
+
+
+@pytest.mark.slow
+def test_a_request_that_a_stand_in_refuses_is_stated_as_untested(run):
+    script = """if True:
+        from ctypes import CDLL, byref, c_void_p
+        runtime, driver, memory = CDLL("libcudart.so.12"), CDLL("libcuda.so.1"), c_void_p()
+        runtime.cudaMalloc(byref(memory), 64)
+        runtime.cudaMemsetAsync(memory, 0, 64, None)
+        runtime.cudaDeviceSynchronize()
+        print(driver.cuPointerGetAttribute(byref(c_void_p()), 5, memory))"""
+
+    recording = run([sys.executable, "-c", script], "--simulate", "cuda")
+
+    recording.assert_clean()
+    assert recording.stdout == "801\n"
+    (gap,) = recording.gaps("untested")
+    assert "pointer attribute 5" in gap
+
+
+@pytest.mark.slow
+def test_a_stand_in_under_a_cpu_build_suggests_a_ggml_gpu(perplexity):
+    recording = perplexity("--simulate", "hip-apu")
+
+    recording.assert_inconclusive("for a ggml build without HIP, use --simulate integrated")

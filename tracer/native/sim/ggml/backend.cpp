@@ -139,7 +139,11 @@ void set_thread_count(SimulatedBackend* backend, int count) {
 }
 
 Word find_procedure(ggml::Registry*, const char* name) {
-    return std::string_view(name) == kSetThreadCount ? to_word(set_thread_count) : 0;
+    if (std::string_view(name) == kSetThreadCount) {
+        return to_word(set_thread_count);
+    }
+    note_refusal(name);
+    return 0;
 }
 
 } // namespace

@@ -16,4 +16,7 @@ inline const char* setting(const char* name) {
 // Appends the line "KIND DETAIL" to the notes file, if one is named.
 void note(const char* kind, const std::string& detail = "");
 
+// The program asked for something that the simulation lacks, and may take another path without it.
+void note_refusal(const std::string& request);
+
 } // namespace hazard::simulator

@@ -63,8 +63,9 @@ void describe_capture(Stream& stream, CaptureStatus& status, unsigned long long*
 void describe_capture_and_graph(Stream& stream, CaptureStatus& status, unsigned long long* id,
                                 void* graph, void* nodes) {
     describe_capture(stream, status, id);
-    require(status == CaptureStatus::None || (graph == nullptr && nodes == nullptr),
-            Status::NotSupported);
+    if (status != CaptureStatus::None && (graph != nullptr || nodes != nullptr)) {
+        refuse("the graph of a capture in progress");
+    }
 }
 
 void get_nodes(const Graph& graph, const Node** nodes, size_t& count) {

@@ -77,7 +77,7 @@ void describe_pointer(void* result, Attribute attribute, const void* pointer) {
     case Attribute::Mapped:
         return answer(result, known);
     }
-    throw Failure{Status::NotSupported};
+    refuse("pointer attribute " + std::to_string(static_cast<int>(attribute)));
 }
 
 void describe_in_full(unsigned count, Attribute* attributes, void** results, const void* pointer) {

@@ -1,6 +1,8 @@
 // How a call fails. CUDA and HIP give these errors the same numbers.
 #pragma once
 
+#include "sim/ggml/notes.h"
+
 namespace hazard::standin {
 
 #define HAZARD_STATUSES(X)                                                                         \
@@ -52,6 +54,12 @@ inline void require(bool condition, Status otherwise = Status::InvalidValue) {
     if (!condition) {
         throw Failure{otherwise};
     }
+}
+
+// For a request that a real runtime would grant.
+[[noreturn]] inline void refuse(const std::string& request) {
+    simulator::note_refusal(request);
+    throw Failure{Status::NotSupported};
 }
 
 // For a result that the caller may leave out.
