@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from support.builds import KNOWN_HARMLESS
-from support.tool import REPOSITORY, record
+from support.tool import REPOSITORY, record, tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -63,7 +63,10 @@ def test_an_installed_copy_does_the_main_job(repository, tmp_path, build, model,
         )
 
     racy = main_job("integrated")
+    demo = tool("demo", executable=environment / "bin/hazard-trace", cwd=tmp_path, env={"PATH": ""})
 
+    assert demo.returncode == 0, demo.stderr
+    assert "The host overwrote bytes" in demo.stdout and "Verdict: clean" in demo.stdout
     assert racy.status == 1
     assert "The host overwrote graph inputs" in racy.stderr
     main_job("discrete").assert_clean()

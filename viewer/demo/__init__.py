@@ -1,0 +1,1 @@
+"""`hazard-trace demo`: one race, from its finding to its fix."""
