@@ -41,15 +41,11 @@ def cannot_write(
 
 
 @contextmanager
-def drafting(output: Path) -> Iterator[sqlite3.Connection]:
-    """An empty, private database. It replaces `output` if the block ends without an error."""
+def replacing(output: Path) -> Iterator[Path]:
+    """An empty, private file. It replaces `output` if the block ends without an error."""
     descriptor, draft = tempfile.mkstemp(prefix=".hazard-trace-", dir=output.parent)
     try:
-        with closing(sqlite3.connect(draft)) as connection:
-            _skip_the_journal(connection)
-            yield connection
-            connection.commit()
-            _skip_the_journal(connection)
+        yield Path(draft)
         os.fsync(descriptor)
         os.replace(draft, output)
         sync_folder(output.parent)
@@ -57,6 +53,16 @@ def drafting(output: Path) -> Iterator[sqlite3.Connection]:
         os.close(descriptor)
         for suffix in ("", "-wal", "-shm"):
             Path(draft + suffix).unlink(missing_ok=True)
+
+
+@contextmanager
+def drafting(output: Path) -> Iterator[sqlite3.Connection]:
+    """An empty database in such a file."""
+    with replacing(output) as draft, closing(sqlite3.connect(draft)) as connection:
+        _skip_the_journal(connection)
+        yield connection
+        connection.commit()
+        _skip_the_journal(connection)
 
 
 def copy_trace(source: sqlite3.Connection, draft: sqlite3.Connection) -> None:

@@ -1,0 +1,1 @@
+"""`hazard-trace export`: a trace as a timeline for Perfetto."""
