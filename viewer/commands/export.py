@@ -29,9 +29,11 @@ def export(trace: Path, output: Path, **gating: Unpack[GateOptions]) -> None:
     Example:
       hazard-trace export trace.db -o trace.json --suppressions llama.cpp
     """
+    from rich.filesize import decimal
+
     from ..export.output import export_trace
 
     with terminal_progress() as progress:
         export_trace(trace, output, make_gate(gating), progress)
-    size = f"{output.stat().st_size / 1e6:,.1f} MB"
+    size = decimal(output.stat().st_size)
     show(f"Wrote {printable(str(output))} ({size}). Open it at https://ui.perfetto.dev", err=True)
