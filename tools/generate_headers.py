@@ -81,6 +81,7 @@ def backend_rules() -> Iterator[str]:
         "finishes_pageable_uploads",
         "finishes_pageable_downloads",
         "copies_on_destination",
+        "remote",
     )
     yield "struct BackendRules {"
     yield from (f"    bool {column};" for column in columns)

@@ -136,8 +136,6 @@ class Streams:
 
     def covered_by(self, wait: Event, stream: Queue) -> list[Queue]:
         """The queues whose work a wait that names this one waits for."""
-        if stream.kind is _BACKEND:
-            return [stream]
         if wait.operation is _DEVICE_SYNCHRONIZE:
             return self._busy(stream.device)
         if stream.kind is _LEGACY:

@@ -8,7 +8,15 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...tracer.trace.events import NO_ACCESSES, QUEUED_WORK, Event, EventId, Operation, Queue
+from ...tracer.trace.events import (
+    NO_ACCESSES,
+    QUEUED_WORK,
+    Event,
+    EventId,
+    Operation,
+    Queue,
+    QueueKind,
+)
 from ..core.order import HOST, Observer, Order, Token, join
 from ..core.pending import Clock
 from ..core.ranges.overlaps import by_buffer, find_overlaps
@@ -19,6 +27,8 @@ from .pageable import split_pageable
 
 Handler = Callable[[Event], None]
 QueueHandler = Callable[[Event, Queue], None]
+
+_BACKEND = QueueKind.BACKEND
 
 
 class Depth(NamedTuple):
@@ -107,7 +117,8 @@ class Detector:
         """A wait covers what was submitted before its entry, and counts once it has returned."""
         tokens = []
         if self._order.busy:
-            for covered in self._streams.covered_by(event, queue):
+            rules = self._backends if queue.kind is _BACKEND else self._streams
+            for covered in rules.covered_by(event, queue):
                 tokens.append(self._order.release(covered, event))
         self._open_waits[event.id] = event, tokens
 
@@ -135,9 +146,10 @@ class Detector:
         self._recordings.pop(event.gpu_event, None)
 
     def _queue_waits(self, event: Event, queue: Queue) -> None:
+        recording = self._recordings.get(event.gpu_event)
         if not event.call:
-            self._backends.note_use(event, queue)
-        if recording := self._recordings.get(event.gpu_event):
+            self._backends.wait_for_event(event, queue, recording)
+        elif recording:
             self._order.acquire(queue, recording, event)
 
     def _submit(self, event: Event, queue: Queue) -> None:

@@ -11,7 +11,7 @@ from ...tracer.trace.events import (
     Queue,
 )
 from ..core.order import HOST, Order, Token
-from .ggml_table import BACKEND_RULES, CONTRACT, BackendRules, rules_of
+from .ggml_table import BACKEND_RULES, CONTRACT, BackendRules, device_of, rules_of
 from .pageable import split_pageable, uses_pageable
 
 _UPLOAD, _DOWNLOAD = Operation.TENSOR_SET_ASYNC, Operation.TENSOR_GET_ASYNC
@@ -34,7 +34,7 @@ class Backends:
             return
         is_upload, is_download = event.operation is _UPLOAD, event.operation is _DOWNLOAD
         if is_upload and rules.stages_pageable_uploads:
-            staged, footprint = split_pageable(footprint, Mode.READ)
+            staged, footprint = split_pageable(footprint, Mode.READ, rules.stages_pinned_uploads)
             if staged.accesses:
                 order.access(HOST, event, staged)
         runner = queue if rules.copies_on_destination else event.source_queue or queue
@@ -74,7 +74,7 @@ class Backends:
             # Pinned memory is shared by all the devices of its backend.
             is_shared = buffer.memory is Memory.PINNED
             for queue in list(order.busy):
-                if queue.backend == buffer.backend and (is_shared or queue.device == buffer.device):
+                if _is_on_device(queue, buffer) or (is_shared and queue.backend == buffer.backend):
                     order.wait(HOST, queue, event, "free")
         order.free(HOST, event)
 
@@ -93,10 +93,16 @@ class Backends:
             for other in self._busy_on_device(queue):
                 self._order.wait(queue, other, event, "the device's one queue")
 
-    def note_use(self, event: Event, queue: Queue) -> None:
-        """The queue is no longer idle, though it was given no work."""
-        if rules_of(queue).copied_at_once:
+    def covered_by(self, wait: Event, queue: Queue) -> list[Queue]:
+        """The queues that the host waits for when it synchronizes this one."""
+        return self._busy_on_device(queue) if rules_of(queue).remote else [queue]
+
+    def wait_for_event(self, event: Event, queue: Queue, recording: Token | None) -> None:
+        rules = rules_of(queue)
+        if rules.copied_at_once:  # It is no longer idle, though it was given no work.
             self._last_uses[queue] = event.id
+        if recording and not rules.remote:
+            self._order.acquire(queue, recording, event)
 
     def note_wait(self, entry: Event) -> None:
         """A wait by the host has returned."""
@@ -137,7 +143,7 @@ def _is_small_copy(event: Event, queue: Queue) -> bool:
 
 
 def _is_on_device(queue: Queue, owner: Queue | Buffer) -> bool:
-    return (queue.backend, queue.device) == (owner.backend, owner.device)
+    return device_of(queue) == device_of(owner)
 
 
 def _rules_of_buffer(buffer: Buffer) -> BackendRules:

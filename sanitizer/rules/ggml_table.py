@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ...tracer.trace.events import Operation, Queue
+from ...tracer.trace.events import Buffer, Operation, Queue
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,10 @@ class BackendRules:
     """Freeing the backend first waits for its queue."""
     stages_pageable_uploads: bool = False
     """An asynchronous upload has read pageable memory by the time it returns."""
+    stages_pinned_uploads: bool = False
+    """And pinned memory too."""
     finishes_pageable_uploads: bool = False
-    """It has also finished by then, and so has all that was ahead of it."""
+    """An upload from pageable memory has finished by then, and so has all that was ahead of it."""
     finishes_pageable_downloads: bool = False
     """An asynchronous download into pageable memory is complete when it returns."""
     copies_on_destination: bool = False
@@ -31,6 +33,9 @@ class BackendRules:
     """A copy on the source's queue first waits for the destination's."""
     one_queue_per_device: bool = False
     """The backends of one device submit to the same queue."""
+    remote: bool = False
+    """That queue is a connection, which all the devices of a server share. A wait for one backend
+    covers all of it, a backend waits for no event, and a system call writes a download."""
     queued_buffers: tuple[str, ...] = ()
     """Blocking calls on buffers whose names end so go through the device's queue, and wait."""
     reads_may_wait: bool = False
@@ -99,6 +104,20 @@ _ANY_METAL = replace(
     _METAL, copy_waits_for_destination=False, unverified=(Operation.TENSOR_COPY_ASYNC,)
 )
 
+# Older builds have no asynchronous transfers and no events, and so follow the same rules.
+_RPC = BackendRules(
+    "ggml-rpc.cpp: every call is a message in the server's one rpc_dispatcher (formerly its one "
+    "socket), and rpc_server finishes its graphs before it touches a buffer; blocking calls, a "
+    "free and synchronize wait for their message; serialize_set_tensor copies an upload's source; "
+    "ggml_backend_rpc_event_wait and ggml_backend_rpc_free wait for nothing",
+    free_waits=True,
+    stages_pageable_uploads=True,
+    stages_pinned_uploads=True,
+    one_queue_per_device=True,
+    remote=True,
+    queued_buffers=("",),
+)
+
 BACKEND_RULES = {
     "CPU": CPU,
     "CUDA": _CUDA,
@@ -106,6 +125,7 @@ BACKEND_RULES = {
     "Vulkan": _VULKAN,
     "Metal": _ANY_METAL,
     "MTL": _ANY_METAL,
+    "RPC": _RPC,
     # tracer/native/sim/ggml implements these.
     "SIM-CUDA": _CUDA,
     "SIM-Vulkan": _VULKAN,
@@ -119,3 +139,20 @@ def rules_of(queue: Queue) -> BackendRules:
         version = tuple(map(int, re.findall(r"\d{1,9}", queue.version)))
         return next((row for first, row in _INTEGRATED_VULKAN.items() if version >= first), _VULKAN)
     return BACKEND_RULES.get(queue.backend, CONTRACT)
+
+
+@lru_cache(maxsize=256)
+def device_of(owner: Queue | Buffer) -> tuple[str, str | int]:
+    """Tells devices apart, and takes all those of one server for one.
+
+    A trace holds no server's address. But RPC numbers a device among those of all servers, and
+    names its backends and buffers by its number on its own server, so the difference is the server.
+    """
+    if not BACKEND_RULES.get(owner.backend, CONTRACT).remote:
+        return owner.backend, owner.device
+    return owner.backend, _number_in(owner.device) - _number_in(owner.name)
+
+
+def _number_in(name: str) -> int:
+    match = re.search(r"\d{1,9}", name)
+    return int(match[0]) if match else 0

@@ -6,12 +6,15 @@ from ...tracer.trace.events import Access, Footprint, Memory, Mode
 
 
 @lru_cache(maxsize=4096)
-def split_pageable(footprint: Footprint, mode: Mode) -> tuple[Footprint, Footprint]:
+def split_pageable(
+    footprint: Footprint, mode: Mode, or_pinned: bool = False
+) -> tuple[Footprint, Footprint]:
     """The accesses of that mode to pageable memory, and the rest."""
+    memories = (Memory.HOST, Memory.PINNED) if or_pinned else (Memory.HOST,)
     pageable: list[Access] = []
     rest: list[Access] = []
     for access in footprint.accesses:
-        is_pageable = access.mode is mode and access.buffer.memory is Memory.HOST
+        is_pageable = access.mode is mode and access.buffer.memory in memories
         (pageable if is_pageable else rest).append(access)
     return Footprint(tuple(pageable)), Footprint(tuple(rest))
 

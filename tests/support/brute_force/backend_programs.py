@@ -161,3 +161,21 @@ class IntegratedProgram(BackendProgram):
 
     def synchronize(self):
         self.story.synchronize(self.queue())
+
+
+class RpcProgram(BackendProgram):
+    """On two servers with two devices each, and a local GPU."""
+
+    buffers = (
+        *(Buffer(9 + n, f"RPC{n % 2}", "RPC", f"RPC{n}", Memory.DEVICE, size=1024) for n in (1, 2)),
+        PINNED,
+        PAGEABLE,
+    )
+
+    def choose_queues(self):
+        remote = [Queue(10 + n, f"RPC{n % 2}", "RPC", f"RPC{n}") for n in range(4)]
+        return self.chance.sample([GPU, *remote], self.chance.randint(1, 5))
+
+    def steps(self):
+        """RPC has no asynchronous copy."""
+        return [step for step in super().steps() if step != self.copy]

@@ -15,7 +15,17 @@ BACKEND_RULES = {
         "one-queue",
         "private-buffer",
     },
+    "RPC": {
+        "free-waits",
+        "upload-is-staged",
+        "pinned-is-staged",
+        "one-queue",
+        "blocking-waits",
+        "wait-covers-server",
+        "events-are-ignored",
+    },
 }
+RPC_SERVERS = {"RPC0": "first", "RPC1": "first", "RPC2": "second", "RPC3": "second"}
 # For Vulkan on an integrated GPU, the first version of ggml with each further rule.
 INTEGRATED_RULES = {"read-waits": [0, 15], "small-copy": [1, 0]}
 SMALL_COPY = 128 * 1024
@@ -23,12 +33,14 @@ QUEUED = {"graph_launch", "tensor_set_async", "tensor_get_async", "tensor_copy_a
 
 
 def same_device(one, other):
-    return one.backend == other.backend and one.device == other.device
+    """Or the same server."""
+    places = {RPC_SERVERS.get(owner.device, owner.device) for owner in (one, other)}
+    return one.backend == other.backend and len(places) == 1
 
 
-def pageable(event, operation, mode):
+def pageable(event, operation, mode, memory="host"):
     accesses = accesses_of(event) if event.operation == operation else ()
-    return [one for one in accesses if one.buffer.memory == "host" and one.mode == mode]
+    return [one for one in accesses if one.buffer.memory == memory and one.mode == mode]
 
 
 class BackendGraph(OrderGraph):
@@ -51,6 +63,8 @@ class BackendGraph(OrderGraph):
         if not wait.queue:
             return [self.recorded[wait.gpu_event]]
         self.awaited_uses[wait.id] = wait.queue, set(self.uses[wait.queue])
+        if self.has(wait.queue, "wait-covers-server"):
+            return self.ends_on_device(wait.queue)
         return [self.last[wait.queue]]
 
     def end_wait(self, entry):
@@ -64,7 +78,8 @@ class BackendGraph(OrderGraph):
 
     def wait_for_event(self, event, recording):
         self.uses[event.queue].add(event.id)
-        self.step(event.queue, recording)
+        if not self.has(event.queue, "events-are-ignored"):
+            self.step(event.queue, recording)
 
     def close(self, queue):
         if self.has(queue, "closing-waits"):
@@ -91,7 +106,7 @@ class BackendGraph(OrderGraph):
             self.last[queue]
             for queue in self.queues()
             if queue.backend == buffer.backend and self.has(queue, "free-waits")
-            if buffer.memory == "pinned" or queue.device == buffer.device
+            if buffer.memory == "pinned" or same_device(queue, buffer)
         ]
 
     def ends_on_device(self, owner):
@@ -120,6 +135,8 @@ class BackendGraph(OrderGraph):
         buffer = event.buffer
         if buffer and buffer.name.endswith("_Private") and self.has(buffer, "private-buffer"):
             self.step(HOST, *self.ends_on_device(buffer))
+        if buffer and self.has(buffer, "blocking-waits"):
+            self.step(HOST, *self.ends_on_device(buffer))
         self.run_on_host(event, accesses_of(event))
         if event.operation == "tensor_get" and buffer.memory == "device":
             for queue, graph in self.last_graphs.items():
@@ -129,6 +146,8 @@ class BackendGraph(OrderGraph):
     def add_queued(self, event):
         queue, accesses = event.queue, accesses_of(event)
         sources = pageable(event, "tensor_set_async", "read")
+        if self.has(queue, "pinned-is-staged"):
+            sources += pageable(event, "tensor_set_async", "read", "pinned")
         targets = pageable(event, "tensor_get_async", "write")
         if sources and self.has(queue, "upload-is-staged"):
             self.run_on_host(event, sources)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from support.brute_force import brute_force_conflicts, deciding_rules, detected_conflicts
-from support.brute_force.backend_programs import BackendProgram, IntegratedProgram
+from support.brute_force.backend_programs import BackendProgram, IntegratedProgram, RpcProgram
 from support.brute_force.backends import BACKEND_RULES, BackendGraph
 
 PROGRAMS_PER_TEST = 400
@@ -17,6 +17,7 @@ PROGRAMS_PER_TEST = 400
         *((BackendProgram, block) for block in range(4)),
         (IntegratedProgram, 0),
         (IntegratedProgram, 1),
+        (RpcProgram, 0),
     ],
 )
 def test_the_same_conflicts_none_more_none_fewer(program, block):
@@ -38,7 +39,7 @@ def test_every_rule_decides_the_conflicts_of_some_program():
     played = (
         program(seed).play()
         for seed in range(PROGRAMS_PER_TEST)
-        for program in (BackendProgram, IntegratedProgram)
+        for program in (BackendProgram, IntegratedProgram, RpcProgram)
     )
 
     assert deciding_rules(played, BackendGraph) == {*rules, "all-reduce"}
