@@ -12,6 +12,7 @@ OMITTED = "..."
 _SWITCHES = {
     "-nkvo", "--no-kv-offload", "--no-warmup", "--no-mmap", "--embedding", "--embeddings",
     "-kvu", "--kv-unified", "--context-shift", "--no-op-offload", "-cmoe", "--cpu-moe",
+    "--backend-sampling",
 }  # fmt: skip
 _SETTINGS = {
     "-ngl", "--n-gpu-layers", "--gpu-layers", "-np", "--parallel", "-ub", "--ubatch-size", "-b",

@@ -37,10 +37,14 @@ def config_of(pid: int, environment: Mapping[str, str]) -> list[Section]:
     return sections if sections and _reads_config(pid) else []
 
 
-def read_as(pid: int, name: str) -> str:
-    """The text of the file that a process knows by this name."""
+def path_as(pid: int, name: str) -> Path:
+    """The file that a process knows by this name, for as long as the process lives."""
     start = "root" if os.path.isabs(name) else "cwd"
-    return os.fsdecode(Path(f"/proc/{pid}/{start}/{name}").read_bytes())
+    return Path(f"/proc/{pid}/{start}/{name}")
+
+
+def read_as(pid: int, name: str) -> str:
+    return os.fsdecode(path_as(pid, name).read_bytes())
 
 
 def parse_config(text: str) -> list[Section]:

@@ -4,10 +4,11 @@ import csv
 import re
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 from ...errors import WorkloadError
 from ...process_tree import arguments_of, environment_of
-from .config import config_of, read_as
+from .config import config_of, path_as, read_as
 
 # Each option's environment variable, and then its flags.
 API_KEY = "LLAMA_API_KEY", "--api-key"
@@ -15,7 +16,11 @@ API_KEY_FILE = "LLAMA_ARG_API_KEY_FILE", "--api-key-file"
 API_PREFIX = "LLAMA_ARG_API_PREFIX", "--api-prefix"
 BATCH = "LLAMA_ARG_BATCH", "-b", "--batch-size"
 CERTIFICATE = "LLAMA_ARG_SSL_CERT_FILE", "--ssl-cert-file"
+CONTEXT_SHIFT = "LLAMA_ARG_CONTEXT_SHIFT", "--context-shift"
+DRAFT_MODEL = "LLAMA_ARG_SPEC_DRAFT_MODEL", "-md", "--model-draft", "--spec-draft-model"
 EMBEDDINGS = "LLAMA_ARG_EMBEDDINGS", "--embedding", "--embeddings"
+SLOT_FOLDER = "LLAMA_ARG_SLOT_SAVE_PATH", "--slot-save-path"
+SPECULATION = "LLAMA_ARG_SPEC_TYPE", "--spec-type"
 UBATCH = "LLAMA_ARG_UBATCH", "-ub", "--ubatch-size"
 
 Option = tuple[str, ...]
@@ -45,6 +50,10 @@ class ServerOptions:
             or value in ("1", "true", "on", "enabled")
             or any(word.replace("_", "-") in flags for word in self._arguments)
         )
+
+    def path(self, option: Option) -> Path | None:
+        """Where we can find the file or folder that the option names."""
+        return path_as(self._pid, name) if (name := self.get(option)) else None
 
     def keys(self) -> list[str]:
         """The API keys to try. Builds differ in how commas and quotes separate several."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 MAX_NEW_TOKENS = 8
 _MAX_CONCURRENT = 8
-_MAX_PROMPT_TOKENS = 4096
+MAX_PROMPT_TOKENS = 4096
 _SHORT_TOKENS = 5
 
 _TOPICS = (
@@ -38,9 +38,9 @@ def plan_rounds(capacity: Capacity) -> list[list[int]]:
     several = 2 * capacity.ubatch + capacity.ubatch // 4 + 1
     short = [_SHORT_TOKENS + index for index in range(count)]
     # Lengths differ, so that ubatches mix prompts and end unevenly.
-    long = [min(several + 3 * count, share, _MAX_PROMPT_TOKENS) - 3 * n for n in range(count)]
+    long = [min(several + 3 * count, share, MAX_PROMPT_TOKENS) - 3 * n for n in range(count)]
     mixed = [length if index % 2 else short[index] for index, length in enumerate(long)]
-    alone = min(several + capacity.ubatch, capacity.context - margin, _MAX_PROMPT_TOKENS)
+    alone = min(several + capacity.ubatch, capacity.context - margin, MAX_PROMPT_TOKENS)
     together = [[max(2, min(length, share)) for length in one] for one in (short, long, mixed)]
     return [*together, [max(2, alone)]]
 

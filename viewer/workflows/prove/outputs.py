@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations, zip_longest
 from typing import NamedTuple
 
-from ....tracer.workloads.llama_server.exercise import Answer
+from ....tracer.workloads.llama_server.session import Answer
 
 # Two runs can agree on a time by chance, so times never count.
 _TIME = re.compile(
