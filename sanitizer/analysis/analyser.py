@@ -1,7 +1,7 @@
 """Runs a detector over each process's events, and keeps count of what they conclude."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import attrgetter
 
@@ -27,6 +27,7 @@ _WITHOUT_A_CALL = frozenset(
         Operation.HOST_FREE,
         Operation.WAIT_END,
         Operation.WAIT_FAILED,
+        Operation.WAIT_IGNORED,
     }
 )
 _NO_HOLE = 2**63
@@ -59,8 +60,14 @@ class Analyser:
     one up: whatever orders two operations happens between them.
     """
 
-    def __init__(self, trace: Trace, observer: Observer | None = None) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        observer: Observer | None = None,
+        new_detector: Callable[[Observer], Detector] = Detector,
+    ) -> None:
         self.trace = trace
+        self._new_detector = new_detector
         self.position: EventId = 0
         """The last event that has been analysed."""
         self._counter = _ConflictCounter(observer)
@@ -170,7 +177,7 @@ class Analyser:
         if process not in self._detectors:
             if self.trace.processes[process].id != process:
                 raise DamagedTraceError("an event belongs to no process")
-            self._detectors[process] = Detector(self._counter)
+            self._detectors[process] = self._new_detector(self._counter)
         return self._detectors[process]
 
     def _cross_holes(self, event: EventId) -> EventId:

@@ -57,6 +57,9 @@ class Operation(StrEnum):
     HOST_READ = "host_read"
     MEMCPY_BATCH_ASYNC = "memcpy_batch_async"
     MEMORY_GONE = "memory_gone"
+    WAIT_IGNORED = "wait_ignored"
+    """Under `run --without-wait` it stands for WAIT_END, and the next for EVENT_WAIT."""
+    EVENT_WAIT_IGNORED = "event_wait_ignored"
 
 
 QUEUED_WORK = frozenset(Operation) - {
@@ -65,6 +68,8 @@ QUEUED_WORK = frozenset(Operation) - {
     Operation.DEVICE_SYNCHRONIZE,
     Operation.WAIT_END,
     Operation.WAIT_FAILED,
+    Operation.WAIT_IGNORED,
+    Operation.EVENT_WAIT_IGNORED,
     Operation.EVENT_NEW,
     Operation.EVENT_FREE,
     Operation.EVENT_RECORD,
@@ -281,6 +286,7 @@ class GapKind(StrEnum):
     WORKLOAD = "workload", Effect.NOTE
     UNTESTED = "untested", Effect.NOTE
     INSERTED = "inserted", Effect.NOTE
+    IGNORED = "ignored", Effect.NOTE
     TRIMMED = "trimmed", Effect.NOTE
     CUT = "cut", Effect.NOTE
     FLUSH = "flush", Effect.NOTE

@@ -1,0 +1,171 @@
+"""Follows one process with each of its waits as a condition, and notes what depends on them."""
+
+from bisect import bisect_right
+from collections import defaultdict, deque
+from functools import reduce
+from operator import and_
+
+from ...tracer.trace.events import Event, EventId, Footprint, Operation, Queue
+from ..core.conditional import ConditionalOrder, Conditions, routes_in
+from ..core.conflict import Conflict, ConflictSide
+from ..core.order import HOST, Actor, Observer, Token
+from ..core.repeats import EVENT_ID
+from ..rules.certainty import is_pair_verified
+from .evidence import Dependency, Evidence, RunEvidence, WaitSite
+from .trust import Exposure, exposure_of, unpromised_order
+
+_POSSIBLE = "Without it there is a possible conflict, of accesses that are not known exactly"
+_PATIENCE = 64
+"""So many times a doubtful conflict is followed up in the hope of a certain one."""
+_KEPT_PENDING = 1024
+"""So many operations stay pending, in the same hope, after their watch has ended."""
+_DIRECT = (Operation.HOST_STORE, Operation.HOST_READ, Operation.HOST_FREE)
+
+
+class _ConflictList(Observer):
+    follows_order = False
+
+    def __init__(self) -> None:
+        self.conflicts: list[Conflict] = []
+
+    def conflict(self, conflict: Conflict) -> None:
+        self.conflicts.append(conflict)
+
+
+class _Exposed:
+    """A queue's operations of one exposure."""
+
+    def __init__(self) -> None:
+        self.watched: deque[Event] = deque()
+        self.unwatched: Event | None = None
+        """The newest whose watch has ended, until that has been noted as a dependency."""
+
+    def end_watch(self, through: EventId) -> None:
+        while self.watched and self.watched[0].id <= through:
+            self.unwatched = self.watched.popleft()
+
+
+class DependencyOrder(ConditionalOrder):
+    """A dependency that has been noted is assumed from then on, so that little stays pending.
+
+    That hides nothing: whatever else relies on that order has the same ways, or more.
+    """
+
+    def __init__(self, evidence: Evidence, run: RunEvidence) -> None:
+        self._found = _ConflictList()
+        super().__init__(self._found)
+        self._evidence, self._run = evidence, run
+        self.site: WaitSite | None = None
+        """The wait that the current event is part of."""
+        self.condition: Conditions = 0
+        """What the current event's acquires depend on."""
+        self.ignored: Conditions = 0
+        """The waits past which the recorder has kept watching."""
+        self.covered: set[Queue] = set()
+        """The queues whose watches the current event may have ended."""
+        self._exposed: dict[Queue, dict[Exposure, _Exposed]] = {}
+        self._lingering: deque[tuple[Queue, Event]] = deque()
+
+    def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
+        super().access(actor, event, footprint)
+        if conflicts := self._found.conflicts:
+            for conflict in reversed(conflicts):  # Assuming the newest settles the older ones.
+                self._follow_up(conflict)
+            conflicts.clear()
+        if actor is not HOST and (exposure := exposure_of(event, footprint)):
+            if actor not in self._exposed:
+                self._exposed[actor] = defaultdict(_Exposed)
+            self._exposed[actor][exposure].watched.append(event)
+
+    def acquire(self, actor: Actor, token: Token, cause: Event, rule: str = "") -> None:
+        evidence, site, conditions = self._evidence, self.site, self.condition
+        if rule and (unpromised := unpromised_order(rule, token.queue)):
+            conditions |= evidence.unreliable_order(unpromised)
+        if site or not conditions:
+            self._run.contacts.add((site, cause.process, cause.thread, token.queue))
+        if site and not site.has_waited and not rule:
+            routes = routes_in(token)
+            site.has_waited = any(last > self.reach(actor, queue) for queue, last, _ in routes)
+        self.acquire_if(conditions & ~evidence.needed, actor, token)
+        if actor is HOST and self._exposed:
+            for queue, newest, further in routes_in(token):
+                self._end_watches(queue, newest, not (conditions | further) & self.ignored)
+
+    def note_unwatched(self) -> None:
+        """Once the watch of an operation has ended, the host may depend on it unseen."""
+        while self.covered:
+            queue = self.covered.pop()
+            for exposure, exposed in self._exposed[queue].items():
+                if (event := exposed.unwatched) and self._note_exposure(queue, event, exposure):
+                    exposed.unwatched = None
+            if not any(one.watched or one.unwatched for one in self._exposed[queue].values()):
+                del self._exposed[queue]
+        while len(self._lingering) > _KEPT_PENDING:
+            self.assume(HOST, *self._lingering.popleft())
+
+    def _end_watches(self, queue: Queue, through: EventId, is_counted: bool) -> None:
+        if queue in self._exposed:
+            self.covered.add(queue)
+            for exposure, exposed in self._exposed[queue].items():
+                if is_counted or not exposure.can_be_watched:
+                    exposed.end_watch(through)
+
+    def _note_exposure(self, queue: Queue, event: Event, exposure: Exposure) -> bool:
+        """Returns False if the wait that the program relies on may be yet to come."""
+        if event.id <= self.done(queue):
+            return True
+        if not (ways := self._ways_left(HOST, queue, event)):
+            return False
+        self._lingering.append((queue, event))
+        self._count(Dependency(ways, *exposure))
+        return self._is_reliable(ways)
+
+    def _follow_up(self, conflict: Conflict) -> None:
+        """Of its repeats, the newest that the program's waits do order says the most."""
+        queue, positions = conflict.earlier.queue, conflict.positions
+        later, actor, _ = conflict.later
+        assert queue is not None
+        reach = self.reach(actor, queue)
+        end = bisect_right(conflict.repeats, reach, positions.start, positions.stop, key=EVENT_ID)
+        if end < positions.stop:
+            self._run.has_conflicts = True
+            if later.operation in _DIRECT:  # Only the first such access is recorded.
+                self._end_watches(queue, conflict.earlier.event.id, is_counted=True)
+        earlier = conflict.repeats[end - 1] if end > positions.start else None
+        if earlier and earlier.id > self.certain(actor, queue):
+            conflict.earlier = ConflictSide(earlier, queue)
+            self._note_conflict(conflict, queue)
+
+    def _note_conflict(self, conflict: Conflict, queue: Queue) -> None:
+        earlier, actor = conflict.earlier.event, conflict.later.queue
+        ways = self._ways_left(actor, queue, earlier)
+        is_certain = _is_certain(conflict)
+        if 0 not in ways:
+            times = self._count(Dependency(ways, "" if is_certain else _POSSIBLE))
+            if is_certain and (needed := reduce(and_, ways) & self._evidence.of_sites):
+                self._evidence.mark_needed(needed, conflict)
+            if times < _PATIENCE and not (is_certain and self._is_reliable(ways)):
+                return
+        is_on_host = actor is HOST or ways <= self._ways_left(HOST, queue, earlier)
+        self.assume(HOST if is_on_host else actor, queue, earlier)
+
+    def _ways_left(self, actor: Actor, queue: Queue, event: Event) -> frozenset[Conditions]:
+        """Without the waits that are known to stay."""
+        unsettled = ~self._evidence.needed
+        return frozenset(way & unsettled for way in self.ways(actor, queue, event.id))
+
+    def _is_reliable(self, ways: frozenset[Conditions]) -> bool:
+        return any(not way & self._evidence.unreliable for way in ways)
+
+    def _count(self, dependency: Dependency) -> int:
+        dependencies = self._run.dependencies
+        dependencies[dependency] = dependencies.get(dependency, 0) + 1
+        return dependencies[dependency]
+
+
+def _is_certain(conflict: Conflict) -> bool:
+    earlier, (later, actor, _) = conflict.earlier.event, conflict.later
+    # A queue that is not known to be idle would not have left this copy to the host.
+    if actor is HOST and later.queue and later.operation is Operation.TENSOR_COPY_ASYNC:
+        return False
+    return any(one.is_certain for one in conflict.overlaps) and is_pair_verified(earlier, later)
