@@ -16,8 +16,9 @@ import pytest
 from llama_builds import cache_directory, filled_once, install_packages
 from support.builds import Build
 
-_TOOLS = ["llama.cpp-tools", "llama.cpp-tools-extra"]
-_PROGRAMS = ["llama-server", "llama-perplexity"]
+_TOOLS = ["llama.cpp-tools", "llama.cpp-tools-extra", "llama.cpp-tests"]
+ARCHITECTURE_TEST = "usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-llama-archs"
+_PROGRAMS = ["usr/bin/llama-server", "usr/bin/llama-perplexity", ARCHITECTURE_TEST]
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
@@ -25,7 +26,7 @@ _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 def debian_hip_build() -> Build:
     if not shutil.which("apt-get") or platform.freedesktop_os_release()["ID"] != "debian":
         pytest.skip("Debian's llama.cpp is fetched with Debian's apt, which this machine lacks")
-    prefix = cache_directory() / "debian-llama-hip"
+    prefix = cache_directory() / "debian-llama"
     with filled_once(prefix) as is_new, tempfile.TemporaryDirectory() as folder:
         if is_new:
             _unpack(_TestingArchive(Path(folder)), prefix)
@@ -107,10 +108,11 @@ def _use_own_libraries(prefix: Path, patchelf: Path) -> None:
     loader = ["--set-interpreter", libraries / "ld-linux-x86-64.so.2"]
     search = ["--force-rpath", "--set-rpath", f"{libraries}:{libraries / 'llama'}"]
     for program in _PROGRAMS:
-        subprocess.run([patchelf, *loader, *search, prefix / "usr/bin" / program], check=True)
+        subprocess.run([patchelf, *loader, *search, prefix / program], check=True)
 
 
 def _put_backends_beside_programs(prefix: Path) -> None:
     for name in ("libggml-cpu-x64.so", "libggml-hip.so"):
         (backend,) = (prefix / _LIBRARIES).rglob(name)
-        (prefix / "usr/bin" / name).symlink_to(backend)
+        for folder in {(prefix / program).parent for program in _PROGRAMS}:
+            (folder / name).symlink_to(backend)

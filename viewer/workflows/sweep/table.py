@@ -112,5 +112,6 @@ class Refusal(NamedTuple):
 
 REFUSALS = (
     Refusal("hybrid|mtp", "unknown model architecture", "the build lacks the qwen35 architecture"),
+    Refusal("-sm row", "does not support split buffers", "the device has no split buffers"),
     Refusal("-sm tensor", "not implemented for architecture", "the model has no -sm tensor"),
 )
