@@ -45,8 +45,8 @@ def clear_caches() -> None:
 
 
 class Detector:
-    def __init__(self, observer: Observer) -> None:
-        self._order = order = Order(observer)
+    def __init__(self, observer: Observer, order: Order | None = None) -> None:
+        self._order = order = order or Order(observer)
         self._streams, self._backends = Streams(order), Backends(order)
         self._recordings: dict[int | None, Token] = {}
         """By GPU event. One that was never recorded orders nothing."""
@@ -78,6 +78,7 @@ class Detector:
             Operation.DEVICE_SYNCHRONIZE: self._wait_for_event,
             Operation.WAIT_END: self._end_wait,
             Operation.WAIT_FAILED: self._abandon_wait,
+            Operation.WAIT_IGNORED: self._abandon_wait,
             Operation.EVENT_RECORD: self._forget_recording,
             Operation.HOST_FUNCTION: self._forget_recording,
             Operation.EVENT_FREE: self._forget_recording,

@@ -137,6 +137,8 @@ def doubt_about_queue(queue: Queue) -> str:
     rules = rules_of(queue)
     if not rules.verified:
         return f"The ordering rules of the {queue.backend or 'unnamed'} backend are not verified"
+    if rules.remote:
+        return f"{queue.name} is on another machine, whose accesses to host memory are not watched"
     if rules.copied_at_once:
         return f"It can decide whether {queue.name} queues a small copy or makes it at once"
     return ""

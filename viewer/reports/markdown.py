@@ -22,8 +22,8 @@ def render_markdown(result: Result) -> str:
     gate = result.gate
     findings = sorted(result.findings, key=lambda one: (not gate.fails(one), -one.count))
     blocks = [f"## hazard-trace: {result.verdict} ({wording.describe_verdict(result)})"]
-    blocks.append(f"Checked {_span(describe_scope(result))}.")
-    if kinds := ", ".join(map(_span, result.allowed_kinds)):
+    blocks.append(f"Checked {code_span(describe_scope(result))}.")
+    if kinds := ", ".join(map(code_span, result.allowed_kinds)):
         blocks.append(f"A race could be hidden in the allowed gaps: {kinds}.")
     blocks += [finding_as_markdown(finding, result) for finding in findings[:_IN_FULL]]
     if rest := findings[_IN_FULL:]:
@@ -37,7 +37,7 @@ def render_markdown(result: Result) -> str:
 
 def finding_as_markdown(finding: GroupedFinding, result: Result) -> str:
     body = textwrap.dedent("\n".join(finding_lines(finding, False, FILE_WIDTH, result)))
-    return f"### {_title(finding, result.gate)}\n\n{_fenced(scrub(body))}"
+    return f"### {_title(finding, result.gate)}\n\n{fenced(scrub(body))}"
 
 
 def run_as_markdown(result: Result) -> str:
@@ -50,7 +50,7 @@ def run_as_markdown(result: Result) -> str:
     if len(lines) > most:
         lines[most:] = [("", f"and {counted(len(lines) - most, 'more line')}")]
     version = ("Recorded", f"by hazard-trace {result.analysis.run.version}".strip())
-    return _fenced("\n".join(fact_lines([*lines, version], FILE_WIDTH)))
+    return fenced("\n".join(fact_lines([*lines, version], FILE_WIDTH)))
 
 
 def _title(finding: GroupedFinding, gate: Gate) -> str:
@@ -67,7 +67,9 @@ def _in_brief(finding: GroupedFinding, result: Result) -> str:
         wording.describe_difference(finding),
         *(f"{label}: {scrub(text)}" for label, text in sighting_facts(finding, result, False)),
     )
-    return " ".join([f"- {_title(finding, result.gate)}", *(_span(text) for text in about if text)])
+    return " ".join(
+        [f"- {_title(finding, result.gate)}", *(code_span(text) for text in about if text)]
+    )
 
 
 def _ticks(text: str, least: int) -> str:
@@ -75,11 +77,11 @@ def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _span(text: str) -> str:
+def code_span(text: str) -> str:
     ticks, padding = _ticks(text, 1), " " * ("`" in text)
     return f"{ticks}{padding}{printable(text)}{padding}{ticks}"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = _ticks(text, 3)
     return f"{fence}text\n{text}\n{fence}"

@@ -21,7 +21,7 @@ RELEASED_NUMBERS = {
         event_wait queue_new queue_free memcpy memcpy_async memcpy_peer memcpy_peer_async memset
         memset_async kernel_launch host_function all_reduce graph_replay graph_replay_end
         device_synchronize wait_failed buffer_alloc_async buffer_free_async host_free host_read
-        memcpy_batch_async memory_gone""",
+        memcpy_batch_async memory_gone wait_ignored event_wait_ignored""",
     "Form": "single strided batch",
     "Mode": "read write free",
     "Memory": "device pinned host managed",
