@@ -36,7 +36,7 @@ _VARIABLES = (
     "LLAMA_GRAPH_REUSE_DISABLE",
 )
 _ANY_HOME = re.compile(r"/(?:home|Users)/[^/\s]+|(?<![^\s])/root(?![^/\s])")
-_RPC_ENDPOINT = re.compile(r"(RPC\d*)\[[^\]]*\]")
+_RPC_ENDPOINT = re.compile(r"(RPC\d*)\[[^\]]*\]?")  # ggml cuts long names short.
 
 
 @cache

@@ -72,6 +72,7 @@ def test_home_directories_are_scrubbed():
 
 def test_an_rpc_servers_address_is_dropped():
     assert public_name("RPC0[some-host:50052]#mask#0") == "RPC0#mask#0"
+    assert public_name("RPC0[a-name-that-was-cut-sh") == "RPC0"
 
 
 def test_only_settings_of_known_shape_are_kept():
