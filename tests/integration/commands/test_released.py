@@ -100,6 +100,8 @@ def test_it_gives_the_released_results(trace_of, name, label):
     allowed = [word for kind in blind for word in ("--allow-gap", kind)]
 
     now = released.results_of(trace_of(name), then["gate"] + allowed, command)
+    # The release called a finding fixed even if the run was on another device.
+    now["report"]["fixed"] += now["report"]["not_retested"]
 
     assert as_released(now["report"], then["report"]) == then["report"]
     assert now["report"]["coverage"]["blind"] == blind
@@ -116,8 +118,9 @@ def test_a_blind_gap_rules_out_clean(trace_of, name):
     assert len(now.reasons) > len(then["reasons"])
 
 
-def test_the_baseline_matches_and_tells_what_is_fixed(trace_of):
-    baseline = FOLDER / "baseline.json"
+def test_the_baseline_matches_and_tells_what_is_fixed(trace_of, tmp_path):
+    baseline, same_device = FOLDER / "baseline.json", tmp_path / "discrete.json"
+    same_device.write_text(baseline.read_text().replace('"integrated"', '"discrete"'))
     known = [one["id"] for one in json.loads(baseline.read_text())["findings"]]
     racy, clean = (
         check(trace_of(name), suppressions="llama.cpp", baseline=baseline)
@@ -126,7 +129,8 @@ def test_the_baseline_matches_and_tells_what_is_fixed(trace_of):
 
     assert len(known) == 3
     assert (racy.verdict, [one.id for one in racy.findings], racy.fixed) == ("clean", known, ())
-    assert (clean.verdict, list(clean.fixed)) == ("clean", known)
+    assert (clean.verdict, clean.fixed) == ("clean", ())
+    assert list(check(trace_of("ggml-clean"), baseline=same_device).fixed) == known
 
 
 def test_a_released_id_is_explained_and_the_browser_has_its_index(trace_of):

@@ -1,5 +1,7 @@
-"""The workflow in examples/ is valid, and its steps do what it says."""
+"""The workflow in examples/ and the action that it uses are valid, and do what they say."""
 
+import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -9,65 +11,78 @@ import yaml
 
 from support.builds import NEWEST
 from support.checkers import conda_programs, with_programs
-from support.tool import REPOSITORY, TOOL, free_port, report_of
+from support.tool import REPOSITORY, TOOL
 
 WORKFLOW = REPOSITORY / "examples/github-workflow.yml"
-JOB = yaml.safe_load(WORKFLOW.read_text())["jobs"]["hazards"]
-# The test's own installation and the cached build stand in for these.
-PREPARED = ("install", "build")
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
+SCRIPTS = [step for step in ACTION["runs"]["steps"] if "run" in step]
 
 newest = pytest.mark.parametrize("build", [NEWEST], indirect=True)
 
 
-def test_actionlint_accepts_it(tmp_path):
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository that has adopted the workflow."""
+    for folder in (".git", ".github/workflows", ".hazard-trace", "build"):
+        (tmp_path / folder).mkdir(parents=True)
+    shutil.copy(WORKFLOW, tmp_path / ".github/workflows/hazards.yml")
+    shutil.copy(REPOSITORY / "examples/accepted.toml", tmp_path / ".github/accepted-hazards.toml")
+    shutil.copy(REPOSITORY / "action.yml", tmp_path / ".hazard-trace")
+    return tmp_path
+
+
+def test_actionlint_and_shellcheck_accept_them(checkout):
     programs = conda_programs("actionlint", "shellcheck")
-    broken = tmp_path / "broken.yml"
-    broken.write_text(WORKFLOW.read_text().replace("matrix.device", "matrix.devise"))
 
-    def lint(path):
-        return subprocess.call([programs / "actionlint", path], env=with_programs(programs))
+    def lint(*command, **options):
+        environment = with_programs(programs)
+        return subprocess.run(command, cwd=checkout, env=environment, **options).returncode
 
-    assert (lint(WORKFLOW), lint(broken)) == (0, 1)
+    for step in SCRIPTS:
+        assert lint("shellcheck", "--shell=bash", "-", input=step["run"].encode()) == 0
+    assert lint("actionlint") == 0
+    misspelt = WORKFLOW.read_text().replace("bin-dir", "bin-folder")
+    (checkout / ".github/workflows/hazards.yml").write_text(misspelt)
+    assert lint("actionlint") == 1
 
 
 @pytest.fixture
-def job(build, tmp_path):
-    """Runs the steps as a runner would, and returns each one's exit code."""
-    (tmp_path / ".github").mkdir()
-    (tmp_path / "build").mkdir()
-    (tmp_path / "build/bin").symlink_to(build.programs)
-    (tmp_path / ".hazard-trace").symlink_to(REPOSITORY)
-    shutil.copy(REPOSITORY / "examples/accepted.toml", tmp_path / ".github/accepted-hazards.toml")
+def job(build, checkout):
+    """Runs the action's sweep as a runner would. Our own installation stands in for its."""
+    (checkout / "build/bin").symlink_to(build.programs)
+    (checkout / "hazard-trace").symlink_to(TOOL.parents[1])
+    given = yaml.safe_load(WORKFLOW.read_text())["jobs"]["hazards"]["steps"][-1]["with"]
+    defaults = {name: one.get("default") for name, one in ACTION["inputs"].items()}
+    _, step = SCRIPTS
 
-    def run_steps(device, **variables):
-        variables |= {"DEVICE": device, "PORT": str(free_port()), "GITHUB_STEP_SUMMARY": "summary"}
-        environment = with_programs(TOOL.parent) | JOB["env"] | variables
-        shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
-        return [
-            subprocess.call([*shell, step["run"]], cwd=tmp_path, env=environment)
-            for step in JOB["steps"]
-            if "run" in step and step.get("id") not in PREPARED
-        ]
+    def run_sweep(only, **variables):
+        inputs = defaults | given | {"only": "\n".join(only)}
+        for name, expression in step["env"].items():
+            variables[name] = inputs[re.fullmatch(r"\${{ inputs\.(\S+) }}", expression)[1]]
+        variables |= {"RUNNER_TEMP": str(checkout), "GITHUB_STEP_SUMMARY": "summary"}
+        shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+        return subprocess.call(shell, cwd=checkout, env=with_programs(TOOL.parent) | variables)
 
-    return run_steps
+    return run_sweep
 
 
 @newest
-@pytest.mark.parametrize("device", JOB["strategy"]["matrix"]["device"])
-def test_the_steps_pass_on_the_newest_source(job, tmp_path, device):
-    assert job(device) == [0, 0, 0]
+def test_the_newest_source_passes_and_the_verdict_counts_what_was_accepted(job, checkout):
+    assert job(["server-integrated", "split-tensor-discrete"]) == 0
 
-    summary = (tmp_path / "summary").read_text()
-    assert summary.startswith("## hazard-trace: clean (no findings)")
-    assert summary.count("accepted-hazards.toml:") == (3 if device == "integrated" else 0)
-    assert report_of(tmp_path / "trace.db")["coverage"]["graph_launches"] > 40
+    title = (checkout / "summary").read_text().splitlines()[0]
+    report = json.loads((checkout / "hazards/hazards.json").read_text())
+    assert title.startswith(f"## hazard-trace: clean ({report['accepted']} findings accepted")
+    assert report["accepted"] > 3
+    assert report["coverage"]["graph_launches"] > 40
 
 
 @newest
-def test_the_steps_fail_once_a_wait_is_removed(job, compiled, tmp_path):
+def test_the_job_fails_once_a_wait_is_removed(job, compiled, checkout):
     shim = compiled("no_wait_shim.cpp", None, "-shared", "-fPIC")
 
-    assert job("discrete", LD_PRELOAD=str(shim)) == [0, 1, 0]
-    assert "The host overwrote graph inputs" in (tmp_path / "summary").read_text()
-    failures = ElementTree.parse(tmp_path / "hazards.xml").findall(".//failure")
-    assert {failure.get("type") for failure in failures} == {"write-after-read"}
+    assert job(["server-discrete", "perplexity-discrete"], LD_PRELOAD=str(shim)) == 1
+    assert "The host overwrote graph inputs" in (checkout / "summary").read_text()
+    failures = ElementTree.parse(checkout / "hazards/hazards.xml").findall(".//failure")
+    assert any("server-discrete" in failure.text for failure in failures)
+    assert json.loads((checkout / "hazards/hazards.sarif").read_text())["runs"][0]["results"]
