@@ -15,6 +15,9 @@ parser.add_argument("--library", help="a file to map, as a libllama-common.so is
 parser.add_argument("-ub", type=int)
 parser.add_argument("--load-seconds", type=float, default=0)
 parser.add_argument("--single-prompts", action="store_true")
+parser.add_argument("-md")
+parser.add_argument("--slot-save-path")
+parser.add_argument("--context-shift", action="store_true")
 parser.add_argument("--fail", action="store_true")
 parser.add_argument("--share-port", type=int, default=0)
 options = parser.parse_args()
@@ -43,13 +46,15 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path == f"{prefix}/embedding":
             os.write(1, (json.dumps(body) + "\n").encode())
             self.reply(200, [{"embedding": [[0.5]]}] * len(body["input"]))
+        elif self.path.startswith("/slots"):
+            self.reply(501, {})
         elif options.fail:
             self.reply(500, {"error": "a private answer"})
         elif options.single_prompts and isinstance(body["prompt"][0], list):
             self.reply(400, {})
         else:
             os.write(1, (json.dumps(body) + "\n").encode())
-            answer, prompt = {"content": "an answer"}, body["prompt"]
+            answer, prompt = {"content": "an answer", "tokens_predicted": 8}, body["prompt"]
             self.reply(200, [answer] * len(prompt) if isinstance(prompt[0], list) else answer)
 
     def reply(self, status, body):

@@ -25,7 +25,7 @@ from ..trace.events import Simulation
 from ..workloads.workload import Workload
 from .environment import recorder_libraries, recorder_variables
 from .setting import Setting
-from .simulation import begin_notes
+from .simulation import absent_runtime, begin_notes
 from .supervisor import Lookout, supervise
 
 _SMALLEST_BACKLOG = 10**9
@@ -46,6 +46,9 @@ class Launcher:
         self._command, self._workload, self._limits = command, workload, limits
         self._program = _find_program(command[0])
         self._libraries = recorder_libraries(simulation)
+        runtime = absent_runtime(simulation, self._program)
+        self._libraries["LD_PRELOAD"] += runtime.preload
+        self._libraries["LD_AUDIT"] += runtime.audit
         if output is not None:
             check_destination(output)
         output, spool = _make_spool(output, command[0])

@@ -1,10 +1,18 @@
 """The launcher's side of the simulated GPUs and the stand-in runtimes."""
 
+import mmap
+import os
+import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from elftools.common.exceptions import ELFError
+
 from ..libraries import native_library
 from ..spool.simulator_notes import NOTES_FILE
+from ..symbols.elf import has_interpreter, open_elf
 from ..trace.events import Simulation
 
 ASSUMPTIONS = {
@@ -20,6 +28,10 @@ SCHEDULES = ("eager", "late", "random")
 MAX_DEVICES = 15  # ggml's scheduler takes 16 backends, and one is the CPU.
 
 _STANDIN_RUNTIMES = {"cuda": "CUDA", "hip": "HIP", "hip-apu": "HIP"}
+_MISSING_LIBRARY = {
+    "cuda": re.compile(rb"lib(cuda|cudart|cublas)\.so\S* => not found"),
+    "hip": re.compile(rb"lib(amdhip64|hipblas|rocblas)\.so\S* => not found"),
+}
 
 STANDINS = list(_STANDIN_RUNTIMES)
 COMPUTING_DEVICES = [device for device in ASSUMPTIONS if device not in _STANDIN_RUNTIMES]
@@ -41,6 +53,30 @@ def simulator_libraries(simulation: Simulation | None) -> SimulatorLibraries:
         placeholders = sorted(standin.parent.glob(f"{standin.stem}_*.so"))
         return SimulatorLibraries([standin, *placeholders], [native_library("standin_audit")])
     return SimulatorLibraries([native_library("simulator")], [])
+
+
+def absent_runtime(simulation: Simulation | None, program: str) -> SimulatorLibraries:
+    """The stand-in that lets a GPU build of ggml start without its runtime, for a ggml GPU."""
+    if simulation and simulation.device in COMPUTING_DEVICES:
+        listing = _library_listing(program)
+        for standin, missing in _MISSING_LIBRARY.items():
+            if missing.search(listing) and (b"libggml" in listing or _holds_ggml(program)):
+                return simulator_libraries(Simulation(standin))
+    return SimulatorLibraries([], [])
+
+
+def _library_listing(program: str) -> bytes:
+    """What ldd would print. The loader then runs nothing, but a static program has no loader."""
+    with suppress(OSError, ELFError), open_elf(program) as elf:
+        if has_interpreter(elf):
+            environment = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
+            return subprocess.run([program], env=environment, input=b"", capture_output=True).stdout
+    return b""
+
+
+def _holds_ggml(program: str) -> bool:
+    with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return data.find(b"ggml_backend_") >= 0
 
 
 def begin_notes(simulation: Simulation, spool: Path) -> None:

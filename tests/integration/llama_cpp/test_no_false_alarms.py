@@ -1,12 +1,8 @@
 """Real llama.cpp runs on a discrete GPU that must not be flagged."""
 
-import shlex
-import sys
-
 import pytest
 
 from support.builds import KNOWN_HARMLESS, NEWEST, on_builds
-from support.tool import SUPPORT, free_port
 
 pytestmark = pytest.mark.slow
 
@@ -60,25 +56,32 @@ def test_server_variants_have_only_start_up(exercise, variant):
 
 @recent_builds
 def test_a_draft_model_has_only_start_up(run, build, model):
-    draft = ["-md", model, "-ngld", 99, "--spec-type", "draft-simple"]
+    draft = ["-md", model, "-ngld", 99, "--spec-type", "draft-simple", "--draft-p-min", 0]
     command = build.server(model, "-ngl", 99, "-np", 4, "-ub", 16, *draft)
     recording = run(command, *DISCRETE, "--exercise", gate=KNOWN_HARMLESS)
 
     assert_clean_with_graphs(recording)
     assert recording.report["coverage"]["queues"] == 2
+    assert recording.gaps("workload") == []
+    drafts = "SELECT count(*) FROM event_log WHERE operation = 'graph_launch' GROUP BY queue"
+    assert max(recording.query(drafts)) > (100,)
 
 
 @on_builds(9222, "newest", quick=0)
-@pytest.mark.parametrize("chore", ["save_and_restore", "shift_context"])
-def test_moving_the_cache_about(run, build, model, tmp_path, chore):
-    port = free_port()
-    shape = ["-ngl", 99, "-c", 256, "-np", 1, "-ub", 16, "--context-shift"]
-    command = build.server(model, *shape, "--slot-save-path", tmp_path, port=port)
-    script = SUPPORT / "server_chores.py"
-    client = shlex.join(map(str, [sys.executable, script, port, chore]))
-    workload = ["--ready", f"http://127.0.0.1:{port}/health", "--drive", client]
+def test_moving_the_cache_about(exercise, tmp_path):
+    (slots := tmp_path / "slots").mkdir()
+    shape = ["-c", 256, "-np", 1, "-ub", 16]
+    moved = exercise("discrete", server=[*shape, "--context-shift", "--slot-save-path", slots])
+    plain = exercise("discrete", server=shape)
+    copies = """SELECT DISTINCT operation FROM access_log WHERE tensor = 'cache_k_l0'
+                AND operation IN ('tensor_get', 'tensor_set') ORDER BY 1"""
+    shifts = "SELECT count(*) FROM access_log WHERE tensor LIKE 'cache_k_l0%' AND consumer = 'ROPE'"
 
-    assert_clean_with_graphs(run(command, *DISCRETE, *workload, gate=KNOWN_HARMLESS))
+    assert_clean_with_graphs(moved)
+    assert moved.gaps("workload") == []
+    assert moved.query(copies) == [("tensor_get",), ("tensor_set",)]
+    assert moved.query(shifts) > plain.query(shifts) == [(0,)]
+    assert list(slots.iterdir()) == []
 
 
 @on_builds(9222, "newest")

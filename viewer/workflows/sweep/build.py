@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ....tracer.coverage.vendors import is_vendor_library
 from ....tracer.doctor.program import ProgramFiles
 from ....tracer.errors import HazardTraceError
 from .table import ARCHITECTURES, OLDER_SPELLINGS, STANDINS_FOR, USUAL_OPTIONS
@@ -25,15 +24,11 @@ class LlamaBuild:
             raise HazardTraceError(_why_empty(folder))
         self.standins: dict[str, list[str]] = {}
         """For a ggml GPU, the stand-ins that run the build's own GPU backend in its place."""
-        self.missing_libraries: list[str] = []
-        """Those of CUDA or ROCm without which it cannot start, except on a stand-in."""
         with suppress(HazardTraceError):  # A wrapper script tells nothing.
             files = ProgramFiles(str(next(iter(self.programs.values())).absolute()))
             for runtime in filter(files.seen_in.get, STANDINS_FOR):
                 for device, standin in STANDINS_FOR[runtime].items():
                     self.standins.setdefault(device, []).append(standin)
-            if self.standins:
-                self.missing_libraries = list(filter(is_vendor_library, files.missing))
 
 
 def _find_programs(folder: Path) -> dict[str, Path]:

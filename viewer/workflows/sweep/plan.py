@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from ....sanitizer.gate.mistakes import suggest
 from ....tracer.errors import HazardTraceError
-from ....tracer.launch.simulation import STANDINS
 from ....tracer.privacy import home_directory
 from .build import LlamaBuild, NotOfferedError
 from .table import ARCHITECTURES, SCENARIOS, SERVER, USUAL_OPTIONS, Scenario
@@ -83,9 +82,6 @@ def invocation_of(
     scenario = run.scenario
     if scenario.program not in build.programs:
         raise NotOfferedError(f"the build has no {scenario.program}")
-    if build.missing_libraries and run.device not in STANDINS:
-        missing = " and ".join(build.missing_libraries)
-        raise NotOfferedError(f"without {missing}, the build starts only on its stand-in")
     options = re.split(r" (?=-)", f"{USUAL_OPTIONS[scenario.program]} {scenario.options}".strip())
     by_flag = {option.split()[0]: option for option in options}
     if run.user_model:

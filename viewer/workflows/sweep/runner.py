@@ -80,9 +80,8 @@ class Sweep:
         if program == ARCHITECTURES or program not in self.build.programs:
             return str
         if program not in self._helps:
-            device = next(iter(self.build.standins.values()), ["discrete"])[0]
             path = as_argument(self.build.programs[program])
-            asking = Invocation([], ["--simulate", device, "--", path, "--help"])
+            asking = Invocation([], ["--simulate", "discrete", "--", path, "--help"])
             seconds = self.timeout or _USUAL_SECONDS
             self._helps[program] = self._launcher.run(asking, self.scratch / "help.db", seconds)
         options = OfferedOptions(program, self._helps[program].output)

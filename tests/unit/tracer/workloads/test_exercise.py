@@ -50,6 +50,17 @@ def test_it_sends_distinct_short_and_long_prompts_together(run):
     assert {request["n_predict"] for request in sent} == {8}
 
 
+def test_a_feature_that_stays_idle_is_a_stated_gap(run, tmp_path):
+    features = ["-md", "draft.gguf", "--slot-save-path", tmp_path, "--context-shift"]
+    recording = run([*MOCK, *features], "--exercise")
+    drafts, slot, shift = recording.gaps("workload")
+
+    assert [request["n_predict"] for request in requests(recording)[4:]] == [48, 1, 24]
+    assert "drafted only 0 tokens" in drafts
+    assert "no slot was saved or restored" in slot
+    assert "did not shift" in shift
+
+
 def test_a_server_that_takes_one_prompt_a_request(run):
     assert len(requests(run([*MOCK, "--single-prompts"], "--exercise"))) == 13
 
