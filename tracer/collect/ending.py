@@ -50,10 +50,10 @@ def describe_ending(
             gaps.append(Gap(GapKind.DIED, f"{program} {describe_exit(status)}"))
     if not ends and not run.failed and all(gap.kind != GapKind.LOST for gap in trace.gaps):
         gaps.append(Gap(GapKind.UNOBSERVED, manifest.silence))
-    if run.simulation:
+    if simulation := run.simulation:
         notes = SimulatorNotes(spool)
         run = replace(run, invalid_indices=min(notes.invalid_indices, 2**62))
         # A program that failed had no chance to use the simulation, and needs no advice on it.
         if notes.failure or notes.unsupported or not run.failed:
-            gaps += notes.gaps(run.simulation.device, saw_ggml=bool(ends))
+            gaps += notes.gaps(simulation.device, saw_ggml=bool(ends))
     return run, gaps
