@@ -20,7 +20,8 @@ class Range(NamedTuple):
 class Lookup:
     """Finds events by their ids. Trimming can drop one at any time while a trace is written."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
         self._connection = connection
         self._query = connection.execute
         self.trace = Trace(connection)
@@ -65,4 +66,4 @@ class Lookup:
 def open_lookup(path: Path) -> Iterator[Lookup]:
     """Opens the trace without checking its rows, which `open_trace` does and is slow to repeat."""
     with explaining_damage(path), closing(connect(path)) as connection:
-        yield Lookup(connection)
+        yield Lookup(path, connection)

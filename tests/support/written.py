@@ -151,6 +151,19 @@ def with_more_findings(story):
     return story
 
 
+def with_waits():
+    """After one race, each round has a wait that is needed and one that is idle."""
+    story = Story()
+    story.launch(GPU, read(DEVICE, tensor="cache"), stack=frames("compute"))
+    story.host("tensor_set", write(DEVICE, tensor="cache"), stack=frames("restore"))
+    for _ in range(2):
+        story.launch(GPU, read(PINNED, tensor="mask"), stack=frames("compute", "serve"))
+        story.end_wait(story.add("synchronize", queue=GPU, stack=frames("finish", "serve")))
+        story.host("tensor_set", write(PINNED, tensor="mask"), stack=frames("set_inputs", "serve"))
+        story.end_wait(story.add("synchronize", queue=GPU, stack=frames("again", "serve")))
+    return story
+
+
 def strided():
     """A graph reads the first 16 bytes of each 256, and the host overwrites the first 600."""
     story = Story()

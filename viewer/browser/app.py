@@ -1,4 +1,4 @@
-"""The browser's frame: the verdict, the three tabs and the keys that work in all of them."""
+"""The browser's frame: the verdict, the four tabs and the keys that work in all of them."""
 
 import gc
 import time
@@ -16,6 +16,7 @@ from textual.widgets import TabbedContent, TabPane
 
 from ...sanitizer.findings.grouping import GroupedFinding
 from ..console.plain import printable
+from ..reports import waits
 from ..reports.markdown import finding_as_markdown, render_markdown, run_as_markdown
 from .details import run_page
 from .dialogs import AcceptDialog, PageDialog, help_page
@@ -25,9 +26,15 @@ from .model import Model
 from .page import Page
 from .status import Status, notable_wait
 from .timeline import Timeline
+from .waits import WaitsPane
 
 _THEMES = {"dark": "textual-dark", "light": "textual-light"}
-_FOCUS = {"findings": "FindingsTable", "timeline": "Timeline", "run": "#run VerticalScroll"}
+_FOCUS = {
+    "findings": "RowTable",
+    "timeline": "Timeline",
+    "run": "VerticalScroll",
+    "waits": "RowTable",
+}
 
 _SLICE_SECONDS = 0.015
 """How long a key can have to wait for the analysis of new events."""
@@ -43,12 +50,15 @@ class Browser(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Dialog Input, Dialog VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
+        *(
+            Binding(str(key), f"tab('{tab}')", tab.capitalize(), show=tab == "waits")
+            for key, tab in enumerate(_FOCUS, 1)
+        ),
         Binding("c", "copy", "Copy"),
         Binding("a", "accept", "Accept"),
         Binding("t", "toggle_dark", show=False),
         Binding("question_mark,f1", "help", "Help"),
         Binding("q", "quit", "Quit"),
-        *(Binding(str(key), f"tab('{tab}')", show=False) for key, tab in enumerate(_FOCUS, 1)),
     ]
 
     def __init__(self, model: Model, theme: str = "dark") -> None:
@@ -62,6 +72,9 @@ class Browser(App[None]):
         self._status = Status(model)
         self._run = Page(id="about")
         self._timeline = Timeline(model)
+        self._waits = WaitsPane(model)
+        self._follows_a_wait = False
+        """Whether the timeline was opened on a wait, and so shows no finding."""
         self._update_at = 0.0
 
     def compose(self) -> ComposeResult:
@@ -71,6 +84,7 @@ class Browser(App[None]):
             timeline = VerticalScroll(self._timeline, self._timeline.at_cursor, can_focus=False)
             yield TabPane("2 Timeline", timeline, id="timeline")
             yield TabPane("3 Run", VerticalScroll(self._run), id="run")
+            yield TabPane("4 Waits", self._waits, id="waits")
         yield KeyBar()
 
     def on_mount(self) -> None:
@@ -102,20 +116,32 @@ class Browser(App[None]):
 
     @on(TabbedContent.TabActivated)
     def _enter_tab(self) -> None:
-        tab, finding = self._tabs.active, self._findings.selected
+        tab, finding = self._tabs.active, self._finding_in_sight()
+        if tab == "findings":
+            self._follows_a_wait = False
+        if tab == "waits":
+            self._waits.open()
         if tab == "timeline" and not self._timeline.is_following(finding):
             self._timeline.follow(finding)
-        self._tabs.screen.set_focus(self._tabs.query_one(_FOCUS[tab]), scroll_visible=False)
+        self._tabs.screen.set_focus(
+            self._tabs.query_one(f"#{tab} {_FOCUS[tab]}"), scroll_visible=False
+        )
 
     def on_data_table_row_selected(self) -> None:
+        wait = self._waits.selected if self._tabs.active == "waits" else None
+        self._follows_a_wait = wait is not None
         self._timeline.is_started = False
         self.action_tab("timeline")
+        if wait:
+            self._timeline.select(wait.event.id)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "accept" or self._finding_in_sight() is not None
 
     def _finding_in_sight(self) -> GroupedFinding | None:
-        return None if self._tabs.active == "run" else self._findings.selected
+        tab = self._tabs.active
+        shows_one = tab == "findings" or (tab == "timeline" and not self._follows_a_wait)
+        return self._findings.selected if shows_one else None
 
     def action_tab(self, tab: str) -> None:
         self._tabs.active = tab
@@ -127,11 +153,13 @@ class Browser(App[None]):
     def action_copy(self) -> None:
         result, finding = self.model.result, self._finding_in_sight()
         if finding:
+            what = finding.name
             text = f"{finding_as_markdown(finding, result)}\n\n{run_as_markdown(result)}"
+        elif self._tabs.active == "waits" and self._waits.audit:
+            what, text = "the audit", waits.render_markdown(self._waits.audit)
         else:
-            text = render_markdown(result)
+            what, text = "the report", render_markdown(result)
         self.copy_to_clipboard(text)
-        what = finding.name if finding else "the report"
         self.notify(f"Copied {what} as Markdown. It is also printed when you quit.")
 
     def action_accept(self) -> None:

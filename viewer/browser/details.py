@@ -62,10 +62,10 @@ def _side(title: str, side: ConflictSide, mode: Mode, style: str, width: int) ->
     yield from field("", wording.describe_operation(side), width, style, indent=0)
     if not side.stack:
         yield from field("", "No stack was recorded for it.", width, MUTED, indent=2)
-    yield from _stack(side.stack)
+    yield from stack_lines(side.stack)
 
 
-def _stack(stack: Stack) -> Iterator[Content]:
+def stack_lines(stack: Stack) -> Iterator[Content]:
     """A line for each frame, with the source of the program's own: more for the innermost."""
     innermost = next(iter(own_frames(stack)), None)
     # A library can put dozens of frames between a script and its call.
@@ -108,7 +108,7 @@ def event_page(model: Model, number: EventId, full: bool, width: int) -> Iterato
     yield from _references(model, event, span is not None, width)
     stack = index.lookup.stack(call_behind(index.lookup, event))
     if full:
-        yield from (*heading("Stack", width), *_stack(stack)) if stack else ()
+        yield from (*heading("Stack", width), *stack_lines(stack)) if stack else ()
     else:
         yield from field("called by", wording.describe_callers(stack), width)
     yield from _accesses(event, full, width)
@@ -177,7 +177,7 @@ def _outstanding_in_full(analysis: Analysis, width: int) -> Iterator[Content]:
     for wait in about.waits[:_MOST_PENDING]:
         yield from heading(f"Thread {wait.thread}", width)
         yield from field("", about.describe_wait(wait), width, indent=0)
-        yield from _stack(wait.stack)
+        yield from stack_lines(wait.stack)
     for queue, pending in list(about.pending.items())[:_MOST_PENDING]:
         yield from heading(f"Pending on {about.labels[queue]}, oldest first", width)
         for one in pending[:_MOST_PENDING]:

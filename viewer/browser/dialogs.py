@@ -26,8 +26,8 @@ Answer = TypeVar("Answer")
 
 _KEYS = {
     "Everywhere": {
-        "1 2 3": "Findings, timeline, run",
-        "c": "Copy the finding as Markdown; on the run's page, the whole report",
+        "1 2 3 4": "Findings, timeline, run, waits",
+        "c": "Copy the finding as Markdown; elsewhere, the whole report or audit",
         "a": "Accept the finding into a suppressions file",
         "t": "Dark or light",
         "? q": "This help; quit",
@@ -39,6 +39,10 @@ _KEYS = {
         "s S": "Sort by the next column; reverse. Or click a column's title",
         "/ Esc": "Filter; clear. Words are matched anywhere, or in one field: "
         "kind:war certainty:possible tensor:mask queue:SIM0",
+    },
+    "Waits": {
+        "↑ ↓ j k": "Select a call site; PgUp and PgDn scroll its details",
+        "Enter": "Show its first call on the timeline",
     },
     "Timeline": {
         "← → h l": "Move the cursor. Or click",

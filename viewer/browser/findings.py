@@ -8,7 +8,6 @@ from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Input
 
@@ -18,7 +17,8 @@ from ..reports import wording
 from .colours import MUTED
 from .details import finding_page
 from .model import Model
-from .page import Page, plain
+from .page import plain
+from .table_pane import TablePane
 
 _COLUMNS = ("id", "kind", "certainty", "conflicts", "queue", "tensor")
 _MOST_TENSORS = 8
@@ -27,24 +27,12 @@ _FINGERPRINT_DIGITS = 6
 """How many digits of the fingerprint follow an id that is shared."""
 
 
-class FindingsTable(DataTable[Text]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "select_cursor", "Timeline"),
-        Binding("j", "cursor_down", show=False),
-        Binding("k", "cursor_up", show=False),
-        Binding("home", "scroll_top", show=False),
-        Binding("end", "scroll_bottom", show=False),
-    ]
-
-
-class FindingsPane(Vertical):
+class FindingsPane(TablePane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter", "Filter"),
         Binding("s", "sort", "Sort"),
         Binding("S", "reverse", show=False),
         Binding("escape", "clear", show=False),
-        Binding("pagedown", "page(True)", show=False, priority=True),
-        Binding("pageup", "page(False)", show=False, priority=True),
     ]
 
     def __init__(self, model: Model) -> None:
@@ -57,9 +45,6 @@ class FindingsPane(Vertical):
         self._filter = Input(
             placeholder="Filter: words, or kind: certainty: tensor: queue:", compact=True
         )
-        self._table = FindingsTable(cursor_type="row", cursor_foreground_priority="css")
-        self._details = Page()
-        self._scroller = VerticalScroll(self._details)
         self.shown: list[GroupedFinding] = []
         self.selected: GroupedFinding | None = None
 
@@ -87,23 +72,14 @@ class FindingsPane(Vertical):
         self._select(row)
 
     def _fill(self, rows: list[list[Text]]) -> None:
-        """Shows these rows. The last column, the tensors, gets the width that the others leave."""
         arrow = "▼" if self._descending else "▲"
         titles = [Text(name + arrow * (name == self._column)) for name in _COLUMNS]
-        widths = [max(cell.cell_len for cell in cells) for cells in zip(titles, *rows, strict=True)]
-        room = self.app.size.width - sum(widths[:-1]) - 2 * len(widths) - 1
-        widths[-1] = max(room, titles[-1].cell_len)
-        for cells in rows:
-            cells[-1].truncate(widths[-1], overflow="ellipsis")
-        columns = list(zip(titles, widths, strict=True))
+        columns = self._fitted_columns(titles, rows)
         if (columns, len(rows)) == (self._columns, self._table.row_count):
             self._change_cells(rows)
             return
         self._columns = columns
-        self._table.clear(columns=True)
-        for title, width in columns:
-            self._table.add_column(title, width=width)
-        self._table.add_rows(rows)
+        self._replace_table(columns, rows)
 
     def _change_cells(self, rows: list[list[Text]]) -> None:
         """Updates the table in place, which keeps it scrolled while a trace is followed."""
@@ -178,10 +154,6 @@ class FindingsPane(Vertical):
     def action_reverse(self) -> None:
         self._column, self._descending = self._column or "conflicts", not self._descending
         self.reload()
-
-    def action_page(self, forward: bool) -> None:
-        rows = max(self._scroller.size.height - 2, 1)
-        self._scroller.scroll_relative(y=rows if forward else -rows, animate=False)
 
     def _sort_by(self, column: str | None) -> None:
         self._column, self._descending = column, column == "conflicts"

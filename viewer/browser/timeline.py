@@ -50,6 +50,7 @@ class Timeline(Page, can_focus=True):
         Binding("home", "end(False)", show=False),
         Binding("end", "end(True)", show=False),
         Binding("0", "fit", show=False),
+        Binding("4", "app.tab('waits')", show=False),  # The key bar is full at 80 columns.
     ]
 
     def __init__(self, model: Model) -> None:

@@ -24,7 +24,11 @@ from ..reports import facts, wording
 from .trace_events import Details, Point, TraceEventFile, Track
 
 _WAITS = {Operation.SYNCHRONIZE, Operation.EVENT_SYNCHRONIZE, Operation.DEVICE_SYNCHRONIZE}
-_WAIT_ENDS = {Operation.WAIT_END, Operation.WAIT_FAILED}
+_WAIT_ENDS = {
+    Operation.WAIT_END: "returned",
+    Operation.WAIT_FAILED: "failed",
+    Operation.WAIT_IGNORED: "counted as nothing, and returned",
+}
 _QUEUE_LIFETIME = {Operation.QUEUE_NEW, Operation.QUEUE_FREE}
 """These give a queue no track: many queues are never used."""
 _BATCH = 4096
@@ -156,8 +160,7 @@ class Exporter(Observer):
         waits = state.waits[end.thread]
         while any(entry.id == end.related for entry in waits):
             if (entry := waits.pop()).id == end.related:
-                outcome = "failed" if end.operation is Operation.WAIT_FAILED else "returned"
-                self._draw_wait(entry, f"{outcome} at #{end.id}")
+                self._draw_wait(entry, f"{_WAIT_ENDS[end.operation]} at #{end.id}")
             else:
                 self._draw_wait(entry, "no return was seen")
                 state.tick()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.browsing import browser_of
-from support.written import cut_short, hung, serving, with_more_findings
+from support.browsing import browser_of, until
+from support.written import cut_short, hung, serving, with_more_findings, with_waits
 
 SMALL, LARGE = (80, 24), (140, 44)
 RACY = with_more_findings(serving())
@@ -25,3 +25,13 @@ def test_screen(name, snap_compare, tmp_path, monkeypatch):
     story, size, theme, keys = SCREENS[name]
     with browser_of(story, tmp_path, theme) as browser:
         assert snap_compare(browser, press=keys, terminal_size=size)
+
+
+def test_waits_screen(snap_compare, tmp_path, monkeypatch):
+    async def audit(pilot):
+        await pilot.press("4")
+        await until(pilot, "The audit")
+
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    with browser_of(with_waits(), tmp_path) as browser:
+        assert snap_compare(browser, run_before=audit, terminal_size=SMALL)
