@@ -1,15 +1,21 @@
 """Looks addresses up in DWARF line tables."""
 
+import json
+import os
 import posixpath
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
+SHARED_LINES = "HAZARD_TRACE_SHARED_LINES"
+"""The variable that names a folder in which runs of one build share the lines that they find."""
 _LARGEST_TABLE = 4 << 20
 """Only generated code has more in one unit. hip-python 6 has, and decoding it takes a minute."""
 
@@ -23,6 +29,22 @@ def find_source_lines(elf: ELFFile, addresses: list[int]) -> dict[int, SourceLin
     """Takes sorted addresses. Those without debug information are left out."""
     if elf.get_section_by_name(".debug_line") is None:
         return {}
+    if not (folder := os.environ.get(SHARED_LINES)):
+        return _decode_lines(elf, addresses)
+    file = os.fstat(elf.stream.fileno())
+    shared = Path(folder, f"{file.st_dev}-{file.st_ino}-{file.st_mtime_ns}.lines")
+    known: dict[int, Any] = {}
+    with suppress(OSError, ValueError):  # Another run may be in the middle of a line.
+        known.update(map(json.loads, shared.read_text().splitlines()))
+    if new := [address for address in addresses if address not in known]:
+        found = dict.fromkeys(new) | _decode_lines(elf, new)
+        with suppress(OSError), shared.open("a") as lines:
+            lines.write("".join(f"{json.dumps(pair)}\n" for pair in found.items()))
+        known |= found
+    return {address: SourceLine(*known[address]) for address in addresses if known[address]}
+
+
+def _decode_lines(elf: ELFFile, addresses: list[int]) -> dict[int, SourceLine]:
     dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
     lines: dict[int, SourceLine] = {}
     for unit in _units_holding(dwarf, addresses):

@@ -160,7 +160,11 @@ def test_a_cuda_build_runs_on_its_stand_in_and_on_the_ggml_gpus(sweep):
         cuda_build(7700).programs, "server-integrated split-perplexity-cuda split-row-cuda"
     )
 
-    assert swept.pairs() == {"server-integrated": INPUTS, "split-perplexity-cuda": PEER_COPY}
+    assert swept.pairs() == {
+        # This build looks embeddings up on the GPU.
+        "server-integrated": INPUTS - {("graph_launch", "host_graph")},
+        "split-perplexity-cuda": PEER_COPY,
+    }
     assert swept.verdicts["split-row-cuda"] == "clean"
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....tracer.process_tree import descendants, send_signal
+from ....tracer.symbols.source_lines import SHARED_LINES
 from .plan import Invocation
 
 _RUN = (sys.executable, "-P", "-m", "hazard_trace.viewer", "run", "--check")
@@ -60,6 +61,7 @@ class RunLauncher:
         self, invocation: Invocation, trace: Path, output: Path, log: Path
     ) -> subprocess.Popen[bytes]:
         environment = {x: value for x, value in os.environ.items() if not x.startswith(_SETTINGS)}
+        environment[SHARED_LINES] = str(trace.parent)
         with self._lock, output.open("wb") as stdout, log.open("wb") as stderr:
             if self._is_closed:
                 raise InterruptedError
