@@ -69,6 +69,8 @@ class Browser(App[None]):
         self.failure: Exception | None = None
         self._findings = FindingsPane(model)
         self._tabs = TabbedContent(initial="run" if _run_comes_first(model) else "findings")
+        # The focus follows the tab. If the tab followed it too, quick keys would set both swinging.
+        self._tabs.disable_messages(TabPane.Focused)
         self._status = Status(model)
         self._run = Page(id="about")
         self._timeline = Timeline(model)

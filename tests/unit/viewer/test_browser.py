@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pexpect
 import pytest
+from textual.widgets import TabbedContent, TabPane
 
 from hazard_trace.sanitizer.api import check
 from hazard_trace.sanitizer.gate.verdict import judge
@@ -123,6 +124,16 @@ async def test_the_mouse(pilot):
     assert "Event #28" in await click_on(pilot, "↓ ✗", times=2)
     await after(pilot, "escape")
     assert "Everywhere" in await click_on(pilot, "Help")
+
+
+@browsing(serving)
+async def test_a_late_change_of_focus_does_not_change_the_tab(pilot):
+    await after(pilot, "3")
+    findings = pilot.app.query_one("#findings", TabPane)
+    findings.post_message(TabPane.Focused(findings))
+    await after(pilot)
+
+    assert pilot.app.query_one(TabbedContent).active == "run"
 
 
 @browsing(three_findings)
