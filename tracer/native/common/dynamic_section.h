@@ -60,6 +60,13 @@ class DynamicSection {
         visit_relocations(DT_RELA, value(DT_RELACOUNT), value(DT_RELASZ), visit);
     }
 
+    bool refers_to(const char* name) const {
+        bool is_found = false;
+        for_each_relocation(
+            [&](const Relocation& one) { is_found |= std::strcmp(one.name, name) == 0; });
+        return is_found;
+    }
+
     // Null unless the module itself defines the symbol.
     const ElfSymbol* definition(std::string_view name) const {
         const ElfSymbol* found = nullptr;

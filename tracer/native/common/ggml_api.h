@@ -1,12 +1,7 @@
 // The running ggml library: its public functions and its layout.
 #pragma once
 
-#include <dlfcn.h>
-
-#include <vector>
-
 #include "common/layout.h"
-#include "common/symbols.h"
 
 namespace hazard::ggml {
 
@@ -21,15 +16,9 @@ struct FunctionLoader {
         }
     };
 
-    explicit FunctionLoader(void* handle = nullptr) : library(handle) {}
+    explicit FunctionLoader(Library source = {}) : library(source) {}
 
-    void* find(const char* name) const {
-        void* address = dlsym(library, name);
-        dlerror(); // The host must not find our failed look-ups there.
-        return address;
-    }
-
-    Symbol optional(const char* name) const { return {library != nullptr ? find(name) : nullptr}; }
+    Symbol optional(const char* name) const { return {library.find(name)}; }
 
     Symbol required(const char* name) {
         const Symbol symbol = optional(name);
@@ -37,12 +26,18 @@ struct FunctionLoader {
         return symbol;
     }
 
-    // Empty if every required function was found.
-    std::string problem() const {
-        return missing ? std::string("this ggml is not recognised: it has no ") + missing : "";
+    // For a function that a linker may drop from a static ggml. `substitute` then takes its place.
+    template <class Function> Symbol required(const char* name, Function substitute) {
+        const bool is_dropped = library.linked_in != nullptr && library.find(name) == nullptr;
+        return is_dropped ? Symbol{reinterpret_cast<void*>(+substitute)} : required(name);
     }
 
-    void* library;
+    // Empty if every required function was found.
+    std::string problem() const {
+        return missing != nullptr ? library.explain_absence(missing) : "";
+    }
+
+    Library library;
     const char* missing = nullptr;
 };
 
@@ -54,22 +49,21 @@ struct Api : FunctionLoader {
     std::size_t (*type_size)(int type) = required("ggml_type_size");
     std::int64_t (*block_size)(int type) = required("ggml_blck_size");
     const char* (*op_name)(int op) = required("ggml_op_name");
-    int (*node_count)(Graph*) = required("ggml_graph_n_nodes");
-    Tensor** (*nodes)(Graph*) = required("ggml_graph_nodes");
-    const char* (*backend_name)(Backend*) = required("ggml_backend_name");
+    int (*node_count)(Graph*) = required("ggml_graph_n_nodes",
+                                         [](Graph* graph) { return graph->node_count; });
+    Tensor** (*nodes)(Graph*) = required("ggml_graph_nodes",
+                                         [](Graph* graph) { return graph->nodes; });
     Device* (*backend_device)(Backend*) = required("ggml_backend_get_device");
     std::size_t (*buffer_size)(Buffer*) = required("ggml_backend_buffer_get_size");
     char* (*buffer_base)(Buffer*) = required("ggml_backend_buffer_get_base");
     BufferUsage (*buffer_usage)(Buffer*) = required("ggml_backend_buffer_get_usage");
     BufferType* (*buffer_type)(Buffer*) = required("ggml_backend_buffer_get_type");
-    bool (*is_multi_buffer)(Buffer*) = required("ggml_backend_buffer_is_multi_buffer");
-    const char* (*type_name)(BufferType*) = required("ggml_backend_buft_name");
+    bool (*is_multi_buffer)(Buffer*) = required("ggml_backend_buffer_is_multi_buffer",
+                                                [](Buffer*) { return false; });
     bool (*type_is_host)(BufferType*) = required("ggml_backend_buft_is_host");
     Device* (*type_device)(BufferType*) = required("ggml_backend_buft_get_device");
-    const char* (*device_name)(Device*) = required("ggml_backend_dev_name");
     DeviceType (*device_type)(Device*) = required("ggml_backend_dev_type");
     Registry* (*device_registry)(Device*) = required("ggml_backend_dev_backend_reg");
-    const char* (*registry_name)(Registry*) = required("ggml_backend_reg_name");
 
     // Null in older builds.
     const char* (*version)() = optional("ggml_version");
@@ -81,15 +75,34 @@ struct Api : FunctionLoader {
     // The flag came with this function. Before it, every node of a graph ran.
     bool flags_computed_nodes = optional("ggml_build_forward_select").address != nullptr;
     Layout layout{};
+    Word plugins_plain_clear = 0; // As in the layout, for the ggml that a static one's plugins use.
+
+    const char* backend_name(Backend* backend) const { return name_of(backend, Slot::BackendName); }
+    const char* type_name(BufferType* type) const { return name_of(type, Slot::TypeName); }
+    const char* device_name(Device* device) const { return name_of(device, Slot::DeviceName); }
+    const char* registry_name(Registry* one) const { return name_of(one, Slot::RegistryName); }
+
+    bool is_plain(Buffer* buffer) const {
+        const Word clear = layout.get(buffer, Slot::Clear);
+        return clear != 0 && (clear == layout.plain_buffer_clear || clear == plugins_plain_clear);
+    }
 
     // Binds to the ggml that `caller` uses. Returns an empty string, or why it cannot be used.
     std::string load(const void* caller) {
         // A function that nobody interposes leads to ggml itself, not to another preloaded library.
-        *this = Api(library_at(find_definition("ggml_tensor_overhead", caller)));
-        if (library == nullptr) {
+        *this = Api(Library::of("ggml_tensor_overhead", caller));
+        if (library.linked_in != nullptr && !library.linked_in->problem.empty()) {
+            return library.linked_in->problem;
+        }
+        if (library.linked_in == nullptr && library.handle == nullptr) {
             return "ggml's functions are not in a shared library";
         }
         return missing != nullptr ? problem() : probe_layout(library, layout);
+    }
+
+  private:
+    const char* name_of(void* object, Slot slot) const {
+        return reinterpret_cast<const char*>(layout.call(object, slot, {{to_word(object)}}));
     }
 };
 

@@ -22,7 +22,6 @@ struct Device;
 struct Registry;
 
 struct Context;
-struct Graph;
 
 enum class BufferUsage : int { Any = 0, Weights = 1, Compute = 2 };
 enum class DeviceType : int { Cpu = 0, Gpu = 1, IntegratedGpu = 2 };
@@ -52,6 +51,14 @@ struct Tensor {
 struct PaddedTensor {
     Tensor tensor;
     char rest[kMaxTensorSize - sizeof(Tensor)];
+};
+
+// The start of ggml_cgraph. It is used only where the linker has dropped its functions.
+struct Graph {
+    int capacity;
+    int node_count;
+    int leaf_count;
+    Tensor** nodes;
 };
 
 struct Event {

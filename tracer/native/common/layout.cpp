@@ -3,8 +3,6 @@
 // arguments that it receives confirm the signature.
 #include "common/layout.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <csetjmp>
 #include <vector>
@@ -94,8 +92,45 @@ bool is_passed_on(AnyFunction function, const Question& question) {
                       [](Word wanted, Word got) { return wanted == kAnything || wanted == got; });
 }
 
+// One kind of interface table: its rows of slots.def, and the field that follows it in its object.
+// The registry's table is counted with the device's.
+struct InterfaceTable {
+    Slot first;
+    Slot last;
+    int Layout::* end;
+
+    bool has(Slot slot) const { return slot >= first && slot <= last; }
+};
+
+constexpr InterfaceTable kBackendTable{Slot::BackendName, Slot::EventWait, &Layout::backend_device};
+constexpr InterfaceTable kBufferTable{Slot::BufferFree, Slot::Copy, &Layout::buffer_type};
+constexpr InterfaceTable kTypeTable{Slot::TypeName, Slot::TypeIsHost, &Layout::type_device};
+constexpr InterfaceTable kDeviceTable{Slot::DeviceName, Slot::RegistryProcedure,
+                                      &Layout::device_registry};
+
+// The tables of llama.cpp's releases, for the slots whose functions a linker has dropped. One is
+// believed if it has the probed size, and agrees with every slot that could be probed.
+struct ReleasedTable {
+    InterfaceTable kind;
+    int end;
+    std::array<int, 18> positions; // In the order of slots.def.
+};
+
+constexpr int kNo = kAbsent;
+constexpr ReleasedTable kReleasedTables[] = {
+    {kBackendTable, 14, {1, 2, 3, 4, kNo, kNo, 5, 6, 7, 8, 10, 11, 12, 13}},
+    {kBackendTable, 15, {1, 2, 3, 4, kNo, kNo, 5, 6, 7, 8, 10, 11, 12, 13}},
+    {kBackendTable, 17, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 14, 15}},
+    {kBufferTable, 9, {0, 1, 2, 7, 8, kNo, kNo, kNo, 4, 5, kNo, kNo, 3, 6}},
+    {kBufferTable, 11, {0, 1, 2, 9, 10, kNo, kNo, kNo, 4, 5, 6, 7, 3, 8}},
+    {kBufferTable, 14, {0, 1, 2, 9, 10, 11, 12, 13, 4, 5, 6, 7, 3, 8}},
+    {kTypeTable, 6, {0, 1, 2, 5}},
+    {kTypeTable, 8, {0, 1, 3, 7}},
+    {kDeviceTable, 15, {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 1, 2, 3, 4}},
+};
+
 struct Probe {
-    void* library;
+    Library library;
     Layout layout{};
     bool is_understood = false;
     const char* last_function = nullptr; // A literal, so it outlives the copy that sets it.
@@ -104,16 +139,20 @@ struct Probe {
         Decoys decoys;
         const std::vector<Question> questions = questions_about(decoys);
         layout.slots.fill(kAbsent);
-        is_understood = check_tensor(decoys) &&
-                        std::all_of(questions.begin(), questions.end(),
-                                    [this](const Question& question) { return ask(question); }) &&
-                        find_fields(decoys.object) && inspect_plain_buffer(decoys);
+        const auto is_answered = [&](const Question& question) { return ask(question, decoys); };
+        const auto is_placed = [&](const Question& question) { return place_dropped(question); };
+        is_understood = check_tensor(decoys) && find_fields(decoys.object) &&
+                        std::all_of(questions.begin(), questions.end(), is_answered) &&
+                        std::all_of(questions.begin(), questions.end(), is_placed) &&
+                        inspect_plain_buffer(decoys);
     }
 
     AnyFunction find(const char* function) {
         last_function = function;
-        return reinterpret_cast<AnyFunction>(dlsym(library, function));
+        return reinterpret_cast<AnyFunction>(library.find(function));
     }
+
+    bool is_dropped(const char* function) { return find(function) == nullptr && library.linked_in; }
 
     Word evaluate(const char* name, const Arguments& arguments) {
         const AnyFunction function = find(name);
@@ -122,17 +161,27 @@ struct Probe {
 
     bool check_tensor(const Decoys& decoys) {
         const Arguments tensor{{to_word(&decoys.first)}};
+        const auto gives = [&](const char* getter, const char* address) {
+            return is_dropped(getter) || evaluate(getter, tensor) == to_word(address);
+        };
         layout.tensor_size = evaluate("ggml_tensor_overhead", {}) - kObjectHeaderSize;
         return layout.tensor_size >= sizeof(Tensor) && layout.tensor_size <= kMaxTensorSize &&
-               evaluate("ggml_get_name", tensor) == to_word(decoys.first.tensor.name) &&
-               evaluate("ggml_get_data", tensor) == to_word(decoys.bytes) &&
+               gives("ggml_get_name", decoys.first.tensor.name) &&
+               gives("ggml_get_data", decoys.bytes) &&
                evaluate("ggml_nbytes", tensor) == sizeof(decoys.bytes);
     }
 
-    bool ask(const Question& question) {
+    bool ask(const Question& question, Decoys& decoys) {
         const AnyFunction function = find(question.function);
         if (function == nullptr) {
-            return question.need == kOptional;
+            return question.need == kOptional || is_dropped(question.function);
+        }
+        // ollama's ggml has flags behind a buffer's size and a type's context, which must be unset.
+        const int flags = kBufferTable.has(question.slot) ? layout.buffer_type + 3
+                          : kTypeTable.has(question.slot) ? layout.type_device + 2
+                                                          : kMaxObjectWords;
+        for (std::size_t word = 0; word < decoys.object.size(); ++word) {
+            decoys.object[word] = int(word) < flags ? decoys.other_backend[word] : 0;
         }
         if (is_passed_on(function, question)) {
             layout.slots[static_cast<std::size_t>(question.slot)] = fired_position;
@@ -142,6 +191,26 @@ struct Probe {
         return question.slot >= Slot::SetBatch && question.slot <= Slot::Copy &&
                fired_position != kAbsent &&
                is_among(fired_position, Slot::SetBatch, Slot::CopyBatch);
+    }
+
+    // Returns whether the slot is now known, or can be done without.
+    bool place_dropped(const Question& question) {
+        if (!is_dropped(question.function)) {
+            return true;
+        }
+        for (const auto& [kind, end, positions] : kReleasedTables) {
+            int* slots = layout.slots.data();
+            const auto agrees = [](int probed, int known) {
+                return probed == kAbsent || probed == known;
+            };
+            if (kind.has(question.slot) && layout.*kind.end == end &&
+                std::equal(slots + int(kind.first), slots + int(kind.last) + 1, positions.begin(),
+                           agrees)) {
+                slots[int(question.slot)] = positions.data()[int(question.slot) - int(kind.first)];
+                return true;
+            }
+        }
+        return question.need == kOptional;
     }
 
     bool is_among(int position, Slot first, Slot last) const {
@@ -192,11 +261,14 @@ struct Probe {
 
 } // namespace
 
-std::string probe_layout(void* library, Layout& layout) {
+std::string probe_layout(Library library, Layout& layout) {
     Probe probe{library};
     run_isolated([](void* state) { static_cast<Probe*>(state)->run(); }, &probe, sizeof(probe));
     if (probe.last_function == nullptr) {
         return "this ggml's interface layout could not be probed: a helper process did not start";
+    }
+    if (!probe.is_understood && probe.is_dropped(probe.last_function)) {
+        return library.explain_absence(probe.last_function);
     }
     if (!probe.is_understood) {
         return std::string("this ggml's interface layout is not recognised: ") +

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <string>
 
+#include "common/ggml_library.h"
 #include "common/ggml_types.h"
 
 namespace hazard::ggml {
@@ -60,6 +61,6 @@ struct Layout {
 };
 
 // Asks `library` for its layout. Returns an empty string, or what could not be understood.
-std::string probe_layout(void* library, Layout& layout);
+std::string probe_layout(Library library, Layout& layout);
 
 } // namespace hazard::ggml

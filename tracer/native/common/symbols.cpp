@@ -84,13 +84,7 @@ void* find_definition(const char* name, const void* caller) {
 
 bool calls_through_linker(void* library, const char* name) {
     link_map* map = nullptr;
-    if (dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) {
-        return false;
-    }
-    bool is_found = false;
-    DynamicSection(*map).for_each_relocation(
-        [&](const Relocation& relocation) { is_found |= std::strcmp(relocation.name, name) == 0; });
-    return is_found;
+    return dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && DynamicSection(*map).refers_to(name);
 }
 
 AnyFunction HiddenFunction::add_route(const void* caller) {

@@ -9,7 +9,7 @@ TrackedBuffer& BufferTable::add(ggml::Buffer* buffer) {
     TrackedBuffer& tracked = buffers_[buffer];
     tracked.id = tracked.allocation = ++last_id_;
     tracked.size = api_.buffer_size(buffer);
-    tracked.is_plain = api_.layout.get(buffer, ggml::Slot::Clear) == api_.layout.plain_buffer_clear;
+    tracked.is_plain = api_.is_plain(buffer);
     describe(buffer, tracked);
     if (tracked.memory != Memory::Device) {
         learn_base(buffer, tracked);
@@ -27,8 +27,8 @@ void BufferTable::publish_objects() {
     publishes_objects_ = true;
     if (!sees_all_frees()) {
         spool_.gap(gaps::kFrees,
-                   "ggml binds its own calls at link time (-Bsymbolic) and the program has an "
-                   "allocator of its own, so the buffers that ggml's allocator frees are not seen");
+                   "ggml is linked statically or with -Bsymbolic and the program has an allocator "
+                   "of its own, so some of the buffers that ggml frees are not seen");
     }
 }
 

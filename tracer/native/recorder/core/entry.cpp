@@ -14,6 +14,7 @@ enum class Binding { NotTried, Bound, Failed };
 
 std::atomic<Binding> ggml_binding{Binding::NotTried};
 std::atomic<bool> is_ggml_being_probed{false};
+std::atomic<void*> plugins_anchor{nullptr};
 thread_local bool is_starting = false;
 thread_local bool locked_for_fork = false;
 
@@ -62,8 +63,10 @@ void bind_ggml(const void* caller) {
     }
     ggml::Api api;
     const std::string problem = api.load(caller);
+    // In a static ggml, some calls of that function are inlined.
     const bool frees_are_seen =
-        problem.empty() && calls_through_linker(api.library, "ggml_backend_buffer_free");
+        api.library.handle != nullptr &&
+        calls_through_linker(api.library.handle, "ggml_backend_buffer_free");
     with_recorder([&](Recorder& recorder) {
         if (ggml_binding != Binding::NotTried) {
             return;
@@ -95,16 +98,35 @@ template <class Step> void start_guarded(Step step) noexcept {
     errno = saved_errno;
 }
 
-// A function that is not in the global scope may belong to a second ggml with another layout.
-bool belongs_to_probed_library(AnyFunction function) {
-    void* library = library_at(reinterpret_cast<const void*>(function));
-    void* own_anchor = ggml::FunctionLoader(library).find("ggml_nbytes");
-    if (own_anchor != nullptr && to_word(own_anchor) != to_word(ggml_api().byte_count)) {
-        state_gap(gaps::kLost,
-                  "the process loaded a second copy of ggml, whose calls are not recorded");
+// A static ggml shares its objects with the ggml that its plugins bring along.
+bool accept_plugins_ggml(ggml::Library library) {
+    const ggml::Api& api = ggml_api();
+    ggml::Layout layout{};
+    if (api.library.linked_in == nullptr || library.find("ggml_backend_unload") != nullptr ||
+        !probe_layout(library, layout).empty() || layout.slots != api.layout.slots) {
         return false;
     }
+    with_recorder(
+        [&](Recorder& recorder) { recorder.api.plugins_plain_clear = layout.plain_buffer_clear; });
     return true;
+}
+
+// A function that is not in the global scope may belong to a second ggml with another layout.
+bool belongs_to_probed_library(AnyFunction function) {
+    const auto library = ggml::Library::at(reinterpret_cast<const void*>(function));
+    void* own_anchor = library.find("ggml_nbytes");
+    bool is_usable = own_anchor == nullptr ||
+                     to_word(own_anchor) == to_word(ggml_api().byte_count) ||
+                     own_anchor == plugins_anchor;
+    if (!is_usable) {
+        start_guarded([&] { is_usable = accept_plugins_ggml(library); });
+        plugins_anchor = is_usable ? own_anchor : plugins_anchor.load();
+    }
+    if (!is_usable) {
+        state_gap(gaps::kLost,
+                  "the process loaded a second copy of ggml, whose calls are not recorded");
+    }
+    return is_usable;
 }
 
 // An exception that a backend throws passes through the hooks, where this library's own copy of

@@ -1,4 +1,4 @@
-// The ggml functions that the recorder interposes.
+// The ggml functions that the recorder interposes, or in a static ggml, detours.
 //
 // Work is recorded in the interface tables, which every call reaches however it was linked. These
 // hooks are there to find the objects: when they are made, or else before their first public use.
@@ -79,7 +79,40 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
                                                  : arguments.forward(original);
 }
 
+// As there is one static ggml, a function of it stands for all.
+bool can_record_static() {
+    static ExportedHook all("");
+    static const Word anchor = hazard_static_ggml.load()->find("ggml_nbytes").start;
+    return all.can_record(nullptr, reinterpret_cast<AnyFunction>(anchor));
+}
+
+template <SlotHook hook> Word enter_static(const Arguments& arguments, AnyFunction original) {
+    return can_record_static() ? hook(arguments, original) : arguments.forward(original);
+}
+
+// This one takes a table by value, so it cannot be forwarded as words.
+AnyFunction static_buffer_init = nullptr;
+
+ggml::Buffer* init_static_buffer(ggml::BufferType* type, ggml::FunctionTable table, void* context,
+                                 std::size_t size) {
+    ggml::Buffer* buffer = reinterpret_cast<ggml::BufferInit*>(to_word(static_buffer_init))(
+        type, table, context, size);
+    if (can_record_static()) {
+        review_buffer(buffer);
+    }
+    return buffer;
+}
+
 } // namespace
+
+std::vector<Detour> ggml_detours() {
+    return {
+#define HOOK(symbol, ...) HAZARD_DETOUR(symbol, enter_static<__VA_ARGS__>),
+#include "recorder/ggml/exports.def"
+#undef HOOK
+        {"ggml_backend_buffer_init", reinterpret_cast<AnyFunction>(to_word(init_static_buffer)),
+         &static_buffer_init}};
+}
 
 #define HOOK(symbol, ...)                                                                          \
     HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
@@ -87,37 +120,12 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
         return dispatch(exported, __VA_ARGS__, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0)); \
     }
 
-HOOK(ggml_backend_dev_init, makes_backend)
-HOOK(ggml_backend_sched_new, makes_scheduler)
-HOOK(ggml_backend_event_new, uses_device)
-HOOK(ggml_backend_event_record, uses_backend<1>)
-HOOK(ggml_backend_event_wait, uses_backend<0>)
-HOOK(ggml_backend_graph_compute, uses_backend<0>)
-HOOK(ggml_backend_graph_compute_async, uses_backend<0>)
-HOOK(ggml_backend_graph_plan_compute, uses_backend<0>)
-HOOK(ggml_backend_synchronize, uses_backend<0>)
-HOOK(ggml_backend_tensor_set_async, uses_backend<0>)
-HOOK(ggml_backend_tensor_get_async, uses_backend<0>)
-HOOK(ggml_backend_tensor_set_2d_async, uses_backend<0>)
-HOOK(ggml_backend_tensor_get_2d_async, uses_backend<0>)
-HOOK(ggml_backend_tensor_copy_async, uses_backend<0, 1>)
-HOOK(ggml_backend_tensor_set, uses_tensor<0>)
-HOOK(ggml_backend_tensor_get, uses_tensor<0>)
-HOOK(ggml_backend_tensor_memset, uses_tensor<0>)
-HOOK(ggml_backend_tensor_copy, uses_tensor<0, 1>)
-HOOK(ggml_backend_buft_alloc_buffer, makes_buffer)
-HOOK(ggml_backend_cpu_buffer_from_ptr, makes_buffer)
-HOOK(ggml_backend_alloc_ctx_tensors, makes_buffer)
-HOOK(ggml_backend_alloc_ctx_tensors_from_buft, makes_buffer)
-HOOK(ggml_backend_dev_buffer_from_host_ptr, imports_buffer)
+#include "recorder/ggml/exports.def"
+// In some releases this calls nothing, so it can take no detour. A buffer's next use shows its
+// usage.
 HOOK(ggml_backend_buffer_set_usage, changes_buffer)
-HOOK(ggml_backend_buffer_get_base, uses_buffer)
-HOOK(ggml_backend_buffer_clear, uses_buffer)
-HOOK(ggml_backend_buffer_free, free_buffer)
-HOOK(ggml_backend_reg_get_proc_address, find_procedure)
 #undef HOOK
 
-// This one takes a table by value, so it cannot be forwarded as words.
 HAZARD_EXPORT ggml::Buffer* ggml_backend_buffer_init(ggml::BufferType* type,
                                                      ggml::FunctionTable table, void* context,
                                                      std::size_t size) {

@@ -6,6 +6,12 @@
 
 namespace hazard {
 
+// The hooks on a static ggml's functions.
+std::vector<Detour> ggml_detours();
+
+// Hooks a static ggml in the modules that have been loaded since the last call.
+void hook_static_ggml() noexcept;
+
 // Each patches an object's interface table, and returns at once if that has been done.
 void adopt_backend(ggml::Backend* backend);
 void adopt_device(ggml::Device* device);

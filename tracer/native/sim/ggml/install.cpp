@@ -13,7 +13,7 @@ namespace {
 std::string make_machine(const void* caller) {
     machine = new Machine;
     const std::string problem = machine->api.load(caller);
-    machine->functions = Functions(library_at(find_definition("ggml_backend_unload", caller)));
+    machine->functions = Functions(ggml::Library::of("ggml_backend_unload", caller));
     return problem.empty() ? machine->functions.problem() : problem;
 }
 
@@ -59,11 +59,15 @@ std::string try_update(const void* caller) {
     return "";
 }
 
+bool is_wanted() {
+    return *setting("HAZARD_TRACE_SIMULATE") != '\0';
+}
+
 void update_registry(const void* caller) {
     static std::recursive_mutex mutex;
     static bool may_update = true; // False during an update, and for good after a failure.
     const std::lock_guard lock(mutex);
-    if (std::exchange(may_update, false)) {
+    if (is_wanted() && std::exchange(may_update, false)) {
         const std::string problem = try_update(caller);
         may_update = problem.empty();
         if (!may_update) {
@@ -77,9 +81,12 @@ Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* ca
     if (original == nullptr) {
         return 0;
     }
-    if (*setting("HAZARD_TRACE_SIMULATE") != '\0') {
-        update_registry(caller);
-    }
+    update_registry(caller);
+    return arguments.forward(original);
+}
+
+Word enter_static(const Arguments& arguments, AnyFunction original) {
+    update_registry(nullptr);
     return arguments.forward(original);
 }
 
@@ -91,14 +98,19 @@ Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* ca
         return dispatch(hidden, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));                \
     }
 
-HOOK(ggml_backend_reg_count)
-HOOK(ggml_backend_reg_by_name)
-HOOK(ggml_backend_dev_count)
-HOOK(ggml_backend_dev_get)
-HOOK(ggml_backend_dev_by_name)
-HOOK(ggml_backend_dev_by_type)
-HOOK(ggml_backend_init_by_name)
-HOOK(ggml_backend_init_by_type)
-HOOK(ggml_backend_init_best)
+#include "sim/ggml/registry_readers.def"
+#undef HOOK
+
+HAZARD_EXPORT void hazard_simulate_static_ggml() {
+    const StaticGgml& copy = *hazard_static_ggml;
+    const std::vector<Detour> detours{
+#define HOOK(symbol) HAZARD_DETOUR(symbol, enter_static),
+#include "sim/ggml/registry_readers.def"
+    };
+    const std::string problem = copy.problem.empty() ? copy.install(detours) : copy.problem;
+    if (!problem.empty()) {
+        note("failed", problem);
+    }
+}
 
 } // namespace hazard::simulator

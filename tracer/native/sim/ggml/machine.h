@@ -14,28 +14,45 @@ using ggml::Direction;
 using ggml::Slot;
 using ggml::Tensor;
 
+// registry.cpp. These work on the variable that holds a static ggml's registry.
+bool has_registry_variable();
+std::size_t count_registries();
+ggml::Registry* get_registry(std::size_t index);
+void insert_registry(void* registry);
+void erase_registry(ggml::Registry* registry);
+
 // What the simulator needs of ggml besides ggml::Api.
 struct Functions : ggml::FunctionLoader {
     using FunctionLoader::FunctionLoader;
 
-    std::size_t (*registry_count)() = required("ggml_backend_reg_count");
-    ggml::Registry* (*registry_at)(std::size_t) = required("ggml_backend_reg_get");
+    std::size_t (*registry_count)() = registry_function("ggml_backend_reg_count", count_registries);
+    ggml::Registry* (*registry_at)(std::size_t) = registry_function("ggml_backend_reg_get",
+                                                                    get_registry);
     ggml::Device* (*device_by_type)(ggml::DeviceType) = required("ggml_backend_dev_by_type");
-    void (*add_registry)(void*) = required("ggml_backend_register");
-    void (*remove_registry)(ggml::Registry*) = required("ggml_backend_unload");
+    void (*add_registry)(void*) = registry_function("ggml_backend_register", insert_registry);
+    void (*remove_registry)(ggml::Registry*) = registry_function("ggml_backend_unload",
+                                                                 erase_registry);
     ggml::Context* (*new_context)(ggml::ContextParameters) = required("ggml_init");
     void (*free_context)(ggml::Context*) = required("ggml_free");
     std::size_t (*graph_overhead)(std::size_t, bool) = required("ggml_graph_overhead_custom");
     ggml::Graph* (*new_graph)(void*, std::size_t, bool) = required("ggml_new_graph_custom");
-    void (*add_node)(ggml::Graph*, Tensor*) = required("ggml_graph_add_node");
+    void (*add_node)(ggml::Graph*, Tensor*) = required("ggml_graph_add_node",
+                                                       [](ggml::Graph* graph, Tensor* node) {
+                                                           graph->nodes[graph->node_count++] = node;
+                                                       });
     Word (*procedure)(ggml::Registry*, const char*) = required("ggml_backend_reg_get_proc_address");
     ggml::BufferInit* new_buffer = interposed("ggml_backend_buffer_init");
     ggml::Buffer* (*wrap)(void*, std::size_t) = interposed("ggml_backend_cpu_buffer_from_ptr");
 
     // Like a real backend, the simulator makes its buffers through whatever interposes ggml.
     Symbol interposed(const char* name) {
-        void* global = FunctionLoader(RTLD_DEFAULT).find(name);
+        void* global = library.linked_in == nullptr ? dlsym(RTLD_DEFAULT, name) : nullptr;
+        dlerror();
         return global != nullptr ? Symbol{global} : required(name);
+    }
+
+    template <class Function> Symbol registry_function(const char* name, Function* substitute) {
+        return has_registry_variable() ? required(name, substitute) : required(name);
     }
 };
 

@@ -15,6 +15,7 @@
 #include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/lookup/bindings.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
+#include "recorder/ggml/hooks.h"
 
 namespace hazard::runtime {
 namespace {
@@ -131,6 +132,7 @@ void watch_imports() {
             break;
         }
         await_loader();
+        hook_static_ggml();
         if (!watch_new_modules(loads) || have_trampolines_run_out()) {
             state_gap(gaps::kUnrecorded,
                       "calls to some GPU functions that have no hook could not be watched for");
