@@ -43,7 +43,10 @@ static_assert(int(own::DeviceType::Gpu) == GGML_BACKEND_DEVICE_TYPE_GPU);
 
 #if __has_include("ggml-backend-impl.h")
 #include "ggml-backend-impl.h"
+#include "ggml-impl.h"
 
+SAME_FIELD(Graph, node_count, ggml_cgraph, n_nodes);
+SAME_FIELD(Graph, nodes, ggml_cgraph, nodes);
 SAME_FIELD(Event, device, ggml_backend_event, device);
 static_assert(own::kComputeFlag == GGML_TENSOR_FLAG_COMPUTE);
 static_assert(sizeof(ggml_backend_buffer_i) <= sizeof(own::FunctionTable));

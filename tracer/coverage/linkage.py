@@ -9,10 +9,9 @@ from elftools.common.exceptions import ELFError
 from ..privacy import scrub
 from ..symbols.elf import has_interpreter, open_elf
 
-_REBUILD = "build it with -DBUILD_SHARED_LIBS=ON"
 _NO_CALL = (
-    f"made no call into a shared ggml, CUDA or HIP library; if it has ggml linked in statically, "
-    f"{_REBUILD}; a static cudart is seen only on a real driver, and otherwise needs -cudart shared"
+    "made no call into ggml, CUDA or HIP; "
+    "a static cudart is seen only on a real driver, and otherwise needs -cudart shared"
 )
 
 
@@ -25,8 +24,7 @@ def preload_obstacle(program: str) -> str | None:
     with suppress(OSError, ELFError), open_elf(program) as elf:
         if not has_interpreter(elf):
             return (
-                "is statically linked, so the recorder cannot be preloaded; "
-                f"{_REBUILD} and without -static"
+                "is statically linked, so the recorder cannot be preloaded; link it without -static"
             )
     if os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID):
         return "is set-user-ID or set-group-ID, so the loader ignores the recorder"

@@ -6,7 +6,13 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from ..symbols.elf import dynamic_segments, imports_and_exports, open_elf, separate_debug_file
+from ..symbols.elf import (
+    dynamic_segments,
+    imports_and_exports,
+    names_ggml,
+    open_elf,
+    separate_debug_file,
+)
 
 _IS_PIE = 0x08000000  # DF_1_PIE
 
@@ -32,6 +38,11 @@ class Binary:
     def provides(self, function: str) -> bool:
         """Whether it is a shared library that exports the function."""
         return not self.is_program and function in self.exports
+
+    def names_ggml(self) -> bool:
+        """Whether it holds ggml's functions, and a symbol table that says where."""
+        with open_elf(self.path) as elf:
+            return names_ggml(elf, "SHT_SYMTAB") or names_ggml(elf, "SHT_DYNSYM")
 
     def constants(self) -> bytes:
         with open_elf(self.path) as elf:

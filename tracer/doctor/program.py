@@ -30,19 +30,21 @@ class ProgramFiles:
         self._open_plugins(loader)
 
         files = _own(loader)
+        shared_ggml = [one.name for one in files if one.provides("ggml_op_name")]
+        static_ggml = [one for one in files if not shared_ggml and _holds_ggml(one)]
         self.seen_in = {
-            "ggml": [one.name for one in files if one.provides("ggml_op_name")],
+            "ggml": shared_ggml or [one.name for one in static_ggml if one.names_ggml()],
             "cuda": [one.name for one in files if _has(one.imports, "(__)?cuda[A-Z]")],
             "hip": [one.name for one in files if _has(one.imports, "(__)?hip[A-Z]")],
         }
         """For each layer, the files through which the recorder sees it."""
         self.static_in = {
-            "ggml": [one.name for one in files if not self.seen_in["ggml"] and _holds_ggml(one)],
+            "ggml": [one.name for one in static_ggml if not one.names_ggml()],
             "cuda": [
                 x.name for x in files if x.name not in self.seen_in["cuda"] and _holds_cudart(x)
             ],
         }
-        """The files that hold a copy of their own, whose calls the loader never binds."""
+        """The files that hold a copy of their own, whose calls cannot be hooked."""
         self.unmodelled = {one.name: names for one in files if (names := unmodelled(one.imports))}
         sanitizers = (x.path for x in loader.dependencies(program) if x.provides("__asan_init"))
         self.address_sanitizer = next(sanitizers, None)

@@ -17,7 +17,7 @@ from .simulation import begin_notes
 _LIBRARY_FOLDER = "lib"
 _SILENCE = (
     "no process recorded anything: check that the program got the variables, can write to this "
-    "folder, and uses ggml, CUDA or HIP as a shared library"
+    "folder, and uses ggml, CUDA or HIP"
 )
 # A shell, systemd and Docker each read quotes and spaces their own way, and the loader splits its
 # lists at spaces and colons. So a value holds only what all four take literally.

@@ -72,7 +72,7 @@ class SimulatorNotes:
                 "the program never asked ggml's registry for a device while it held a CPU backend"
             )
         else:
-            reason = "it needs a program that uses ggml as a shared library"
+            reason = "it needs a program that uses ggml"
         return [Gap(GapKind.SIMULATION, f"--simulate did not take effect: {reason}")]
 
 

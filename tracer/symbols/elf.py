@@ -36,6 +36,16 @@ def symbol_table(elf: ELFFile, section_type: str) -> tuple[Iterator[tuple[int, .
     return iter(()), b""
 
 
+def names_ggml(elf: ELFFile, section_type: str) -> bool:
+    """Whether that symbol table defines ggml's functions, and does not only import them."""
+    entries, strings = symbol_table(elf, section_type)
+    name = b"ggml_nbytes\0"
+    return name in strings and any(
+        section != 0 and strings.startswith(name, name_at)
+        for name_at, _, _, section, _, _ in entries
+    )
+
+
 def imports_and_exports(elf: ELFFile) -> tuple[frozenset[str], frozenset[str]]:
     entries, strings = symbol_table(elf, "SHT_DYNSYM")
     names = strings.decode("latin-1")

@@ -19,11 +19,13 @@ from ..spool.records import PythonLine
 from ..trace.events import PYTHON_MODULE, Frame
 from ..trace.schema import LONGEST_NAME
 from .demangle import function_name
-from .elf import has_interpreter, open_elf, separate_debug_file, symbol_table
+from .elf import has_interpreter, names_ggml, open_elf, separate_debug_file, symbol_table
 from .source_lines import SourceLine, find_source_lines
 
 _FUNCTION_TYPE = 2
 _LOCAL_BINDING = 0
+# A static function, one in an anonymous namespace or another function, or a compiler's copy.
+_INTERNAL_SYMBOL = re.compile(r"^_Z[LZ]|_GLOBAL__N_|\.")
 
 
 class _Function(NamedTuple):
@@ -67,10 +69,12 @@ class Module:
         with open_elf(path) as elf:
             self._exported = _SymbolTable(elf, "SHT_DYNSYM")
             self._is_program = has_interpreter(elf)
+            exports_ggml = names_ggml(elf, "SHT_DYNSYM")
             self._debug_path = separate_debug_file(elf) or path
         self._stamp = _stamp(self._debug_path)
         with open_elf(self._debug_path) as elf:
             self._private = _SymbolTable(elf, "SHT_SYMTAB")
+            self._hides_ggml = not exports_ggml and names_ggml(elf, "SHT_SYMTAB")
 
     def frame(self, offset: int) -> Frame:
         """Without its source line, which is slow to find."""
@@ -79,11 +83,17 @@ class Module:
         function = exported or self._private.function_at(offset - 1)
         if function is None:
             return Frame(self._name, offset)
-        # A program exports next to nothing, so there external linkage counts instead.
-        is_exported = bool(exported) or (self._is_program and function.is_global)
+        is_exported = bool(exported) or self._has_external_linkage(function)
         name, within = scrub(function_name(function.symbol)), f"+{offset - function.start:#x}"
         place = scrub(function.symbol)[: LONGEST_NAME - len(within)] + within
         return Frame(self._name, offset, name, is_exported, place=place)
+
+    def _has_external_linkage(self, function: _Function) -> bool:
+        """It counts as an export where there are next to none, so that ids are a shared build's."""
+        if self._is_program:
+            return function.is_global
+        # The linker has made what such a library hides local, so only the name tells.
+        return self._hides_ggml and not _INTERNAL_SYMBOL.search(function.symbol)
 
     def source_lines(self, offsets: Iterable[int]) -> dict[int, SourceLine]:
         """None are known if the file has been rebuilt since its names were read."""

@@ -19,7 +19,8 @@ _MIN_WIDTH = 60
 _LABEL_WIDTH = 12
 _BRIEF_FILES = 4
 _STATIC_COPY = {
-    "ggml": "not seen in {}, which links it statically; build with -DBUILD_SHARED_LIBS=ON",
+    "ggml": "not seen in {}, which links it statically and is stripped of its symbols; "
+    "use a copy that is not stripped, or build it with -DBUILD_SHARED_LIBS=ON",
     "cuda": "recorded as driver calls in {}, which links cudart statically; for --simulate cuda, "
     "build with -DGGML_STATIC=OFF, or with nvcc -cudart shared",
 }
@@ -146,7 +147,7 @@ def _verdict(program: ProgramFiles) -> str:
     elif program.missing:
         colour, verdict, detail = "yellow", "cannot start here", _stand_in_hint(program, seen)
     elif not seen:
-        colour, verdict, detail = "red", "links no shared ggml, CUDA or HIP", _LOADED_LATER
+        colour, verdict, detail = "red", "links no ggml, CUDA or HIP", _LOADED_LATER
     elif program.unmodelled or program.static_in["ggml"]:
         colour, verdict, detail = "yellow", "can be recorded in part", f" ({', '.join(seen)})"
     else:

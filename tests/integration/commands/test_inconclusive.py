@@ -2,15 +2,13 @@
 
 import shutil
 import struct
-import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from support import upstream
-from support.builds import KNOWN_HARMLESS, NEWEST, with_library
+from support.builds import KNOWN_HARMLESS, with_library
 from support.tool import free_port
 
 INTEGRATED = ("--simulate", "integrated")
@@ -38,24 +36,6 @@ def test_a_fully_static_program(run, compiled):
 
     recording.assert_inconclusive("idle is statically linked")
     recording.assert_inconclusive("--simulate did not take effect")
-
-
-@pytest.mark.parametrize("build", [NEWEST], indirect=True)
-def test_a_server_with_ggml_linked_in(run, build, model, tmp_path):
-    unwanted = ("/examples/", "/perplexity/", "/llama-bench/", "/CMakeFiles/3.", "/CMakeFiles/4.")
-    objects = [
-        one for one in upstream.BUILD.rglob("*.o") if not any(x in str(one) for x in unwanted)
-    ]
-    server = tmp_path / "llama-server"
-    subprocess.run(
-        ["c++", "-fopenmp", "-pthread", "-s", *objects, "-ldl", "-o", server], check=True
-    )
-    command = [server, *build.server(model, "-ngl", 99, "-ub", 16)[1:]]
-
-    recording = run(command, *INTEGRATED, "--exercise")
-
-    recording.assert_inconclusive("if it has ggml linked in statically")
-    assert not any("workload" in reason for reason in recording.report["reasons"])
 
 
 def altered_ggml(build, folder, victim, replacement):

@@ -96,6 +96,8 @@ Word free_buffer(const Arguments& arguments, AnyFunction original) {
     with_recorder([&](Recorder& recorder) {
         if (const TrackedBuffer* tracked = track_buffer(recorder, buffer)) {
             record_free(recorder, buffer, *tracked);
+        } else {
+            recorder.notice_stores(); // The frees of the buffers that it holds may be inlined.
         }
     });
     return arguments.forward(original);
