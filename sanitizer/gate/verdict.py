@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from ...tracer.errors import HazardTraceError
-from ...tracer.trace.events import BLIND_KINDS, Gap, Run, describe_exit
+from ...tracer.trace.events import BLIND_KINDS, Gap, GapKind, Run, describe_exit
 from ..analysis.result import Analysis
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
@@ -204,10 +204,11 @@ def _group(
 
 def _doubts(analysis: Analysis, gate: Gate) -> list[str]:
     coverage = analysis.coverage
-    doubts = ["the program is still running"] if analysis.running else _failures(analysis.run)
-    doubts += [
-        gap.detail for gap in coverage.gaps if gap.is_blind and gap.kind not in gate.allowed_gaps
-    ]
+    blind = [gap for gap in coverage.gaps if gap.is_blind and gap.kind not in gate.allowed_gaps]
+    # A ggml that cannot be hooked comes first, since the other doubts tend to follow from that.
+    doubts = [gap.detail for gap in blind if gap.kind == GapKind.LAYOUT]
+    doubts += ["the program is still running"] if analysis.running else _failures(analysis.run)
+    doubts += [gap.detail for gap in blind if gap.kind != GapKind.LAYOUT]
     if not coverage.queued_operations:
         hint = "; on a machine with no GPU, add --simulate integrated"
         ran_on_host = coverage.events and not analysis.run.simulation

@@ -43,6 +43,7 @@ static_assert(int(own::DeviceType::Gpu) == GGML_BACKEND_DEVICE_TYPE_GPU);
 
 #if __has_include("ggml-backend-impl.h")
 #include "ggml-backend-impl.h"
+#pragma GCC diagnostic ignored "-Wunused-function"
 #include "ggml-impl.h"
 
 SAME_FIELD(Graph, node_count, ggml_cgraph, n_nodes);

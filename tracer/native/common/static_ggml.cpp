@@ -110,6 +110,7 @@ void StaticGgml::read_symbols(const dl_phdr_info& module, std::string_view file)
     for (Word index = 0; index < header.e_shnum; ++index) {
         const auto table = record_in<ElfW(Shdr)>(sections, index);
         const auto texts = record_in<ElfW(Shdr)>(sections, table.sh_link);
+        has_all_names_ |= table.sh_type == SHT_SYMTAB;
         const bool is_table = table.sh_type == SHT_SYMTAB || table.sh_type == SHT_DYNSYM;
         const std::string_view entries =
             part_of(file, table.sh_offset, is_table ? table.sh_size : 0);
@@ -131,11 +132,14 @@ AddressRange StaticGgml::find(std::string_view symbol) const {
     return found != symbols_.end() ? found->second : AddressRange{};
 }
 
-// The hooks rely on calls between source files staying calls. ggml_tensor_overhead and
-// ggml_hash_set_reset are so small that they would be the first to be inlined.
+// The hooks rely on calls between source files staying calls. The functions that are called here
+// are so small that they would be the first to be inlined. The smaller one is never exported.
 bool StaticGgml::is_optimised_across_files() const {
-    const AddressRange caller = find("ggml_backend_sched_reset");
-    const auto is_callee = [&](Word target) { return target == find("ggml_hash_set_reset").start; };
+    const AddressRange caller =
+        find(has_all_names_ ? "ggml_backend_sched_reset" : "ggml_tallocr_new");
+    const AddressRange callee =
+        find(has_all_names_ ? "ggml_hash_set_reset" : "ggml_backend_buffer_get_alignment");
+    const auto is_callee = [&](Word target) { return target == callee.start; };
     return find("ggml_tensor_overhead").start == 0 ||
            (caller.start != 0 && !may_branch_to(caller.start, caller.end, is_callee));
 }

@@ -35,6 +35,7 @@ class StaticGgml {
 
     std::string name_;
     AddressRange extent_;
+    bool has_all_names_ = false; // A stripped file has only those that it exports.
     std::map<std::string, AddressRange, std::less<>> symbols_;
 };
 
