@@ -6,8 +6,8 @@ actor follows an operation if a set of conditions holds. One pass so answers for
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
 
+from ...tracer.hot_loops import new_tuple
 from ...tracer.trace.events import Event, EventId, Queue
 from .order import HOST, Actor, Observer, Order, Token, join
 from .pending import Clock
@@ -45,12 +45,11 @@ class _ClockWithRoutes(Clock):
     routes: list[Route]
 
 
-def routes_in(token: Token) -> Iterator[Route]:
+def routes_in(token: Token) -> list[Route]:
     """All that precedes the token. What does so in any case has no conditions."""
-    for queue, newest in token.clock.items():
-        yield queue, newest, 0
-    if isinstance(token.clock, _ClockWithRoutes):
-        yield from token.clock.routes
+    clock = token.clock
+    routes = [(queue, newest, 0) for queue, newest in clock.items()]
+    return routes + clock.routes if isinstance(clock, _ClockWithRoutes) else routes
 
 
 class ConditionalOrder(Order):
@@ -58,27 +57,32 @@ class ConditionalOrder(Order):
         super().__init__(observer)
         self._to_host: dict[Queue, _Routes] = {}
         self._to_queues: dict[Queue, dict[Queue, _Routes]] = {}
-        self.presumed: Conditions = 0
-        """Those that were taken to hold, because there were too many routes to follow."""
+
+    def presume(self, conditions: Conditions) -> None:
+        """Is told of those that are taken to hold, because there are too many routes to follow."""
 
     def release(self, actor: Queue, cause: Event) -> Token:
         if actor not in self._to_queues:
-            return super().release(actor, cause)
+            return Order.release(self, actor, cause)
         clock = _ClockWithRoutes(self._clocks[actor])
         sources = self._to_queues[actor].items()
         clock.routes = [(queue, *route) for queue, routes in sources for route in routes.by_age]
         return Token(actor, cause, clock)
 
     def acquire_if(self, conditions: Conditions, actor: Actor, token: Token) -> None:
-        if not conditions:
+        clock = token.clock
+        if conditions:
+            for queue, newest in clock.items():
+                self._add_route(actor, queue, newest, conditions)
+        else:
             self._advance(actor, token)
-        for queue, newest, further in routes_in(token):
-            if (conditions or further) and newest > self.certain(actor, queue):
+        if type(clock) is _ClockWithRoutes:
+            for queue, newest, further in clock.routes:
                 self._add_route(actor, queue, newest, conditions | further)
 
-    def assume(self, actor: Actor, queue: Queue, operation: Event) -> None:
+    def assume(self, actor: Actor, queue: Queue, operation: EventId, cause: Event) -> None:
         """From now on the actor follows that operation, whatever the conditions."""
-        self._advance(actor, Token(queue, operation, {queue: operation.id}))
+        self._advance(actor, new_tuple(Token, (queue, cause, {queue: operation})))
 
     def is_done(self, token: Token) -> bool:
         return all(newest <= self.done(queue) for queue, newest, _ in routes_in(token))
@@ -86,7 +90,7 @@ class ConditionalOrder(Order):
     def certain(self, actor: Actor, queue: Queue) -> EventId:
         """The queue's newest operation that the actor follows whatever the conditions."""
         done = self._host.get(queue, 0)
-        clock = None if actor is HOST else self._clocks.get(actor)
+        clock = actor and self._clocks.get(actor)
         return max(done, clock.get(queue, 0)) if clock else done
 
     def reach(self, actor: Actor, queue: Queue) -> EventId:
@@ -96,13 +100,15 @@ class ConditionalOrder(Order):
             newest = max(newest, routes.by_age[-1][0])
         return newest
 
-    def ways(self, actor: Actor, queue: Queue, operation: EventId) -> set[Conditions]:
+    def ways(self, actor: Actor, queue: Queue, operation: EventId) -> list[Conditions]:
         """The actor follows an operation beyond `certain` if all of one of these sets hold."""
-        return {
-            conditions
-            for routes in self._between(actor, queue)
-            for _, conditions in routes.by_age[bisect_left(routes.by_age, (operation, 0)) :]
-        }
+        ways = []
+        for routes in self._between(actor, queue):
+            for newest, conditions in reversed(routes.by_age):
+                if newest < operation:
+                    break
+                ways.append(conditions)
+        return ways
 
     def _between(self, actor: Actor, queue: Queue) -> list[_Routes]:
         found = [self._to_host[queue]] if queue in self._to_host else []
@@ -111,6 +117,8 @@ class ConditionalOrder(Order):
         return found
 
     def _add_route(self, actor: Actor, queue: Queue, newest: EventId, needs: Conditions) -> None:
+        if newest <= self.certain(actor, queue):
+            return
         sources = self._to_host if actor is HOST else self._to_queues.setdefault(actor, {})
         routes = sources.get(queue) or sources.setdefault(queue, _Routes())
         if actor is HOST:
@@ -123,26 +131,29 @@ class ConditionalOrder(Order):
             oldest, conditions = routes.by_age.pop(0)
             del routes.newest[conditions]
             join(clock, {queue: oldest})
-            self.presumed |= conditions
+            self.presume(conditions)
 
     def _advance(self, actor: Actor, token: Token) -> None:
-        # `Order` takes a shortcut between queues, which an assumed edge would make wrong.
-        if actor is not HOST:
+        if actor is HOST:
+            self._advance_host(token)
+            _drop_through(self._to_host, token.clock)
+            waiters = list(self._to_queues)
+        else:
+            # `Order` takes a shortcut between queues, which an assumed edge would make wrong.
             join(self._clocks.setdefault(actor, {}), token.clock)
-            return
-        self._advance_host(token)
-        for queue in token.clock:
-            self._drop_done(self._to_host, queue)
-        for waiter, sources in list(self._to_queues.items()):
-            for queue in token.clock:
-                self._drop_done(sources, queue)
-            if sources:
+            waiters = [actor] if actor in self._to_queues else []
+        for waiter in waiters:
+            _drop_through(self._to_queues[waiter], token.clock)
+            if self._to_queues[waiter]:
                 self._clocks.setdefault(waiter, {})  # It counts as busy.
             else:
                 del self._to_queues[waiter]
 
-    def _drop_done(self, sources: dict[Queue, _Routes], queue: Queue) -> None:
-        if routes := sources.get(queue):
-            routes.drop_through(self.done(queue))
-            if not routes.by_age:
-                del sources[queue]
+
+def _drop_through(sources: dict[Queue, _Routes], clock: Clock) -> None:
+    """Drops the routes that lead no further than the clock does."""
+    for queue in sources.keys() & clock.keys() if sources else ():
+        if sources[queue].by_age[-1][0] <= clock[queue]:
+            del sources[queue]
+        else:
+            sources[queue].drop_through(clock[queue])

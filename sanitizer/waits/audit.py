@@ -36,7 +36,7 @@ class Auditor:
         self._evidence = Evidence()
         run, self._result = self._read(trace, progress)
         self._uses, self._dependencies = run.uses, list(run.dependencies)
-        self._has_conflicts, self._runs = run.has_conflicts, 1
+        self._has_conflicts, self.runs = run.has_conflicts, 1
         self._obstacle = ""
         """Why the last run did not settle the waits that need one."""
         if doubts := _doubts(self._result):
@@ -45,7 +45,7 @@ class Auditor:
     def add(self, trace: Trace, progress: Progress = SILENT) -> bool:
         """Returns whether the run was conclusive. Any run can show that a wait is needed."""
         run, result = self._read(trace, progress)
-        self._runs += 1
+        self.runs += 1
         doubts = _doubts(result)
         unwatched = [gap.detail for gap in trace.gaps if gap.kind == GapKind.UNWATCHED]
         self._obstacle = next(iter(doubts + unwatched), "")
@@ -65,7 +65,7 @@ class Auditor:
         choice = Choice(self._evidence, dependencies, [use.site for use in uses])
         waits = [self._conclude(use, choice) for use in uses]
         waits.sort(key=lambda one: (list(WaitStatus).index(one.status), -one.count))
-        return Audit(waits, self._result, self._has_conflicts, self._runs)
+        return Audit(waits, self._result, self._has_conflicts, self.runs)
 
     def _read(self, trace: Trace, progress: Progress) -> tuple[RunEvidence, Result]:
         run = RunEvidence()
@@ -93,7 +93,7 @@ class Auditor:
             frame=site.call.frame,
             function=_function_of(site),
             count=use.count,
-            seconds=use.nanoseconds / 1e9,
+            seconds=max(use.nanoseconds, 0) / 1e9,
             prevents=site.prevents,
             covered_by=covered_by,
             needs_a_run=needs_a_run,

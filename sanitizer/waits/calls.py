@@ -1,5 +1,7 @@
 """Tells the order which wait each event belongs to, and keeps count of the waits."""
 
+from typing import NamedTuple
+
 from ...tracer.trace.events import (
     Call,
     Event,
@@ -7,23 +9,36 @@ from ...tracer.trace.events import (
     GapKind,
     Operation,
     Queue,
+    QueueKind,
     StackId,
 )
 from ...tracer.trace.reader import Trace
+from ..core.conditional import Conditions
 from ..core.order import Observer
 from ..rules.detector import Detector
 from .dependencies import DependencyOrder
 from .evidence import Evidence, RunEvidence, SiteUse
 from .trust import WaitKind, kind_of_wait
 
-_CALLBACK = "a host callback that happened to start in time"
+_BY_CHANCE = {
+    WaitKind.CALLBACK: "a host callback that happened to start in time",
+    WaitKind.TIMING: "reading an event's time, which happened to succeed",
+}
 _TIMED = "An event's time is read after it, which fails unless the event is complete"
-_TOO_MANY = "It is in one of more chains of stream waits than the audit follows"
+_FIRST_USE = "It may be what creates its stream, which from then on waits for the legacy stream"
 _AS_IF_COUNTED = {
     Operation.WAIT_IGNORED: Operation.WAIT_END,
     Operation.EVENT_WAIT_IGNORED: Operation.EVENT_WAIT,
 }
-_Wait = tuple[WaitKind, SiteUse | None]
+# Looking a member up in its enumeration is slow enough to show in a profile.
+_EXPLICIT, _PER_THREAD = WaitKind.EXPLICIT, QueueKind.PER_THREAD
+_FAILED, _DEVICE_SYNCHRONIZE = Operation.WAIT_FAILED, Operation.DEVICE_SYNCHRONIZE
+
+
+class _Wait(NamedTuple):
+    kind: WaitKind
+    condition: Conditions
+    use: SiteUse | None = None
 
 
 class WaitDetector(Detector):
@@ -37,73 +52,83 @@ class WaitDetector(Detector):
         self._known: dict[tuple[Operation, Call | None, StackId | None], _Wait] = {}
         self._newest_covers: dict[Queue | str, tuple[EventId, SiteUse]] = {}
         """By queue or device: up to which event a wait of the host has covered it, and which."""
+        self._entered: dict[EventId | None, tuple[Event, _Wait]] = {}
+        self._follow_rules = super().feed
         self._on_wait = {
             Operation.SYNCHRONIZE: self._enter,
             Operation.EVENT_SYNCHRONIZE: self._enter,
             Operation.DEVICE_SYNCHRONIZE: self._enter,
-            Operation.EVENT_WAIT: self._enter,
-            Operation.EVENT_WAIT_IGNORED: self._enter,
+            Operation.EVENT_WAIT: self._make_queue_wait,
+            Operation.EVENT_WAIT_IGNORED: self._make_queue_wait,
             Operation.WAIT_END: self._leave,
             Operation.WAIT_IGNORED: self._leave,
+            Operation.WAIT_FAILED: self._leave,
         }
 
     def feed(self, event: Event) -> None:
-        self._on_wait.get(event.operation, super().feed)(event)
+        self._on_wait.get(event.operation, self._follow_rules)(event)
         if self._dependencies.covered:
             self._dependencies.note_unwatched()
-        if self._dependencies.presumed:
-            self._doubt_the_presumed()
 
     def _enter(self, event: Event) -> None:
-        kind, use = wait = self._wait_of(event)
-        if use:
-            use.count += 1
-            use.last_call = event.id
-            if event.queue:
-                self._run.contacts.add((use.site, event.process, event.thread, event.queue))
-        elif kind is WaitKind.TIMING:
-            self._note_timing(event)
-        self._feed_as(wait, event)
+        self._entered[event.id] = event, self._count(event)
+        self._follow_rules(event)
+
+    def _make_queue_wait(self, event: Event) -> None:
+        self._follow_as(self._count(event), event)
 
     def _leave(self, event: Event) -> None:
-        if event.related not in self._open_waits:
+        if event.related not in self._entered:
             return
-        entry, tokens = self._open_waits[event.related]
-        kind, use = wait = self._wait_of(entry)
-        if use:
-            use.nanoseconds += max(event.time_ns - entry.time_ns, 0)
-            if kind is WaitKind.EXPLICIT and entry.call:
-                if queue := entry.queue:
-                    is_whole = entry.operation is Operation.DEVICE_SYNCHRONIZE
-                    self._newest_covers[queue.device if is_whole else queue] = entry.id, use
-                elif tokens:
-                    self._newest_covers[tokens[0].queue] = tokens[0].event.id, use
-        self._feed_as(wait, event)
+        entry, wait = self._entered.pop(event.related)
+        if use := wait.use:
+            use.nanoseconds += event.time_ns - entry.time_ns
+            if wait.kind is _EXPLICIT and event.operation is not _FAILED:
+                self._note_cover(entry, use)
+        self._follow_as(wait, event)
 
-    def _feed_as(self, wait: _Wait, event: Event) -> None:
-        order, (kind, use) = self._dependencies, wait
-        if use:
-            order.site, order.condition = use.site, use.site.condition
-        elif kind is not WaitKind.IMPLIED:
-            order.condition = self._evidence.unreliable_order(
-                _CALLBACK if kind is WaitKind.CALLBACK else "reading an event's time"
-            )
+    def _count(self, entry: Event) -> _Wait:
+        key = entry.operation, entry.call, entry.stack
+        wait = self._known.get(key) or self._known.setdefault(key, self._recognise(entry))
+        if use := wait.use:
+            use.count += 1
+            use.last_call = entry.id
+            if queue := entry.queue:
+                self._run.contacts.add((use.site, entry.process, entry.thread, queue))
+                if queue.kind is _PER_THREAD and self._is_unused(queue):
+                    use.site.doubt = use.site.doubt or _FIRST_USE
+        elif wait.kind is WaitKind.TIMING:
+            self._note_timing(entry)
+        return wait
+
+    def _follow_as(self, wait: _Wait, event: Event) -> None:
+        order = self._dependencies
         if event.operation in _AS_IF_COUNTED:
             event = event._replace(operation=_AS_IF_COUNTED[event.operation])
-            order.ignored |= order.condition * self._watches_all
-        super().feed(event)
+            order.ignored |= wait.condition * self._watches_all
+        order.site, order.condition = wait.use and wait.use.site, wait.condition
+        self._follow_rules(event)
         order.site, order.condition = None, 0
 
-    def _wait_of(self, entry: Event) -> _Wait:
-        key = entry.operation, entry.call, entry.stack
-        if key not in self._known:
-            entry = entry._replace(operation=_AS_IF_COUNTED.get(entry.operation, entry.operation))
-            kind, use = kind_of_wait(entry.operation, entry.call), None
-            if kind in (WaitKind.EXPLICIT, WaitKind.QUERY):
-                site = self._evidence.site_of(entry, self._trace.stack(entry.stack))
-                use = self._run.uses.setdefault(site, SiteUse(site))
-            self._known[key] = kind, use
-        return self._known[key]
+    def _recognise(self, entry: Event) -> _Wait:
+        entry = entry._replace(operation=_AS_IF_COUNTED.get(entry.operation, entry.operation))
+        kind = kind_of_wait(entry.operation, entry.call)
+        if kind is WaitKind.IMPLIED:
+            return _Wait(kind, 0)
+        if kind in _BY_CHANCE:
+            return _Wait(kind, self._evidence.unreliable_order(_BY_CHANCE[kind]))
+        site = self._evidence.site_of(entry, self._trace.stack(entry.stack))
+        return _Wait(kind, site.condition, self._run.uses.setdefault(site, SiteUse(site)))
+
+    def _note_cover(self, entry: Event, use: SiteUse) -> None:
+        if queue := entry.queue:
+            is_whole = entry.operation is _DEVICE_SYNCHRONIZE
+            self._newest_covers[queue.device if is_whole else queue] = entry.id, use
+        elif tokens := self._open_waits[entry.id][1]:
+            self._newest_covers[tokens[0].queue] = tokens[0].event.id, use
+
+    def _is_unused(self, queue: Queue) -> bool:
+        return not self._dependencies.done(queue) and queue not in self._dependencies.busy
 
     def _note_timing(self, event: Event) -> None:
         """Recording an event is no work, so no access shows that this needs a wait."""
@@ -113,11 +138,3 @@ class WaitDetector(Detector):
             sure = [use for through, use in filter(None, covers) if through >= recorded]
             for use in sure[:1] or [x for x in self._run.uses.values() if x.last_call > recorded]:
                 use.site.doubt = use.site.doubt or _TIMED
-
-    def _doubt_the_presumed(self) -> None:
-        evidence, presumed = self._evidence, self._dependencies.presumed
-        self._dependencies.presumed = 0
-        if presumed & evidence.unreliable:
-            evidence.doubt = _TOO_MANY
-        for site in evidence.sites_in(presumed):
-            site.doubt = site.doubt or _TOO_MANY

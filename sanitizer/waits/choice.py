@@ -57,8 +57,8 @@ class Choice:
         if broken := self._broken(site, site.condition):
             worst = min(broken, key=lambda one: one.needs_a_run)
             return Decision(WaitStatus.UNPROVEN, self._explain(site, worst), (), worst.needs_a_run)
-        if others := [one.id for one in self._lines[_line_of(site)] if one is not site]:
-            reason = f"Its source line is also that of {', '.join(others)}, and not all can go."
+        if others := len(self._lines[_line_of(site)]) - 1:
+            reason = f"Its source line has {others:,} more of these calls, and not all can go."
             return Decision(WaitStatus.UNPROVEN, reason)
         covers = tuple(one.id for one in self._evidence.sites_in(self._covers(site)))
         reason = f"What depends on it is also ordered by {', '.join(covers)}: one side has to stay."

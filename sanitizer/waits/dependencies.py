@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from functools import reduce
 from operator import and_
 
+from ...tracer.hot_loops import new_tuple
 from ...tracer.trace.events import Event, EventId, Footprint, Operation, Queue
 from ..core.conditional import ConditionalOrder, Conditions, routes_in
 from ..core.conflict import Conflict, ConflictSide
@@ -15,6 +16,8 @@ from .evidence import Dependency, Evidence, RunEvidence, WaitSite
 from .trust import Exposure, exposure_of, unpromised_order
 
 _POSSIBLE = "Without it there is a possible conflict, of accesses that are not known exactly"
+_TOO_MANY = "It is in one of more chains of stream waits than the audit follows"
+_FEW_WAYS = 8
 _PATIENCE = 64
 """So many times a doubtful conflict is followed up in the hope of a certain one."""
 _KEPT_PENDING = 1024
@@ -64,10 +67,13 @@ class DependencyOrder(ConditionalOrder):
         self.covered: set[Queue] = set()
         """The queues whose watches the current event may have ended."""
         self._exposed: dict[Queue, dict[Exposure, _Exposed]] = {}
-        self._lingering: deque[tuple[Queue, Event]] = deque()
+        self._lingering: list[tuple[Queue, Event]] = []
+        self._settled: dict[Conditions, set[frozenset[Conditions]]] = defaultdict(set)
+        """The ways of certain dependencies that come again and again, by their last wait."""
+        self._last_on_host: Conditions = 0
 
     def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
-        super().access(actor, event, footprint)
+        ConditionalOrder.access(self, actor, event, footprint)
         if conflicts := self._found.conflicts:
             for conflict in reversed(conflicts):  # Assuming the newest settles the older ones.
                 self._follow_up(conflict)
@@ -86,22 +92,38 @@ class DependencyOrder(ConditionalOrder):
         if site and not site.has_waited and not rule:
             routes = routes_in(token)
             site.has_waited = any(last > self.reach(actor, queue) for queue, last, _ in routes)
-        self.acquire_if(conditions & ~evidence.needed, actor, token)
-        if actor is HOST and self._exposed:
-            for queue, newest, further in routes_in(token):
-                self._end_watches(queue, newest, not (conditions | further) & self.ignored)
+        conditions &= ~evidence.needed
+        self.acquire_if(conditions, actor, token)
+        if actor is not HOST:
+            return
+        self._last_on_host = conditions or self._last_on_host
+        for queue, newest in token.clock.items() if conditions in self._settled else ():
+            if self._ways_left(HOST, queue, newest) in self._settled[conditions]:
+                self.assume(HOST, queue, newest, cause)
+        for queue, newest, further in routes_in(token) if self._exposed else ():
+            self._end_watches(queue, newest, not (conditions | further) & self.ignored)
+
+    def presume(self, conditions: Conditions) -> None:
+        if conditions & self._evidence.unreliable:
+            self._evidence.doubt = _TOO_MANY
+        for site in self._evidence.sites_in(conditions):
+            site.doubt = site.doubt or _TOO_MANY
 
     def note_unwatched(self) -> None:
         """Once the watch of an operation has ended, the host may depend on it unseen."""
-        while self.covered:
-            queue = self.covered.pop()
+        for queue in self.covered:
+            is_empty = True
             for exposure, exposed in self._exposed[queue].items():
                 if (event := exposed.unwatched) and self._note_exposure(queue, event, exposure):
                     exposed.unwatched = None
-            if not any(one.watched or one.unwatched for one in self._exposed[queue].values()):
+                is_empty = is_empty and not (exposed.watched or exposed.unwatched)
+            if is_empty and queue not in self.busy:
                 del self._exposed[queue]
-        while len(self._lingering) > _KEPT_PENDING:
-            self.assume(HOST, *self._lingering.popleft())
+        self.covered.clear()
+        if len(self._lingering) > 2 * _KEPT_PENDING:
+            for queue, event in dict(self._lingering[:_KEPT_PENDING]).items():
+                self.assume(HOST, queue, event.id, event)
+            del self._lingering[:_KEPT_PENDING]
 
     def _end_watches(self, queue: Queue, through: EventId, is_counted: bool) -> None:
         if queue in self._exposed:
@@ -114,10 +136,10 @@ class DependencyOrder(ConditionalOrder):
         """Returns False if the wait that the program relies on may be yet to come."""
         if event.id <= self.done(queue):
             return True
-        if not (ways := self._ways_left(HOST, queue, event)):
+        if not (ways := self._ways_left(HOST, queue, event.id)):
             return False
         self._lingering.append((queue, event))
-        self._count(Dependency(ways, *exposure))
+        self._count(new_tuple(Dependency, (ways, *exposure)))
         return self._is_reliable(ways)
 
     def _follow_up(self, conflict: Conflict) -> None:
@@ -138,24 +160,28 @@ class DependencyOrder(ConditionalOrder):
 
     def _note_conflict(self, conflict: Conflict, queue: Queue) -> None:
         earlier, actor = conflict.earlier.event, conflict.later.queue
-        ways = self._ways_left(actor, queue, earlier)
-        is_certain = _is_certain(conflict)
+        ways = self._ways_left(actor, queue, earlier.id)
+        is_on_host = actor is HOST or ways == self._ways_left(HOST, queue, earlier.id)
         if 0 not in ways:
+            is_certain = _is_certain(conflict)
             times = self._count(Dependency(ways, "" if is_certain else _POSSIBLE))
-            if is_certain and (needed := reduce(and_, ways) & self._evidence.of_sites):
-                self._evidence.mark_needed(needed, conflict)
-            if times < _PATIENCE and not (is_certain and self._is_reliable(ways)):
+            if is_certain:
+                self._evidence.mark_needed(reduce(and_, ways), conflict)
+            is_settled = is_certain and self._is_reliable(ways)
+            if not is_settled and times < _PATIENCE:
                 return
-        is_on_host = actor is HOST or ways <= self._ways_left(HOST, queue, earlier)
-        self.assume(HOST if is_on_host else actor, queue, earlier)
+            if is_settled and is_on_host and 1 < len(ways) <= _FEW_WAYS:
+                self._settled[self._last_on_host].add(ways)
+        self.assume(HOST if is_on_host else actor, queue, earlier.id, earlier)
 
-    def _ways_left(self, actor: Actor, queue: Queue, event: Event) -> frozenset[Conditions]:
+    def _ways_left(self, actor: Actor, queue: Queue, operation: EventId) -> frozenset[Conditions]:
         """Without the waits that are known to stay."""
-        unsettled = ~self._evidence.needed
-        return frozenset(way & unsettled for way in self.ways(actor, queue, event.id))
+        ways, needed = self.ways(actor, queue, operation), self._evidence.needed
+        return frozenset([way & ~needed for way in ways] if needed else ways)
 
     def _is_reliable(self, ways: frozenset[Conditions]) -> bool:
-        return any(not way & self._evidence.unreliable for way in ways)
+        unreliable = self._evidence.unreliable
+        return not unreliable or any(not way & unreliable for way in ways)
 
     def _count(self, dependency: Dependency) -> int:
         dependencies = self._run.dependencies

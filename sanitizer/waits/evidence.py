@@ -65,8 +65,8 @@ class Evidence:
     """What holds across runs."""
 
     def __init__(self) -> None:
-        self.sites: dict[str, WaitSite] = {}
-        self.of_sites: Conditions = 0
+        self._sites: dict[str, WaitSite] = {}
+        self._of_sites: Conditions = 0
         self.needed: Conditions = 0
         self.doubt = ""
         """Why no wait at all can be offered."""
@@ -78,11 +78,10 @@ class Evidence:
 
     def site_of(self, event: Event, stack: Stack) -> WaitSite:
         call = find_call(stack)
-        if call.id not in self.sites:
-            self.sites[call.id] = WaitSite(call.id, self._new_condition(), event, stack, call)
-        site = self.sites[call.id]
-        self._by_condition[site.condition] = site
-        self.of_sites |= site.condition
+        if (site := self._sites.get(name := call.id)) is None:
+            site = WaitSite(name, self._new_condition(), event, stack, call)
+            self._sites[name] = self._by_condition[site.condition] = site
+            self._of_sites |= site.condition
         site.doubt = site.doubt or doubt_about_call(event, call, stack)
         if kind_of_wait(event.operation, event.call) is WaitKind.QUERY:
             self.unreliable |= site.condition
@@ -95,12 +94,12 @@ class Evidence:
         return self.unreliable_orders[description]
 
     def mark_needed(self, conditions: Conditions, conflict: Conflict) -> None:
-        self.needed |= conditions
         for site in self.sites_in(conditions):
+            self.needed |= site.condition
             site.conflict = conflict
 
     def sites_in(self, conditions: Conditions) -> list[WaitSite]:
-        return [self._by_condition[one] for one in members(conditions & self.of_sites)]
+        return [self._by_condition[one] for one in members(conditions & self._of_sites)]
 
     def _new_condition(self) -> Conditions:
         self._count += 1

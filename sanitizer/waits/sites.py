@@ -39,9 +39,13 @@ class WaitCall(NamedTuple):
         return hashlib.sha256(f"wait\n{place}".encode()).hexdigest()[:ID_LENGTH]
 
 
+def wait_id(stack: Iterable[Frame]) -> str:
+    return find_call(stack).id
+
+
 def find_call(stack: Iterable[Frame]) -> WaitCall:
     frames = tuple(stack)
-    script = next((one for one in own_frames(frames) if one.is_python), None)
+    script = next(iter(own_frames([one for one in frames if one.is_python])), None)
     # A static runtime has frames of its own inside the function that was called.
     start = max((at for at, one in enumerate(frames) if _RUNTIME_WAIT.match(one.label)), default=-1)
     for depth, frame in enumerate(frames):

@@ -75,8 +75,7 @@ _PINNED = Exposure(
     can_be_watched=True,
 )
 _UNGUARDED = Exposure(
-    "It waits for work on pageable memory or on weights in host memory, where the host's own "
-    "accesses cannot all be seen"
+    "It waits for work on host memory that is never fully watched, such as pageable memory"
 )
 _STAGED = Exposure(
     "It waits for an upload whose source has in practice been read by then, which is not promised"
@@ -88,21 +87,25 @@ _CALLBACK = Exposure("It waits for a host callback, whose own accesses are not r
 
 def exposure_of(event: Event, footprint: Footprint) -> Exposure | None:
     """`footprint` is the part of the event's that its queue carries out."""
-    if event.operation is Operation.HOST_FUNCTION:
-        return _CALLBACK
-    whole = event.footprint
-    is_staged = whole and len(footprint.accesses) < len(whole.accesses)
-    if is_staged and not (event.call and event.call.operation is Operation.MEMCPY):
-        return _STAGED
-    exposure = _exposure_of_memory(footprint)
-    # The recorder takes a copy within the host for done when it returns.
-    is_copy = event.call and event.call.operation is Operation.MEMCPY_ASYNC
-    if exposure and is_copy and all(x.buffer.memory is Memory.PINNED for x in footprint.accesses):
-        return _UNGUARDED
-    return exposure
+    return _exposure(event.operation, event.call, event.footprint or footprint, footprint)
 
 
 @lru_cache(maxsize=4096)
+def _exposure(
+    operation: Operation, call: Call | None, whole: Footprint, queued: Footprint
+) -> Exposure | None:
+    behaves_as = call and call.operation
+    if operation is Operation.HOST_FUNCTION:
+        return _CALLBACK
+    if len(queued.accesses) < len(whole.accesses) and behaves_as is not Operation.MEMCPY:
+        return _STAGED
+    # The recorder takes a copy within the host for done when it returns.
+    memories = {access.buffer.memory for access in queued.outline}
+    if behaves_as is Operation.MEMCPY_ASYNC and memories == {Memory.PINNED}:
+        return _UNGUARDED
+    return _exposure_of_memory(queued)
+
+
 def _exposure_of_memory(footprint: Footprint) -> Exposure | None:
     exposure = None
     for buffer in (access.buffer for access in footprint.outline):

@@ -27,10 +27,11 @@ def _complete_tensor(context: click.Context, parameter: click.Parameter, typed: 
 @trace_argument
 @click.argument("subject", metavar="FINDING_OR_TENSOR", shell_complete=_complete_tensor)
 def explain(trace: Path, subject: str) -> None:
-    """Explain one finding or one tensor of TRACE.
+    """Explain one finding, tensor or wait of TRACE.
 
     For a finding's id or fingerprint, or the start of one, tell the shortest story of its first
     conflict. For a tensor's name, list who touches its bytes and the waits that order each pair.
+    For the id of a wait, say whether it can go, and why.
 
     \b
     Example:

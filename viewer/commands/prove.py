@@ -91,7 +91,7 @@ def prove(
             patience=min(timeout, _PATIENCE_SECONDS),
             progress=progress,
         )
-        with nullcontext() if workload else _noticing_a_server():
+        with nullcontext() if workload else noticing_a_server():
             experiment = Experiment(runner, gate, output, progress)
         trials = []
         for trial in experiment.trials():
@@ -106,7 +106,7 @@ def prove(
 
 
 @contextmanager
-def _noticing_a_server() -> Iterator[None]:
+def noticing_a_server() -> Iterator[None]:
     """The program's own output is not shown, so one that never ends would look like a hang."""
     from ...tracer.process_tree import find_listeners
 

@@ -1,6 +1,7 @@
-"""Finds the tensor or the finding that the user named, and explains it."""
+"""Finds the tensor, the finding or the wait that the user named, and explains it."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,15 +10,18 @@ from ...sanitizer.gate.verdict import Gate, judge
 from ...sanitizer.timeline.access_sites import find_access_sites
 from ...sanitizer.timeline.cache import open_index
 from ...sanitizer.timeline.lookup import open_lookup
+from ...sanitizer.waits.audit import audit_waits
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import Progress
 from ...tracer.trace.reader import open_trace
 from ..console.plain import printable
 from .finding import explain_finding
 from .tensor import explain_tensor
+from .wait import explain_wait
 
 _SHORTEST_PREFIX = 4
 _SUGGESTIONS = 5
+_MAY_BE_AN_ID = re.compile(f"[0-9a-fA-F]{{{_SHORTEST_PREFIX},{ID_LENGTH}}}")
 
 
 def explain_subject(path: Path, subject: str, progress: Progress) -> str:
@@ -31,6 +35,12 @@ def explain_subject(path: Path, subject: str, progress: Progress) -> str:
         findings = judge(index.analysis, Gate()).findings
         if found := _findings_called(subject.lower(), findings):
             return "\n\n".join(explain_finding(index, one) for one in found)
+    if _MAY_BE_AN_ID.fullmatch(subject):
+        with open_trace(path) as trace:
+            audit = audit_waits(trace, progress)
+        named = [wait for wait in audit.waits if wait.id.startswith(subject.lower())]
+        if len(named) == 1:
+            return explain_wait(named[0], audit)
     names = (one.fingerprint if len(subject) > ID_LENGTH else one.id for one in findings)
     near = _near_matches(subject, [*names, *tensors])
     hint = f"did you mean {', '.join(near)}?" if near else "`hazard-trace report` names some"

@@ -10,8 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from ....sanitizer.findings.grouping import earlier_site
+from ....sanitizer.waits.sites import wait_id
 from ....tracer.errors import TraceError
 from ....tracer.launch.holds import HoldPlan
+from ....tracer.launch.ignored_wait import ignoring_waits
 from ....tracer.launch.inserted_wait import inserting_waits
 from ....tracer.launch.setting import Setting, StandardStreams
 from ....tracer.progress import SILENT, Progress
@@ -31,13 +33,15 @@ _STDIN = Path("/dev/stdin")
 @dataclass(frozen=True)
 class ProgramRunner:
     command: tuple[str, ...]
-    simulation: Simulation
+    simulation: Simulation | None
     workload: Workload | None
     folder: Path
     limits: Limits = NO_LIMITS
     patience: float = 20
     """Seconds that a changed run gets, on top of a multiple of an ordinary one's."""
     progress: Progress = SILENT
+    without_waits: tuple[str, ...] = ()
+    """The ids of waits to count as nothing, if a run makes them."""
 
     @property
     def trace(self) -> Path:
@@ -59,7 +63,10 @@ class ProgramRunner:
         workload = self._fresh_workload()
         select = partial(earlier_site, wait_after)
         start = time.monotonic()
-        with inserting_waits(wait_after, select, setting) if wait_after else nullcontext():
+        with (
+            inserting_waits(wait_after, select, setting) if wait_after else nullcontext(),
+            ignoring_waits(self.without_waits, wait_id, setting, self.limits, must_match=False),
+        ):
             run = self._record(trace or self.trace, workload, setting)
         output = RunOutput(_describe_failure(run), seconds=time.monotonic() - start)
         if isinstance(workload, Exercise):

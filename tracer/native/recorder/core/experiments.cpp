@@ -57,32 +57,34 @@ void make_wait(const DueWait& wait, bool through_driver) {
 Experiments::Experiments(Spool& spool, StackTable& stacks)
     : spool_(spool), stacks_(stacks),
       count_call_(std::getenv("HAZARD_TRACE_HOLDS") != nullptr ? hazard_simulator_count_call
-                                                               : nullptr) {
-    if (const char* launcher = std::getenv("HAZARD_TRACE_WAIT_AFTER")) {
-        launcher_ = launcher;
-    }
-}
+                                                               : nullptr),
+      inserter_(text_or_empty(std::getenv("HAZARD_TRACE_WAIT_AFTER"))),
+      ignorer_(text_or_empty(std::getenv("HAZARD_TRACE_WITHOUT_WAIT"))) {}
 
 // Only the launcher can name the functions in a stack. It is asked once about each.
-bool Experiments::ask_launcher(Operation operation) {
+bool Experiments::ask_launcher(Operation operation, const std::string& launcher) {
     std::string question = packed(IdRecord{static_cast<StackId>(operation)});
     stacks_.describe_current(question);
-    const std::optional<bool> answer = ask(launcher_, question);
+    const std::optional<bool> answer = ask(launcher, question);
     if (!answer) {
-        spool_.gap(gaps::kLost,
-                   "--wait-after could not reach hazard-trace, and may have missed a wait");
+        spool_.gap(gaps::kLost, "--wait-after or --without-wait could not reach hazard-trace, and "
+                                "may have missed a wait");
     }
     return answer.value_or(false);
 }
 
-void Experiments::consider_waiting(Operation operation, const Queue& queue) {
+bool Experiments::is_picked(Operation operation, const std::string& launcher) {
     Fingerprint site = stacks_.identify_current();
     site.add(static_cast<std::uint64_t>(operation), 0);
     const auto [answer, is_new] = answers_.try_emplace(site, false);
     if (is_new) {
-        answer->second = ask_launcher(operation);
+        answer->second = ask_launcher(operation, launcher);
     }
-    if (answer->second && due_count < kMaxDueWaits) {
+    return answer->second;
+}
+
+void Experiments::wait_later(const Queue& queue) {
+    if (due_count < kMaxDueWaits) {
         const Layer layer = queue.backend == backend_name(Layer::Hip) ? Layer::Hip : Layer::Cuda;
         due_waits[due_count++] = {queue.kind, layer, queue.handle};
     }

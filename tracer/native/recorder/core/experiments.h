@@ -1,7 +1,8 @@
-// The two ways in which the recorder takes part in changing a run. Both are off unless asked for.
+// The ways in which the recorder takes part in changing a run. All are off unless asked for.
 //
-// With `run --wait-after`, it waits after the operations that the launcher picks. Under `prove`, it
-// tells the simulated GPU of each call, so that held work goes on at the right moment.
+// With `run --wait-after`, it waits after the operations that the launcher picks, and with
+// `--without-wait` it counts the waits that the launcher picks as nothing. Under `prove`, it tells
+// the simulated GPU of each call, so that held work goes on at the right moment.
 #pragma once
 
 #include "recorder/core/queues.h"
@@ -30,19 +31,26 @@ class Experiments {
     }
 
     void after_submission(Operation operation, const Queue& queue) {
-        if (!launcher_.empty()) {
-            consider_waiting(operation, queue);
+        if (!inserter_.empty() && is_picked(operation, inserter_)) {
+            wait_later(queue);
         }
     }
 
+    bool ignores_any_wait() const { return !ignorer_.empty(); }
+
+    // For the wait that this thread is making.
+    bool ignores_wait(Operation wait) { return ignores_any_wait() && is_picked(wait, ignorer_); }
+
   private:
-    void consider_waiting(Operation operation, const Queue& queue);
-    bool ask_launcher(Operation operation);
+    static void wait_later(const Queue& queue);
+    bool is_picked(Operation operation, const std::string& launcher);
+    bool ask_launcher(Operation operation, const std::string& launcher);
 
     Spool& spool_;
     StackTable& stacks_;
     void (*count_call_)();
-    std::string launcher_; // The path of its socket.
+    std::string inserter_; // With the next, the paths of the launcher's sockets.
+    std::string ignorer_;
     std::unordered_map<Fingerprint, bool, Fingerprint::Hash> answers_;
 };
 

@@ -40,7 +40,8 @@ std::string absolute(const char* path) {
 }
 
 bool leaves_wait(Operation operation) {
-    return operation == Operation::WaitEnd || operation == Operation::WaitFailed;
+    return operation == Operation::WaitEnd || operation == Operation::WaitFailed ||
+           operation == Operation::WaitIgnored;
 }
 
 bool is_launch(Operation operation) {
