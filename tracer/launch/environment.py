@@ -6,7 +6,7 @@ from ..libraries import native_library
 from ..privacy import home_directory
 from ..spool.manifest import Limits
 from ..trace.events import Simulation
-from .simulation import simulator_environment, simulator_libraries
+from .simulation import STANDINS, simulator_environment, simulator_libraries
 
 
 def recorder_libraries(simulation: Simulation | None) -> dict[str, list[Path]]:
@@ -26,5 +26,8 @@ def recorder_variables(
         "HAZARD_TRACE_DURABLE": int(limits.durable),
         "HAZARD_TRACE_WATCH_READS": int(limits.watch_reads),
     }
+    if simulation and limits.store_stacks:
+        layer = "runtime" if simulation.device in STANDINS else "ggml"
+        variables["HAZARD_TRACE_STORE_STACKS"] = layer
     simulator = simulator_environment(simulation, spool) if simulation else {}
     return {name: str(value) for name, value in variables.items() if value} | simulator

@@ -23,6 +23,8 @@ class Limits(NamedTuple):
     """Of the trace, and of what each process may leave in the spool. None for no limit."""
     durable: bool = False
     watch_reads: bool = False
+    store_stacks: bool = True
+    """Whether a simulation gives direct stores their stacks, by page protection."""
 
 
 NO_LIMITS = Limits()

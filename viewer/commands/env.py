@@ -26,6 +26,7 @@ def env(
     max_size: int,
     durable: bool,
     watch_reads: bool,
+    no_store_stacks: bool,
 ) -> None:
     """Print the variables that make a program record itself into DIR.
 
@@ -43,7 +44,10 @@ def env(
 
     simulation = make_simulation(simulate, devices, schedule, seed)
     variables = prepare_service(
-        directory, Limits(max_size, durable, watch_reads), simulation, mounted_at
+        directory,
+        Limits(max_size, durable, watch_reads, not no_store_stacks),
+        simulation,
+        mounted_at,
     )
     for name, value in variables.items():
         click.echo(f"{name}={value}")

@@ -81,6 +81,11 @@ limit_options = stacked(
         callback=_require_x86,
         help="Also catch the host reading memory that pending work writes, by page protection.",
     ),
+    click.option(
+        "--no-store-stacks",
+        is_flag=True,
+        help="In a simulation, protect no page to find the stacks of direct stores.",
+    ),
 )
 simulation_options = stacked(
     simulate_option(list(ASSUMPTIONS), "Run on a simulated GPU."),

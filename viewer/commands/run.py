@@ -65,6 +65,7 @@ def run(
     max_size: int,
     durable: bool,
     watch_reads: bool,
+    no_store_stacks: bool,
     wait_after: str | None,
     **gating: Unpack[GateOptions],
 ) -> int:
@@ -94,7 +95,7 @@ def run(
     workload = make_workload(exercise, ready, drive, timeout)
     setting, live = Setting(), LiveReport(gate)
     with _waiting_after(wait_after, setting), terminal_progress() as progress:
-        limits = Limits(max_size, durable, watch_reads)
+        limits = Limits(max_size, durable, watch_reads, not no_store_stacks)
         trace = record(
             command, output, simulation, workload, progress, setting, limits=limits, report=live
         )

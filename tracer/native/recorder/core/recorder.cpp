@@ -77,7 +77,7 @@ void Recorder::count_possible_wait() {
 }
 
 bool Recorder::needs_implicit_order() const {
-    return guards::enabled || !watch.callbacks.is_empty();
+    return guards::watches_reads || !watch.callbacks.is_empty();
 }
 
 EventNumber Recorder::write(EventRecord& event) {
@@ -143,11 +143,12 @@ template <class Selector> void Recorder::notice_stores_in(Selector selected) {
         return;
     }
     const HostStores stores = watch.compare(selected, last_event_);
-    if (!stores.accesses.empty()) {
+    for (const HostStores::Writer& writer : stores.writers) {
         EventRecord event;
         event.operation = Operation::HostStore;
         event.related = stores.unchanged_at;
-        event.footprint = footprints_.intern(stores.accesses);
+        event.footprint = footprints_.intern(writer.accesses);
+        event.stack = writer.stack != nullptr ? stacks_.intern(*writer.stack) : 0;
         write(event);
     }
 }
@@ -185,7 +186,7 @@ void Recorder::prepare(const Work& work) {
         watch.exclude_written(work.accesses);
     }
     if (guards::enabled) {
-        guards::lift_from_freed(work.accesses);
+        guards::lift_for(work.accesses);
     }
     if (work.operation == Operation::GraphLaunch) {
         spool.flush_if_durable();
@@ -256,13 +257,16 @@ void Recorder::follow_on_queue(const Work& work, EventNumber number) {
     if (&runner != work.queue) {
         work.queue->clock.join(runner.clock);
     }
-    if (guards::enabled && work.progress != Progress::Done) {
+    if (guards::watches_reads && work.progress != Progress::Done) {
         guards::place(runner, number, work.accesses, work.progress != Progress::Pending, buffers,
                       spool);
     }
     if (work.progress == Progress::Pending && touches_host_memory(work)) {
         watch.callbacks.note_reader({runner.id, number}, runner.clock);
         watch.begin({runner.id, number}, work.accesses);
+        if (guards::only_finds_stacks()) {
+            guards::place_for_stacks(runner, number, work.accesses, buffers);
+        }
         if (work.operation != Operation::GraphLaunch) {
             freeable_memory.add({runner.id, number}, work.accesses);
         }

@@ -98,6 +98,9 @@ class Recorder {
     // Records what the program's own code does to host memory, if there are any accesses.
     void note_host_access(Operation operation, Accesses accesses);
 
+    // Keeps this thread's stack for the store to these bytes that it is about to make.
+    void note_writer(guards::Bytes stored) { watch.note_writer(stored, stacks_.save_current()); }
+
     // Records the direct stores so far, ahead of a call that may order them.
     void notice_stores();
 

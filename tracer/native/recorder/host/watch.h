@@ -5,11 +5,13 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "recorder/core/pending.h"
 #include "recorder/core/queues.h"
 #include "recorder/host/due_callbacks.h"
 #include "recorder/host/guards/pages.h"
+#include "recorder/stacks/stacks.h"
 #include "recorder/support/safe_copy.h"
 
 namespace hazard {
@@ -21,12 +23,28 @@ struct Watch {
     EventNumber first_reader;
     EventNumber unchanged_at;
     Fingerprint print = {};
+    const SavedStack* writer = nullptr; // Of the first store since `work`, if a guard caught it.
 
     Submission first_work() const { return {work.queue, first_reader}; }
 };
 
 struct HostStores {
-    Accesses accesses;
+    struct Writer {
+        const SavedStack* stack; // Null if it is not known.
+        Accesses accesses;
+    };
+
+    void add(const Watch& changed) {
+        auto writer = std::find_if(writers.begin(), writers.end(),
+                                   [&](const Writer& one) { return one.stack == changed.writer; });
+        if (writer == writers.end()) {
+            writer = writers.insert(writer, {changed.writer, {}});
+        }
+        writer->accesses.push_back({{changed.place.range}, Mode::Write, false});
+        unchanged_at = std::min(unchanged_at, changed.unchanged_at);
+    }
+
+    std::vector<Writer> writers;
     EventNumber unchanged_at = 0; // The stores came after this event.
 };
 
@@ -36,7 +54,12 @@ class HostWatch {
 
     // From now on any buffer may vanish under a watch: ggml's frees go unseen, or a runtime is
     // being reset or shut down.
-    void distrust_buffers() { buffers_may_vanish_ = true; }
+    void distrust_buffers() {
+        buffers_may_vanish_ = true;
+        if (guards::only_finds_stacks()) {
+            guards::give_up();
+        }
+    }
 
     // Call it after the last comparison at exit. Memory that cannot be read from now on has been
     // unmapped by the runtime's own exit handlers, which is no gap.
@@ -74,12 +97,25 @@ class HostWatch {
                 return false;
             }
             if (print) {
-                stores.accesses.push_back({{watch.place.range}, Mode::Write, false});
-                stores.unchanged_at = std::min(stores.unchanged_at, watch.unchanged_at);
+                stores.add(watch);
             }
             return true;
         });
         return stores;
+    }
+
+    // Names the code that is about to store to these bytes, for the case that they then change.
+    void note_writer(guards::Bytes stored, const SavedStack& stack) {
+        if (stack.empty() || (writers_.size() == kMaxWriters && writers_.count(stack) == 0)) {
+            return;
+        }
+        for (Watch& watch : watches_) {
+            const Word start = to_word(watch.place.host_address);
+            if (watch.writer == nullptr &&
+                guards::overlap(stored, {start, start + watch.place.range.length})) {
+                watch.writer = &*writers_.insert(stack).first;
+            }
+        }
     }
 
     // Stops watching bytes that a recorded operation is about to write or free.
@@ -141,6 +177,7 @@ class HostWatch {
     };
 
     static constexpr std::size_t kMaxTrackedRanges = 4096;
+    static constexpr std::size_t kMaxWriters = 1024;
     static constexpr std::size_t kChunkSize = 256 * Fingerprint::kBlockSize;
 
     static bool writes_host_memory(const Access& access) {
@@ -218,7 +255,7 @@ class HostWatch {
             return;
         }
         if (place.is_write_combined) {
-            if (!guards::enabled) {
+            if (!guards::watches_reads) {
                 spool_.gap(gaps::kStores,
                            "write-combined memory is too slow to read, so it is watched "
                            "for direct stores only with --watch-reads");
@@ -250,6 +287,7 @@ class HostWatch {
                 std::min(known.first_reader, watch.first_reader) >= alike_from) {
                 known.work.number = std::max(known.work.number, watch.work.number);
                 known.first_reader = std::min(known.first_reader, watch.first_reader);
+                known.writer = nullptr;
                 return;
             }
         }
@@ -277,6 +315,7 @@ class HostWatch {
     Spool& spool_;
     PendingList<Watch> watches_;
     PendingList<PendingWrite> writes_;
+    std::set<SavedStack> writers_;
     bool buffers_may_vanish_ = false;
     bool is_exiting_ = false;
 };

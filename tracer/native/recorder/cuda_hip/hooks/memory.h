@@ -38,7 +38,7 @@ inline void record_allocation(Recorder& recorder, const RuntimeCall& call,
 inline void allocate(Recorder& recorder, const RuntimeCall& call, Memory memory) {
     record_allocation(recorder, call,
                       new_allocation(call, call.result<char*>(0), call.words[1], memory));
-    if (memory == Memory::Managed && !guards::enabled) {
+    if (memory == Memory::Managed && !guards::watches_reads) {
         recorder.spool.gap(gaps::kUnwatched, "the host's direct accesses to managed memory are not "
                                              "watched; --watch-reads watches them");
     }

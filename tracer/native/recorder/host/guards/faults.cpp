@@ -1,10 +1,12 @@
-// The signal handlers behind --watch-reads. The program's own get every other fault.
+// The signal handlers behind the guards. The program's own get every other fault.
 #ifdef __x86_64__
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 
 #include "recorder/core/entry.h"
+#include "recorder/host/guards/faults.h"
+#include "recorder/host/guards/obstacles.h"
 #include "recorder/host/guards/operands.h"
 #include "recorder/host/guards/signals.h"
 
@@ -53,7 +55,7 @@ thread_local std::uint64_t changes_at_last_retry = 0;
 // The C library's string functions load whole vectors, and ignore what lies past their operand.
 Touch touch_of(const ucontext_t& interrupted, Word address) {
     const greg_t* registers = interrupted.uc_mcontext.gregs;
-    const bool is_write = (registers[REG_ERR] & kWriteFault) != 0;
+    const bool is_write = !watches_reads || (registers[REG_ERR] & kWriteFault) != 0;
     const auto code = static_cast<Word>(registers[REG_RIP]);
     const bool may_overshoot = !is_write && c_library.holds(code) && !c_library_memmove.holds(code);
     return {may_overshoot ? Bytes{address, address + 1} : touched_by(interrupted, address),
@@ -63,7 +65,11 @@ Touch touch_of(const ucontext_t& interrupted, Word address) {
 void record_touch(const void* argument) {
     const Touch& touch = *static_cast<const Touch*>(argument);
     const Pause pause;
-    if (const std::optional<Access> access = allow(touch)) {
+    if (!watches_reads) {
+        while (allow(touch)) {
+        }
+        with_recorder([&](Recorder& recorder) { recorder.note_writer(touch.bytes); });
+    } else if (const std::optional<Access> access = allow(touch)) {
         const Operation operation = touch.is_write ? Operation::HostStore : Operation::HostRead;
         with_recorder([&](Recorder& recorder) { recorder.note_host_access(operation, {*access}); });
     }
@@ -88,7 +94,9 @@ void record_on_own_stack(const Touch& touch) {
 
 void step_over(ucontext_t& interrupted, Word address) {
     greg_t& flags = interrupted.uc_mcontext.gregs[REG_EFL];
-    open_page(address);
+    if (!open_page(address)) {
+        return;
+    }
     open_pages[open_count] = address;
     open_count = std::min(open_count + 1, kMaxOpenPages - 1);
     steps_due += (flags & kTrapFlag) == 0;
@@ -102,13 +110,10 @@ bool handle_refused_access(ucontext_t& interrupted, Word address) {
         // Another thread may have lifted the guard since. If not, the fault comes again.
         return std::exchange(changes_at_last_retry, page.changes) < page.changes;
     }
-    if (Resumption::end_on_this_thread()) {
+    if (Resumption::end_on_this_thread() || (!watches_reads && open_if_paused())) {
         return true;
     }
-    const Touch touch = touch_of(interrupted, address);
-    if (is_forbidden(touch)) {
-        record_on_own_stack(touch);
-    } else {
+    if (!record_if_forbidden(touch_of(interrupted, address))) {
         step_over(interrupted, address);
     }
     return true;
@@ -140,17 +145,29 @@ void on_trap(int number, siginfo_t* details, void* context) {
 }
 
 __attribute__((constructor)) void enable_if_asked() {
-    if (std::getenv("HAZARD_TRACE_WATCH_READS") == nullptr) {
+    watches_reads = std::getenv("HAZARD_TRACE_WATCH_READS") != nullptr;
+    if (!watches_reads &&
+        (std::getenv("HAZARD_TRACE_STORE_STACKS") == nullptr || has_unsuitable_runtime())) {
         return;
     }
     c_library = segment_holding(to_word(dlsym(RTLD_NEXT, "gnu_get_libc_version")));
     const Word memmove = to_word(dlsym(RTLD_NEXT, "memmove"));
     c_library_memmove = {memmove, memmove + kSizeOfMemmove};
     take_signals(on_fault, on_trap);
+    pthread_atfork(nullptr, nullptr, restart_in_child);
     enabled = true;
 }
 
 } // namespace
+
+bool record_if_forbidden(const Touch& touch) {
+    const bool counts = is_forbidden(touch);
+    if (counts) {
+        record_on_own_stack(touch);
+    }
+    return counts;
+}
+
 } // namespace hazard::guards
 
 #endif

@@ -7,7 +7,12 @@ namespace hazard::guards {
 namespace {
 
 constexpr std::size_t kMaxGuards = 256;
+constexpr std::size_t kMaxKernelWrites = 64;
 constexpr int kOpen = PROT_READ | PROT_WRITE;
+constexpr Bytes kNoBytes{~Word{0}, 0};
+// A step takes microseconds, so a stack is worth only so many. Each guard earns a few more.
+constexpr int kMaxSteps = 16384;
+constexpr int kStepsPerGuard = 8;
 
 // A signal handler uses all this, so nothing here allocates.
 struct {
@@ -17,26 +22,33 @@ struct {
     Guard* begin() { return guards; }
     Guard* end() { return guards + count; }
 } table;
-int pauses = 0;
+Bytes kernel_writes[kMaxKernelWrites]; // One that ends at 0 is free.
+int unlisted_kernel_writes = 0;
+Bytes unprotected = kNoBytes; // Holds every guarded page that may be open.
+bool has_given_up = false;
+int paused_threads = 0;
+int steps_left = kMaxSteps;
 std::uint64_t changes = 0;
-std::atomic_flag busy = ATOMIC_FLAG_INIT;
+std::atomic<const void*> table_holder{nullptr};
 thread_local int own_pauses = 0;
 thread_local bool is_resumed = false;
-thread_local bool holds_table = false;
 
 // A handler that interrupts the table's holder on its own thread goes ahead without the lock.
 class TableLock {
   public:
-    TableLock() : is_nested_(holds_table) {
-        while (!is_nested_ && busy.test_and_set(std::memory_order_acquire)) {
+    TableLock() {
+        const void* const this_thread = &own_pauses;
+        const void* holder = nullptr;
+        while (!table_holder.compare_exchange_strong(holder, this_thread) &&
+               holder != this_thread) {
+            holder = nullptr;
             sched_yield();
         }
-        holds_table = true;
+        is_nested_ = holder == this_thread;
     }
     ~TableLock() {
         if (!is_nested_) {
-            holds_table = false;
-            busy.clear(std::memory_order_release);
+            table_holder.store(nullptr, std::memory_order_release);
         }
         errno = saved_errno_;
     }
@@ -55,28 +67,53 @@ Bytes page_of(Word address) {
     return {address / size * size, address / size * size + size};
 }
 
+bool is_under_kernel_write(const Guard& guard) {
+    return unlisted_kernel_writes > 0 ||
+           std::any_of(std::begin(kernel_writes), std::end(kernel_writes),
+                       [&](Bytes written) { return overlap(written, guard.pages); });
+}
+
+void protect_later(Bytes pages) {
+    unprotected = {std::min(unprotected.start, pages.start), std::max(unprotected.end, pages.end)};
+}
+
+void open_pages_of(const Guard& guard) {
+    protect(guard.pages, kOpen);
+    protect_later(guard.pages);
+    ++changes;
+}
+
 // The stricter guards go last, since two can share a page.
 void protect_within(Bytes bounds) {
     for (const bool strict : {false, true}) {
         for (const Guard& guard : table) {
             const Bytes part{std::max(bounds.start, guard.pages.start),
                              std::min(bounds.end, guard.pages.end)};
-            if (guard.forbids_reads == strict && part.start < part.end) {
+            if (guard.forbids_reads == strict && part.start < part.end &&
+                !is_under_kernel_write(guard)) {
                 protect(part, strict ? PROT_NONE : PROT_READ);
             }
         }
     }
 }
 
-void open_all() {
-    for (const Guard& guard : table) {
-        protect(guard.pages, kOpen);
-        ++changes;
+void protect_unless_paused() {
+    if (paused_threads == 0 && unprotected.start < unprotected.end) {
+        protect_within(std::exchange(unprotected, kNoBytes));
     }
+}
+
+void open_all() {
+    std::for_each(table.begin(), table.end(), open_pages_of);
 }
 
 template <class Predicate> void remove_if(Predicate doomed) {
     const TableLock lock;
+    for (const Guard& guard : table) {
+        if (!watches_reads && doomed(guard)) {
+            open_pages_of(guard);
+        }
+    }
     table.count = static_cast<std::size_t>(std::remove_if(table.begin(), table.end(), doomed) -
                                            table.begin());
 }
@@ -118,19 +155,51 @@ bool Guard::forbids(const Touch& touch) const {
 }
 
 void Pause::begin() {
-    const TableLock lock;
-    ++own_pauses;
-    if (pauses++ == 0) {
-        open_all();
+    if (own_pauses++ == 0) {
+        const TableLock lock;
+        if (paused_threads++ == 0 && watches_reads) {
+            open_all();
+        }
     }
 }
 
 void Pause::end() {
-    const TableLock lock;
-    --own_pauses;
-    if (--pauses == 0) {
-        protect_within({0, ~Word{0}});
+    if (--own_pauses == 0) {
+        const TableLock lock;
+        --paused_threads;
+        protect_unless_paused();
     }
+}
+
+KernelWrite::KernelWrite(Bytes bytes) : bytes_(bytes) {
+    const TableLock lock;
+    entry_ = std::find_if(std::begin(kernel_writes), std::end(kernel_writes),
+                          [](Bytes entry) { return entry.end == 0; });
+    if (entry_ != std::end(kernel_writes)) {
+        *entry_ = {bytes.start, std::max(bytes.end, Word{1})};
+    } else {
+        ++unlisted_kernel_writes;
+    }
+    for (const Guard& guard : table) {
+        if (overlap(guard.pages, bytes)) {
+            open_pages_of(guard);
+        }
+    }
+}
+
+KernelWrite::~KernelWrite() {
+    const TableLock lock;
+    if (entry_ != std::end(kernel_writes)) {
+        *entry_ = {};
+    } else {
+        --unlisted_kernel_writes;
+    }
+    for (const Guard& guard : table) {
+        if (overlap(guard.pages, bytes_)) {
+            protect_later(guard.pages);
+        }
+    }
+    protect_unless_paused();
 }
 
 // Inside an outer call, a backend may have threads of its own at work.
@@ -158,11 +227,13 @@ bool add(const Guard& guard) {
                known.forbids_reads == guard.forbids_reads && known.width == guard.width &&
                known.stride == guard.stride;
     });
-    if (place == std::end(table.guards)) {
+    if (has_given_up || place == std::end(table.guards)) {
         return false;
     }
     table.count += place == table.end();
     *place = guard;
+    protect_later(guard.pages);
+    steps_left = std::min(steps_left + kStepsPerGuard, kMaxSteps);
     return true;
 }
 
@@ -170,9 +241,10 @@ void retire(const Clock& clock) {
     remove_if([&](const Guard& guard) { return clock.covers(guard.work); });
 }
 
-void lift_from_freed(const Accesses& accesses) {
+void lift_for(const Accesses& accesses) {
     for (const Access& access : accesses) {
-        if (access.mode == Mode::Free) {
+        const bool ends_watch = access.mode == Mode::Write && access.place.host_address != nullptr;
+        if (access.mode == Mode::Free || (ends_watch && !watches_reads)) {
             remove_if(
                 [&](const Guard& guard) { return guard.place.range.overlaps(access.place.range); });
         }
@@ -183,9 +255,17 @@ void remove_all() {
     remove_if([](const Guard&) { return true; });
 }
 
+void give_up() {
+    const TableLock lock;
+    has_given_up = true;
+    remove_all();
+}
+
 void restart_in_child() {
-    busy.clear();
-    pauses = own_pauses;
+    table_holder = nullptr;
+    paused_threads = own_pauses > 0;
+    std::fill(std::begin(kernel_writes), std::end(kernel_writes), Bytes{});
+    unlisted_kernel_writes = 0;
     open_all();
     table.count = 0;
 }
@@ -224,14 +304,25 @@ std::optional<Access> allow(const Touch& touch) {
     return access;
 }
 
-void open_page(Word address) {
+bool open_if_paused() {
+    const TableLock lock;
+    if (paused_threads > 0) {
+        open_all();
+    }
+    return paused_threads > 0;
+}
+
+bool open_page(Word address) {
     const TableLock lock;
     protect(page_of(address), kOpen);
+    protect_later(page_of(address));
+    steps_left = std::max(steps_left - 1, 0);
+    return watches_reads || steps_left > 0;
 }
 
 void close_page(Word address) {
     const TableLock lock;
-    if (pauses == 0) {
+    if (paused_threads == 0) {
         protect_within(page_of(address));
     }
 }

@@ -1,5 +1,8 @@
-// With --watch-reads, the pages of host memory under pending work are protected while the program's
-// own code runs, so that its first access to those bytes faults.
+// The pages of host memory under pending work are protected while the program's own code runs, so
+// that its first access to those bytes faults.
+//
+// With --watch-reads, the fault is recorded as an access. Otherwise, in a simulation, it only gives
+// a stack to a store that HostWatch notices anyway, so there any guard may be given up.
 #pragma once
 
 #include <optional>
@@ -10,10 +13,21 @@
 
 namespace hazard::guards {
 
-// Set before main, and never changed.
+// Both are set before main, and never changed.
 inline bool enabled = false;
+inline bool watches_reads = false;
+
+inline bool only_finds_stacks() {
+    return enabled && !watches_reads;
+}
 
 using Bytes = AddressRange;
+
+constexpr Bytes kAllBytes{0, ~Word{0}};
+
+inline bool overlap(Bytes one, Bytes other) {
+    return std::max(one.start, other.start) < std::min(one.end, other.end);
+}
 
 // One instruction's access.
 struct Touch {
@@ -34,7 +48,8 @@ struct Guard {
     bool forbids(const Touch& touch) const;
 };
 
-// While one exists on any thread, no page is protected. Backends and the recorder run inside one.
+// While one exists on any thread, no access counts. Backends and the recorder run inside one. With
+// --watch-reads it opens all pages at once, and otherwise only when one faults.
 class Pause {
   public:
     Pause() {
@@ -79,11 +94,28 @@ class Resumption {
     bool is_own_;
 };
 
-// These four need a pause. The first returns false if there are too many guards.
+// Keeps the pages of these bytes open for a system call, which would fail instead of faulting.
+class KernelWrite {
+  public:
+    explicit KernelWrite(Bytes bytes);
+    ~KernelWrite();
+    KernelWrite(const KernelWrite&) = delete;
+    KernelWrite& operator=(const KernelWrite&) = delete;
+
+  private:
+    Bytes bytes_;
+    Bytes* entry_;
+};
+
+// These four need a pause. The first returns false if there is no room for the guard.
 bool add(const Guard& guard);
 void retire(const Clock& clock);
-void lift_from_freed(const Accesses& accesses);
+// For an operation that is about to run: from what it frees, or leaves without a watch.
+void lift_for(const Accesses& accesses);
 void remove_all();
+
+// Removes all guards, and refuses any more.
+void give_up();
 
 void restart_in_child();
 
@@ -99,8 +131,12 @@ bool is_forbidden(const Touch& touch);
 // it was still forbidden.
 std::optional<Access> allow(const Touch& touch);
 
-// For one instruction that only shares a page with guarded bytes.
-void open_page(Word address);
+// Opens all pages if any thread is in a pause, and returns whether one is.
+bool open_if_paused();
+
+// For one instruction that only shares a page with guarded bytes. Returns whether to close the page
+// right after it. If not, it stays open until the next pause ends.
+bool open_page(Word address);
 void close_page(Word address);
 
 } // namespace hazard::guards

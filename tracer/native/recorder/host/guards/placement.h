@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "generated/backend_rules.h"
 #include "recorder/core/queues.h"
+#include "recorder/host/guards/obstacles.h"
 #include "recorder/host/guards/pages.h"
 
 namespace hazard::guards {
@@ -77,6 +79,34 @@ inline Outcome guard(Submission work, const Access& access, const BufferTable& b
     return is_whole ? Outcome::Guarded : Outcome::Partly;
 }
 
+// A program can use a real driver beside the simulated one, which is ggml's or else a runtime's.
+inline bool is_simulated(const Queue& queue) {
+    static const char* const layer = std::getenv("HAZARD_TRACE_STORE_STACKS");
+    return layer != nullptr &&
+           (queue.kind == QueueKind::Backend) == (std::strcmp(layer, "ggml") == 0);
+}
+
+// Only the pages that the simulation has mapped itself, and only where HostWatch looks for stores.
+inline void place_for_stacks(const Queue& queue, EventNumber work, const Accesses& accesses,
+                             const BufferTable& buffers) {
+    const auto is_wanted = [](const Access& access) {
+        const Place& place = access.place;
+        return access.mode == Mode::Read && place.host_address != nullptr &&
+               is_of_a_backend(place) && !place.is_weights && !place.is_write_combined;
+    };
+    if (!is_simulated(queue) || std::none_of(accesses.begin(), accesses.end(), is_wanted)) {
+        return;
+    }
+    if (would_miss_faults()) {
+        give_up();
+    }
+    for (const Access& access : accesses) {
+        if (is_wanted(access)) {
+            guard({queue.id, work}, access, buffers);
+        }
+    }
+}
+
 // Managed memory is ordered as a device's is, so it is in use even when the host's side is done.
 inline void place(const Queue& queue, EventNumber work, const Accesses& accesses,
                   bool host_side_is_done, const BufferTable& buffers, Spool& spool) {
@@ -88,6 +118,12 @@ inline void place(const Queue& queue, EventNumber work, const Accesses& accesses
             spool.gap(gaps::kUnguarded,
                       "--watch-reads guards nothing on an AMD GPU, whose driver needs the pages; "
                       "use it with --simulate hip");
+            continue;
+        }
+        if (rules_of(queue.backend).remote) {
+            spool.gap(
+                gaps::kUnguarded,
+                "--watch-reads guards nothing that RPC transfers, because a system call writes it");
             continue;
         }
         const Outcome outcome = guard({queue.id, work}, access, buffers);

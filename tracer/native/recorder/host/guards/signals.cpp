@@ -93,6 +93,15 @@ void take_signals(Handler on_fault, Handler on_trap) {
     next_pthread_sigmask.get()(SIG_UNBLOCK, &ours, nullptr);
 }
 
+bool has_signals() {
+    const auto is_ours = [](int number) {
+        Action action{};
+        next_sigaction.get()(number, nullptr, &action);
+        return action.sa_sigaction == shared(number).ours;
+    };
+    return is_ours(SIGSEGV) && is_ours(SIGTRAP);
+}
+
 void pass_on(int number, siginfo_t* details, void* context) {
     const Action action = shared(number).programs;
     const bool was_sent = details->si_code <= 0;

@@ -11,6 +11,9 @@ using Handler = void (*)(int, siginfo_t*, void*);
 // Before main.
 void take_signals(Handler on_fault, Handler on_trap);
 
+// False once the program has set a handler in a way that is not interposed.
+bool has_signals();
+
 // Does with a signal what the program has asked for.
 void pass_on(int number, siginfo_t* details, void* context);
 
