@@ -5,8 +5,9 @@ import re
 from ...tracer.trace.events import Mode, Operation
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
-from .callers import caller_of, is_ggml
+from .callers import caller_where_they_part, common_function, is_ggml
 from .grouping import GroupedFinding
+from .purpose import purpose_of
 
 # ggml's blocking calls, which a runtime runs on a stream of their own.
 _BLOCKING = (
@@ -61,11 +62,15 @@ def advice(finding: GroupedFinding) -> str:
         )
     synchronize, record, wait_for_event = _remedies(example)
     if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
+        # A brief stack leaves out ggml's frames, so it would not show this one.
+        shared = common_function(example.earlier.stack, example.later.stack)
+        place = f"; both come from {shared.label}" if shared and is_ggml(shared) else ""
         return (
             f"record an event on {earlier} after the first operation, and make {later} wait for "
-            f"it before the second ({record}, {wait_for_event})"
+            f"it before the second ({record}, {wait_for_event}){place}"
         )
-    caller = caller_of(example.later.stack)
+    stack = finding.writers.shared_part(example.later.stack)
+    caller = caller_where_they_part(example.earlier.stack, stack)
     deed = finding.overlaps[0].later.mode
     place = f"the {deed} in {caller}" if caller else f"the host's {deed}"
     wait = f"wait for {earlier} ({synchronize}) before {place}"
@@ -92,4 +97,6 @@ def _overwrites_inputs(finding: GroupedFinding) -> bool:
 
 
 def _victim(finding: GroupedFinding) -> str:
+    if purpose_of(finding).is_all_reduce:
+        return "the partial sums of an all-reduce"
     return "graph inputs" if _overwrites_inputs(finding) else "bytes"

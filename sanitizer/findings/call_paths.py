@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable
 
 from ...tracer.trace.events import Frame, Operation, Stack
-from .callers import is_platform_code, is_program_code
+from .callers import (
+    call_site,
+    is_ggml,
+    is_platform_code,
+    is_program_code,
+    native_part,
+    outside_backend,
+)
 
 # Which of their functions reaches the driver depends on versions, shapes and the device.
 _GPU_LIBRARY = re.compile(
@@ -36,13 +43,25 @@ def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
     The callers beyond are left out, so that one cause stays one finding however it is reached.
     """
     path: list[Frame] = []
-    for frame in stack:
+    for frame in outside_backend(stack) if operation in _GGML_OPERATIONS else stack:
         if _is_implementation(frame, operation) or frame in path:
             continue
         path.append(frame)
         if frame.exported and is_program_code(frame) and not _is_generated(path):
             break
     return tuple(path)
+
+
+def library_on_ggml(operation: Operation, stack: Stack) -> str | None:
+    """The module of the native code that called ggml. None if there is none, or Python did.
+
+    Such code decides for itself what to launch and when to wait. A script that calls it is one
+    more outer caller, which is not so for a library that launches what the script says.
+    """
+    native = native_part(stack)
+    site = call_site(native)
+    is_on_ggml = operation in _GGML_OPERATIONS or any(map(is_ggml, native))
+    return site[0].module if site and is_on_ggml else None
 
 
 def place_of(frame: Frame) -> str:

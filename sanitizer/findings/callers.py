@@ -1,7 +1,8 @@
 """Picks the frames of a stack that say whose call it was."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from posixpath import basename
 
 from ...tracer.trace.events import Frame, Stack
@@ -12,6 +13,7 @@ _SYSTEM_MODULES = ("libc.so", "libc-", "libpthread", "libstdc++", "libgomp", "li
 _INTERPRETER_MODULES = ("libpython", "python3", "_ctypes.", "_cffi_backend.")
 # For an interpreter that is linked into a program, and for what Cython generates.
 _INTERPRETER_FUNCTION = re.compile(r"_?Py([A-Z][A-Za-z]*)?_\w+$|__[pP]yx_|ffi_")
+_BACKEND_GRAPH = re.compile(r"ggml_backend_(?!sched_|meta_)\w+_graph_compute$")
 _PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _STANDARD_LIBRARY = re.compile(r"<frozen |.*/lib(?:64)?/python3\.\d+t?/")
 
@@ -34,9 +36,23 @@ def is_program_code(frame: Frame) -> bool:
     return not (is_ggml(frame) or is_platform_code(frame) or is_incidental)
 
 
+def outside_backend(stack: Iterable[Frame]) -> list[Frame]:
+    """Without the frames in which a statically linked backend runs a graph."""
+    frames = list(stack)
+    for depth, frame in enumerate(frames):
+        if _BACKEND_GRAPH.match(frame.label) and not frame.module.startswith("libggml"):
+            return frames[depth + 1 :]
+    return frames
+
+
+def native_part(stack: Iterable[Frame]) -> Stack:
+    """The frames inside the innermost call from Python. All of them if there is none."""
+    return tuple(takewhile(lambda frame: not frame.is_python, stack))
+
+
 def own_frames(stack: Iterable[Frame]) -> list[Frame]:
     """The program's. Under Python, those of its scripts, or else of its installed packages."""
-    frames = list(filter(is_program_code, stack))
+    frames = list(filter(is_program_code, outside_backend(stack)))
     python = [frame for frame in frames if frame.is_python]
     return [frame for frame in python if not _package(frame)] or python or frames
 
@@ -47,7 +63,7 @@ def call_site(stack: Iterable[Frame]) -> Stack:
     Under Python that is the same for a whole script, if there is one at all. So the nearest frame
     of each installed package follows, up to the nearest that is in none.
     """
-    frames = [frame for frame in stack if frame.exported and is_program_code(frame)]
+    frames = _exported_frames(stack)
     by_package: dict[str, Frame] = {}
     for frame in frames:
         if frame.is_python and "" not in by_package:
@@ -67,10 +83,38 @@ def caller_of(stack: Iterable[Frame]) -> str:
     return brief_name(site[-1]) if site else ""
 
 
+def caller_where_they_part(earlier: Stack, later: Stack) -> str:
+    """Names the later call site, going no further out into Python than the stacks differ."""
+    first, second = ([frame for frame in one if frame.is_python] for one in (earlier, later))
+    if not second:
+        return caller_of(later)
+    entries = [_exported_frames(native_part(one))[-1:] for one in (earlier, later)]
+    if first == second and all(entries) and entries[0][0].label == entries[1][0].label:
+        return caller_of(native_part(later))
+    shared = min(_outer_in_common(first, second), len(second) - 1)
+    outermost = [depth for depth, frame in enumerate(later) if frame.is_python][-1 - shared]
+    return caller_of(later[: outermost + 1]) or caller_of(later)
+
+
+def common_function(earlier: Stack, later: Stack) -> Frame | None:
+    """The innermost function that both calls are made from, with the same callers."""
+    shared = _outer_in_common(*([frame.label for frame in one] for one in (earlier, later)))
+    return later[-shared] if shared else None
+
+
 def brief_name(frame: Frame) -> str:
     if frame.is_python and frame.file and frame.line:
         return f"{frame.label} ({basename(frame.file)}:{frame.line})"
     return frame.label
+
+
+def _exported_frames(stack: Iterable[Frame]) -> list[Frame]:
+    return [frame for frame in outside_backend(stack) if frame.exported and is_program_code(frame)]
+
+
+def _outer_in_common(one: Sequence[object], other: Sequence[object]) -> int:
+    pairs = zip(reversed(one), reversed(other), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _package(frame: Frame) -> str:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from ...tracer.trace.events import Access, Frame, Operation, Stack
 from ..core.conflict import Conflict, ConflictSide
 from ..core.ranges.overlaps import Kind, Overlap
-from .call_paths import call_path, place_of
-from .callers import caller_of, site_key
+from .call_paths import call_path, library_on_ggml, place_of
+from .callers import call_site, caller_of, native_part, site_key
+from .writers import Writers
 
 ID_LENGTH = 8
 FINGERPRINT_LENGTH = 24
@@ -39,16 +40,35 @@ def finding_id(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> str:
 
 def fingerprint(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> str:
     """The name of one pair of call sites: 64 bits of the pair, then 32 of the earlier one."""
-    first, second = (_call_key(side.event.operation, _stack(side)) for side in (earlier, later))
+    sides = as_in_native_run(earlier, later)
+    first, second = (_call_key(side.event.operation, _stack(side)) for side in sides)
     whole = _digest(FINGERPRINT_LENGTH - _SITE_DIGITS, kind, first, second)
     return whole + _digest(_SITE_DIGITS, first)
 
 
+def as_in_native_run(
+    earlier: ConflictSide, later: ConflictSide
+) -> tuple[ConflictSide, ConflictSide]:
+    """The sides without Python's frames, if the race is that of a native library on ggml."""
+    if not any(frame.is_python for frame in earlier.stack + later.stack):
+        return earlier, later
+    library = library_on_ggml(earlier.event.operation, earlier.stack)
+    if library is None:
+        return earlier, later
+    native = native_part(later.stack)
+    is_native = library_on_ggml(later.event.operation, native) or any(
+        frame.module == library for frame in call_site(native)
+    )
+    first = earlier._replace(stack=native_part(earlier.stack))
+    return first, later._replace(stack=native) if is_native else later
+
+
 def names_of(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> set[str]:
-    """Its id, its fingerprint, and the one that it has in a format 1 trace of the same build."""
+    """Its id and that of a native run; its fingerprint and that of a format 1 trace."""
     as_before = (side._replace(stack=_without_places(side.stack)) for side in (earlier, later))
     return {
         finding_id(kind, earlier, later),
+        finding_id(kind, *as_in_native_run(earlier, later)),
         fingerprint(kind, earlier, later),
         fingerprint(kind, *as_before),
     }
@@ -57,18 +77,20 @@ def names_of(kind: Kind, earlier: ConflictSide, later: ConflictSide) -> set[str]
 def earlier_site(name: str, operation: Operation, stack: Iterable[Frame]) -> str | None:
     """Describes the call, if it is the earlier one of a finding with that id or fingerprint."""
     frames = tuple(stack)
+    native = native_part(frames) if library_on_ggml(operation, frames) else frames
     if is_fingerprint(name):
-        stacks = frames, _without_places(frames)
-        endings = [_digest(_SITE_DIGITS, _call_key(operation, one)) for one in stacks]
+        stacks = native, _without_places(native)
+        sites = {_digest(_SITE_DIGITS, _call_key(operation, one)): one for one in stacks}
     else:
-        endings = [_digest(ID_LENGTH // 2, operation, site_key(frames))]
-    if not name.endswith(tuple(endings)):
-        return None
-    return f"{operation} from {caller_of(frames) or 'the program'}"
+        sites = {_digest(ID_LENGTH // 2, operation, site_key(x)): x for x in (frames, native)}
+    for ending, site in sites.items():
+        if name.endswith(ending):
+            return f"{operation} from {caller_of(site) or 'the program'}"
+    return None
 
 
 def _stack(side: ConflictSide) -> Stack:
-    """A store has a stack only with --watch-reads, and is the same finding without."""
+    """A store has a stack only if a guard caught it, and is the same finding without."""
     return () if side.event.operation is Operation.HOST_STORE else side.stack
 
 
@@ -79,7 +101,7 @@ def _without_places(stack: Stack) -> Stack:
 
 @lru_cache(maxsize=4096)
 def _call_key(operation: Operation, stack: Stack) -> str:
-    """It includes all that an id says of the call, so one fingerprint has one id."""
+    """It includes all that an id says of that stack."""
     return repr([str(operation), site_key(stack), *map(place_of, call_path(operation, stack))])
 
 
@@ -102,13 +124,16 @@ class GroupedFinding:
     fingerprint: str
     kind: Kind
     example: Conflict
-    """Its first certain conflict, or else its first."""
+    """Its first certain conflict, or else its first. One with both stacks is preferred."""
     overlaps: list[Overlap]
     """Those of the example."""
     certain: bool = False
     count: int = 0
     tensors: dict[str, Access] = field(default_factory=dict)
     """Each name, with one of the accesses to it."""
+    names: set[str] = field(default_factory=set)
+    """All that a baseline can know it by. Under Python, each calling line can add an id."""
+    writers: Writers = field(default_factory=Writers)
     namesakes: int = 0
     """How many other findings have its id."""
     difference: Difference = field(default_factory=Difference)
@@ -116,11 +141,6 @@ class GroupedFinding:
     @property
     def certainty(self) -> str:
         return "certain" if self.certain else "possible"
-
-    @property
-    def names(self) -> set[str]:
-        """All that a baseline can know it by."""
-        return names_of(self.kind, self.example.earlier, self.example.later)
 
     @property
     def name(self) -> str:
@@ -143,8 +163,15 @@ class FindingGroups:
         finding = self._findings[key]
         finding.count += conflict.count
         certain = [overlap for overlap in overlaps if overlap.is_certain]
-        if certain and conflict.rules_are_verified and not finding.certain:
-            finding.certain, finding.example, finding.overlaps = True, conflict, certain
+        is_certain = bool(certain) and conflict.rules_are_verified
+        rank = is_certain, bool(conflict.later.stack)
+        if rank > (finding.certain, bool(finding.example.later.stack)):
+            finding.certain, finding.example = is_certain, conflict
+            finding.overlaps = certain if is_certain else overlaps
+        finding.names |= names_of(kind, conflict.earlier, conflict.later)
+        if conflict.later.event.operation is Operation.HOST_STORE:
+            _, store = as_in_native_run(conflict.earlier, conflict.later)
+            finding.writers.add(store.stack, (one.earlier for one in overlaps))
         for access in (*(one.earlier for one in overlaps), *(one.later for one in overlaps)):
             if access.tensor:
                 finding.tensors.setdefault(access.tensor, access)

@@ -13,9 +13,10 @@ from typing import Any
 import tomlkit
 
 from ...tracer.errors import HazardTraceError
+from ...tracer.trace.events import Operation
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
-from ..findings.grouping import GroupedFinding
+from ..findings.grouping import GroupedFinding, as_in_native_run, finding_id
 from .suppression_files import parse_suppressions, shipped_sets, text_of
 from .suppressions import is_only_possible, tensor_of
 
@@ -36,7 +37,8 @@ def accept(name: str, finding: GroupedFinding, conflicts: Sequence[Conflict], re
         data = path.read_bytes() if path.exists() else b""
         text, codec = text_of(name, data), _UTF_16_BY_MARK.get(data[:2], "utf-8")
         parse_suppressions(name, text)
-        names = {"id": finding.id, "fingerprint": finding.fingerprint}
+        sides = as_in_native_run(finding.example.earlier, finding.example.later)
+        names = {"id": finding_id(finding.kind, *sides), "fingerprint": finding.fingerprint}
         for scope in _scopes(finding, conflicts):
             entry = _entry({"reason": " ".join(reason.split())} | names | scope, after=text)
             text += entry
@@ -51,8 +53,7 @@ def _scopes(finding: GroupedFinding, conflicts: Sequence[Conflict]) -> Iterator[
     """The fields that narrow an entry to each caller. A fingerprint alone would hide others."""
     by_callers = defaultdict(list)
     for conflict in conflicts:
-        named = [one.label for one in conflict.later.stack if one.exported and is_program_code(one)]
-        by_callers[tuple(map(_pattern, named[:_CALLERS]))].append(conflict)
+        by_callers[_callers(finding, conflict)].append(conflict)
     for callers, members in by_callers.items():
         scope: dict[str, Any] = {"kind": finding.kind}
         if all(is_only_possible(conflict, finding.kind) for conflict in members):
@@ -62,6 +63,15 @@ def _scopes(finding: GroupedFinding, conflicts: Sequence[Conflict]) -> Iterator[
         elif tensors := _tensor_patterns(finding, members):
             scope["tensor"] = tensors
         yield scope
+
+
+def _callers(finding: GroupedFinding, conflict: Conflict) -> tuple[str, ...]:
+    """None for a store that its tensors can describe, since another run may lack its stack."""
+    _, later = as_in_native_run(conflict.earlier, conflict.later)
+    if later.event.operation is Operation.HOST_STORE and _tensor_patterns(finding, [conflict]):
+        return ()
+    named = [one.label for one in later.stack if one.exported and is_program_code(one)]
+    return tuple(map(_pattern, named[:_CALLERS]))
 
 
 def _tensor_patterns(finding: GroupedFinding, conflicts: Sequence[Conflict]) -> list[str]:

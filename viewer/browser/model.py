@@ -53,7 +53,7 @@ class Model:
     def _fields(self, finding: GroupedFinding) -> dict[str, list[str]]:
         kind = str(finding.kind)
         return {
-            "id": [finding.id, finding.fingerprint],
+            "id": sorted(finding.names),
             "fingerprint": [finding.fingerprint],
             "kind": [kind, "".join(word[0] for word in kind.split("-"))],
             "certainty": [finding.certainty],

@@ -11,7 +11,7 @@ from ..reports.text import headline, labelled
 from .narrator import MISSING, Narrator
 
 _LABEL_WIDTH = 11
-_BESIDE_THE_STORY = ("tensors", "memory", "caveat", "fix", "id", "differs")
+_BESIDE_THE_STORY = ("tensors", "holds", "memory", "writer", "caveat", "fix", "id", "differs")
 
 
 def explain_finding(index: Index, finding: GroupedFinding) -> str:

@@ -25,12 +25,15 @@ _BRIEF_RUNS = 4
 
 
 def finding_facts(finding: GroupedFinding, full: bool) -> Iterator[Fact]:
+    most = len(finding.tensors) if full else _BRIEF_TENSORS
     if finding.tensors:
-        most = len(finding.tensors) if full else _BRIEF_TENSORS
         yield "tensors", wording.describe_tensors(finding, most)
+    if purpose := wording.describe_purpose(finding):
+        yield "holds", purpose
     yield "memory", wording.describe_memory(finding)
     yield from _side(finding.example.earlier, finding.overlaps[0].earlier.mode, full)
     yield from _side(finding.example.later, finding.overlaps[0].later.mode, full)
+    yield from (("writer", line) for line in wording.describe_writers(finding, most))
     yield "order", wording.describe_order(finding)
     if caveat := wording.describe_undocumented(finding):
         yield "caveat", caveat

@@ -9,6 +9,7 @@ from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.findings.advice import advice, summary
 from ...sanitizer.findings.grouping import GroupedFinding
+from ...sanitizer.findings.writers import Writer
 from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.suppressions import Suppression
 from ...sanitizer.gate.verdict import JudgedRun, Result
@@ -154,6 +155,8 @@ def _finding(finding: GroupedFinding, result: Result) -> dict[str, Any]:
         "in_baseline": gate.is_known(finding),
         "summary": summary(finding),
         "tensors": list(finding.tensors),
+        "purpose": wording.describe_purpose(finding) or None,
+        "writers": [_writer(one) for one in finding.writers.listed()],
         "memory": wording.describe_memory(finding),
         "earlier": _side(finding.example.earlier),
         "later": _side(finding.example.later),
@@ -161,6 +164,14 @@ def _finding(finding: GroupedFinding, result: Result) -> dict[str, Any]:
         "undocumented": finding.example.undocumented,
         "advice": advice(finding),
         **sightings,
+    }
+
+
+def _writer(writer: Writer) -> dict[str, Any]:
+    return {
+        "function": writer.function or None,
+        "tensors": list(writer.tensors),
+        "stack": [wording.describe_frame(frame) for frame in writer.stack],
     }
 
 

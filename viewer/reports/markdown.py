@@ -63,6 +63,8 @@ def _title(finding: GroupedFinding, gate: Gate) -> str:
 def _in_brief(finding: GroupedFinding, result: Result) -> str:
     about = (
         wording.describe_tensors(finding, _BRIEF_TENSORS),
+        wording.describe_purpose(finding),
+        *wording.describe_writers(finding, _BRIEF_TENSORS),
         wording.describe_undocumented(finding),
         wording.describe_difference(finding),
         *(f"{label}: {scrub(text)}" for label, text in sighting_facts(finding, result, False)),

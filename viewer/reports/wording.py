@@ -10,6 +10,7 @@ from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.advice import actors, uses_gone_memory
 from ...sanitizer.findings.callers import brief_name, call_site, own_frames
 from ...sanitizer.findings.grouping import GroupedFinding
+from ...sanitizer.findings.purpose import purpose_of
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
 from ...tracer.launch.simulation import ASSUMPTIONS
 from ...tracer.trace.events import Access, Buffer, Event, Frame, Operation, Queue, Simulation, Stack
@@ -89,6 +90,28 @@ def describe_tensors(finding: GroupedFinding, most: int) -> str:
     return abridge([describe_tensor(access) for access in finding.tensors.values()], most)
 
 
+def describe_writers(finding: GroupedFinding, most: int) -> list[str]:
+    """A line for each function that stores, with its tensors. Empty unless there are several."""
+    writers, lines = finding.writers.listed(), []
+    for writer in writers if len(writers) > 1 else ():
+        tensors = abridge([describe_tensor(one) for one in writer.tensors.values()], most)
+        lines.append(": ".join(filter(None, (writer.function or "no stack recorded", tensors))))
+    return lines
+
+
+def describe_purpose(finding: GroupedFinding) -> str:
+    """What the bytes are for, if no tensor names them. Empty if that is not known."""
+    source, use, result = purpose_of(finding)
+    parts = []
+    if use:
+        target = f", which updates {result.tensor} in place" if result and result.tensor else ""
+        parts.append(f"the read is {_describe_use(use)}{target}")
+    if source:
+        sender = source.buffer.device or source.buffer.name
+        parts.append(f"the write copies {source.tensor} from {sender}")
+    return f"an unnamed tensor: {'; '.join(parts)}" if parts else ""
+
+
 def describe_buffer(buffer: Buffer) -> str:
     if buffer.size is None:
         return buffer.name
@@ -130,8 +153,12 @@ def describe_tensor(access: Access) -> str:
     is_made_up = any(prefix in access.tensor for prefix in ("leaf_", "node_"))
     if not (is_made_up and access.consumer):
         return access.tensor
+    return f"{access.tensor} ({_describe_use(access)})"
+
+
+def _describe_use(access: Access) -> str:
     role = _ROLES.get((access.consumer, access.operand or 0), f"operand {access.operand}")
-    return f"{access.tensor} ({role} of {access.consumer})"
+    return f"{role} of {access.consumer}"
 
 
 def describe_memory(finding: GroupedFinding) -> str:
