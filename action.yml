@@ -43,9 +43,9 @@ runs:
           sed -n 's/^./--suppressions=&/p' <<< "$SUPPRESSIONS"
           sed -n 's/^./--baseline=&/p' <<< "$BASELINE"
         )
-        mapfile -t only < <(sed -n 's/^./--only=&/p' <<< "$ONLY")
+        mapfile -t names < <(sed -n 's/^./--only=&/p' <<< "$ONLY")
         status=0
-        "$tool" sweep -o "$OUTPUT" --format markdown "${gate[@]}" "${only[@]}" "$BIN_DIR" \
+        "$tool" sweep -o "$OUTPUT" --format markdown "${gate[@]}" "${names[@]}" "$BIN_DIR" \
           | tee -a "$GITHUB_STEP_SUMMARY" || status=$?
         if [ "$status" != 2 ]; then
           "$tool" report "$OUTPUT"/*.db "${gate[@]}" --format json > "$OUTPUT/hazards.json"

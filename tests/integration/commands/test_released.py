@@ -52,6 +52,13 @@ def trace_of(tmp_path_factory):
     return make
 
 
+@pytest.fixture(scope="module")
+def discrete_baseline(tmp_path_factory):
+    path = tmp_path_factory.mktemp("baseline") / "discrete.json"
+    path.write_text((FOLDER / "baseline.json").read_text().replace('"integrated"', '"discrete"'))
+    return str(path)
+
+
 def as_released(value, model, key=""):
     """`value` without the keys that `model` lacks, and with the model's wording."""
     if isinstance(value, dict) and isinstance(model, dict):
@@ -94,14 +101,15 @@ def test_it_opens_whole(trace_of, name):
 
 
 @pytest.mark.parametrize(("name", "label"), CASES)
-def test_it_gives_the_released_results(trace_of, name, label):
+def test_it_gives_the_released_results(trace_of, discrete_baseline, name, label):
     then = expected(name)[label]
     blind = CORRECTED.get(name, [])
     allowed = [word for kind in blind for word in ("--allow-gap", kind)]
+    # The release called a finding fixed even if the baseline was from another device.
+    swaps = {"baseline.json": discrete_baseline} if name == "ggml-clean" else {}
+    gate = [swaps.get(word, word) for word in then["gate"]]
 
-    now = released.results_of(trace_of(name), then["gate"] + allowed, command)
-    # The release called a finding fixed even if the run was on another device.
-    now["report"]["fixed"] += now["report"]["not_retested"]
+    now = released.results_of(trace_of(name), gate + allowed, command)
 
     assert as_released(now["report"], then["report"]) == then["report"]
     assert now["report"]["coverage"]["blind"] == blind
@@ -118,9 +126,8 @@ def test_a_blind_gap_rules_out_clean(trace_of, name):
     assert len(now.reasons) > len(then["reasons"])
 
 
-def test_the_baseline_matches_and_tells_what_is_fixed(trace_of, tmp_path):
-    baseline, same_device = FOLDER / "baseline.json", tmp_path / "discrete.json"
-    same_device.write_text(baseline.read_text().replace('"integrated"', '"discrete"'))
+def test_the_baseline_matches_and_tells_what_is_fixed(trace_of, discrete_baseline):
+    baseline = FOLDER / "baseline.json"
     known = [one["id"] for one in json.loads(baseline.read_text())["findings"]]
     racy, clean = (
         check(trace_of(name), suppressions="llama.cpp", baseline=baseline)
@@ -130,7 +137,7 @@ def test_the_baseline_matches_and_tells_what_is_fixed(trace_of, tmp_path):
     assert len(known) == 3
     assert (racy.verdict, [one.id for one in racy.findings], racy.fixed) == ("clean", known, ())
     assert (clean.verdict, clean.fixed) == ("clean", ())
-    assert list(check(trace_of("ggml-clean"), baseline=same_device).fixed) == known
+    assert list(check(trace_of("ggml-clean"), baseline=discrete_baseline).fixed) == known
 
 
 def test_a_released_id_is_explained_and_the_browser_has_its_index(trace_of):
