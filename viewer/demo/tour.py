@@ -15,7 +15,6 @@ from ...sanitizer.analysis.analyser import analyse
 from ...sanitizer.gate.verdict import Gate, Verdict, judge
 from ...tracer.errors import HazardTraceError
 from ...tracer.launch.setting import Setting, StandardStreams
-from ...tracer.spool.manifest import Limits
 from ...tracer.trace.events import Simulation
 from ...tracer.trace.reader import open_trace
 from ..console.plain import printable
@@ -28,8 +27,7 @@ from . import program
 _FOLDER = "hazard-trace-demo"
 _WAIT = "StreamSynchronize"
 _SIMULATION = Simulation("cuda", schedule="late")
-_LIMITS = Limits(watch_reads=True)
-_RUN = "hazard-trace run --simulate cuda --schedule late --watch-reads"
+_RUN = "hazard-trace run --simulate cuda --schedule late"
 
 
 def give_tour() -> None:
@@ -86,7 +84,7 @@ def _run(script: Path, expected: Verdict) -> None:
     path, *outputs = (script.with_suffix(suffix) for suffix in (".db", ".out", ".err"))
     show(f"$ {_RUN} \\\n    -o {_quoted(path)} -- python3 {_quoted(script)}")
     setting = Setting(streams=StandardStreams(Path(os.devnull), *outputs))
-    record([sys.executable, "-I", str(script)], path, _SIMULATION, setting=setting, limits=_LIMITS)
+    record([sys.executable, "-I", str(script)], path, _SIMULATION, setting=setting)
     for output in outputs:
         for line in output.read_text(errors="replace").splitlines():
             show(printable(line))
