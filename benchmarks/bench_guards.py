@@ -1,4 +1,4 @@
-"""A recorded program with --watch-reads, against the same without."""
+"""A recorded program with --watch-reads or with the stacks of stores, against the same without."""
 
 import json
 from collections.abc import Iterator
@@ -11,6 +11,9 @@ from preloaded import output_of
 from programs import deep_model, on_empty_runtime
 
 WATCH = {"HAZARD_TRACE_WATCH_READS": "1"}
+NO_STACKS = {"HAZARD_TRACE_STORE_STACKS": ""}
+DECODE = "-p 0 -n 64"
+PREFILL = "-p 256 -n 0 -ub 16"
 ROUNDS = 7
 CASES = [
     "a launch while nothing is guarded",
@@ -22,9 +25,9 @@ CASES = [
 ]
 
 
-def seconds_of_a_token(folder: Path, variables: dict[str, str]) -> float:
+def seconds_of_a_token(folder: Path, work: str, variables: dict[str, str]) -> float:
     program = fetch_build(DEMO_BUILD) / "bin/llama-bench"
-    shape = ["-ngl", "99", "-t", "1", "-p", "0", "-n", "64", "-r", "2", "-o", "json"]
+    shape = ["-ngl", "99", "-t", "1", *work.split(), "-r", "2", "-o", "json"]
     output = output_of([program, "-m", deep_model(), *shape], "integrated", folder, True, variables)
     return 1 / float(json.loads(output)[0]["avg_ts"])
 
@@ -36,7 +39,12 @@ def measure(folder: Path) -> Iterator[Result]:
         pairs = Pairs([(float(plain[column]), float(watched[column])) for plain, watched in rounds])
         note = f"{pairs.measured:,.0f} ns against {pairs.baseline:,.0f} ns"
         yield Result(f"--watch-reads: {what}", pairs.ratios, note=note)
-    token = partial(seconds_of_a_token, folder)
-    pairs = paired(partial(token, {}), partial(token, WATCH), rounds=5)
-    note = f"{pairs.measured * 1000:.2f} ms against {pairs.baseline * 1000:.2f} ms"
-    yield Result("--watch-reads: a token of llama-bench, simulated GPU", pairs.ratios, note=note)
+    for what, work, variables in (
+        ("--watch-reads: a decoded token", DECODE, WATCH),
+        ("Stacks of stores: a decoded token", DECODE, {}),
+        ("Stacks of stores: a token of a racing prefill", PREFILL, {}),
+    ):
+        token = partial(seconds_of_a_token, folder, work)
+        pairs = paired(partial(token, NO_STACKS), partial(token, variables), rounds=5)
+        note = f"{pairs.measured * 1000:.2f} ms against {pairs.baseline * 1000:.2f} ms"
+        yield Result(f"{what} of llama-bench, simulated GPU", pairs.ratios, note=note)

@@ -7,9 +7,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hazard_trace.tracer.launch.simulation import simulator_environment, simulator_libraries
+from hazard_trace.tracer.launch.environment import recorder_variables
+from hazard_trace.tracer.launch.simulation import simulator_libraries
 from hazard_trace.tracer.libraries import native_library
 from hazard_trace.tracer.spool.layout import EVENTS_LOST
+from hazard_trace.tracer.spool.manifest import NO_LIMITS
 from hazard_trace.tracer.trace.events import Simulation
 
 Command = Sequence[str | Path]
@@ -25,6 +27,7 @@ def output_of(
     """Runs it with the recorder or without, and with no launcher beside it.
 
     A recording that is missing, or that stopped early, is an error and not a good result.
+    An empty value in `variables` unsets one.
     """
     spool = Path(tempfile.mkdtemp(dir=folder))
     simulation = Simulation(device) if device else None
@@ -32,12 +35,12 @@ def output_of(
     preload = [native_library("recorder")] * recorded + libraries.preload
     environment = {
         **os.environ,
-        **(simulator_environment(simulation, spool) if simulation else {}),
+        **recorder_variables(spool, NO_LIMITS, simulation),
         "LD_PRELOAD": ":".join(map(str, preload)),
         "LD_AUDIT": ":".join(map(str, libraries.audit)),
-        "HAZARD_TRACE_SPOOL": str(spool),
         **(variables or {}),
     }
+    environment = {name: value for name, value in environment.items() if value}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode != 0:
         raise RuntimeError(f"{command[0]} exited with {result.returncode}:\n{result.stderr}")

@@ -136,6 +136,9 @@ def test_the_fallback_all_reduce_overwrites_its_scratch_buffer(drive):
     assert racy.shapes == {PEER_COPY}
     readers = "SELECT DISTINCT consumer FROM access_log WHERE event = ? AND mode = 'read'"
     assert racy.query(readers, racy.findings[0]["earlier"]["event"]) == [("ADD",)]
+    assert "the partial sums of an all-reduce" in racy.findings[0]["summary"]
+    assert "_out-0 from SIM" in racy.findings[0]["purpose"]
+    assert racy.findings[0]["advice"].endswith("both come from ggml_backend_meta_graph_compute")
     assert_clean_with_graphs(drive("metal", [70], *TWO, server=shape))
 
 
