@@ -11,7 +11,7 @@ def parsed(name, *devices):
     return command.make_context(name, options + ["true"] * takes_argument).params["simulate"]
 
 
-@pytest.mark.parametrize("name", ["run", "prove", "env", "doctor"])
+@pytest.mark.parametrize("name", ["run", "prove", "waits", "env", "doctor"])
 def test_the_last_device_is_used_and_that_is_said(name, capsys):
     assert parsed(name, "hip", "cuda") == "cuda"
 
