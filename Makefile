@@ -13,7 +13,7 @@ GPU_OPTIONS = $(call option,simulate,$(SIMULATE)) $(call option,llama,$(LLAMA)) 
 	$(call option,model,$(MODEL)) $(call option,only,$(ONLY)) \
 	$(call option,time-limit,$(TIME_LIMIT)) $(call option,output,$(OUTPUT))
 
-.PHONY: bench bench-detection soak demo demo-prove example test test-slow test-upstream test-gpu wheelhouse lint format wheel clean
+.PHONY: bench bench-detection soak demo demo-prove example test test-slow test-upstream test-torch test-gpu wheelhouse lint format wheel clean
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
@@ -28,11 +28,15 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -n auto
 
 test-slow: .venv/dev.stamp
-	$(BIN)/pytest -n auto --dist loadgroup -m "slow and not upstream"
+	$(BIN)/pytest -n auto --dist loadgroup -m "slow and not upstream and not torch"
 
 test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
 	$(BIN)/pytest -n auto -m upstream
+
+test-torch: .venv/dev.stamp
+	$(BIN)/python tests/support/torch_builds.py
+	$(BIN)/pytest -n auto --dist loadgroup -m torch
 
 # It needs no network, so it installs nothing into .venv. docs/limits.md has its variables.
 test-gpu:

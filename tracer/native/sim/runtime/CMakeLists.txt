@@ -64,7 +64,7 @@ foreach(library cublas cublasLt cudnn cufft cufftw cufile cupti curand cusolver 
     list(APPEND CUDA_LIBRARY_VERSIONS lib${library}.so.${major})
   endforeach()
 endforeach()
-add_placeholder(cuda libhazard_absent.so ${CUDA_LIBRARY_VERSIONS} libnvrtc.so.11.2)
+add_placeholder(cuda libhazard_absent.so ${CUDA_LIBRARY_VERSIONS} libnvrtc.so.11.2 NVSHMEM)
 foreach(major RANGE 1 3)
   foreach(minor RANGE 9)
     list(APPEND ROCM_LIBRARY_VERSIONS amd_comgr_${major}.${minor})
