@@ -56,7 +56,6 @@ struct Api : FunctionLoader {
     Device* (*backend_device)(Backend*) = required("ggml_backend_get_device");
     std::size_t (*buffer_size)(Buffer*) = required("ggml_backend_buffer_get_size");
     char* (*buffer_base)(Buffer*) = required("ggml_backend_buffer_get_base");
-    BufferUsage (*buffer_usage)(Buffer*) = required("ggml_backend_buffer_get_usage");
     BufferType* (*buffer_type)(Buffer*) = required("ggml_backend_buffer_get_type");
     bool (*is_multi_buffer)(Buffer*) = required("ggml_backend_buffer_is_multi_buffer",
                                                 [](Buffer*) { return false; });
@@ -81,6 +80,10 @@ struct Api : FunctionLoader {
     const char* type_name(BufferType* type) const { return name_of(type, Slot::TypeName); }
     const char* device_name(Device* device) const { return name_of(device, Slot::DeviceName); }
     const char* registry_name(Registry* one) const { return name_of(one, Slot::RegistryName); }
+
+    BufferUsage buffer_usage(Buffer* buffer) const {
+        return static_cast<BufferUsage>(Layout::field(buffer, layout.buffer_usage));
+    }
 
     bool is_plain(Buffer* buffer) const {
         const Word clear = layout.get(buffer, Slot::Clear);

@@ -38,9 +38,8 @@ struct Library {
     }
 
     std::string explain_absence(const std::string& function) const {
-        return linked_in != nullptr
-                   ? linked_in->explain("lacks " + function, "link it without --gc-sections, or ")
-                   : "this ggml is not recognised: it has no " + function;
+        return linked_in != nullptr ? linked_in->explain_absence(function)
+                                    : "this ggml is not recognised: it has no " + function;
     }
 };
 

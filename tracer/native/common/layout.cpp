@@ -240,7 +240,12 @@ struct Probe {
         }
         layout.plain_buffer_clear = layout.get(buffer, Slot::Clear);
         layout.buffer_context = layout.buffer_type + 1;
-        return Layout::field(buffer, layout.buffer_context) == to_word(decoys.bytes);
+        layout.buffer_usage = layout.buffer_type + 3;
+        const Decoys::Object& decoy = decoys.other_backend;
+        const char* const kGetter = "ggml_backend_buffer_get_usage";
+        return Layout::field(buffer, layout.buffer_context) == to_word(decoys.bytes) &&
+               (is_dropped(kGetter) || int(evaluate(kGetter, {{to_word(&decoy)}})) ==
+                                           int(decoy.data()[layout.buffer_usage]));
     }
 
     // Two slots have no public function to probe them by, and neither touches tensor data: the plan

@@ -29,6 +29,7 @@ struct Layout {
     int backend_device;
     int buffer_type;
     int buffer_context;
+    int buffer_usage;
     int type_device;
     int device_registry;
     std::size_t tensor_size;

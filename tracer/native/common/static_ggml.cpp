@@ -25,13 +25,15 @@ bool is_program(const dl_phdr_info& module) {
     return module.dlpi_name[0] == '\0';
 }
 
-// A stripped ggml still has its operators' names.
+// A stripped ggml still has its operators' names. memmem would be faster, but under
+// AddressSanitizer it refuses to read between two constants.
 bool has_operator_names(const dl_phdr_info& module) {
     const auto has_them = [&](const ProgramHeader& segment) {
         constexpr char kName[] = "GET_ROWS_BACK";
-        const auto* start = reinterpret_cast<const void*>(range_of(module, segment).start);
+        const auto* start = reinterpret_cast<const char*>(range_of(module, segment).start);
+        const char* end = start + segment.p_filesz;
         return segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R &&
-               memmem(start, segment.p_filesz, kName, sizeof(kName)) != nullptr;
+               std::search(start, end, kName, std::end(kName), std::equal_to<>()) != end;
     };
     return std::any_of(module.dlpi_phdr, module.dlpi_phdr + module.dlpi_phnum, has_them);
 }
@@ -93,6 +95,8 @@ StaticGgml::StaticGgml(const dl_phdr_info& module)
         problem = explain("is stripped of its symbols", "use a copy that is not stripped, or ");
     } else if (!kCanDetour) {
         problem = explain("that is recorded only on x86-64");
+    } else if (find("ggml_tensor_overhead").start == 0) {
+        problem = explain_absence("ggml_tensor_overhead"); // Optimised links drop it first.
     } else if (is_optimised_across_files()) {
         problem = explain("link-time optimisation has hidden its calls", "turn that off, or ");
     }
@@ -102,6 +106,10 @@ StaticGgml::StaticGgml(const dl_phdr_info& module)
 std::string StaticGgml::explain(const std::string& fault, const std::string& remedy) const {
     return name_ + " has ggml linked in statically, and " + fault + "; " + remedy +
            "build it with -DBUILD_SHARED_LIBS=ON";
+}
+
+std::string StaticGgml::explain_absence(const std::string& function) const {
+    return explain("lacks " + function, "link it without --gc-sections and -flto, or ");
 }
 
 void StaticGgml::read_symbols(const dl_phdr_info& module, std::string_view file) {
@@ -140,8 +148,7 @@ bool StaticGgml::is_optimised_across_files() const {
     const AddressRange callee =
         find(has_all_names_ ? "ggml_hash_set_reset" : "ggml_backend_buffer_get_alignment");
     const auto is_callee = [&](Word target) { return target == callee.start; };
-    return find("ggml_tensor_overhead").start == 0 ||
-           (caller.start != 0 && !may_branch_to(caller.start, caller.end, is_callee));
+    return caller.start != 0 && !may_branch_to(caller.start, caller.end, is_callee);
 }
 
 // A linker can fold functions whose code is the same, though they take different objects.

@@ -25,6 +25,7 @@ class StaticGgml {
     std::string install(const std::vector<Detour>& detours) const;
 
     std::string explain(const std::string& fault, const std::string& remedy = "") const;
+    std::string explain_absence(const std::string& function) const;
 
     std::string problem; // Why it cannot be used, and what to do. Empty if it can.
 

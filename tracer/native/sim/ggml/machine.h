@@ -14,7 +14,8 @@ using ggml::Direction;
 using ggml::Slot;
 using ggml::Tensor;
 
-// registry.cpp. These work on the variable that holds a static ggml's registry.
+// substitutes.cpp.
+ggml::BufferInit make_buffer;
 bool has_registry_variable();
 std::size_t count_registries();
 ggml::Registry* get_registry(std::size_t index);
@@ -41,7 +42,9 @@ struct Functions : ggml::FunctionLoader {
                                                            graph->nodes[graph->node_count++] = node;
                                                        });
     Word (*procedure)(ggml::Registry*, const char*) = required("ggml_backend_reg_get_proc_address");
-    ggml::BufferInit* new_buffer = interposed("ggml_backend_buffer_init");
+    ggml::BufferInit* new_buffer = library.linked_in != nullptr
+                                       ? required("ggml_backend_buffer_init", make_buffer)
+                                       : interposed("ggml_backend_buffer_init");
     ggml::Buffer* (*wrap)(void*, std::size_t) = interposed("ggml_backend_cpu_buffer_from_ptr");
 
     // Like a real backend, the simulator makes its buffers through whatever interposes ggml.

@@ -1,5 +1,4 @@
-// Substitutes for the registry's functions, which a linker drops from a static ggml that does not
-// call them. The registry has been constructed by the time that these are called.
+// Substitutes for functions that a linker drops from a static ggml which does not call them.
 #include <algorithm>
 
 #include "sim/ggml/machine.h"
@@ -18,6 +17,7 @@ struct RegistryVariable {
     std::vector<ggml::Device*> devices;
 };
 
+// It has been constructed by the time that this is called.
 RegistryVariable& variable() {
     return *static_cast<RegistryVariable*>(machine->api.library.find(kRegistryVariable));
 }
@@ -27,6 +27,15 @@ template <class Items, class Test> void erase_where(Items& items, Test test) {
 }
 
 } // namespace
+
+ggml::Buffer* make_buffer(ggml::BufferType* type, ggml::FunctionTable table, void* memory,
+                          std::size_t size) {
+    const int type_field = machine->api.layout.buffer_type;
+    ggml::Buffer* buffer = machine->functions.wrap(memory, size);
+    std::copy_n(table.slots, type_field, reinterpret_cast<Word*>(buffer));
+    ggml::Layout::set_field(buffer, type_field, to_word(type));
+    return buffer;
+}
 
 bool has_registry_variable() {
     const StaticGgml* copy = hazard_static_ggml;
