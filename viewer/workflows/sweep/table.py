@@ -40,6 +40,7 @@ _SPLIT_TENSORS = "-sm tensor -fa on -fit off"
 _NO_REUSE = "LLAMA_GRAPH_REUSE_DISABLE=1"
 # From 32 tokens a ubatch on, the GPU also computes with weights that stay on the host.
 _LARGE_UBATCH = "-ub 32"
+_HOST_EXPERTS = f"-ot exps=CPU {_LARGE_UBATCH}"
 
 # A finding is shown with the command of the first that has it, so the simple ones come first.
 SCENARIOS = (
@@ -59,7 +60,8 @@ SCENARIOS = (
     Scenario("context-shift", "discrete integrated vulkan", "--context-shift -c 256 -np 1"),
     Scenario("embeddings", EVERY_DEVICE, "--embeddings --pooling last -c 256 -np 1 -b 16"),
     Scenario("experts", "discrete integrated", model="experts"),
-    Scenario("experts-on-host", "discrete vulkan", f"-ot exps=CPU {_LARGE_UBATCH}", "experts"),
+    Scenario("experts-on-host", "discrete", _HOST_EXPERTS, "experts"),
+    Scenario("experts-on-host", "vulkan", _HOST_EXPERTS, "experts", for_any_model=True),
     Scenario("hybrid", "discrete integrated", model="hybrid"),
     Scenario("hybrid-no-kv-offload", "discrete vulkan metal", "-nkvo -np 1", "hybrid"),
     Scenario("draft", "discrete vulkan", _DRAFT_MODEL),
