@@ -115,17 +115,19 @@ def test_a_whole_sweep_of_the_newest_has_only_the_known_bugs(sweep, build):
     assert swept.report["reasons"] == []
     assert swept.reasons("skipped").keys() == {
         *("speculative-discrete", "speculative-vulkan", "split-row-discrete"),
-        *("architectures-integrated", "architectures-vulkan"),
+        *("architectures-discrete", "architectures-vulkan"),
     }
 
 
 @on_builds(5649)
 def test_what_a_build_lacks_is_skipped_with_the_reason(sweep, build):
     only = "quantised-cache-discrete hybrid-discrete split-tensor-discrete architectures-vulkan"
-    swept = sweep(build.programs, only)
+    swept = sweep(build.programs, f"{only} embeddings-metal draft-discrete")
 
     assert (swept.status, swept.verdicts["quantised-cache-discrete"]) == (0, "clean")
+    assert (swept.verdicts["draft-discrete"], swept.report["coverage"]["gaps"]) == ("clean", [])
     assert swept.reasons("skipped") == {
+        "embeddings-metal": "the server rejects --pooling last",
         "hybrid-discrete": "the build lacks the qwen35 architecture",
         "split-tensor-discrete": "llama-server has no -sm tensor",
         "architectures-vulkan": "the build has no test-llama-archs",
@@ -177,10 +179,12 @@ def test_debians_build_runs_on_its_stand_in_and_with_its_architecture_test(sweep
     (tmp_path / "usr/bin").mkdir()
     (tmp_path / "usr/bin/llama-server").symlink_to(programs / "llama-server")
 
-    swept = sweep(tmp_path / "usr/bin", "architectures server-hip-apu")
+    swept = sweep(tmp_path / "usr/bin", "architectures server-hip-apu split-layer-hip")
 
-    assert swept.pairs() == {"architectures-integrated": INPUTS}
-    assert swept.reasons("clean").keys() == {"architectures-vulkan", "server-hip-apu"}
+    assert swept.pairs() == {"split-layer-hip": PEER_COPY}
+    assert swept.reasons("clean").keys() == {
+        *("architectures-discrete", "architectures-vulkan", "server-hip-apu")
+    }
 
 
 def test_a_crash_is_survived_and_is_no_clean_verdict(sweep, build, tmp_path):

@@ -137,9 +137,11 @@ def swept(tmp_path):
 
 def test_a_new_sweep_deletes_only_an_earlier_ones_traces(swept):
     swept.trace("mine").write_text("the user's")
-    swept.prepare(["a"])
+    with swept.scratch() as abandoned:
+        Path(abandoned, "a.db").touch()
+        swept.prepare(["a"])
 
-    assert [path.name for path in swept.path.glob("*.db")] == ["mine.db"]
+        assert [path.name for path in swept.path.rglob("*.db")] == ["mine.db"]
 
 
 @pytest.mark.parametrize("name", ["a.db", "c.db", "inputs/dense.gguf"])

@@ -35,8 +35,8 @@ def _draft(session: Session) -> str | None:
     lengths = plan_rounds(session.capacity)[0][:2]
     # Half of its share of the context leaves a slot room for the prompt and a draft.
     tokens = max(1, min(_LONG_ANSWER, session.capacity.context // 4))
-    # Builds that take these from a request then draft even when they are unsure.
-    eager = {"speculative.p_min": 0, "speculative.n_min": 0}
+    # Older builds draft only for a cached prompt, and take their thresholds from the request.
+    eager = {"cache_prompt": True, "speculative.p_min": 0, "speculative.n_min": 0}
     results = session.complete(session.prompts(lengths), n_predict=tokens, **eager)
     drafted = sum(one.get("timings", {}).get("draft_n", 0) for one in results)
     if drafted < _ENOUGH_DRAFTED:

@@ -1,6 +1,7 @@
 """The folder of a sweep: a trace for each configuration, and the inputs that its command needs."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Collection
 from datetime import datetime
@@ -13,6 +14,7 @@ from ....tracer.workloads.llama_server.prompts import prompt_text
 
 _LISTING = ".hazard-trace-sweep"
 """Has a stamp of each file that a sweep wrote in the folder. No other is ever replaced."""
+_SCRATCH = ".hazard-trace-running-"
 _INPUTS = {
     "dense": "inputs/dense.gguf",
     "draft": "inputs/draft.gguf",
@@ -54,6 +56,8 @@ class SweepFolder:
         for trace in list(self.path.glob("*.db")):
             if _stamp(trace) in ours:
                 trace.unlink()
+        for abandoned in list(self.path.glob(f"{_SCRATCH}*")):  # A killed sweep leaves its logs.
+            shutil.rmtree(abandoned, ignore_errors=True)
 
     def keep(self, finished: Path, destination: Path) -> None:
         """Moves a whole file from the scratch folder to its place."""
@@ -64,7 +68,7 @@ class SweepFolder:
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """For what is unfinished or private, such as spools and logs."""
         return tempfile.TemporaryDirectory(
-            prefix=".running-", dir=self.path, ignore_cleanup_errors=True
+            prefix=_SCRATCH, dir=self.path, ignore_cleanup_errors=True
         )
 
     def write_inputs(self, arguments: Collection[str], scratch: Path) -> None:

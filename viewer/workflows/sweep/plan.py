@@ -12,7 +12,7 @@ from ....sanitizer.gate.mistakes import suggest
 from ....tracer.errors import HazardTraceError
 from ....tracer.privacy import home_directory
 from .build import LlamaBuild, NotOfferedError
-from .table import ARCHITECTURES, SCENARIOS, SERVER, USUAL_OPTIONS, Scenario
+from .table import SCENARIOS, SERVER, USUAL_OPTIONS, Scenario
 
 
 class PlannedRun(NamedTuple):
@@ -42,7 +42,7 @@ def plan_runs(build: LlamaBuild, models: Sequence[Path], only: Sequence[str]) ->
         (scenario, standin)
         for scenario, device in pairs
         for standin in build.standins.get(device, ())
-        if scenario.program != ARCHITECTURES  # It checks results, which a stand-in lacks.
+        if not scenario.needs_results
     ]
     runs = [PlannedRun(f"{one.name}-{device}", one, device) for one, device in pairs]
     runs += [

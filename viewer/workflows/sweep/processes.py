@@ -13,7 +13,8 @@ from ....tracer.process_tree import descendants, send_signal
 from ....tracer.symbols.source_lines import SHARED_LINES
 from .plan import Invocation
 
-_RUN = (sys.executable, "-P", "-m", "hazard_trace.viewer", "run", "--check")
+_RUN = (sys.executable, "-P", "-m", "hazard_trace.viewer", "run", "--check", "--timeout=99999999")
+"""The only time limit is ours, which also covers a program that has no workload."""
 _SETTINGS = ("LLAMA_ARG_", "LLAMA_GRAPH_REUSE_DISABLE")
 """Variables that would make a configuration something other than its name says."""
 _SAVING_SECONDS = 60

@@ -102,7 +102,8 @@ class Sweep:
             return described._replace(reason=reason)
         with open_trace(draft) as opened:
             analysis = analyse(opened)
-        if analysis.run.failed and (refusal := _refusal_in(ending.log, run.scenario)):
+        has_failed = analysis.run.failed or analysis.run.workload_failure
+        if has_failed and (refusal := _refusal_in(ending.log, run.scenario)):
             return NamedRun(run.name, "", None, None, refusal, skipped=True)
         if ending.was_overdue:
             failure = f"it did not end in {seconds} s; --timeout allows it longer"

@@ -22,6 +22,8 @@ class Scenario(NamedTuple):
     variables: str = ""
     for_any_model: bool = False
     """Whether it also runs with each of the user's models."""
+    needs_results: bool = False
+    """Whether the host depends on what kernels compute, so that it cannot run on a stand-in."""
 
 
 # {model}, {draft}, {text} and {folder} stand for paths.
@@ -60,7 +62,7 @@ SCENARIOS = (
     Scenario("context-shift", "discrete integrated vulkan", "--context-shift -c 256 -np 1"),
     Scenario("embeddings", EVERY_DEVICE, "--embeddings --pooling last -c 256 -np 1 -b 16"),
     Scenario("experts", "discrete integrated", model="experts"),
-    Scenario("experts-on-host", "discrete", _HOST_EXPERTS, "experts"),
+    Scenario("experts-on-host", "discrete", _HOST_EXPERTS, "experts", needs_results=True),
     Scenario("experts-on-host", "vulkan", _HOST_EXPERTS, "experts", for_any_model=True),
     Scenario("hybrid", "discrete integrated", model="hybrid"),
     Scenario("hybrid-no-kv-offload", "discrete vulkan metal", "-nkvo -np 1", "hybrid"),
@@ -78,10 +80,11 @@ SCENARIOS = (
     # It makes its own models, and starts four threads whatever the machine has.
     Scenario(
         "architectures",
-        "integrated vulkan",
+        "discrete vulkan",
         model="",
         program=ARCHITECTURES,
         variables="OMP_THREAD_LIMIT=1",
+        needs_results=True,
     ),
 )
 
@@ -114,6 +117,9 @@ class Refusal(NamedTuple):
 
 REFUSALS = (
     Refusal("hybrid|mtp", "unknown model architecture", "the build lacks the qwen35 architecture"),
+    Refusal(
+        "--pooling", "requires that all tokens are output", "the server rejects --pooling last"
+    ),
     Refusal("-sm row", "does not support split buffers", "the device has no split buffers"),
     Refusal("-sm tensor", "not implemented for architecture", "the model has no -sm tensor"),
 )
