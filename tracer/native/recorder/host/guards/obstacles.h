@@ -2,6 +2,8 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,7 +11,6 @@
 #include <cstring>
 
 #include "recorder/host/guards/signals.h"
-#include "recorder/support/open_file.h"
 
 namespace hazard::guards {
 
@@ -28,12 +29,13 @@ inline bool has_unsuitable_runtime() {
 
 inline bool is_being_debugged() {
     char status[512] = {};
-    const OpenFile file("/proc/self/status", O_RDONLY);
-    return read(file.descriptor, status, sizeof(status) - 1) > 0 &&
-           std::strstr(status, "TracerPid:\t0\n") == nullptr;
+    const int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    const bool is_known = read(file, status, sizeof(status) - 1) > 0;
+    close(file);
+    return is_known && std::strstr(status, "TracerPid:\t0\n") == nullptr;
 }
 
-// Whether a debugger or another handler would get a fault first. Needs the recorder's lock.
+// Whether a debugger or another handler would get a fault first. For one thread at a time.
 inline bool would_miss_faults() {
     constexpr std::chrono::milliseconds kTimeBetweenLooks{100};
     static std::chrono::steady_clock::time_point next_look;

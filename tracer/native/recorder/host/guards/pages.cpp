@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "recorder/host/guards/obstacles.h"
+
 namespace hazard::guards {
 namespace {
 
@@ -25,6 +27,7 @@ struct {
 Bytes kernel_writes[kMaxKernelWrites]; // One that ends at 0 is free.
 int unlisted_kernel_writes = 0;
 Bytes unprotected = kNoBytes; // Holds every guarded page that may be open.
+bool has_new_guard = false;
 bool has_given_up = false;
 int paused_threads = 0;
 int steps_left = kMaxSteps;
@@ -78,7 +81,9 @@ void protect_later(Bytes pages) {
 }
 
 void open_pages_of(const Guard& guard) {
-    protect(guard.pages, kOpen);
+    if (guard.has_been_protected) {
+        protect(guard.pages, kOpen);
+    }
     protect_later(guard.pages);
     ++changes;
 }
@@ -86,12 +91,13 @@ void open_pages_of(const Guard& guard) {
 // The stricter guards go last, since two can share a page.
 void protect_within(Bytes bounds) {
     for (const bool strict : {false, true}) {
-        for (const Guard& guard : table) {
+        for (Guard& guard : table) {
             const Bytes part{std::max(bounds.start, guard.pages.start),
                              std::min(bounds.end, guard.pages.end)};
             if (guard.forbids_reads == strict && part.start < part.end &&
                 !is_under_kernel_write(guard)) {
                 protect(part, strict ? PROT_NONE : PROT_READ);
+                guard.has_been_protected = true;
             }
         }
     }
@@ -166,6 +172,10 @@ void Pause::begin() {
 void Pause::end() {
     if (--own_pauses == 0) {
         const TableLock lock;
+        if (std::exchange(has_new_guard, false) && !watches_reads && table.count > 0 &&
+            would_miss_faults()) {
+            give_up();
+        }
         --paused_threads;
         protect_unless_paused();
     }
@@ -230,8 +240,11 @@ bool add(const Guard& guard) {
     if (has_given_up || place == std::end(table.guards)) {
         return false;
     }
+    const bool has_been_protected = place != table.end() && place->has_been_protected;
     table.count += place == table.end();
     *place = guard;
+    place->has_been_protected = has_been_protected;
+    has_new_guard = true;
     protect_later(guard.pages);
     steps_left = std::min(steps_left + kStepsPerGuard, kMaxSteps);
     return true;

@@ -44,6 +44,7 @@ struct Guard {
     // With a stride, it has only the first `width` bytes of each.
     Word width;
     Word stride;
+    bool has_been_protected = false;
 
     bool forbids(const Touch& touch) const;
 };

@@ -6,7 +6,6 @@
 
 #include "generated/backend_rules.h"
 #include "recorder/core/queues.h"
-#include "recorder/host/guards/obstacles.h"
 #include "recorder/host/guards/pages.h"
 
 namespace hazard::guards {
@@ -89,19 +88,10 @@ inline bool is_simulated(const Queue& queue) {
 // Only the pages that the simulation has mapped itself, and only where HostWatch looks for stores.
 inline void place_for_stacks(const Queue& queue, EventNumber work, const Accesses& accesses,
                              const BufferTable& buffers) {
-    const auto is_wanted = [](const Access& access) {
-        const Place& place = access.place;
-        return access.mode == Mode::Read && place.host_address != nullptr &&
-               is_of_a_backend(place) && !place.is_weights && !place.is_write_combined;
-    };
-    if (!is_simulated(queue) || std::none_of(accesses.begin(), accesses.end(), is_wanted)) {
-        return;
-    }
-    if (would_miss_faults()) {
-        give_up();
-    }
     for (const Access& access : accesses) {
-        if (is_wanted(access)) {
+        const Place& place = access.place;
+        if (access.mode == Mode::Read && place.host_address != nullptr && is_of_a_backend(place) &&
+            !place.is_weights && !place.is_write_combined && is_simulated(queue)) {
             guard({queue.id, work}, access, buffers);
         }
     }
