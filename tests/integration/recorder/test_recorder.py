@@ -169,8 +169,8 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
     assert all(re.match(r"(libc|libm|libdl|libpthread)\.so|ld-linux", one) for one in needed)
     assert "ggml_backend_dev_init" in exported or "ggml_backend_dev_count" in exported
     hook = re.compile("ggml_backend_|(cu|cuda|cublas|hip|hipblas|nccl|__cuda|__hip)[A-Z]")
-    fills = re.compile("(__)?([pf]?read|recv)|aio_read|lio_listio|getrandom|getentropy|syscall")
-    others = {one for one in exported if not hook.match(one) and not fills.match(one)}
+    io = re.compile("(__)?([pf]?(read|write)|recv|send)|[al]io_|getrandom|getentropy|syscall")
+    others = {one for one in exported if not hook.match(one) and not io.match(one)}
     assert others <= {
         "dlsym",
         "_exit",

@@ -1,9 +1,11 @@
-// The C library's calls in which the kernel fills the caller's memory. On a guarded page they would
-// fail with EFAULT, and a program that has not asked for guards must not see that.
+// The C library's calls in which the kernel uses the caller's memory. On a guarded page they would
+// fail with EFAULT, instead of faulting. A program that has not asked for guards must not see that,
+// and --watch-reads must not miss the access.
 #ifdef __x86_64__
 
 #include <sys/syscall.h>
 
+#include "recorder/core/entry.h"
 #include "recorder/host/guards/faults.h"
 #include "recorder/support/next_function.h"
 
@@ -12,20 +14,26 @@ namespace {
 
 using NextCall = NextFunction<Word(HAZARD_ANY_PARAMETERS)>;
 
-// Where a call writes.
+// The memory that a call uses.
 struct Target {
     enum class Kind { Nowhere, Known, Anywhere, AnywhereAndLater };
 
     Kind kind;
     Bytes bytes = kAllBytes;
+    bool is_written = true;
 };
 
 constexpr Target kAnywhere{Target::Kind::Anywhere};
+constexpr Target kFromAnywhere{Target::Kind::Anywhere, kAllBytes, false};
 constexpr Target kAsynchronous{Target::Kind::AnywhereAndLater};
 constexpr Word kIoUringSetup = 425; // Older headers lack it.
 
 Target into(Word start, Word size) {
     return {Target::Kind::Known, {start, start + std::min(size, ~start)}};
+}
+
+Target from(Word start, Word size) {
+    return {Target::Kind::Known, into(start, size).bytes, false};
 }
 
 Target target_of_number(Word number) {
@@ -38,13 +46,35 @@ Target target_of_number(Word number) {
     return reads ? kAnywhere : Target{Target::Kind::Nowhere};
 }
 
+// Inside a recorded call, it is the recorder or a backend that makes the access.
+Word call_while_watching(AnyFunction function, Target target, const Arguments& arguments) {
+    if (holds_recorder || CallScope::is_open()) {
+        return arguments.forward(function);
+    }
+    if (target.kind == Target::Kind::Known) {
+        while (record_if_forbidden({target.bytes, target.is_written})) {
+        }
+        const KernelWrite open_pages_meanwhile(target.bytes);
+        return arguments.forward(function);
+    }
+    const Word result = arguments.forward(function);
+    if (result == ~Word{0} && errno == EFAULT) {
+        state_gap(gaps::kUnguarded, "a system call failed on memory that --watch-reads protects");
+        errno = EFAULT;
+    }
+    return result;
+}
+
 Word call_with_open_pages(NextCall& next, Target target, const Arguments& arguments) {
     const AnyFunction function = next.get();
     if (function == nullptr) {
         errno = ENOSYS;
         return ~Word{0};
     }
-    if (!only_finds_stacks() || target.kind == Target::Kind::Nowhere) {
+    if (watches_reads) {
+        return call_while_watching(function, target, arguments);
+    }
+    if (!enabled || !target.is_written || target.kind == Target::Kind::Nowhere) {
         return arguments.forward(function);
     }
     if (target.kind == Target::Kind::AnywhereAndLater) {
@@ -67,8 +97,8 @@ Word call_with_open_pages(NextCall& next, Target target, const Arguments& argume
             dlerror();                                                                             \
         }                                                                                          \
     }                                                                                              \
-    HAZARD_EXPORT Word filling_##name(HAZARD_ANY_PARAMETERS) asm(#name);                           \
-    Word filling_##name(HAZARD_ANY_PARAMETERS) {                                                   \
+    HAZARD_EXPORT Word hooked_##name(HAZARD_ANY_PARAMETERS) asm(#name);                            \
+    Word hooked_##name(HAZARD_ANY_PARAMETERS) {                                                    \
         return call_with_open_pages(next_##name, target, HAZARD_ANY_ARGUMENTS);                    \
     }
 
@@ -99,6 +129,19 @@ HOOK(aio_read, kAsynchronous)
 HOOK(aio_read64, kAsynchronous)
 HOOK(lio_listio, kAsynchronous)
 HOOK(lio_listio64, kAsynchronous)
+HOOK(write, from(a1, a2))
+HOOK(pwrite, from(a1, a2))
+HOOK(pwrite64, from(a1, a2))
+HOOK(send, from(a1, a2))
+HOOK(sendto, from(a1, a2))
+HOOK(fwrite, from(a0, a1* a2))
+HOOK(fwrite_unlocked, from(a0, a1* a2))
+HOOK(writev, kFromAnywhere)
+HOOK(pwritev, kFromAnywhere)
+HOOK(pwritev64, kFromAnywhere)
+HOOK(pwritev2, kFromAnywhere)
+HOOK(pwritev64v2, kFromAnywhere)
+HOOK(sendmsg, kFromAnywhere)
 HOOK(syscall, target_of_number(a0))
 
 #undef HOOK
