@@ -81,9 +81,7 @@ class Auditor:
 
     def _conclude(self, use: SiteUse, choice: Choice) -> AuditedWait:
         site = use.site
-        status, reason, covered_by, needs_a_run = choice.decide(site)
-        if needs_a_run and status is WaitStatus.UNPROVEN and self._obstacle:
-            reason += f" A run without it could not settle that: {self._obstacle}."
+        status, reason, covered_by = choice.decide(site, self._obstacle)
         return AuditedWait(
             id=site.id,
             status=status,
@@ -96,8 +94,7 @@ class Auditor:
             seconds=max(use.nanoseconds, 0) / 1e9,
             prevents=site.prevents,
             covered_by=covered_by,
-            needs_a_run=needs_a_run,
-            must_stay=bool(site.prevents or site.doubt),
+            needs_a_run=choice.needs_a_run(site),
         )
 
 

@@ -35,7 +35,7 @@ _EXPLICIT, _PER_THREAD = WaitKind.EXPLICIT, QueueKind.PER_THREAD
 _FAILED, _DEVICE_SYNCHRONIZE = Operation.WAIT_FAILED, Operation.DEVICE_SYNCHRONIZE
 
 
-class _Wait(NamedTuple):
+class _KnownWait(NamedTuple):
     kind: WaitKind
     condition: Conditions
     use: SiteUse | None = None
@@ -49,10 +49,10 @@ class WaitDetector(Detector):
         super().__init__(observer, self._dependencies)
         self._trace, self._evidence, self._run = trace, evidence, run
         self._watches_all = all(gap.kind != GapKind.UNWATCHED for gap in trace.gaps)
-        self._known: dict[tuple[Operation, Call | None, StackId | None], _Wait] = {}
+        self._known: dict[tuple[Operation, Call | None, StackId | None], _KnownWait] = {}
         self._newest_covers: dict[Queue | str, tuple[EventId, SiteUse]] = {}
         """By queue or device: up to which event a wait of the host has covered it, and which."""
-        self._entered: dict[EventId | None, tuple[Event, _Wait]] = {}
+        self._entered: dict[EventId | None, tuple[Event, _KnownWait]] = {}
         self._follow_rules = super().feed
         self._on_wait = {
             Operation.SYNCHRONIZE: self._enter,
@@ -87,7 +87,7 @@ class WaitDetector(Detector):
                 self._note_cover(entry, use)
         self._follow_as(wait, event)
 
-    def _count(self, entry: Event) -> _Wait:
+    def _count(self, entry: Event) -> _KnownWait:
         key = entry.operation, entry.call, entry.stack
         wait = self._known.get(key) or self._known.setdefault(key, self._recognise(entry))
         if use := wait.use:
@@ -101,7 +101,7 @@ class WaitDetector(Detector):
             self._note_timing(entry)
         return wait
 
-    def _follow_as(self, wait: _Wait, event: Event) -> None:
+    def _follow_as(self, wait: _KnownWait, event: Event) -> None:
         order = self._dependencies
         if event.operation in _AS_IF_COUNTED:
             event = event._replace(operation=_AS_IF_COUNTED[event.operation])
@@ -110,15 +110,15 @@ class WaitDetector(Detector):
         self._follow_rules(event)
         order.site, order.condition = None, 0
 
-    def _recognise(self, entry: Event) -> _Wait:
+    def _recognise(self, entry: Event) -> _KnownWait:
         entry = entry._replace(operation=_AS_IF_COUNTED.get(entry.operation, entry.operation))
         kind = kind_of_wait(entry.operation, entry.call)
         if kind is WaitKind.IMPLIED:
-            return _Wait(kind, 0)
+            return _KnownWait(kind, 0)
         if kind in _BY_CHANCE:
-            return _Wait(kind, self._evidence.unreliable_order(_BY_CHANCE[kind]))
+            return _KnownWait(kind, self._evidence.unreliable_order(_BY_CHANCE[kind]))
         site = self._evidence.site_of(entry, self._trace.stack(entry.stack))
-        return _Wait(kind, site.condition, self._run.uses.setdefault(site, SiteUse(site)))
+        return _KnownWait(kind, site.condition, self._run.uses.setdefault(site, SiteUse(site)))
 
     def _note_cover(self, entry: Event, use: SiteUse) -> None:
         if queue := entry.queue:

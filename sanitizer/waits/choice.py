@@ -22,7 +22,6 @@ class Decision(NamedTuple):
     status: WaitStatus
     reason: str
     covered_by: tuple[str, ...] = ()
-    needs_a_run: bool = False
 
 
 class Choice:
@@ -40,12 +39,13 @@ class Choice:
         for site in sites:
             self._lines[_line_of(site)].append(site)
         self._offered: Conditions = 0
-        for line in self._lines.values():
+        for line in () if evidence.doubt else self._lines.values():
             without = reduce(or_, (site.condition for site in line), self._offered)
             if not any(one.prevents or one.doubt or self._broken(one, without) for one in line):
                 self._offered = without
 
-    def decide(self, site: WaitSite) -> Decision:
+    def decide(self, site: WaitSite, obstacle: str) -> Decision:
+        """`obstacle` says why no run has seen all that the host does after a wait."""
         if site.prevents:
             return Decision(WaitStatus.NEEDED, f"Without it: {summary(site.prevents)}")
         if doubt := site.doubt or self._evidence.doubt:
@@ -56,14 +56,20 @@ class Choice:
             return Decision(WaitStatus.IDLE, _IDLE)
         if broken := self._broken(site, site.condition):
             worst = min(broken, key=lambda one: one.needs_a_run)
-            return Decision(WaitStatus.UNPROVEN, self._explain(site, worst), (), worst.needs_a_run)
+            reason = self._explain(site, worst)
+            if worst.needs_a_run and obstacle:
+                reason += f" A run without it could not settle that: {obstacle}."
+            return Decision(WaitStatus.UNPROVEN, reason)
         if others := len(self._lines[_line_of(site)]) - 1:
             reason = f"Its source line has {others:,} more of these calls, and not all can go."
             return Decision(WaitStatus.UNPROVEN, reason)
         covers = tuple(one.id for one in self._evidence.sites_in(self._covers(site)))
-        reason = f"What depends on it is also ordered by {', '.join(covers)}: one side has to stay."
-        is_unsure = any(one.needs_a_run for one in self._involving[site.condition])
-        return Decision(WaitStatus.COVERED, reason, covers, is_unsure)
+        reason = f"It can go only if {', '.join(covers)} stays, which orders the same work."
+        return Decision(WaitStatus.COVERED, reason, covers)
+
+    def needs_a_run(self, site: WaitSite) -> bool:
+        is_open = not (site.prevents or site.condition & self._offered)
+        return is_open and any(one.needs_a_run for one in self._involving[site.condition])
 
     def _broken(self, site: WaitSite, removed: Conditions) -> list[Dependency]:
         return [one for one in self._involving[site.condition] if not self._holds(one, removed)]
@@ -82,13 +88,13 @@ class Choice:
         """Waits that order all that this one does."""
         covers = 0
         for dependency in self._involving[site.condition]:
-            ways = self._reliable_ways(dependency) or dependency.ways
-            options = (way & ~self._evidence.needed for way in ways if not way & site.condition)
-            if self._reliable_ways(dependency):
-                covers |= min(options, key=lambda way: ((way & ~covers).bit_count(), way))
-            else:
-                covers |= reduce(or_, options)
-        return covers
+            reliable = self._reliable_ways(dependency)
+            others = [way for way in reliable or dependency.ways if not way & site.condition]
+            if reliable:
+                fewest = ~(covers | self._evidence.needed)
+                others = [min(others, key=lambda way: ((way & fewest).bit_count(), way))]
+            covers = reduce(or_, others, covers)
+        return covers & ~self._evidence.needed
 
     def _explain(self, site: WaitSite, dependency: Dependency) -> str:
         others = reduce(or_, (way for way in dependency.ways if not way & site.condition), 0)

@@ -13,7 +13,7 @@ from ..core.order import HOST, Actor, Observer, Token
 from ..core.repeats import EVENT_ID
 from ..rules.certainty import is_pair_verified
 from .evidence import Dependency, Evidence, RunEvidence, WaitSite
-from .trust import Exposure, exposure_of, unpromised_order
+from .trust import Exposure, exposure_of, may_be_made_at_once, unpromised_order
 
 _POSSIBLE = "Without it there is a possible conflict, of accesses that are not known exactly"
 _TOO_MANY = "It is in one of more chains of stream waits than the audit follows"
@@ -190,8 +190,7 @@ class DependencyOrder(ConditionalOrder):
 
 
 def _is_certain(conflict: Conflict) -> bool:
-    earlier, (later, actor, _) = conflict.earlier.event, conflict.later
-    # A queue that is not known to be idle would not have left this copy to the host.
-    if actor is HOST and later.queue and later.operation is Operation.TENSOR_COPY_ASYNC:
+    earlier, later = conflict.earlier.event, conflict.later.event
+    if may_be_made_at_once(earlier) or may_be_made_at_once(later):
         return False
     return any(one.is_certain for one in conflict.overlaps) and is_pair_verified(earlier, later)

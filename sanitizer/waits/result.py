@@ -39,9 +39,7 @@ class AuditedWait:
     prevents: GroupedFinding | None = None
     covered_by: tuple[str, ...] = ()
     needs_a_run: bool = False
-    """It is unproven because no run has watched the host's accesses without it."""
-    must_stay: bool = False
-    """No further run could show that it can go."""
+    """A run that watched the host's accesses without it could say more."""
 
     @property
     def can_go(self) -> bool:

@@ -145,3 +145,9 @@ def doubt_about_queue(queue: Queue) -> str:
     if rules.copied_at_once:
         return f"It can decide whether {queue.name} queues a small copy or makes it at once"
     return ""
+
+
+def may_be_made_at_once(event: Event) -> bool:
+    """Whether it is a copy that the host or its queue makes, depending on the waits before it."""
+    queue = event.queue if event.operation is Operation.TENSOR_COPY_ASYNC else None
+    return queue is not None and rules_of(queue).copied_at_once > 0

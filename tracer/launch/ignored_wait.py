@@ -1,4 +1,4 @@
-"""The launcher's side of `run --without-wait`: it tells the recorder which waits count for nothing."""
+"""The launcher's side of `run --without-wait`: it tells the recorder which waits to ignore."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext

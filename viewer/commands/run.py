@@ -22,6 +22,7 @@ from .recording import (
 
 if TYPE_CHECKING:
     from ...tracer.launch.setting import Setting
+    from ...tracer.spool.manifest import Limits
 
 _SIGNAL_EXIT_BASE = 128
 
@@ -48,6 +49,12 @@ _SIGNAL_EXIT_BASE = 128
     help="Insert a wait after the earlier operation of the finding with this id or "
     "fingerprint, to try a fix.",
 )
+@click.option(
+    "--without-wait",
+    metavar="WAIT",
+    multiple=True,
+    help="Make the wait with this id as usual, but count it as nothing, to see what it prevents.",
+)
 @program_argument
 def run(
     *,
@@ -67,6 +74,7 @@ def run(
     watch_reads: bool,
     no_store_stacks: bool,
     wait_after: str | None,
+    without_wait: tuple[str, ...],
     **gating: Unpack[GateOptions],
 ) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
@@ -94,8 +102,12 @@ def run(
     simulation = make_simulation(simulate, devices, schedule, seed)
     workload = make_workload(exercise, ready, drive, timeout)
     setting, live = Setting(), LiveReport(gate)
-    with _waiting_after(wait_after, setting), terminal_progress() as progress:
-        limits = Limits(max_size, durable, watch_reads, not no_store_stacks)
+    limits = Limits(max_size, durable, watch_reads, not no_store_stacks)
+    with (
+        _waiting_after(wait_after, setting),
+        _without_waits(without_wait, setting, limits),
+        terminal_progress() as progress,
+    ):
         trace = record(
             command, output, simulation, workload, progress, setting, limits=limits, report=live
         )
@@ -124,6 +136,22 @@ def _waiting_after(finding: str | None, setting: "Setting") -> AbstractContextMa
             f"Or give its fingerprint, which has {FINGERPRINT_LENGTH}."
         )
     return inserting_waits(identity, partial(earlier_site, identity), setting)
+
+
+def _without_waits(
+    waits: tuple[str, ...], setting: "Setting", limits: "Limits"
+) -> AbstractContextManager[None]:
+    from ...sanitizer.findings.grouping import ID_LENGTH, is_id
+    from ...sanitizer.waits.sites import wait_id
+    from ...tracer.launch.ignored_wait import ignoring_waits
+
+    ids = dict.fromkeys(wait.strip().lower() for wait in waits)
+    if not all(map(is_id, ids)):
+        raise click.UsageError(
+            f"--without-wait takes a wait's whole id: the {ID_LENGTH} hex digits that "
+            "`hazard-trace waits` prints. Repeat the option for several."
+        )
+    return ignoring_waits(ids, wait_id, setting, limits)
 
 
 def _program_status(outcome: Run) -> int:

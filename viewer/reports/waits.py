@@ -47,7 +47,9 @@ def describe_rate(wait: AuditedWait, audit: Audit) -> str:
 
 
 def describe_time(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+    if seconds < 0.001:
+        return f"{seconds * 1e6:.0f} µs"
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
 def describe_cost(wait: AuditedWait, audit: Audit) -> str:

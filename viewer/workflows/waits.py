@@ -9,7 +9,7 @@ import platform
 from dataclasses import replace
 
 from ...sanitizer.waits.audit import Auditor
-from ...sanitizer.waits.result import Audit
+from ...sanitizer.waits.result import Audit, WaitStatus
 from ...tracer.spool.manifest import Limits
 from ...tracer.trace.reader import open_trace
 from ..console.plain import counted
@@ -46,22 +46,23 @@ def audit_program(runner: ProgramRunner) -> Audit:
         with open_trace(runner.trace) as trace:
             return auditor.add(trace, progress)
 
-    if _unsettled(audit := auditor.audit()):
-        try_without(_candidates(audit), watch_reads=False)
-    if _unsettled(audit := auditor.audit()) and platform.machine() == "x86_64":
-        tried = _candidates(audit)
+    if _is_open(audit := auditor.audit()):
+        try_without(_not_needed(audit), watch_reads=False)
+    if _is_open(audit := auditor.audit()) and platform.machine() == "x86_64":
+        tried = _not_needed(audit)
         # With fewer waits ignored, less memory has to be guarded at once.
         if not try_without(tried, watch_reads=True):
-            fewer = _unsettled(auditor.audit())
+            fewer = [wait.id for wait in auditor.audit().waits if wait.needs_a_run]
             if fewer and set(fewer) != set(tried):
                 try_without(fewer, watch_reads=True)
     return auditor.audit()
 
 
-def _unsettled(audit: Audit) -> list[str]:
-    return [wait.id for wait in audit.waits if wait.needs_a_run]
+def _is_open(audit: Audit) -> bool:
+    undecided = (WaitStatus.COVERED, WaitStatus.UNPROVEN)
+    return not audit.result.doubts and any(wait.status in undecided for wait in audit.waits)
 
 
-def _candidates(audit: Audit) -> list[str]:
+def _not_needed(audit: Audit) -> list[str]:
     """Even an idle wait would end the watch, and so hide what the ones before it are for."""
-    return [wait.id for wait in audit.waits if not wait.must_stay]
+    return [wait.id for wait in audit.waits if wait.status is not WaitStatus.NEEDED]

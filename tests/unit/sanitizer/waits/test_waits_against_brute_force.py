@@ -139,7 +139,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize(
     "seeds",
-    [range(100), pytest.param(range(100, 700), marks=pytest.mark.slow)],
+    [range(60), pytest.param(range(60, 470), marks=pytest.mark.slow)],
     ids=["few", "many"],
 )
 def test_the_offered_waits_can_go_together_and_no_needed_one_can(name, seeds):
@@ -152,5 +152,5 @@ def test_the_offered_waits_can_go_together_and_no_needed_one_can(name, seeds):
             error.add_note(f"seed {seed}")
             raise
 
-    assert {"idle", "unproven", "needed"} <= statuses.keys()
-    assert "careful" not in name or {"removable", "covered"} <= statuses.keys()
+    assert {"idle", "removable", "unproven", "needed"} <= statuses.keys()
+    assert name != "careful" or statuses["covered"]

@@ -134,6 +134,10 @@ void Recorder::record_gpu_event(const Queue* queue, GpuEvent& event, const Origi
 }
 
 void Recorder::wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin) {
+    if (experiments_.ignores_wait(Operation::EventWait)) {
+        note(ordering_event(Operation::EventWaitIgnored, &queue, &event), origin);
+        return;
+    }
     queue.clock.join(event.clock);
     note(ordering_event(Operation::EventWait, &queue, &event), origin);
 }
@@ -286,11 +290,12 @@ void Recorder::retire(const Clock& clock) {
 }
 
 Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
-    // A runtime's implicit edges are not in these clocks, so there a wait may cover any watch.
-    notice_stores_in([&](const Watch& one) {
-        return origin.function != nullptr || clock.covers(one.first_work());
-    });
-    return {note(event, origin), event.queue, clock};
+    // These clocks lack a runtime's implicit edges and the ignored waits, so with either a wait may
+    // cover any watch.
+    const bool may_cover_any = origin.function != nullptr || experiments_.ignores_any_wait();
+    notice_stores_in(
+        [&](const Watch& one) { return may_cover_any || clock.covers(one.first_work()); });
+    return {note(event, origin), event.queue, clock, experiments_.ignores_wait(event.operation)};
 }
 
 void Recorder::leave_wait(const Wait& wait, bool succeeded) {
@@ -299,10 +304,13 @@ void Recorder::leave_wait(const Wait& wait, bool succeeded) {
             callbacks.note_wait(wait.clock);
         }
         notice_stores_in([&](const Watch& one) { return wait.clock.covers(one.first_work()); });
-        retire(wait.clock);
+        if (!wait.is_ignored) {
+            retire(wait.clock);
+        }
     }
+    const Operation ending = wait.is_ignored ? Operation::WaitIgnored : Operation::WaitEnd;
     EventRecord event;
-    event.operation = succeeded ? Operation::WaitEnd : Operation::WaitFailed;
+    event.operation = succeeded ? ending : Operation::WaitFailed;
     event.queue = wait.queue;
     event.related = wait.entry;
     write(event);

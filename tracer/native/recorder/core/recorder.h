@@ -68,6 +68,7 @@ struct Wait {
     EventNumber entry = 0;
     QueueId queue = 0;
     Clock clock;
+    bool is_ignored = false; // By `run --without-wait`.
 };
 
 class Recorder {
