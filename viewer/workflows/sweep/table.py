@@ -22,6 +22,8 @@ class Scenario(NamedTuple):
     variables: str = ""
     for_any_model: bool = False
     """Whether it also runs with each of the user's models."""
+    needs_results: bool = False
+    """Whether the host depends on what kernels compute, so that it cannot run on a stand-in."""
 
 
 # {model}, {draft}, {text} and {folder} stand for paths.
@@ -40,6 +42,7 @@ _SPLIT_TENSORS = "-sm tensor -fa on -fit off"
 _NO_REUSE = "LLAMA_GRAPH_REUSE_DISABLE=1"
 # From 32 tokens a ubatch on, the GPU also computes with weights that stay on the host.
 _LARGE_UBATCH = "-ub 32"
+_HOST_EXPERTS = f"-ot exps=CPU {_LARGE_UBATCH}"
 
 # A finding is shown with the command of the first that has it, so the simple ones come first.
 SCENARIOS = (
@@ -59,7 +62,8 @@ SCENARIOS = (
     Scenario("context-shift", "discrete integrated vulkan", "--context-shift -c 256 -np 1"),
     Scenario("embeddings", EVERY_DEVICE, "--embeddings --pooling last -c 256 -np 1 -b 16"),
     Scenario("experts", "discrete integrated", model="experts"),
-    Scenario("experts-on-host", "discrete vulkan", f"-ot exps=CPU {_LARGE_UBATCH}", "experts"),
+    Scenario("experts-on-host", "discrete", _HOST_EXPERTS, "experts", needs_results=True),
+    Scenario("experts-on-host", "vulkan", _HOST_EXPERTS, "experts", for_any_model=True),
     Scenario("hybrid", "discrete integrated", model="hybrid"),
     Scenario("hybrid-no-kv-offload", "discrete vulkan metal", "-nkvo -np 1", "hybrid"),
     Scenario("draft", "discrete vulkan", _DRAFT_MODEL),
@@ -76,10 +80,11 @@ SCENARIOS = (
     # It makes its own models, and starts four threads whatever the machine has.
     Scenario(
         "architectures",
-        "integrated vulkan",
+        "discrete vulkan",
         model="",
         program=ARCHITECTURES,
         variables="OMP_THREAD_LIMIT=1",
+        needs_results=True,
     ),
 )
 
@@ -112,6 +117,9 @@ class Refusal(NamedTuple):
 
 REFUSALS = (
     Refusal("hybrid|mtp", "unknown model architecture", "the build lacks the qwen35 architecture"),
+    Refusal(
+        "--pooling", "requires that all tokens are output", "the server rejects --pooling last"
+    ),
     Refusal("-sm row", "does not support split buffers", "the device has no split buffers"),
     Refusal("-sm tensor", "not implemented for architecture", "the model has no -sm tensor"),
 )
