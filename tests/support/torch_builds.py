@@ -20,8 +20,9 @@ RELEASES = [NEWEST, OLDEST]
 
 # These are installed without their dependencies. The newest is built for CUDA 13, the other for 12.
 _WHEELS = {
-    NEWEST: ["torchvision==0.29.1", "triton==3.8.0", "nvidia-cuda-nvrtc==13.0.88"],
-    OLDEST: ["torchvision==0.25.0", "triton==3.6.0", "nvidia-cuda-nvrtc-cu12==12.8.93"],
+    NEWEST: "torchvision==0.29.1 triton==3.8.0 nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-cupti==13.0.85",
+    OLDEST: "torchvision==0.25.0 triton==3.6.0 nvidia-cuda-nvrtc-cu12==12.8.93 "
+    "nvidia-cuda-cupti-cu12==12.8.90",
 }
 _DEPENDENCIES = [
     *("filelock", "fsspec", "jinja2", "networkx", "numpy", "pillow", "setuptools", "sympy"),
@@ -39,7 +40,7 @@ def torch_python(release: str = NEWEST) -> Path:
         if is_new:
             venv.create(prefix, symlinks=True)
             _install(python, *_DEPENDENCIES)
-            _install(python, "--no-deps", f"torch=={release}", *_WHEELS[release])
+            _install(python, "--no-deps", f"torch=={release}", *_WHEELS[release].split())
     return python
 
 

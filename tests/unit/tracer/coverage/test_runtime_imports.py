@@ -33,7 +33,7 @@ UNMODELLED = [
     "cudnnConvolutionForward",
     "hipStreamWriteValue32",
     "hsa_amd_memory_async_copy",
-    "ncclBroadcast",
+    "ncclSend",
     "rocblas_set_vector",
 ]
 HARMLESS = [

@@ -26,6 +26,7 @@ function(add_placeholder vendor soname)
   string(MAKE_C_IDENTIFIER ${soname} name)
   set(target hazard_standin_${vendor}_${name})
   set(versions ${soname} ${ARGN})
+  list(TRANSFORM versions REPLACE "-" "_")
   list(TRANSFORM versions APPEND " {}")
   file(GENERATE OUTPUT ${target}.map CONTENT "${versions};\n")
   add_library(${target} MODULE $<TARGET_OBJECTS:standin_placeholder>)
@@ -38,9 +39,14 @@ endfunction()
 
 foreach(soname
     libcudart.so.12 libcublas.so.12 libcublasLt.so.12
-    libcudart.so.13 libcublas.so.13 libcublasLt.so.13 libcuda.so.1 libnccl.so.2)
+    libcudart.so.13 libcublas.so.13 libcublasLt.so.13 libcuda.so.1 libnccl.so.2
+    libnvidia-ml.so.1)
   add_placeholder(cuda ${soname})
 endforeach()
+
+# Triton compiles its launchers as it runs, and the linker must find a file of this name.
+install(FILES $<TARGET_FILE:hazard_standin_cuda_libcuda_so_1>
+  DESTINATION hazard_trace/tracer/lib/link RENAME libcuda.so.1)
 
 foreach(major RANGE 4 7)
   foreach(minor RANGE 15)

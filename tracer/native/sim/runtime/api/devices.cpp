@@ -59,11 +59,16 @@ std::vector<Fact> facts_of(int device) {
         {19, 3, {400, 392, 388}, 1},                    // canMapHostMemory
         {33, 67, {584, 568, 368}, device + 1},          // pciBusID
         {41, 85, {604, 588, kNone}, 1},                 // unifiedAddressing
+        {37, 59, {612, 592, kNone}, 384},               // memoryBusWidth
+        {38, 19, {616, 596, kNone}, 6 << 20},           // l2CacheSize
         {39, 57, {624, 604, 344}, 1536},                // maxThreadsPerMultiProcessor
+        {81, 10002, {640, 624, kNone}, 100 << 10},      // sharedMemPerMultiprocessor
+        {82, 72, {648, 632, kNone}, 64 << 10},          // regsPerMultiprocessor
         {83, 24, {652, 636, 772}, 1},                   // managedMemory
         {89, 9, {676, 656, 780}, 1},                    // concurrentManagedAccess
         {95, 10, {688, 668, 656}, 1},                   // cooperativeLaunch
         {97, 75, {696, 672, kNone}, 2 * kSharedMemory}, // sharedMemPerBlockOptin
+        {106, 25, {712, 688, kNone}, 16},               // maxBlocksPerMultiProcessor
         {115, 88, {kNone, kNone, kNone}, 1},            // memoryPoolsSupported
         {102, 89, {kNone, kNone, kNone}, 1},            // virtual memory management
     };

@@ -2,8 +2,11 @@
 //
 // The answer comes from this library's own symbol table, as a real driver's does. dlsym could give
 // a preloaded hook instead.
+#include <dlfcn.h>
+
 #include <string>
 
+#include "common/modules.h"
 #include "common/symbols.h"
 #include "sim/runtime/api/exports.h"
 #include "sim/runtime/loader/imports.h"
@@ -59,15 +62,6 @@ constexpr Revision kRevisions[] = {
 // clang-format on
 #endif
 
-int version_needed_by(dl_phdr_info* object, size_t, void*) {
-    for (const std::string_view name : DynamicSection(*object).needed()) {
-        if (starts_with(name, kRuntimeLibrary)) {
-            return std::atoi(name.data() + kRuntimeLibrary.size());
-        }
-    }
-    return 0;
-}
-
 void* own_function(const std::string& name) {
     const Word base = to_word(__ehdr_start);
     const Symbol* symbol = DynamicSection(base, _DYNAMIC).definition(name);
@@ -111,10 +105,23 @@ void look_up_as_linked(const char* name, void*& function, std::uint64_t flags, F
 
 } // namespace
 
+int linked_version_of(std::string_view library, int otherwise) {
+    const auto needed_by = [](dl_phdr_info* object, size_t, void* data) {
+        const std::string_view start = *static_cast<std::string_view*>(data);
+        for (const std::string_view name : DynamicSection(*object).needed()) {
+            if (starts_with(name, start)) {
+                return std::atoi(name.data() + start.size());
+            }
+        }
+        return 0;
+    };
+    const int version = dl_iterate_phdr(needed_by, &library);
+    return version != 0 ? version : otherwise;
+}
+
 // A few functions changed their parameters between major versions, but not their names.
 int linked_version() {
-    const int version = dl_iterate_phdr(version_needed_by, nullptr);
-    return version != 0 ? version : kDefaultVersion;
+    return linked_version_of(kRuntimeLibrary, kDefaultVersion);
 }
 
 QUERY_CALL(RuntimeGetVersion, [](int& version) { version = linked_version() * kVersionScale; })
@@ -138,8 +145,16 @@ EARLY_CU_CALL(GetProcAddress,
                   require(function != nullptr, Status::NotFound);
               })
 
-// NVIDIA's own libraries reach the driver through these tables, which are not documented.
-HAZARD_EXPORT void cuGetExportTable() {
+// NVIDIA's own libraries reach the driver through these tables, which are not documented. Its
+// compiler and its profiler can do without.
+HAZARD_EXPORT Status cuGetExportTable() {
+    Dl_info caller{};
+    dladdr(__builtin_return_address(0), &caller);
+    for (const std::string_view library : {"libnvrtc", "libnvJitLink", "libcupti"}) {
+        if (caller.dli_fname != nullptr && starts_with(file_name(caller.dli_fname), library)) {
+            return Status::NotSupported;
+        }
+    }
     stop_as_unsupported("cuGetExportTable, which a static CUDA runtime needs; build with "
                         "-cudart shared, or in Python use cuda.bindings.driver");
 }

@@ -19,7 +19,9 @@ namespace hazard::standin {
 
 using std::size_t;
 
-// The major version of the runtime that the program is linked against.
+// The major version of a library, given as "libname.so.", or of the runtime, that the program is
+// linked against.
+int linked_version_of(std::string_view library, int otherwise);
 int linked_version();
 
 inline void do_nothing() {}

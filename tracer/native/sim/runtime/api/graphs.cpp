@@ -37,7 +37,7 @@ void end_capture(Stream* handle, Graph*& result) {
     Capture& capture = *stream.captured.capture;
     require(capture.origin == &stream, Status::StreamCaptureUnmatched);
     capture.ended = true;
-    Graph graph = std::move(capture.graph);
+    const Graph& graph = *capture.graph;
     require(!capture.invalidated, Status::StreamCaptureInvalidated);
     std::vector<bool> is_followed(graph.nodes.size());
     const auto note_followed = [&](size_t node) { is_followed[node] = true; };
@@ -47,7 +47,7 @@ void end_capture(Stream* handle, Graph*& result) {
     }
     require(std::count(is_followed.begin(), is_followed.end(), false) == 0,
             Status::StreamCaptureUnjoined);
-    result = keep(std::move(graph));
+    result = keep(std::move(capture.graph));
 }
 
 void describe_capture(Stream& stream, CaptureStatus& status, unsigned long long* id) {
@@ -59,13 +59,28 @@ void describe_capture(Stream& stream, CaptureStatus& status, unsigned long long*
     }
 }
 
-// This form can also ask for the graph so far, in order to edit it.
+// This form also gives the graph so far, and the nodes that the stream's next one will follow.
 void describe_capture_and_graph(Stream& stream, CaptureStatus& status, unsigned long long* id,
-                                void* graph, void* nodes) {
+                                Graph** graph, const Node*** nodes, size_t* count) {
     describe_capture(stream, status, id);
-    if (status != CaptureStatus::None && (graph != nullptr || nodes != nullptr)) {
-        refuse("the graph of a capture in progress");
+    stream.last_nodes.clear();
+    if (status != CaptureStatus::None) {
+        put_if_wanted(graph, keep(stream.captured.capture->graph));
+        for (const size_t index : stream.captured.frontier) {
+            stream.last_nodes.push_back(&stream.captured.capture->graph->nodes[index]);
+        }
     }
+    put_if_wanted(nodes, stream.last_nodes.data());
+    put_if_wanted(count, stream.last_nodes.size());
+}
+
+// The newest form adds the data of each edge, which is zeros for an ordinary one.
+void describe_capture_and_edges(Stream& stream, CaptureStatus& status, unsigned long long* id,
+                                Graph** graph, const Node*** nodes, Word** edges, size_t* count) {
+    static Word ordinary_edges[1024];
+    describe_capture_and_graph(stream, status, id, graph, nodes, count);
+    require(stream.last_nodes.size() <= std::size(ordinary_edges), Status::NotSupported);
+    put_if_wanted(edges, &ordinary_edges[0]);
 }
 
 void get_nodes(const Graph& graph, const Node** nodes, size_t& count) {
@@ -83,7 +98,7 @@ void update(Executable& executable, const Graph& graph, Node**, UpdateResult& re
     const auto is_alike = [](const Node& one, const Node& other) {
         return one.work.kind == other.work.kind && one.dependencies == other.dependencies;
     };
-    const std::vector<Node>& old = executable.graph.nodes;
+    const std::deque<Node>& old = executable.graph.nodes;
     const bool fits =
         std::equal(old.begin(), old.end(), graph.nodes.begin(), graph.nodes.end(), is_alike);
     result = fits ? UpdateResult::Success : UpdateResult::TopologyChanged;
@@ -102,7 +117,7 @@ COMMON_STREAM_CALL(StreamIsCapturing, [](Stream& stream, CaptureStatus& status) 
 })
 
 HIP_CALL(StreamGetCaptureInfo, describe_capture)
-CUDA_CALL(StreamGetCaptureInfo, describe_capture_and_graph)
+CUDA_CALL(StreamGetCaptureInfo, describe_capture_and_edges)
 VARIANT(StreamGetCaptureInfo, _ptsz)
 CU_STREAM_CALL(StreamGetCaptureInfo, describe_capture)
 COMMON_STREAM_CALL(StreamGetCaptureInfo_v2, describe_capture_and_graph)
@@ -115,6 +130,13 @@ COMMON_CALL(GraphKernelNodeGetAttribute, [](const Node& node, int, LaunchAttribu
     require(node.work.kind == WorkKind::Kernel);
     value = {};
 })
+
+// CUDA may put off the destructor of an object that a graph holds. Here it never runs.
+COMMON_CALL(UserObjectCreate, [](void*& object, void* data) { object = data; })
+COMMON_CALL(UserObjectRetain, do_nothing)
+COMMON_CALL(UserObjectRelease, do_nothing)
+COMMON_CALL(GraphRetainUserObject, [](Graph&) {})
+COMMON_CALL(GraphReleaseUserObject, [](Graph&) {})
 
 COMMON_CALL(GraphInstantiate, instantiate)
 COMMON_CALL(GraphInstantiateWithFlags, instantiate)
@@ -131,7 +153,7 @@ CUDA_CALL(GraphExecUpdate, [](Executable& executable, const Graph& graph, Update
 CU_CALL(GraphExecUpdate_v2, like::cudaGraphExecUpdate)
 
 #ifndef HAZARD_HIP
-COMMON_STREAM_CALL(StreamGetCaptureInfo_v3, describe_capture_and_graph)
+COMMON_STREAM_CALL(StreamGetCaptureInfo_v3, describe_capture_and_edges)
 COMMON_STREAM_CALL(GraphInstantiateWithParams,
                    [](Executable*& executable, const Graph& graph, InstantiateParameters& how) {
                        how.result = 0;

@@ -122,6 +122,7 @@ HAZARD_EXPORT void INTERNAL_NAME(RegisterFunction)() {}
 COMMON_CALL(FuncSetAttribute, do_nothing)
 COMMON_CALL(FuncSetCacheConfig, do_nothing)
 DRIVER_CALL(KernelSetAttribute, do_nothing)
+CUDA_CALL(KernelSetAttributeForDevice, do_nothing)
 
 // The first attribute is the largest block. A kernel that is skipped uses none of anything else.
 DRIVER_CALL(FuncGetAttribute, [](unsigned& value, int attribute) {

@@ -141,6 +141,14 @@ COMMON_CALL(DeviceGetMemPool, get_pool)
 COMMON_CALL(MemPoolCreate, [](void*& pool) { get_pool(pool, Device{this_thread.device}); })
 COMMON_CALL(MemPoolDestroy, [](void* pool) { require(pool != nullptr); })
 
+// Pools keep no statistics. The first attributes are switches, and the others counts of bytes.
+COMMON_CALL(MemPoolGetAttribute, [](void*, int attribute, char& value) {
+    constexpr int kLastSwitch = 3;
+    std::memset(&value, 0, attribute <= kLastSwitch ? sizeof(int) : sizeof(std::uint64_t));
+})
+COMMON_CALL(DeviceGetGraphMemAttribute, [](Device, int, std::uint64_t& bytes) { bytes = 0; })
+COMMON_CALL(DeviceSetGraphMemAttribute, [](Device) {})
+
 // Hints about where pages should live. All are in host memory already.
 COMMON_CALL(MemPoolSetAttribute, do_nothing)
 COMMON_CALL(MemPoolSetAccess, do_nothing)

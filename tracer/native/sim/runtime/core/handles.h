@@ -16,10 +16,13 @@ template <class Object> auto& live_objects() {
     return all;
 }
 
-template <class Object> Object* keep(Object object) {
-    const auto shared = std::make_shared<Object>(std::move(object));
+template <class Object> Object* keep(std::shared_ptr<Object> shared) {
     live_objects<Object>().emplace(shared.get(), shared);
     return shared.get();
+}
+
+template <class Object> Object* keep(Object object) {
+    return keep(std::make_shared<Object>(std::move(object)));
 }
 
 template <class Object> const std::shared_ptr<Object>& share(Object* handle) {

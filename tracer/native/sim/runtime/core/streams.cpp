@@ -161,7 +161,7 @@ void destroy_stream(Stream* handle) {
 void submit(Stream& stream, Work work) {
     if (CapturePoint& point = stream.captured; point.active()) {
         require(!point.capture->invalidated, Status::StreamCaptureInvalidated);
-        std::vector<Node>& nodes = point.capture->graph.nodes;
+        std::deque<Node>& nodes = point.capture->graph->nodes;
         nodes.push_back({std::move(work), std::exchange(point.frontier, {nodes.size()})});
     } else {
         follow_implicitly(stream);

@@ -1,6 +1,7 @@
 // Streams, events and graphs, and the order that they put work in.
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "sim/ggml/scheduler.h"
@@ -38,8 +39,8 @@ struct Node {
 
 struct Graph {
     static constexpr Status kWhenUnknown = Status::InvalidValue;
-    // In the order of their capture, so each comes after its dependencies.
-    std::vector<Node> nodes;
+    // In the order of their capture, so each comes after its dependencies. None ever moves.
+    std::deque<Node> nodes;
 };
 
 struct Executable {
@@ -51,7 +52,8 @@ struct Executable {
 struct Capture {
     Stream* origin;
     unsigned long long id;
-    Graph graph = {};
+    // The program may ask for its handle at once, and gets the same one at the end.
+    std::shared_ptr<Graph> graph = std::make_shared<Graph>();
     bool invalidated = false;
     bool ended = false;
 };
@@ -71,6 +73,7 @@ struct Stream {
     Context* context; // Null for a default stream, which is in every context of its device.
     std::shared_ptr<simulator::Queue> queue;
     CapturePoint captured = {};
+    std::vector<const Node*> last_nodes = {}; // What the program was last told of the frontier.
     bool refused_query = false;
     bool destroyed = false; // It stays only for its pending work.
 };
