@@ -143,6 +143,11 @@ class GroupedFinding:
         return "certain" if self.certain else "possible"
 
     @property
+    def native_id(self) -> str:
+        """Its id in a native program. Unlike its own, that covers every calling line of Python."""
+        return finding_id(self.kind, *as_in_native_run(self.example.earlier, self.example.later))
+
+    @property
     def name(self) -> str:
         """Its id, or its fingerprint if the id is shared."""
         return self.fingerprint if self.namesakes else self.id

@@ -16,7 +16,7 @@ from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import Operation
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
-from ..findings.grouping import GroupedFinding, as_in_native_run, finding_id
+from ..findings.grouping import GroupedFinding, as_in_native_run
 from .suppression_files import parse_suppressions, shipped_sets, text_of
 from .suppressions import is_only_possible, tensor_of
 
@@ -37,8 +37,7 @@ def accept(name: str, finding: GroupedFinding, conflicts: Sequence[Conflict], re
         data = path.read_bytes() if path.exists() else b""
         text, codec = text_of(name, data), _UTF_16_BY_MARK.get(data[:2], "utf-8")
         parse_suppressions(name, text)
-        sides = as_in_native_run(finding.example.earlier, finding.example.later)
-        names = {"id": finding_id(finding.kind, *sides), "fingerprint": finding.fingerprint}
+        names = {"id": finding.native_id, "fingerprint": finding.fingerprint}
         for scope in _scopes(finding, conflicts):
             entry = _entry({"reason": " ".join(reason.split())} | names | scope, after=text)
             text += entry

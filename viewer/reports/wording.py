@@ -184,7 +184,9 @@ def describe_order(finding: GroupedFinding) -> str:
 
 def describe_names(finding: GroupedFinding) -> str:
     shared = f", shared with {counted(finding.namesakes, 'other finding')}"
-    return f"{finding.id}{shared if finding.namesakes else ''}; fingerprint {finding.fingerprint}"
+    own = finding.id + shared * bool(finding.namesakes)
+    native = f"; native id {finding.native_id}" * (finding.native_id != finding.id)
+    return f"{own}{native}; fingerprint {finding.fingerprint}"
 
 
 def describe_difference(finding: GroupedFinding) -> str:

@@ -9,6 +9,7 @@ from hazard_trace.sanitizer.findings.grouping import earlier_site
 from hazard_trace.sanitizer.gate.add_suppression import accept
 from hazard_trace.sanitizer.gate.verdict import judge, load_gate
 from hazard_trace.tracer.trace.events import PYTHON_MODULE, Frame, Operation
+from hazard_trace.viewer.reports.wording import describe_names
 from support.namesakes import called
 from support.story import GPU, PINNED, Story, read, write
 
@@ -46,7 +47,8 @@ def test_it_has_the_fingerprint_and_advice_of_a_native_run(operation):
     (native,), (scripted,) = (under(x, operation=operation).findings for x in (MAIN, script(3)))
 
     assert scripted.fingerprint == native.fingerprint
-    assert scripted.id != native.id
+    assert describe_names(scripted).startswith(f"{scripted.id}; native id {native.id}; finger")
+    assert "native" not in describe_names(native)
     assert advice(scripted) == advice(native)
     assert "before the write in set_inputs" in advice(scripted)
 
