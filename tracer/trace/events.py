@@ -60,6 +60,8 @@ class Operation(StrEnum):
     WAIT_IGNORED = "wait_ignored"
     """Under `run --without-wait` it stands for WAIT_END, and the next for EVENT_WAIT."""
     EVENT_WAIT_IGNORED = "event_wait_ignored"
+    BLOCK_FREE = "block_free"
+    """PyTorch's allocator has taken a block back. That is no access: only its next use is."""
 
 
 QUEUED_WORK = frozenset(Operation) - {
@@ -291,6 +293,7 @@ class GapKind(StrEnum):
     CUT = "cut", Effect.NOTE
     FLUSH = "flush", Effect.NOTE
     PYTHON = "python", Effect.NOTE
+    TORCH = "torch", Effect.NOTE
     SYMBOLS = "symbols", Effect.NOTE
 
 

@@ -47,7 +47,8 @@ struct TrackedBuffer {
                 memory == Memory::Pinned,
                 is_write_combined,
                 is_from_runtime ? is_registered : is_borrowed && allocation == id,
-                memory == Memory::Managed ? base + offset : nullptr};
+                memory == Memory::Managed ? base + offset : nullptr,
+                is_mapping && offset < size ? size - offset : ~0ULL};
     }
 
     Place place_at(const char* address, std::uint64_t length) const {

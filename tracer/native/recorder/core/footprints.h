@@ -37,6 +37,7 @@ struct Place {
     bool is_write_combined = false;        // Reading it is too slow to watch it.
     bool can_be_freed = true;              // It may have come from malloc() or mmap().
     const char* managed_address = nullptr; // The host can reach it, but only guards watch it.
+    std::uint64_t mapped_bytes = ~0ULL; // For virtual memory: from here to the end of its mapping.
 
     // `length` bytes, after the first `skipped`.
     Place part(std::uint64_t skipped, std::uint64_t length) const {

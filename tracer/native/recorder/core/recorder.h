@@ -102,6 +102,8 @@ class Recorder {
     // Keeps this thread's stack for the store to these bytes that it is about to make.
     void note_writer(guards::Bytes stored) { watch.note_writer(stored, stacks_.save_current()); }
 
+    SavedStack save_stack() { return stacks_.save_current(); }
+
     // Records the direct stores so far, ahead of a call that may order them.
     void notice_stores();
 

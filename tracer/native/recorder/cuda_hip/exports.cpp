@@ -8,6 +8,7 @@
 #include "recorder/cuda_hip/hooks/lookups.h"
 #include "recorder/cuda_hip/hooks/modules.h"
 #include "recorder/cuda_hip/hooks/variables.h"
+#include "recorder/pytorch/attach.h"
 
 namespace hazard::runtime {
 namespace {
@@ -32,6 +33,7 @@ struct RuntimeScope {
     AnyFunction callee = hidden.known_target(caller);
     if (callee == nullptr) {
         watch_imports(); // The caller may have been loaded just now.
+        pytorch::attach_if_caller(caller);
         callee = hidden.resolve(caller);
     }
     return callee != nullptr ? dispatch(hook, to_word(callee), std::move(words)) : kNoSuchFunction;
@@ -50,6 +52,9 @@ Word dispatch(const RuntimeHook& hook, Word callee, RuntimeWords&& words) {
         const RuntimeScope scope;
         if (hook.function.is_driver) {
             follow_current_context();
+        }
+        if (hook.function.may_order && pytorch::OperatorCall::has_unrecorded_launches()) {
+            with_recorder(pytorch::OperatorCall::record_launches);
         }
         hook.action(call);
     }

@@ -19,6 +19,12 @@ struct RuntimeFunction {
     bool is_driver = name[0] == 'c' && name[2] >= 'A' && name[2] <= 'Z'; // As in cuMemcpy.
     bool is_lookup = has("GetProcAddress") || has("GetDriverEntryPoint");
     bool defaults_to_per_thread = has("_ptsz") || has("_ptds") || has("_spt"); // For stream 0.
+    // Whether what a stream has been given so far must be on record ahead of this call.
+    bool may_order = has("Synchronize") || has("EventRecord") || has("StreamWait") ||
+                     has("StreamQuery") || has("StreamDestroy") || has("Memcpy") || has("Free") ||
+                     has("Unregister") || has("Unmap") || has("Reset") || has("BeginCapture") ||
+                     has("EndCapture") || has("GraphLaunch") || has("HostFunc") ||
+                     has("Callback") || has("blasDestroy") || has("blasGet") || has("nccl");
 };
 
 } // namespace hazard

@@ -1,11 +1,12 @@
 // What becomes of work that is given to a stream: an event, a node of a capture, or a step of the
-// ggml call around it.
+// ggml call or the PyTorch operator around it.
 #pragma once
 
 #include <functional>
 
 #include "recorder/cuda_hip/call.h"
 #include "recorder/ggml/call_scope.h"
+#include "recorder/pytorch/operator_call.h"
 
 namespace hazard::runtime {
 
@@ -20,13 +21,29 @@ struct StreamHandle {
     }
 };
 
+// Virtual memory is mapped in pieces, each an allocation, and a span may run through several.
+inline void add_access(Recorder& recorder, Span span, Accesses& accesses) {
+    while (span.length > 0) {
+        Place place = recorder.buffers.place_of_address(span.address, span.length, span.side);
+        const std::uint64_t inside = place.range.length = std::min(span.length, place.mapped_bytes);
+        accesses.push_back(
+            {place, span.mode, span.exact, span.name, nullptr, -1, span.width, span.stride});
+        const std::uint64_t into_row = span.stride != 0 ? inside % span.stride : 0;
+        if (inside < span.length && into_row > 0 && into_row < span.width) {
+            const std::uint64_t rest = std::min(span.width - into_row, span.length - inside);
+            add_access(recorder,
+                       {span.address + inside, rest, span.mode, span.side, span.exact, span.name},
+                       accesses);
+        }
+        const std::uint64_t done = inside + (into_row > 0 ? span.stride - into_row : 0);
+        span.address += done;
+        span.length -= std::min(span.length, done);
+    }
+}
+
 inline void add_accesses(Recorder& recorder, const Spans& spans, Accesses& accesses) {
     for (const Span& span : spans) {
-        if (span.length > 0) {
-            accesses.push_back(
-                {recorder.buffers.place_of_address(span.address, span.length, span.side), span.mode,
-                 span.exact, span.name, nullptr, -1, span.width, span.stride});
-        }
+        add_access(recorder, span, accesses);
     }
 }
 
@@ -73,6 +90,12 @@ inline void note_stream_wait(Recorder& recorder, const RuntimeCall& call, const 
 // launches need not be read.
 inline bool is_inside_ggml() {
     return CallScope::is_open() || GgmlCallScope::current() != nullptr;
+}
+
+// Whether this thread is inside a PyTorch operator that says all that its launches touch.
+inline bool is_inside_known_operator() {
+    const pytorch::OperatorCall* call = pytorch::OperatorCall::current();
+    return call != nullptr && call->is_complete();
 }
 
 // Call it when a stream or BLAS handle may have come to mean another queue.
@@ -140,7 +163,15 @@ class StreamWork {
         return *work_.queue;
     }
 
+    // Whether it is a launch that the PyTorch operator around it accounts for.
+    bool is_part_of_operator() const {
+        return operator_ != nullptr && work_.operation == Operation::KernelLaunch;
+    }
+
     void prepare(Recorder& recorder) {
+        if (operator_ != nullptr && !is_part_of_operator()) {
+            operator_->label(spans);
+        }
         if (!recorder.graphs.is_capturing(stream(recorder))) {
             add_accesses(recorder, spans, work_.accesses);
             if (may_write_unnamed) {
@@ -154,9 +185,14 @@ class StreamWork {
         }
     }
 
-    // Returns its event, or 0 if it is captured.
+    // Returns its event, or 0 if it is captured or part of an operator.
     EventNumber commit(Recorder& recorder) {
         Queue& queue = stream(recorder);
+        if (is_part_of_operator()) {
+            operator_->add_launch(recorder, queue, call_.function->layer, spans);
+            return 0;
+        }
+        pytorch::cached_blocks().note_uses(spans, queue);
         if (recorder.graphs.capture_work(queue, work_.operation, spans)) {
             return 0;
         }
@@ -209,6 +245,7 @@ class StreamWork {
     RuntimeCall& call_;
     StreamHandle handle_;
     Work work_;
+    pytorch::OperatorCall* const operator_ = pytorch::OperatorCall::current();
 };
 
 } // namespace hazard::runtime

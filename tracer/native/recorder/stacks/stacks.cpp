@@ -91,6 +91,17 @@ void StackTable::list_new_modules() {
 }
 
 StackId StackTable::current() {
+    const StackId own = current_without_outer();
+    if (outer_frames == nullptr || own == 0) {
+        return own;
+    }
+    Fingerprint print;
+    print.add(own, own);
+    print.add_bytes(outer_frames->data(), outer_frames->size());
+    return known_.intern(print, [&](std::string& bytes) { bytes += save_current() + *outer_frames; });
+}
+
+[[gnu::always_inline]] inline StackId StackTable::current_without_outer() {
     if (!can_list_modules()) {
         spool_.gap(gaps::kSymbols,
                    "a process was forked while another thread held the loader's lock, "

@@ -15,6 +15,9 @@ inline std::atomic<std::uint64_t> frees_by_loader{0};
 // The frames of a stack in their spooled form, for an event that is written later.
 using SavedStack = std::string;
 
+// Those of another thread that this one works for. If set, its stacks go on with them.
+inline thread_local const SavedStack* outer_frames = nullptr;
+
 class StackTable {
   public:
     explicit StackTable(Spool& spool) : spool_(spool) {}
@@ -39,6 +42,7 @@ class StackTable {
     // A program that generates Python code can name any number of files.
     static constexpr std::size_t kMaxKnownPaths = 4096;
 
+    StackId current_without_outer();
     StackId intern_current();
     StackId intern_with_python(CallTree::Path& path);
     void describe(const NativeFrame& frame, std::string& bytes);

@@ -50,7 +50,8 @@ inline void set_workspace(Recorder& recorder, const RuntimeCall& call) {
 }
 
 inline void state_gap_if_incomplete(const RuntimeCall& call, const Operands& operands) {
-    if (operands.why_incomplete != nullptr && call.has_succeeded()) {
+    if (operands.why_incomplete != nullptr && call.has_succeeded() &&
+ !runtime::is_inside_known_operator()) {
         with_recorder([&](Recorder& recorder) {
             recorder.spool.gap(gaps::kBlas, std::string(call.function->name) + " " +
                                                 operands.why_incomplete +
@@ -72,7 +73,9 @@ inline void state_gap_if_incomplete(const RuntimeCall& call, const Operands& ope
         work.prepare(recorder);
     });
     call.forward_then([&](Recorder& recorder) {
-        if (work.commit(recorder) != 0 && operands.waits) {
+        work.commit(recorder);
+        if (operands.waits && !recorder.graphs.is_capturing(work.stream(recorder))) {
+            pytorch::OperatorCall::record_launches(recorder);
             runtime::note_stream_wait(recorder, call, work.stream(recorder));
         }
     });

@@ -45,8 +45,8 @@ inline std::string_view packed_arguments(const Word* extra) {
     return buffer != nullptr && size != nullptr ? std::string_view(buffer, *size) : "";
 }
 
-// Adds a span for each pointer in an argument. It reaches to the end of its allocation, since a
-// kernel's extent is not known.
+// Adds a span for each pointer in an argument. It reaches to the end of its allocation, or of
+// PyTorch's block in that, since a kernel's extent is not known.
 inline void add_pointers(Spans& spans, const BufferTable& buffers,
                          const kernels::Parameter& parameter, std::string_view argument) {
     for (; argument.size() >= sizeof(Word); argument.remove_prefix(sizeof(Word))) {
@@ -56,7 +56,8 @@ inline void add_pointers(Spans& spans, const BufferTable& buffers,
         // Pageable memory is out of a kernel's reach, and may have taken a released address.
         if (holder != nullptr && holder->memory != Memory::Host &&
             (!holder->is_released || holder->memory == Memory::Device)) {
-            const auto length = static_cast<std::size_t>(holder->base + holder->size - address);
+            const std::uint64_t length = pytorch::cached_blocks().reach_of(
+                address, static_cast<std::size_t>(holder->base + holder->size - address));
             const Mode mode = parameter.is_read_only ? Mode::Read : Mode::Write;
             spans.push_back({address, length, mode, Side::Device, false, parameter.name});
             spans.back().may_be_no_pointer = parameter.size > sizeof(Word);
@@ -82,7 +83,8 @@ inline void add_arguments(Spans& spans, const BufferTable& buffers, const Launch
     StreamWork work(call, Operation::KernelLaunch, {launch.stream});
     work.may_write_unnamed = true;
     const bool has_arguments = launch.values != nullptr || launch.extra != 0;
-    const auto kernel = has_arguments ? kernels::describe(call, launch.kernel) : nullptr;
+    const bool needs_guess = has_arguments && !is_inside_known_operator();
+    const auto kernel = needs_guess ? kernels::describe(call, launch.kernel) : nullptr;
     // The lock is taken only if there is something to prepare.
     const Recorder& known = unlocked_recorder();
     if (kernel != nullptr || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {

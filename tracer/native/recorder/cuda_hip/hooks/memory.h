@@ -5,6 +5,7 @@
 
 #include "recorder/cuda_hip/call.h"
 #include "recorder/cuda_hip/structs.h"
+#include "recorder/pytorch/operator_call.h"
 
 namespace hazard::runtime {
 
@@ -27,6 +28,7 @@ inline void record_allocation(Recorder& recorder, const RuntimeCall& call,
     if (allocation.memory == Memory::Pinned) {
         // The runtime's exit handler unmaps pinned memory. This later one runs before it.
         [[maybe_unused]] static const int registered = std::atexit(finish_recording);
+        pytorch::has_pinned_memory = true;
     }
     if (allocation.size > 0) {
         EventRecord event = ordering_event(Operation::BufferAlloc, nullptr, nullptr);
