@@ -57,7 +57,7 @@ SCENARIOS = (
     Scenario("partial-offload", EVERY_DEVICE, f"-ngl 2 {_LARGE_UBATCH}"),
     Scenario("no-kv-offload", "discrete integrated metal", "-nkvo"),
     Scenario("no-kv-offload", "vulkan", "-nkvo", for_any_model=True),
-    Scenario("backend-sampling", "discrete vulkan metal", "--backend-sampling"),
+    Scenario("backend-sampling", "discrete vulkan metal", "--backend-sampling", needs_results=True),
     Scenario("slot-restore", "discrete vulkan metal", "--slot-save-path {folder}"),
     Scenario("context-shift", "discrete integrated vulkan", "--context-shift -c 256 -np 1"),
     Scenario("embeddings", EVERY_DEVICE, "--embeddings --pooling last -c 256 -np 1 -b 16"),
