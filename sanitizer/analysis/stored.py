@@ -31,6 +31,8 @@ def to_rows(analysis: Analysis) -> Iterator[StoredRow]:
         (earlier, queue, _), (later, actor, _) = conflict.earlier, conflict.later
         sides = earlier.id, queue and queue.id, later.id, actor and actor.id
         yield _row("conflict", key, *sides, conflict.newest_ordered, conflict.count)
+        if conflict.freed:
+            yield _row("freed", key, conflict.freed.event.id)
         for _, *pair in conflict.overlaps:
             yield from (_row("access", key, access.buffer.id, *access[1:]) for access in pair)
     coverage = analysis.coverage
@@ -57,10 +59,11 @@ def from_rows(trace: Trace, rows: Iterable[StoredRow]) -> Analysis:
     accesses: dict[int, list[Access]] = defaultdict(list)
     for key, *access in found["access"]:
         accesses[key].append(Access(*access))
-    conflicts = []
+    conflicts, frees = [], {key: ConflictSide(event, None) for key, event in found["freed"]}
     for key, earlier, queue, later, actor, newest_ordered, count in found["conflict"]:
         sides = ConflictSide(earlier, queue), ConflictSide(later, actor)
         conflict = Conflict(*sides, _overlaps(accesses.pop(key, [])), newest_ordered, count)
+        conflict.freed = frees.get(key)
         conflicts.append(described(conflict, trace.stack))
     waits: dict[Event, tuple[Queue, ...]] = defaultdict(tuple)
     for event, queue in found["wait"]:
@@ -84,7 +87,8 @@ def evidence(analysis: Analysis, budget: int) -> Iterator[Stretch]:
     for one in analysis.pending + analysis.open_waits + analysis.last_calls:
         yield one.event.id, one.event.id
     for conflict in analysis.conflicts:
-        yield from ((side.event.id, side.event.id) for side in (conflict.earlier, conflict.later))
+        sides = conflict.earlier, conflict.later, conflict.freed
+        yield from ((side.event.id, side.event.id) for side in sides if side)
         if budget > 0:
             stretches = merged(_around(conflict))
             budget -= sum(last - first + 1 for first, last in stretches)
@@ -114,6 +118,7 @@ def _read(trace: Trace, rows: Iterable[StoredRow]) -> dict[str, list[list[Any]]]
     readers: dict[str, tuple[_Reader, ...]] = {
         "conflict": (count, event, queue, event, _optional(queue), count, count),
         "access": (count, buffer, size, size, Mode, bool, _text, _text, operand, size, size, count),
+        "freed": (count, event),
         "queue": (queue, count, count),
         "pending": (event, queue, bool),
         "wait": (event, _optional(queue)),

@@ -25,7 +25,7 @@ class ConflictSide(NamedTuple):
 class Conflict:
     """Two operations that share bytes and that nothing orders, with others that are like them.
 
-    The core leaves the stacks and the last two fields empty: findings/identity.py fills them in.
+    The core leaves out the stacks and how sure the rules are: findings/identity.py fills them in.
     """
 
     earlier: ConflictSide
@@ -38,6 +38,8 @@ class Conflict:
     repeats: Sequence[Event] = ()
     positions: range = range(0)
     """Which of `repeats` conflict with the later operation. The earlier side is the last."""
+    freed: ConflictSide | None = None
+    """The free between the two, if an allocator has given the earlier one's bytes to the later."""
     rules_are_verified: bool = True
     undocumented: tuple[str, ...] = ()
     """The behaviour that it rests on and that no vendor promises."""

@@ -11,14 +11,15 @@ does afterwards. So the host's own accesses are never pending, and a queue's clo
 the queue adds to the host's.
 """
 
+from collections import defaultdict
 from collections.abc import KeysView
 from typing import NamedTuple
 
 from ...tracer.hot_loops import new_tuple
-from ...tracer.trace.events import NO_ACCESSES, Event, EventId, Footprint, Queue
+from ...tracer.trace.events import NO_ACCESSES, Buffer, Event, EventId, Footprint, Queue
 from .conflict import Conflict, ConflictSide
 from .pending import Clock, PendingWork
-from .ranges.overlaps import find_overlaps
+from .ranges.overlaps import Overlap, find_overlaps
 from .repeats import Repeats
 
 Actor = Queue | None
@@ -72,6 +73,8 @@ class Order:
         self._clocks: dict[Queue, Clock] = {}
         self._last_acquires: dict[Queue, EventId] = {}
         self._sweep_at = _SWEEP_INTERVAL
+        self._recycled: dict[Buffer, dict[tuple[int, int], Event]] = defaultdict(dict)
+        """The last free of each range, while work from before it may be pending."""
         self.pending = PendingWork(self._host)
         self.busy: KeysView[Queue] = self._clocks.keys()
         """At least the queues that have work pending, or that wait for some."""
@@ -104,6 +107,11 @@ class Order:
         """An access that conflicts with reads and writes alike."""
         self.access(actor, event, event.footprint or NO_ACCESSES)
 
+    def recycle(self, event: Event) -> None:
+        """A free within a buffer. It conflicts with nothing, and explains the conflicts across it."""
+        for access in (event.footprint or NO_ACCESSES).accesses if self._clocks else ():
+            self._recycled[access.buffer][access.offset, access.end] = event
+
     def release(self, actor: Queue, cause: Event) -> Token:
         clock = self._clocks.get(actor)
         return new_tuple(Token, (actor, cause, clock.copy() if clock else {}))
@@ -134,6 +142,7 @@ class Order:
         self.pending.retire(advanced)
         if not self.pending.queues:
             self._clocks.clear()
+            self._recycled.clear()
         elif len(self._host) >= self._sweep_at:
             self._forget_what_is_done()
         elif self._clocks.get(token.queue) == token.clock:
@@ -180,9 +189,18 @@ class Order:
                 range(start, stop), overlaps, later.event, footprint
             ):
                 earlier = ConflictSide(events[alike[-1]], queue)
-                self._observer.conflict(
-                    Conflict(earlier, later, shared, newest_ordered, len(alike), events, alike)
+                conflict = Conflict(
+                    earlier, later, shared, newest_ordered, len(alike), events, alike
                 )
+                if self._recycled:
+                    conflict.freed = self._free_after(earlier.event, shared[0])
+                self._observer.conflict(conflict)
+
+    def _free_after(self, event: Event, overlap: Overlap) -> ConflictSide | None:
+        for (start, end), free in self._recycled[overlap.earlier.buffer].items():
+            if free.id > event.id and start < overlap.end and overlap.start < end:
+                return ConflictSide(free, HOST)
+        return None
 
 
 def join(clock: Clock, other: Clock) -> list[Queue]:

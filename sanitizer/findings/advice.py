@@ -8,6 +8,7 @@ from ..core.ranges.overlaps import Kind
 from .callers import caller_where_they_part, common_function, is_ggml
 from .grouping import GroupedFinding
 from .purpose import purpose_of
+from .pytorch import is_from_pytorch, pytorch_advice
 
 # ggml's blocking calls, which a runtime runs on a stream of their own.
 _BLOCKING = (
@@ -44,6 +45,11 @@ def summary(finding: GroupedFinding) -> str:
     earlier, later = actors(finding)
     if uses_gone_memory(finding):
         return f"A captured graph was launched on {earlier} after memory that it uses had gone."
+    if finding.example.freed:
+        return (
+            f"The allocator gave a freed tensor's memory to another, which {later} used while "
+            f"{earlier} could still be using the first."
+        )
     was_freed = finding.overlaps[0].earlier.mode is Mode.FREE
     deed = (_USED_AFTER_FREE if was_freed else _DEEDS[finding.kind]).format(
         what=_victim(finding), earlier=earlier
@@ -60,6 +66,8 @@ def advice(finding: GroupedFinding) -> str:
             "keep the memory alive for as long as the graph can be launched, or capture the graph "
             "again and update its executable"
         )
+    if is_from_pytorch(example):
+        return pytorch_advice(example)
     synchronize, record, wait_for_event = _remedies(example)
     if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
         # A brief stack leaves out ggml's frames, so it would not show this one.

@@ -9,6 +9,10 @@ from ...tracer.trace.events import Frame, Stack
 
 # Which of these a compiler leaves as a frame of its own changes from build to build.
 _INCIDENTAL_PREFIXES = ("std::", "void std::", "__gnu_cxx::")
+# PyTorch calls through these only while its operators are being recorded.
+_PYTORCH_OBSERVER = re.compile(
+    r"at::RecordFunction::|callWithDispatchKeySlowPath|CaptureKernelCall"
+)
 _SYSTEM_MODULES = ("libc.so", "libc-", "libpthread", "libstdc++", "libgomp", "libffi", "ld-")
 _INTERPRETER_MODULES = ("libpython", "python3", "_ctypes.", "_cffi_backend.")
 # For an interpreter that is linked into a program, and for what Cython generates.
@@ -23,12 +27,19 @@ def is_ggml(frame: Frame) -> bool:
     return is_named_so and not frame.is_python
 
 
+def is_pytorch(frame: Frame) -> bool:
+    return frame.module.startswith(("libtorch", "libc10")) or _package(frame) in ("torch", "triton")
+
+
 def is_platform_code(frame: Frame) -> bool:
-    """Whether it belongs to the system's libraries, or to Python's interpreter or own library."""
+    """Whether it is the system's, Python's own, or there only because operators are recorded."""
     if frame.is_python:
         return not _package(frame) and bool(_STANDARD_LIBRARY.match(frame.file or ""))
     is_in_module = frame.module.startswith(_SYSTEM_MODULES + _INTERPRETER_MODULES)
-    return is_in_module or bool(_INTERPRETER_FUNCTION.match(frame.label))
+    label = frame.label
+    return is_in_module or bool(
+        _INTERPRETER_FUNCTION.match(label) or _PYTORCH_OBSERVER.search(label)
+    )
 
 
 def is_program_code(frame: Frame) -> bool:

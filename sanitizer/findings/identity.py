@@ -27,16 +27,17 @@ def identity(conflict: Conflict) -> Hashable:
         for one in conflict.overlaps
     )
     trust = is_pair_verified(earlier.event, later.event), undocumented_behaviour(earlier, later)
-    return _places(conflict), tensors, trust
+    return _places(conflict), tensors, trust, conflict.freed is None
 
 
 def described(conflict: Conflict, stack_of: Callable[[StackId | None], Stack]) -> Conflict:
     """A copy with what the core does not know: the stacks, and how sure the rules are."""
-    earlier, later = conflict.earlier, conflict.later
+    earlier, later, freed = conflict.earlier, conflict.later, conflict.freed
     return replace(
         conflict,
         earlier=earlier._replace(stack=stack_of(earlier.event.stack)),
         later=later._replace(stack=stack_of(later.event.stack)),
+        freed=freed and freed._replace(stack=stack_of(freed.event.stack)),
         rules_are_verified=is_pair_verified(earlier.event, later.event),
         undocumented=undocumented_behaviour(earlier, later),
     )
@@ -60,7 +61,7 @@ class DistinctConflicts:
 
     def number(self, conflict: Conflict) -> int:
         """The place of its identity in `conflicts`, which gains it if it is new."""
-        key = _places(conflict), id(conflict.overlaps)
+        key = _places(conflict), id(conflict.overlaps), conflict.freed is None
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
                 self._recent.clear()

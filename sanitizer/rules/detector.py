@@ -85,6 +85,7 @@ class Detector:
             Operation.BUFFER_ALLOC: lambda event: order.alloc(HOST, event),
             Operation.BUFFER_FREE: self._free,
             Operation.HOST_FREE: lambda event: order.free(HOST, event),
+            Operation.BLOCK_FREE: order.recycle,
         }
 
     def feed(self, event: Event) -> None:

@@ -25,6 +25,7 @@ def recorder_variables(
         "HAZARD_TRACE_MAX_SIZE": limits.max_size,
         "HAZARD_TRACE_DURABLE": int(limits.durable),
         "HAZARD_TRACE_WATCH_READS": int(limits.watch_reads),
+        "HAZARD_TRACE_NO_TORCH": int(not limits.torch),
     }
     if simulation and limits.store_stacks:
         layer = "runtime" if simulation.device in STANDINS else "ggml"

@@ -25,6 +25,8 @@ class Limits(NamedTuple):
     watch_reads: bool = False
     store_stacks: bool = True
     """Whether a simulation gives direct stores their stacks, by page protection."""
+    torch: bool = True
+    """Whether PyTorch's operators and allocator are followed."""
 
 
 NO_LIMITS = Limits()

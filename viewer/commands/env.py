@@ -27,6 +27,7 @@ def env(
     durable: bool,
     watch_reads: bool,
     no_store_stacks: bool,
+    no_torch: bool,
 ) -> None:
     """Print the variables that make a program record itself into DIR.
 
@@ -45,7 +46,7 @@ def env(
     simulation = make_simulation(simulate, devices, schedule, seed)
     variables = prepare_service(
         directory,
-        Limits(max_size, durable, watch_reads, not no_store_stacks),
+        Limits(max_size, durable, watch_reads, not no_store_stacks, not no_torch),
         simulation,
         mounted_at,
     )

@@ -16,6 +16,7 @@ from .recording import (
     make_simulation,
     make_workload,
     program_argument,
+    no_torch_option,
     require_linux,
     simulation_options,
     workload_options,
@@ -38,6 +39,7 @@ _PATIENCE_SECONDS = 20
 @gate_options
 @simulation_options
 @workload_options
+@no_torch_option
 @program_argument
 def prove(
     *,
@@ -51,6 +53,7 @@ def prove(
     ready: str | None,
     drive: str | None,
     timeout: int,
+    no_torch: bool,
     **gating: Unpack[GateOptions],
 ) -> int:
     """Run PROGRAM on a simulated GPU, then again with each finding made to happen.
@@ -67,6 +70,7 @@ def prove(
     require_linux()
     from tempfile import TemporaryDirectory
 
+    from ...tracer.spool.manifest import Limits
     from ...tracer.trace.events import Simulation
     from ..reports.proof import render_summary, render_trial
     from ..workflows.prove.experiment import Experiment
@@ -90,6 +94,7 @@ def prove(
             Path(folder),
             patience=min(timeout, _PATIENCE_SECONDS),
             progress=progress,
+            limits=Limits(torch=not no_torch),
         )
         with nullcontext() if workload else noticing_a_server():
             experiment = Experiment(runner, gate, output, progress)

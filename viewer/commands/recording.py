@@ -68,6 +68,11 @@ max_size_option = click.option(
     show_default=True,
     help="Beyond this size the oldest events are dropped.",
 )
+no_torch_option = click.option(
+    "--no-torch",
+    is_flag=True,
+    help="Do not follow PyTorch's operators: guess their accesses from the kernels' arguments.",
+)
 limit_options = stacked(
     max_size_option,
     click.option(
@@ -86,6 +91,7 @@ limit_options = stacked(
         is_flag=True,
         help="In a simulation, protect no page to find the stacks of direct stores.",
     ),
+    no_torch_option,
 )
 simulation_options = stacked(
     simulate_option(list(ASSUMPTIONS), "Run on a simulated GPU."),

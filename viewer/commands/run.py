@@ -73,6 +73,7 @@ def run(
     durable: bool,
     watch_reads: bool,
     no_store_stacks: bool,
+    no_torch: bool,
     wait_after: str | None,
     without_wait: tuple[str, ...],
     **gating: Unpack[GateOptions],
@@ -102,7 +103,7 @@ def run(
     simulation = make_simulation(simulate, devices, schedule, seed)
     workload = make_workload(exercise, ready, drive, timeout)
     setting, live = Setting(), LiveReport(gate)
-    limits = Limits(max_size, durable, watch_reads, not no_store_stacks)
+    limits = Limits(max_size, durable, watch_reads, not no_store_stacks, not no_torch)
     with (
         _waiting_after(wait_after, setting),
         _without_waits(without_wait, setting, limits),

@@ -8,6 +8,7 @@ from ..exit_codes import CLEAN, INCONCLUSIVE
 from .recording import (
     make_simulation,
     make_workload,
+    no_torch_option,
     require_linux,
     simulation_options,
     workload_options,
@@ -45,6 +46,7 @@ class _TraceOrProgram(click.Command):
 )
 @simulation_options
 @workload_options
+@no_torch_option
 def waits(trace: Path | None, command: tuple[str, ...], output_format: str, **options: Any) -> int:
     """Say of each call site of a wait whether it can go, and what it prevents if not.
 
@@ -65,7 +67,8 @@ def waits(trace: Path | None, command: tuple[str, ...], output_format: str, **op
         raise click.UsageError("Give either a TRACE, or a PROGRAM after --.")
     if trace is not None and (simulation or workload):
         raise click.UsageError("A simulation or a workload needs a PROGRAM, after --.")
-    audit = _audit_trace(trace) if trace else _audit_program(command, simulation, workload)
+    torch = not options["no_torch"]
+    audit = _audit_trace(trace) if trace else _audit_program(command, simulation, workload, torch)
     render = {"text": render_text, "json": render_json, "markdown": render_markdown}
     show(render[output_format](audit))
     return INCONCLUSIVE if audit.result.doubts else CLEAN
@@ -80,12 +83,16 @@ def _audit_trace(path: Path) -> "Audit":
 
 
 def _audit_program(
-    command: tuple[str, ...], simulation: "Simulation | None", workload: "Workload | None"
+    command: tuple[str, ...],
+    simulation: "Simulation | None",
+    workload: "Workload | None",
+    torch: bool,
 ) -> "Audit":
     require_linux()
     from contextlib import nullcontext
     from tempfile import TemporaryDirectory
 
+    from ...tracer.spool.manifest import Limits
     from ..workflows.prove.runner import ProgramRunner
     from ..workflows.waits import audit_program
     from .prove import noticing_a_server
@@ -102,5 +109,6 @@ def _audit_program(
             Path(folder),
             patience=_PATIENCE_SECONDS,
             progress=progress,
+            limits=Limits(torch=torch),
         )
         return audit_program(runner)

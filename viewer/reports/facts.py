@@ -32,6 +32,8 @@ def finding_facts(finding: GroupedFinding, full: bool) -> Iterator[Fact]:
         yield "holds", purpose
     yield "memory", wording.describe_memory(finding)
     yield from _side(finding.example.earlier, finding.overlaps[0].earlier.mode, full)
+    if finding.example.freed:
+        yield from _side(finding.example.freed, Mode.FREE, full)
     yield from _side(finding.example.later, finding.overlaps[0].later.mode, full)
     yield from (("writer", line) for line in wording.describe_writers(finding, most))
     yield "order", wording.describe_order(finding)

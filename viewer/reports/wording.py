@@ -55,6 +55,8 @@ def describe_operation(side: ConflictSide, with_actor: bool = True) -> str:
 
 def describe_call(event: Event) -> str:
     call = event.call
+    if call and "::" in call.name:  # An operator.
+        return f"{call.name} #{event.id}"
     return f"{name_operation(event.operation)} #{event.id}{f' ({call.name})' if call else ''}"
 
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from ...sanitizer.waits.audit import Auditor
 from ...sanitizer.waits.result import Audit, WaitStatus
-from ...tracer.spool.manifest import Limits
 from ...tracer.trace.reader import open_trace
 from ..console.plain import counted
 from ..console.terminal import tell
@@ -40,7 +39,9 @@ def audit_program(runner: ProgramRunner) -> Audit:
         progress.end()
         tell(f"run {number}: watching the host's {watched} past the waits of {sites}")
         changed = replace(
-            runner, without_waits=tuple(waits), limits=Limits(watch_reads=watch_reads)
+            runner,
+            without_waits=tuple(waits),
+            limits=runner.limits._replace(watch_reads=watch_reads),
         )
         changed.run(time_limit=runner.patience + _SLOWDOWN * first.seconds)
         with open_trace(runner.trace) as trace:

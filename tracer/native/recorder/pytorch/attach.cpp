@@ -1,6 +1,6 @@
 #include "recorder/pytorch/attach.h"
 
-#include "recorder/core/entry.h"
+#include "recorder/cuda_hip/work.h"
 #include "recorder/pytorch/backward.h"
 #include "recorder/pytorch/operator_call.h"
 #include "recorder/pytorch/probe.h"
@@ -104,6 +104,28 @@ void attach_if_caller(const void* caller) {
         file_name(module.dli_fname).substr(0, 7) == "libc10_") {
         abandon_if_out_of_memory(attach_to_torch);
     }
+}
+
+bool accounts_for_library_call(const char* function) {
+    const auto has_any = [&](std::initializer_list<const char*> parts) {
+        return std::any_of(parts.begin(), parts.end(), [&](const char* part) {
+            return std::strstr(function, part) != nullptr;
+        });
+    };
+    if (!runtime::is_inside_known_operator() || runtime::is_inside_runtime ||
+        !has_any({"blas", "dnn", "miopen", "fft", "solver", "sparse"})) {
+        return false;
+    }
+    if (!has_any({"Get", "Set", "Create", "Destroy", "Init", "Finalize", "Plan", "ufferSize"})) {
+        const RuntimeFunction called(function, function[0] == 'c' ? Layer::Cuda : Layer::Hip);
+        Word stream = 0;
+        torch_abi.current_stream(current_device(called.layer), &stream);
+        with_recorder([&](Recorder& recorder) {
+            OperatorCall::current()->add_launch(recorder, recorder.streams.resolve(called, stream),
+                                                called.layer, {});
+        });
+    }
+    return true;
 }
 
 struct TorchDevice {

@@ -39,7 +39,8 @@ class BlockTable {
             return block->size - static_cast<std::uint64_t>(address - block->start);
         }
         const auto next = blocks_.upper_bound(address);
-        return next != blocks_.end() ? std::min(left, to_word(next->first) - to_word(address)) : left;
+        return next != blocks_.end() ? std::min(left, to_word(next->first) - to_word(address))
+                                     : left;
     }
 
   private:

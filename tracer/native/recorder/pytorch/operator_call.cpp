@@ -165,7 +165,8 @@ void OperatorCall::gather_host_reads(bool has_launched) {
         const TensorView& tensor = use.tensor;
         const bool may_be_returned = returns_view_ && !has_stored_ && !hands_out;
         if (use.mode == Mode::Read && tensor.residence == Residence::Host && !may_be_returned &&
-            (reads_all || tensor.is_scalar()) && !any_overlaps(inner, tensor.address, tensor.length)) {
+            (reads_all || tensor.is_scalar()) &&
+            !any_overlaps(inner, tensor.address, tensor.length)) {
             caller_.host_reads_.push_back(use);
         }
     }
@@ -175,7 +176,8 @@ void OperatorCall::gather_host_reads(bool has_launched) {
 void OperatorCall::record_pinned_block(Recorder& recorder) {
     const TensorUse& made = tensors_.back();
     if (made.argument == kResult && is_pinned_tensor(recorder, made.tensor)) {
-        note_block_free(recorder, {made.tensor.address, made.tensor.length, Mode::Free, Side::Host});
+        note_block_free(recorder,
+                        {made.tensor.address, made.tensor.length, Mode::Free, Side::Host});
     }
 }
 
@@ -249,8 +251,8 @@ void OperatorCall::record_on_stream(Recorder& recorder) {
             work.first_part = first_part_;
             recorder.prepare(work);
             const BackwardCallers callers;
-            const EventNumber number =
-                recorder.commit(work, {kept_names().function(shown_name(), layer_), work.operation});
+            const EventNumber number = recorder.commit(
+                work, {kept_names().function(shown_name(), layer_), work.operation});
             runtime::allow_unnamed_writes(recorder, {stream->id, number}, work.accesses);
             first_part_ = first_part_ != 0 ? first_part_ : number;
         }

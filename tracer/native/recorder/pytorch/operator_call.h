@@ -77,7 +77,7 @@ class OperatorCall : public ObserverContext {
     OperatorCall* const outer_;
     OperatorCall& caller_;
     const bool states_effects_;
-    TensorUses tensors_;       // Its arguments, and at its end its new results.
+    TensorUses tensors_; // Its arguments, and at its end its new results.
     bool has_opaque_ = false;
     bool has_launched_ = false; // Itself, and since the last event.
     bool has_stored_ = false;

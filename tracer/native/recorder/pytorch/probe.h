@@ -60,18 +60,18 @@ class AbiProbe {
         }
     }
 
-    // This is table.copy_(other), and then table.index_put_([row], value).
+    // It comes down to other.clone().index_put_([row], value, True).
     void run_operator() {
         const std::int64_t sizes[] = {3, 5};
         const std::int64_t strides[] = {7, 1};
         std::int64_t first_row = 0;
         float floats[32] = {};
-        TensorHandle other = nullptr, row = nullptr, value = nullptr;
+        TensorHandle other = nullptr, row = nullptr;
         problem_ = "a tensor";
         from_blob_(storage_, 2, sizes, strides, 2, kFloat32, kCpuDevice, 0, &table_);
         from_blob_(floats, 2, sizes, strides, 0, kFloat32, kCpuDevice, 0, &other);
         from_blob_(&first_row, 1, &strides[1], &strides[1], 0, kInt64, kCpuDevice, 0, &row);
-        from_blob_(floats, 0, sizes, strides, 0, kFloat32, kCpuDevice, 0, &value);
+        from_blob_(floats, 0, sizes, strides, 0, kFloat32, kCpuDevice, 0, &value_);
         abi_.tensor_fields_offset = search(*table_, [](const char* place) {
             const SizesAndStrides& shape = field_at<SizesAndStrides>(place, 0);
             return shape.rank == 2 && shape.inside[0] == 3 && shape.inside[1] == 5;
@@ -80,7 +80,7 @@ class AbiProbe {
         if (is_table(TensorView(*table_))) {
             problem_ = "an operator's callback";
             abi_.add_callback({on_start, on_end});
-            index_put_(table_, other, &row, 1, value, true);
+            index_put_(table_, other, &row, 1, value_, true);
         }
     }
 
@@ -108,12 +108,14 @@ class AbiProbe {
     bool read_start(const RecordFunction& record) {
         problem_ = "an operator's arguments";
         abi_.inputs_offset = search(&record, [&](const char* place) {
-            return field_at<Word>(place, sizeof(Word)) == 4 && points_to(place, *table_);
+            return field_at<Word>(place, sizeof(Word)) == 4 &&
+                   points_to(place, *value_, 2 * sizeof(IValue));
         });
         const Items<IValue> inputs = abi_.inputs(record);
         int indices = 0;
         for_each_tensor(inputs.first[1], [&](const TensorView&, int) { ++indices; });
-        if (inputs.first->tensor() != *table_ || indices != 1 || !inputs.first[3].flag()) {
+        updated_ = inputs.first->tensor();
+        if (updated_ == nullptr || indices != 1 || !inputs.first[3].flag()) {
             return false;
         }
         problem_ = "an operator's schema";
@@ -130,17 +132,17 @@ class AbiProbe {
         problem_ = "an operator's results";
         abi_.outputs_offset = search(&record, [&](const char* place) {
             const auto& outputs = field_at<Items<IValue>>(place, 0);
-            return outputs.last == outputs.first + 1 && points_to(place, *table_);
+            return outputs.last == outputs.first + 1 && points_to(place, updated_);
         });
-        if (abi_.outputs(record).first->tensor() == *table_) {
+        if (abi_.outputs(record).first->tensor() == updated_) {
             problem_ = nullptr;
         }
     }
 
-    // Whether the word at `place` is the address of a word that holds `value`.
-    static bool points_to(const char* place, const void* value) {
+    // Whether the word at `place` is the address of something that holds `value` at that offset.
+    static bool points_to(const char* place, const void* value, std::size_t offset = 0) {
         const void* found = nullptr;
-        return copy_safely(reinterpret_cast<char*>(&found), field_at<char*>(place, 0),
+        return copy_safely(reinterpret_cast<char*>(&found), field_at<char*>(place, 0) + offset,
                            sizeof(found)) &&
                found == value;
     }
@@ -163,6 +165,8 @@ class AbiProbe {
                       std::uint32_t count, TensorHandle values, bool accumulates) = nullptr;
     float storage_[32] = {};
     TensorHandle table_ = nullptr;
+    TensorHandle value_ = nullptr;
+    const TensorImpl* updated_ = nullptr;
     const char* problem_ = "a helper process";
 };
 

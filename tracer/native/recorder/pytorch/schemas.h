@@ -26,14 +26,39 @@ class OperatorRules {
 
     // Whether it touches only those parts of its first argument that other data picks.
     bool picks_from_first() const {
-        return is_among({"index", "_unsafe_index", "_unsafe_masked_index", "index_select", "gather",
-                         "take", "take_along_dim", "masked_select", "embedding", "embedding_bag",
-                         "_embedding_bag", "_embedding_bag_forward_only", "embedding_renorm_",
-                         "index_put_", "_index_put_impl_", "index_add_", "index_copy_",
-                         "index_fill_", "index_reduce_", "scatter_", "scatter_add_",
-                         "scatter_reduce_", "put_", "masked_scatter_", "nll_loss_forward",
-                         "nll_loss2d_forward", "grid_sampler_2d", "grid_sampler_3d",
-                         "fill_diagonal_", "tril_", "triu_", "tril", "triu"});
+        return is_among({"index",
+                         "_unsafe_index",
+                         "_unsafe_masked_index",
+                         "index_select",
+                         "gather",
+                         "take",
+                         "take_along_dim",
+                         "masked_select",
+                         "embedding",
+                         "embedding_bag",
+                         "_embedding_bag",
+                         "_embedding_bag_forward_only",
+                         "embedding_renorm_",
+                         "index_put_",
+                         "_index_put_impl_",
+                         "index_add_",
+                         "index_copy_",
+                         "index_fill_",
+                         "index_reduce_",
+                         "scatter_",
+                         "scatter_add_",
+                         "scatter_reduce_",
+                         "put_",
+                         "masked_scatter_",
+                         "nll_loss_forward",
+                         "nll_loss2d_forward",
+                         "grid_sampler_2d",
+                         "grid_sampler_3d",
+                         "fill_diagonal_",
+                         "tril_",
+                         "triu_",
+                         "tril",
+                         "triu"});
     }
 
     bool writes(const SchemaArgument& argument, const Items<IValue>& inputs) const {
@@ -56,11 +81,32 @@ class OperatorRules {
         };
         return std::any_of(schema_.arguments.begin(), schema_.arguments.end(), is_viewed) ||
                has("_like") || has("::new_") || has("::is_") || has("::_has_") || has("::sym_") ||
-               is_among({"resize_", "resize_as_", "set_", "set_data", "record_stream", "type_as",
-                         "result_type", "size", "stride", "numel", "dim", "detach_", "t_",
-                         "transpose_", "swapaxes_", "swapdims_", "squeeze_", "unsqueeze_",
-                         "as_strided_", "rename_", "requires_grad_", "retain_grad", "empty",
-                         "_assert_tensor_metadata", "_shape_as_tensor", "_debug_has_internal_overlap"});
+               is_among({"resize_",
+                         "resize_as_",
+                         "set_",
+                         "set_data",
+                         "record_stream",
+                         "type_as",
+                         "result_type",
+                         "size",
+                         "stride",
+                         "numel",
+                         "dim",
+                         "detach_",
+                         "t_",
+                         "transpose_",
+                         "swapaxes_",
+                         "swapdims_",
+                         "squeeze_",
+                         "unsqueeze_",
+                         "as_strided_",
+                         "rename_",
+                         "requires_grad_",
+                         "retain_grad",
+                         "empty",
+                         "_assert_tensor_metadata",
+                         "_shape_as_tensor",
+                         "_debug_has_internal_overlap"});
     }
 
     // Tensor.tolist and Tensor.numpy are no operators. This is the last that they call.

@@ -12,19 +12,52 @@ struct ElementType {
 };
 
 // In the order of c10::ScalarType, which is part of the format of saved models.
-constexpr ElementType kElementTypes[] = {
-    {"uint8", 1},         {"int8", 1},           {"int16", 2},           {"int32", 4},
-    {"int64", 8},         {"float16", 2},        {"float32", 4},         {"float64", 8},
-    {"complex32", 4},     {"complex64", 8},      {"complex128", 16},     {"bool", 1},
-    {"qint8", 1},         {"quint8", 1},         {"qint32", 4},          {"bfloat16", 2},
-    {"quint4x2", 0},      {"quint2x4", 0},       {"bits1x8", 1},         {"bits2x4", 1},
-    {"bits4x2", 1},       {"bits8", 1},          {"bits16", 2},          {"float8_e5m2", 1},
-    {"float8_e4m3fn", 1}, {"float8_e5m2fnuz", 1}, {"float8_e4m3fnuz", 1}, {"uint16", 2},
-    {"uint32", 4},        {"uint64", 8},         {"uint1", 1},           {"uint2", 1},
-    {"uint3", 1},         {"uint4", 1},          {"uint5", 1},           {"uint6", 1},
-    {"uint7", 1},         {"int1", 1},           {"int2", 1},            {"int3", 1},
-    {"int4", 1},          {"int5", 1},           {"int6", 1},            {"int7", 1},
-    {"float8_e8m0fnu", 1}, {"float4_e2m1fn_x2", 1}};
+constexpr ElementType kElementTypes[] = {{"uint8", 1},
+                                         {"int8", 1},
+                                         {"int16", 2},
+                                         {"int32", 4},
+                                         {"int64", 8},
+                                         {"float16", 2},
+                                         {"float32", 4},
+                                         {"float64", 8},
+                                         {"complex32", 4},
+                                         {"complex64", 8},
+                                         {"complex128", 16},
+                                         {"bool", 1},
+                                         {"qint8", 1},
+                                         {"quint8", 1},
+                                         {"qint32", 4},
+                                         {"bfloat16", 2},
+                                         {"quint4x2", 0},
+                                         {"quint2x4", 0},
+                                         {"bits1x8", 1},
+                                         {"bits2x4", 1},
+                                         {"bits4x2", 1},
+                                         {"bits8", 1},
+                                         {"bits16", 2},
+                                         {"float8_e5m2", 1},
+                                         {"float8_e4m3fn", 1},
+                                         {"float8_e5m2fnuz", 1},
+                                         {"float8_e4m3fnuz", 1},
+                                         {"uint16", 2},
+                                         {"uint32", 4},
+                                         {"uint64", 8},
+                                         {"uint1", 1},
+                                         {"uint2", 1},
+                                         {"uint3", 1},
+                                         {"uint4", 1},
+                                         {"uint5", 1},
+                                         {"uint6", 1},
+                                         {"uint7", 1},
+                                         {"int1", 1},
+                                         {"int2", 1},
+                                         {"int3", 1},
+                                         {"int4", 1},
+                                         {"int5", 1},
+                                         {"int6", 1},
+                                         {"int7", 1},
+                                         {"float8_e8m0fnu", 1},
+                                         {"float4_e2m1fn_x2", 1}};
 
 enum class Residence {
     Nowhere, // It has no elements.
@@ -110,7 +143,8 @@ class TensorView {
         std::uint64_t reach = type_->size;
         for (std::size_t index = 0; index < rank_; ++index) {
             const Axis axis{static_cast<std::uint64_t>(fields.shape.sizes()[index]),
-                            static_cast<std::uint64_t>(fields.shape.strides()[index]) * type_->size};
+                            static_cast<std::uint64_t>(fields.shape.strides()[index]) *
+                                type_->size};
             axes_[index] = axis;
             elements *= axis.size;
             reach += (axis.size - 1) * axis.stride;

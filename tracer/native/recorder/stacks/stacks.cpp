@@ -98,7 +98,8 @@ StackId StackTable::current() {
     Fingerprint print;
     print.add(own, own);
     print.add_bytes(outer_frames->data(), outer_frames->size());
-    return known_.intern(print, [&](std::string& bytes) { bytes += save_current() + *outer_frames; });
+    return known_.intern(print,
+                         [&](std::string& bytes) { bytes += save_current() + *outer_frames; });
 }
 
 [[gnu::always_inline]] inline StackId StackTable::current_without_outer() {

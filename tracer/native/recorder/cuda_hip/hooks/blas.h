@@ -51,7 +51,7 @@ inline void set_workspace(Recorder& recorder, const RuntimeCall& call) {
 
 inline void state_gap_if_incomplete(const RuntimeCall& call, const Operands& operands) {
     if (operands.why_incomplete != nullptr && call.has_succeeded() &&
- !runtime::is_inside_known_operator()) {
+        !runtime::is_inside_known_operator()) {
         with_recorder([&](Recorder& recorder) {
             recorder.spool.gap(gaps::kBlas, std::string(call.function->name) + " " +
                                                 operands.why_incomplete +

@@ -8,6 +8,7 @@
 #include "recorder/cuda_hip/lookup/trampolines.h"
 #include "recorder/cuda_hip/lookup/vendors.h"
 #include "recorder/ggml/call_scope.h"
+#include "recorder/pytorch/attach.h"
 
 namespace hazard::runtime {
 namespace {
@@ -136,7 +137,7 @@ Word route_bound(std::size_t index, const void* caller) {
         being_entered = &function;
         return to_word(enter_hook);
     }
-    if (!function.is_stated) {
+    if (!function.is_stated && !pytorch::accounts_for_library_call(function.name)) {
         const int saved_errno = errno;
         abandon_if_out_of_memory([&] { note_call(function, caller); });
         if (function.source == Source::Import) {
