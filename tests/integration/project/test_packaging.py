@@ -70,3 +70,6 @@ def test_an_installed_copy_does_the_main_job(repository, tmp_path, build, model,
     assert racy.status == 1
     assert "The host overwrote graph inputs" in racy.stderr
     main_job("discrete").assert_clean()
+    sweep = ["sweep", "--only", "hybrid-discrete", *KNOWN_HARMLESS, build.programs]
+    swept = tool(*sweep, executable=environment / "bin/hazard-trace", cwd=tmp_path)
+    assert swept.returncode == 0, swept.stderr
