@@ -15,7 +15,7 @@ from llama_builds import DEMO_BUILD, fetch_build
 
 TRACE = Path(__file__).with_name("llama-server.db")
 PICTURES = Path(__file__).parents[1] / "docs" / "images"
-SCREENS = {"findings": ((110, 34), []), "timeline": ((110, 24), ["enter", "n"])}
+SCREENS = {"findings": ((110, 34), []), "timeline": ((110, 24), ["down", "enter", "n"])}
 
 
 def record() -> None:

@@ -41,10 +41,10 @@ def finding_page(model: Model, finding: GroupedFinding, width: int) -> Iterator[
     yield from field("differs", wording.describe_difference(finding), width)
     yield from field("tensors", wording.describe_tensors(finding, _MOST_TENSORS), width)
     yield from field("holds", wording.describe_purpose(finding), width)
-    for line in wording.describe_writers(finding, _MOST_TENSORS):
-        yield from field("writer", line, width)
     yield from field("memory", wording.describe_memory(finding), width)
     yield from buffer_bar(finding, width)
+    for line in wording.describe_writers(finding, _MOST_TENSORS):
+        yield from field("writer", line, width)
     yield from heading("Order", width)
     for label, text, callers in model.narrator.story(finding):
         yield from field(label, text, width, ALARM if label == MISSING else "")

@@ -193,10 +193,10 @@ def test_in_a_real_terminal(no_color):
         {"NO_COLOR": "1"} if no_color else {}
     )
     with pexpect.spawn(str(TOOL), ["view", str(EXAMPLE)], env=environment) as browser:
-        browser.expect("bytes overlap")
+        browser.expect("1st read")
         colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", browser.before)
         browser.send("cq")
-        browser.expect("### write-after-read `9b51322c`")
+        browser.expect("### write-after-read `489f322c`")
         browser.expect(pexpect.EOF)
 
     assert browser.exitstatus == 0
