@@ -57,5 +57,6 @@ class StaticBuilds:
 
     def _link(self, name, objects, flags):
         output = self.folder / name
-        subprocess.run(["c++", "-fopenmp", *objects, *flags, "-ldl", "-o", output], check=True)
+        options = ["-fopenmp", "-Wl,--strip-debug", *flags, "-ldl"]
+        subprocess.run(["c++", *objects, *options, "-o", output], check=True)
         return output

@@ -6,7 +6,8 @@ import pytest
 
 from support.builds import KNOWN_HARMLESS, NEWEST
 from support.doctor import doctor
-from support.static_builds import StaticBuilds
+from support.gpu_toolkits import toolkit
+from support.static_builds import INCLUDES, StaticBuilds
 
 pytestmark = [
     pytest.mark.usefixtures("build"),
@@ -61,6 +62,20 @@ def test_a_server_in_a_library_that_exports_nothing(static, serve, opener):
     library = static.server("libserver.so", *static.hiding)
 
     assert serve("integrated", opener, library).ids == SERVERS_IDS
+
+
+def test_a_backend_over_a_gpu_runtime_that_is_linked_in_too(static, run, build, model, tmp_path):
+    hip = toolkit("hip")
+    backend = hip.compile("hip_backend.cpp", tmp_path / "backend.o", "-c", *INCLUDES)
+    runtime = hip.libraries / hip.runtime, "-Wl,--allow-shlib-undefined"
+    arguments = build.server(model, "-ngl", 99, "-sm", "tensor", "-fa", "on", "-fit", "off")[1:]
+    command = [static.server("over-hip", backend, *runtime), *arguments]
+
+    recording = run(command, "--simulate", "hip", "--devices", 2, "--exercise", gate=KNOWN_HARMLESS)
+
+    recording.assert_clean()
+    assert recording.report["coverage"]["layers"] == ["ggml", "hip", "host"]
+    assert recording.query("SELECT 1 FROM event_log WHERE operation = 'all_reduce'")
 
 
 @pytest.mark.parametrize("kind", ["fixed address", "exported", "collected", "hidden", "symbolic"])

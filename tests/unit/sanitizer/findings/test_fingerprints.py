@@ -108,6 +108,15 @@ def test_one_call_site_is_one_finding(one, other):
     assert (finding.count, finding.name) == (2, finding.id)
 
 
+def test_a_static_backends_first_kernel_is_not_the_call_site():
+    backend = called("ggml_backend_cuda_graph_compute", 0x10, exported=False)
+    linked_in = [(called(name, 0x10), backend, SCHEDULER, COMPUTE) for name in ("norm", "rope")]
+
+    (finding,) = racing_from((SCHEDULER, COMPUTE), *linked_in).judge().findings
+
+    assert finding.count == 3
+
+
 def test_a_store_is_the_same_finding_with_or_without_its_stack():
     (finding,) = racing_from((), (COMPUTE,), operation="host_store").judge().findings
 
