@@ -28,7 +28,8 @@ class StaticBuilds:
     def server(self, name, *flags, recompiled=()):
         unwanted = (*OTHER_TOOLS, "/build/ggml/")
         objects = [x for x in upstream.BUILD.rglob("*.o") if not any(y in str(x) for y in unwanted)]
-        return self._link(name, [*objects, *self._ggml(recompiled)], flags)
+        # Looking up source lines would take as long as the run.
+        return self._link(name, [*objects, *self._ggml(recompiled)], ["-Wl,--strip-debug", *flags])
 
     def recompile(self, sources, *flags):
         """Object files that replace the build's. Without -fPIC, a file's own calls are inlined."""
@@ -57,6 +58,5 @@ class StaticBuilds:
 
     def _link(self, name, objects, flags):
         output = self.folder / name
-        options = ["-fopenmp", "-Wl,--strip-debug", *flags, "-ldl"]
-        subprocess.run(["c++", *objects, *options, "-o", output], check=True)
+        subprocess.run(["c++", "-fopenmp", *objects, *flags, "-ldl", "-o", output], check=True)
         return output
