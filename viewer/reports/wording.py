@@ -55,6 +55,8 @@ def describe_operation(side: ConflictSide, with_actor: bool = True) -> str:
 
 def describe_call(event: Event) -> str:
     call = event.call
+    if call and "::" in call.name:  # An operator.
+        return f"{call.name} #{event.id}"
     return f"{name_operation(event.operation)} #{event.id}{f' ({call.name})' if call else ''}"
 
 
@@ -184,7 +186,9 @@ def describe_order(finding: GroupedFinding) -> str:
 
 def describe_names(finding: GroupedFinding) -> str:
     shared = f", shared with {counted(finding.namesakes, 'other finding')}"
-    return f"{finding.id}{shared if finding.namesakes else ''}; fingerprint {finding.fingerprint}"
+    own = finding.id + shared * bool(finding.namesakes)
+    native = f"; native id {finding.native_id}" * (finding.native_id != finding.id)
+    return f"{own}{native}; fingerprint {finding.fingerprint}"
 
 
 def describe_difference(finding: GroupedFinding) -> str:
