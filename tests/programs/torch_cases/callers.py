@@ -167,7 +167,15 @@ def direct_launch(fixed):
     values.zero_()  # race
 
 
-def _child(fixed):
+def child_process(fixed):
+    """It is a new interpreter, as the workers of a server or of torchrun are."""
+    ready()
+    if multiprocessing.parent_process() is None:
+        child = multiprocessing.get_context("spawn").Process(target=child_process, args=(fixed,))
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        return
     values = ready()
     with stream(side := fork()):
         values.add_(1)  # race
@@ -175,14 +183,6 @@ def _child(fixed):
         join(side)
     values.sum()  # race
     torch.cuda.synchronize()
-
-
-def spawned_process(fixed):
-    ready()
-    child = multiprocessing.get_context("spawn").Process(target=_child, args=(fixed,))
-    child.start()
-    child.join()
-    assert child.exitcode == 0
 
 
 def backward_across_streams():
