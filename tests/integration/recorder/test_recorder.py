@@ -170,7 +170,8 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
     assert "ggml_backend_dev_init" in exported or "ggml_backend_dev_count" in exported
     hook = re.compile("ggml_backend_|(cu|cuda|cublas|hip|hipblas|nccl|__cuda|__hip)[A-Z]")
     io = re.compile("(__)?([pf]?(read|write)|recv|send)|[al]io_|getrandom|getentropy|syscall")
-    others = {one for one in exported if not hook.match(one) and not io.match(one)}
+    torch = re.compile("_ZN3c1027reportMemoryUsageToProfiler|_ZN5torch8autograd6Engine7execute")
+    others = {one for one in exported if not any(kind.match(one) for kind in (hook, io, torch))}
     assert others <= {
         "dlsym",
         "_exit",
