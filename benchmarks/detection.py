@@ -1,14 +1,16 @@
 """Takes each wait out of real llama.cpp builds in turn: python benchmarks/detection.py [NAME...]
 
 For each removal it compares the verdict of an eager run, without and with --watch-reads, with
-whether a hostile schedule changes the result. Exits 1 if such a removal is flagged by neither, or
-if an unmodified run is flagged.
+whether a hostile schedule changes the result, and with what `waits` says of that call site. Then it
+takes out all that `waits` offers, together. Exits 1 if a removal that changes the result is flagged
+by neither run or is offered, or if a run is flagged that is unmodified or lacks only offered waits.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,6 +20,7 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 from demo import free_port
 from hazard_trace.sanitizer.api import check
+from hazard_trace.sanitizer.waits.result import Audit, AuditedWait
 from hazard_trace.tracer.spool.manifest import Limits
 from hazard_trace.tracer.symbols.resolver import open_module
 from hazard_trace.tracer.trace.events import Simulation
@@ -25,9 +28,11 @@ from hazard_trace.tracer.workloads.llama_server.exercise import Exercise
 from hazard_trace.viewer.workflows.prove.outputs import RunOutput, changed_facts
 from hazard_trace.viewer.workflows.prove.runner import ProgramRunner
 from hazard_trace.viewer.workflows.sweep.models import write_model, write_mtp_model
+from hazard_trace.viewer.workflows.waits import audit_program
 from llama_builds import fetch_build
 
 HOSTILE = [("late", 0), ("random", 1), ("random", 2)]
+UNMODIFIED, TOGETHER = "", "all offered"
 SERVER = "llama-server -c 512 -np 2 -ub 16"
 PERPLEXITY = "llama-perplexity -f text.txt -c 128 -b 128 -ub 16 --chunks 2 --no-warmup"
 # As with a real model, a row of logits then fills whole pages.
@@ -60,13 +65,21 @@ SETUPS = {
 class Row:
     setup: str
     site: str
+    status: str
     changes_result: bool
     findings: int
     findings_with_reads: int
 
     def __str__(self) -> str:
         changes = "yes" if self.changes_result else "no"
-        cells = (self.setup, self.site, changes, self.findings, self.findings_with_reads)
+        cells = (
+            self.setup,
+            self.site,
+            self.status,
+            changes,
+            self.findings,
+            self.findings_with_reads,
+        )
         return f"| {' | '.join(map(str, cells))} |"
 
 
@@ -98,6 +111,7 @@ def count_findings(runner: ProgramRunner, watch_reads: bool, *fail_on: str) -> i
 
 
 def is_changed_by_a_schedule(runner: ProgramRunner, usual: list[RunOutput]) -> bool:
+    assert runner.simulation
     for schedule, seed in HOSTILE:
         simulation = replace(runner.simulation, schedule=schedule, seed=seed)
         outcome = replace(runner, simulation=simulation).run()
@@ -112,22 +126,36 @@ def describe_site(site: str) -> str:
     return f"`{wait}` in `{frame.function or frame.module}` ({int(offset):#x})"
 
 
+def wait_at(site: str, audit: Audit) -> AuditedWait:
+    _, offset, module = site.split(" ", 2)
+    place = Path(module).resolve().name, int(offset)
+    return next(one for one in audit.waits if one.frame and one.frame[:2] == place)
+
+
 def measure(name: str, folder: Path) -> Iterator[Row]:
-    """The first row is the unmodified program's, where even a possible finding counts."""
+    """In the first row and the last, which must be clean, even a possible finding counts."""
     runner = make_runner(SETUPS[name], folder)
-    sites = folder / f"{name}.sites"
-    with variable("WAIT_SITES", sites):
+    listing = folder / f"{name}.sites"
+    with variable("WAIT_SITES", listing):
         usual = [runner.run()]
     usual.append(runner.run())
+    audit = audit_program(runner)
+    waits = {site: wait_at(site, audit) for site in sorted(set(listing.read_text().splitlines()))}
+    offered = [site for site, wait in waits.items() if wait.can_go]
+    if len(offered) != sum(wait.can_go for wait in audit.waits):
+        sys.exit("a wait is offered that this benchmark cannot take out")
 
-    def row(site: str, *fail_on: str) -> Row:
-        counts = (count_findings(runner, watch_reads, *fail_on) for watch_reads in (False, True))
-        return Row(name, site, is_changed_by_a_schedule(runner, usual), *counts)
+    def row(what: str, status: str, sites: list[str], *fail_on: str) -> Row:
+        with variable("REMOVE_WAIT", "\n".join(sites)):
+            counts = [count_findings(runner, reads, *fail_on) for reads in (False, True)]
+            return Row(name, what, status, is_changed_by_a_schedule(runner, usual), *counts)
 
-    yield row("none", "possible")
-    for site in sorted(set(sites.read_text().splitlines())):
-        with variable("REMOVE_WAIT", site):
-            yield row(describe_site(site))
+    yield row("none", UNMODIFIED, [], "possible")
+    for site, wait in waits.items():
+        yield row(describe_site(site), wait.status, [site])
+    calls = sum(waits[site].count for site in offered)
+    total = sum(wait.count for wait in audit.waits)
+    yield row(f"{len(offered)} sites, with {calls} of {total} calls", TOGETHER, offered, "possible")
 
 
 def prepare(folder: Path) -> None:
@@ -142,25 +170,39 @@ def prepare(folder: Path) -> None:
     os.chdir(folder)
 
 
+def summarize(rows: list[Row]) -> bool:
+    """Returns whether all is well."""
+    removals = [row for row in rows if row.status not in (UNMODIFIED, TOGETHER)]
+    harmful = [row for row in removals if row.changes_result]
+    flagged = sum(row.findings > 0 for row in harmful)
+    with_reads = sum(row.findings_with_reads > 0 for row in harmful)
+    usual, lean = ([row for row in rows if row.status == kind] for kind in (UNMODIFIED, TOGETHER))
+    false_alarms = sum(row.findings + row.findings_with_reads for row in usual)
+    broken = sum(
+        bool(row.changes_result or row.findings or row.findings_with_reads) for row in lean
+    )
+    print(f"\n{len(removals)} removals, of which {len(harmful)} change the result.")
+    print(f"Of those, {flagged} are flagged, and {with_reads} with --watch-reads.")
+    print(f"False alarms on {len(usual)} unmodified runs: {false_alarms}.")
+    for what, some in (("all", removals), ("those that change the result", harmful)):
+        statuses = Counter(row.status for row in some)
+        print(f"The audit of {what}: {', '.join(f'{n} {one}' for one, n in statuses.items())}.")
+    print(f"Of {len(lean)} runs without all offered waits, {broken} change or are flagged.")
+    is_misjudged = any(row.status in ("idle", "removable", "covered") for row in harmful)
+    return with_reads == len(harmful) and not (false_alarms or broken or is_misjudged)
+
+
 def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
-        print("| Run | Wait removed | Result changes | Findings | With --watch-reads |")
-        print("|---|---|---|---|---|")
+        print("| Run | Wait removed | Audit | Result changes | Findings | With --watch-reads |")
+        print("|---|---|---|---|---|---|")
         for name in sys.argv[1:] or SETUPS:
             for row in measure(name, Path(folder)):
                 rows.append(row)
                 print(row, flush=True)
-    removals = [row for row in rows if row.site != "none"]
-    harmful = [row for row in removals if row.changes_result]
-    flagged = sum(row.findings > 0 for row in harmful)
-    with_reads = sum(row.findings_with_reads > 0 for row in harmful)
-    false_alarms = sum(row.findings + row.findings_with_reads for row in rows if row.site == "none")
-    print(f"\n{len(removals)} removals, of which {len(harmful)} change the result.")
-    print(f"Of those, {flagged} are flagged, and {with_reads} with --watch-reads.")
-    print(f"False alarms on {len(rows) - len(removals)} unmodified runs: {false_alarms}.")
-    sys.exit(1 if with_reads < len(harmful) or false_alarms else 0)
+    sys.exit(0 if summarize(rows) else 1)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-// Preloaded ahead of the recorder, this takes one wait out of a ggml program.
+// Preloaded ahead of the recorder, this takes waits out of a ggml program.
 //
 // A wait is known by its call site. Each that reaches a GPU is appended to the file WAIT_SITES as
-// it is first seen, and the one that REMOVE_WAIT names is skipped.
+// it is first seen, and those that REMOVE_WAIT names, each on a whole line, are skipped.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -43,7 +43,8 @@ bool is_kept(const char* function, const void* caller) {
     const std::string site = describe_site(function, caller);
     list_once(site);
     const char* removed = std::getenv("REMOVE_WAIT");
-    return removed == nullptr || site != removed;
+    return removed == nullptr ||
+           ("\n" + std::string(removed) + "\n").find("\n" + site + "\n") == std::string::npos;
 }
 
 bool is_cpu(void* backend) {
