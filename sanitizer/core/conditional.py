@@ -100,6 +100,10 @@ class ConditionalOrder(Order):
             newest = max(newest, routes.by_age[-1][0])
         return newest
 
+    def sources(self, actor: Actor) -> list[Queue]:
+        """The queues from which a route leads to the actor."""
+        return [*self._to_host, *(self._to_queues.get(actor, ()) if actor else ())]
+
     def ways(self, actor: Actor, queue: Queue, operation: EventId) -> list[Conditions]:
         """The actor follows an operation beyond `certain` if all of one of these sets hold."""
         ways = []

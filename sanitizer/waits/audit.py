@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import GapKind, Operation, Queue, QueueKind
 from ...tracer.trace.reader import Trace
 from ..analysis.analyser import Analyser, stored_analysis
+from ..core.order import Observer
 from ..findings.identity import described
 from ..gate.verdict import Gate, Result, findings_of, judge
 from .calls import WaitDetector
@@ -68,9 +68,16 @@ class Auditor:
         return Audit(waits, self._result, self._has_conflicts, self.runs)
 
     def _read(self, trace: Trace, progress: Progress) -> tuple[RunEvidence, Result]:
-        run = RunEvidence()
-        analyser = Analyser(trace, None, partial(WaitDetector, trace, self._evidence, run))
+        run, detectors = RunEvidence(), []
+
+        def new_detector(observer: Observer) -> WaitDetector:
+            detectors.append(WaitDetector(trace, self._evidence, run, observer))
+            return detectors[-1]
+
+        analyser = Analyser(trace, None, new_detector)
         analyser.catch_up(progress)
+        for detector in detectors:
+            detector.finish()
         analysis = stored_analysis(trace) or analyser.analysis()
         for site, doubt in _doubts_of_contacts(run.contacts, analysis.coverage.queues):
             site.doubt = site.doubt or doubt

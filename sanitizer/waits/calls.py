@@ -14,7 +14,7 @@ from ...tracer.trace.events import (
 )
 from ...tracer.trace.reader import Trace
 from ..core.conditional import Conditions
-from ..core.order import Observer
+from ..core.order import HOST, Observer
 from ..rules.detector import Detector
 from .dependencies import DependencyOrder
 from .evidence import Evidence, RunEvidence, SiteUse
@@ -45,10 +45,10 @@ class WaitDetector(Detector):
     def __init__(
         self, trace: Trace, evidence: Evidence, run: RunEvidence, observer: Observer
     ) -> None:
-        self._dependencies = DependencyOrder(evidence, run)
+        watches_all = all(gap.kind != GapKind.UNWATCHED for gap in trace.gaps)
+        self._dependencies = DependencyOrder(evidence, run, watches_all)
         super().__init__(observer, self._dependencies)
         self._trace, self._evidence, self._run = trace, evidence, run
-        self._watches_all = all(gap.kind != GapKind.UNWATCHED for gap in trace.gaps)
         self._known: dict[tuple[Operation, Call | None, StackId | None], _KnownWait] = {}
         self._newest_covers: dict[Queue | str, tuple[EventId, SiteUse]] = {}
         """By queue or device: up to which event a wait of the host has covered it, and which."""
@@ -69,6 +69,10 @@ class WaitDetector(Detector):
         self._on_wait.get(event.operation, self._follow_rules)(event)
         if self._dependencies.covered:
             self._dependencies.note_unwatched()
+
+    def finish(self) -> None:
+        """The process has ended."""
+        self._dependencies.note_guesses(HOST)
 
     def _enter(self, event: Event) -> None:
         self._entered[event.id] = event, self._count(event)
@@ -105,8 +109,8 @@ class WaitDetector(Detector):
         order = self._dependencies
         if event.operation in _AS_IF_COUNTED:
             event = event._replace(operation=_AS_IF_COUNTED[event.operation])
-            order.ignored |= wait.condition * self._watches_all
-        order.site, order.condition = wait.use and wait.use.site, wait.condition
+            order.ignored |= wait.condition * order.watches_all
+        order.site, order.condition = wait.use.site if wait.use else None, wait.condition
         self._follow_rules(event)
         order.site, order.condition = None, 0
 
@@ -134,7 +138,7 @@ class WaitDetector(Detector):
         """Recording an event is no work, so no access shows that this needs a wait."""
         if recording := self._recordings.get(event.gpu_event):
             queue, recorded = recording.queue, recording.event.id
-            covers = map(self._newest_covers.get, (queue, queue.device))
+            covers = [self._newest_covers.get(queue), self._newest_covers.get(queue.device)]
             sure = [use for through, use in filter(None, covers) if through >= recorded]
             for use in sure[:1] or [x for x in self._run.uses.values() if x.last_call > recorded]:
                 use.site.doubt = use.site.doubt or _TIMED

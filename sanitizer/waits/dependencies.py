@@ -13,9 +13,10 @@ from ..core.order import HOST, Actor, Observer, Token
 from ..core.repeats import EVENT_ID
 from ..rules.certainty import is_pair_verified
 from .evidence import Dependency, Evidence, RunEvidence, WaitSite
-from .trust import Exposure, exposure_of, may_be_made_at_once, unpromised_order
+from .trust import UNNAMED, Exposure, exposure_of, is_guessed, may_be_made_at_once, unpromised_order
 
 _POSSIBLE = "Without it there is a possible conflict, of accesses that are not known exactly"
+_GUESSED = "It orders a kernel, which can print, or use memory that its arguments do not name"
 _TOO_MANY = "It is in one of more chains of stream waits than the audit follows"
 _FEW_WAYS = 8
 _PATIENCE = 64
@@ -54,10 +55,12 @@ class DependencyOrder(ConditionalOrder):
     That hides nothing: whatever else relies on that order has the same ways, or more.
     """
 
-    def __init__(self, evidence: Evidence, run: RunEvidence) -> None:
+    def __init__(self, evidence: Evidence, run: RunEvidence, watches_all: bool) -> None:
         self._found = _ConflictList()
         super().__init__(self._found)
         self._evidence, self._run = evidence, run
+        self.watches_all = watches_all
+        """False if the trace says of any host memory that it was not watched."""
         self.site: WaitSite | None = None
         """The wait that the current event is part of."""
         self.condition: Conditions = 0
@@ -68,6 +71,9 @@ class DependencyOrder(ConditionalOrder):
         """The queues whose watches the current event may have ended."""
         self._exposed: dict[Queue, dict[Exposure, _Exposed]] = {}
         self._lingering: list[tuple[Queue, Event]] = []
+        self._last_guesses: dict[Queue, EventId] = {}
+        """Each queue's newest kernel whose accesses are guessed."""
+        self._noted_guesses: dict[tuple[Actor, Queue], EventId] = {}
         self._settled: dict[Conditions, set[frozenset[Conditions]]] = defaultdict(set)
         """The ways of certain dependencies that come again and again, by their last wait."""
         self._last_on_host: Conditions = 0
@@ -78,7 +84,17 @@ class DependencyOrder(ConditionalOrder):
             for conflict in reversed(conflicts):  # Assuming the newest settles the older ones.
                 self._follow_up(conflict)
             conflicts.clear()
-        if actor is not HOST and (exposure := exposure_of(event, footprint)):
+        if actor is HOST:
+            if self._last_guesses and event.operation is Operation.BUFFER_FREE:
+                self.note_guesses(HOST)
+            return
+        exposure = exposure_of(event, footprint)
+        if is_guess := is_guessed(event, footprint):
+            self._last_guesses[actor] = event.id
+            exposure = exposure or (None if self.watches_all else UNNAMED)
+        if self._last_guesses:
+            self.note_guesses(actor, is_guess)
+        if exposure:
             if actor not in self._exposed:
                 self._exposed[actor] = defaultdict(_Exposed)
             self._exposed[actor][exposure].watched.append(event)
@@ -108,6 +124,16 @@ class DependencyOrder(ConditionalOrder):
             self._evidence.doubt = _TOO_MANY
         for site in self._evidence.sites_in(conditions):
             site.doubt = site.doubt or _TOO_MANY
+
+    def note_guesses(self, actor: Actor, is_guess: bool = False) -> None:
+        """What the actor does now may depend on any such kernel, and one on anything at all."""
+        for queue in self.sources(actor):
+            newest = self.reach(actor, queue) if queue is not actor else 0
+            if not is_guess:
+                newest = min(newest, self._last_guesses.get(queue, 0))
+            if newest > max(self.certain(actor, queue), self._noted_guesses.get((actor, queue), 0)):
+                self._noted_guesses[actor, queue] = newest
+                self._count(Dependency(self._ways_left(actor, queue, newest), _GUESSED))
 
     def note_unwatched(self) -> None:
         """Once the watch of an operation has ended, the host may depend on it unseen."""

@@ -20,6 +20,7 @@ from ..rules.cuda_hip_table import RULES
 from ..rules.ggml_table import rules_of
 from .sites import WaitCall
 
+_KERNEL_LAUNCH = Operation.KERNEL_LAUNCH
 _PROMISED_BY_GGML = ("copy between queues", "all-reduce")
 
 
@@ -56,7 +57,7 @@ def unpromised_order(rule: str, queue: Queue) -> str:
     """Describes an order that a call has without asking for it. Empty if that is documented."""
     if rule in _PROMISED_BY_GGML:
         return ""
-    if queue.kind is QueueKind.BACKEND:
+    if queue.kind is QueueKind.BACKEND or rule not in RULES:
         return f"what {queue.backend} does without promising it ({rule})"
     behaviour = RULES[rule].of(queue.backend)
     return "" if behaviour.documented else f"what no vendor promises ({behaviour.text})"
@@ -83,6 +84,14 @@ _STAGED = Exposure(
 _REGISTERED = Exposure("It waits for work on registered memory, which another process may share")
 _MAPPED = Exposure("It waits for work on virtual memory, whose unmapping is not recorded")
 _CALLBACK = Exposure("It waits for a host callback, whose own accesses are not recorded")
+UNNAMED = Exposure(
+    "It waits for a kernel, which may use host memory that was not watched", can_be_watched=True
+)
+
+
+def is_guessed(event: Event, footprint: Footprint) -> bool:
+    """Whether it is a kernel whose accesses are known only from its arguments."""
+    return event.operation is _KERNEL_LAUNCH and not any(one.exact for one in footprint.outline)
 
 
 def exposure_of(event: Event, footprint: Footprint) -> Exposure | None:
@@ -90,7 +99,7 @@ def exposure_of(event: Event, footprint: Footprint) -> Exposure | None:
     return _exposure(event.operation, event.call, event.footprint or footprint, footprint)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _exposure(
     operation: Operation, call: Call | None, whole: Footprint, queued: Footprint
 ) -> Exposure | None:

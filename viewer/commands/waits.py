@@ -27,7 +27,11 @@ class _TraceOrProgram(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = args.index("--") if "--" in args else len(args)
         ctx.params["command"] = tuple(args[own + 1 :])
-        return super().parse_args(ctx, args[:own])
+        try:
+            return super().parse_args(ctx, args[:own])
+        except click.NoSuchOption as error:
+            hint = " A program and its options go after --." * (own == len(args))
+            raise click.UsageError(error.format_message() + hint, ctx) from None
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS]", "TRACE | -- PROGRAM [ARGS]..."]
@@ -93,7 +97,6 @@ def _audit_program(
     with (
         TemporaryDirectory(prefix="hazard-trace-") as folder,
         terminal_progress() as progress,
-        nullcontext() if workload else noticing_a_server(),
     ):
         runner = ProgramRunner(
             command,
@@ -103,4 +106,4 @@ def _audit_program(
             patience=_PATIENCE_SECONDS,
             progress=progress,
         )
-        return audit_program(runner)
+        return audit_program(runner, nullcontext if workload else noticing_a_server)

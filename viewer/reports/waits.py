@@ -41,8 +41,9 @@ def describe_site(wait: AuditedWait) -> str:
 
 
 def describe_rate(wait: AuditedWait, audit: Audit) -> str:
-    """Its calls per graph launch. Empty if there was none."""
-    launches = audit.result.analysis.coverage.graph_launches
+    """Its calls per graph launch. Empty if there was none, or if some calls were dropped."""
+    analysis = audit.result.analysis
+    launches = 0 if analysis.trimmed else analysis.coverage.graph_launches
     return f"{wait.count / launches:,.2f}" if launches else ""
 
 

@@ -6,6 +6,8 @@ reads protects pages, which a program can fail on.
 """
 
 import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ...sanitizer.waits.audit import Auditor
@@ -21,10 +23,14 @@ _SLOWDOWN = 20
 """A changed run may take so many times as long as the first."""
 
 
-def audit_program(runner: ProgramRunner) -> Audit:
+def audit_program(
+    runner: ProgramRunner,
+    during_first_run: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Audit:
     progress = runner.progress
     tell("run 1: recording the program as it is")
-    first = runner.run()
+    with during_first_run():
+        first = runner.run()
     if first.failure:
         for line in [
             f"{first.failure}; the end of its output follows",

@@ -132,6 +132,7 @@ def test_a_program_is_settled_in_a_few_runs(program, use, status, runs):
     assert result.returncode == 0, result.stderr
     assert statuses(result.stdout) == {**SETTLED, "after_transfer": status}
     assert json.loads(result.stdout)["runs"] == result.stderr.count(": run ") == runs
+    assert "is a server" not in result.stderr
 
 
 @pytest.mark.slow
@@ -149,6 +150,7 @@ def test_a_program_that_fails_is_inconclusive_and_gets_no_offer(program):
         (["waits"], "either a TRACE"),
         (["waits", "trace.db", "--", "true"], "either a TRACE"),
         (["waits", "--simulate", "cuda", "trace.db"], "needs a PROGRAM"),
+        (["waits", "server", "-m", "model"], "go after --"),
         (["waits", "missing.db"], "missing.db"),
         (["run", "--without-wait", "abc", "--", "true"], "whole id"),
     ],

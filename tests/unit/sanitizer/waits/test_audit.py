@@ -329,6 +329,46 @@ def test_another_threads_wait_does_not_make_one_idle(busy, queue, status):
     assert busy.statuses()["ours"] == status
 
 
+class TestKernelsWhoseAccessesAreGuessed:
+    @pytest.fixture
+    def launched(self, program):
+        program.cuda("kernel_launch", write(DEVICE, exact=False), queue=LEGACY)
+        program.cuda_wait("between", queue=LEGACY)
+        return program
+
+    def download(self, program):
+        program.cuda("memcpy", read(DEVICE), write(PAGEABLE), queue=LEGACY)
+
+    def test_its_own_stream_orders_what_follows(self, launched):
+        launched.cuda("kernel_launch", write(DEVICE, exact=False), queue=LEGACY)
+        self.download(launched)
+
+        assert launched.statuses() == {"between": "removable"}
+
+    def test_work_on_another_stream_may_depend_on_it(self, launched):
+        launched.cuda("memset_async", write(DEVICE, 100, 200))
+        self.download(launched)
+
+        assert_unproven(launched.waits()["between"], "arguments do not name")
+
+    def test_and_it_on_such_work(self, program):
+        program.cuda("memset_async", write(DEVICE, 100, 200))
+        program.cuda_wait("between")
+        program.cuda("kernel_launch", write(DEVICE, exact=False), queue=LEGACY)
+        self.download(program)
+
+        assert_unproven(program.waits()["between"], "arguments do not name")
+
+    def test_the_program_may_not_end_under_it(self, launched):
+        assert_unproven(launched.waits()["between"], "can print")
+
+    def test_it_may_use_any_memory_that_is_not_watched(self, launched):
+        launched.gaps.append(Gap(GapKind.UNWATCHED, "managed memory"))
+        self.download(launched)
+
+        assert_unproven(launched.waits()["between"], "was not watched")
+
+
 def test_a_wait_can_be_what_creates_a_per_thread_stream(program):
     program.cuda_wait("first", queue=PER_THREAD)
     program.cuda("memset_async", write(DEVICE), queue=LEGACY)
