@@ -28,7 +28,11 @@ class _TraceOrProgram(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = args.index("--") if "--" in args else len(args)
         ctx.params["command"] = tuple(args[own + 1 :])
-        return super().parse_args(ctx, args[:own])
+        try:
+            return super().parse_args(ctx, args[:own])
+        except click.NoSuchOption as error:
+            hint = " A program and its options go after --." * (own == len(args))
+            raise click.UsageError(error.format_message() + hint, ctx) from None
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS]", "TRACE | -- PROGRAM [ARGS]..."]
@@ -100,7 +104,6 @@ def _audit_program(
     with (
         TemporaryDirectory(prefix="hazard-trace-") as folder,
         terminal_progress() as progress,
-        nullcontext() if workload else noticing_a_server(),
     ):
         runner = ProgramRunner(
             command,
@@ -111,4 +114,4 @@ def _audit_program(
             progress=progress,
             limits=Limits(torch=torch),
         )
-        return audit_program(runner)
+        return audit_program(runner, nullcontext if workload else noticing_a_server)
