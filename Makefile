@@ -52,12 +52,13 @@ bench soak: .venv/dev.stamp
 
 bench-detection: .venv/dev.stamp
 	$(BIN)/python benchmarks/detection.py
+	$(BIN)/python benchmarks/torch_detection.py
 
 lint: .venv/dev.stamp build/typed/hazard_trace
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=build/typed $(BIN)/mypy -p hazard_trace
-	MYPYPATH=build/typed:examples:benchmarks $(BIN)/mypy examples/*.py benchmarks/*.py tools/*.py
+	MYPYPATH=build/typed:examples:benchmarks:tests $(BIN)/mypy examples/*.py benchmarks/*.py tools/*.py
 	MYPYPATH=build/typed:examples:benchmarks:tests $(BIN)/mypy -p gpu
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 

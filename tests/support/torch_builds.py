@@ -1,6 +1,6 @@
 """CUDA builds of PyTorch, each installed once into a virtual environment in the cache.
 
-They come without NVIDIA's libraries, which are 3 GB, so they need `--simulate cuda`.
+They lack the NVIDIA libraries that the stand-in does without, 3 GB, and need `--simulate cuda`.
 """
 
 import subprocess
@@ -20,14 +20,17 @@ RELEASES = [NEWEST, OLDEST]
 
 # These are installed without their dependencies. The newest is built for CUDA 13, the other for 12.
 _WHEELS = {
-    NEWEST: "torchvision==0.29.1 triton==3.8.0 nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-cupti==13.0.85",
-    OLDEST: "torchvision==0.25.0 triton==3.6.0 nvidia-cuda-nvrtc-cu12==12.8.93 "
-    "nvidia-cuda-cupti-cu12==12.8.90",
+    NEWEST: """torchvision==0.29.1 triton==3.8.0
+        nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-cupti==13.0.85""",
+    OLDEST: """torchvision==0.25.0 triton==3.6.0
+        nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cuda-cupti-cu12==12.8.90""",
 }
 _DEPENDENCIES = [
     *("filelock", "fsspec", "jinja2", "networkx", "numpy", "pillow", "setuptools", "sympy"),
     *("transformers==5.17.0", "typing-extensions"),
 ]
+# Only what is imported gets compiled. PYTHONDONTWRITEBYTECODE would repeat that in every run.
+_KEEP_BYTECODE = "import sys; sys.dont_write_bytecode = False\n"
 
 on_torch_releases = pytest.mark.parametrize("release", RELEASES)
 
@@ -41,6 +44,7 @@ def torch_python(release: str = NEWEST) -> Path:
             venv.create(prefix, symlinks=True)
             _install(python, *_DEPENDENCIES)
             _install(python, "--no-deps", f"torch=={release}", *_WHEELS[release].split())
+            (next(prefix.glob("lib/*/site-packages")) / "bytecode.pth").write_text(_KEEP_BYTECODE)
     return python
 
 

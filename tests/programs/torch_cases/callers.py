@@ -3,7 +3,7 @@
 import ctypes
 import multiprocessing
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import torch
 from common import fork, join, ready
@@ -171,10 +171,8 @@ def child_process(fixed):
     """It is a new interpreter, as the workers of a server or of torchrun are."""
     ready()
     if multiprocessing.parent_process() is None:
-        child = multiprocessing.get_context("spawn").Process(target=child_process, args=(fixed,))
-        child.start()
-        child.join()
-        assert child.exitcode == 0
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(child_process, fixed).result()
         return
     values = ready()
     with stream(side := fork()):

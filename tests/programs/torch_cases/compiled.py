@@ -1,6 +1,5 @@
-"""Triton and torch.compile."""
+"""Kernels that Triton compiles and launches."""
 
-import torch
 import triton
 import triton.language as tl
 from common import fork, join, ready

@@ -1,5 +1,8 @@
 """Copies with non_blocking=True, and what the host does meanwhile."""
 
+import io
+
+import numpy as np
 import torch
 from common import N, fork, join, pinned, ready
 from torch.cuda import Event, Stream, stream
@@ -209,3 +212,37 @@ def outputs_read_one_step_late():
             _, result, copied = pending.pop(0)
             copied.synchronize()
             result.tolist()
+
+
+def download_read_by_numpy_itself(fixed):
+    result = _source().to("cpu", non_blocking=True)  # race
+    _wait(fixed)
+    np.asarray(result).sum()  # race
+
+
+def download_used_as_a_scalar(fixed):
+    values = _source()
+    scale = values.max().to("cpu", non_blocking=True)  # race
+    _wait(fixed)
+    values * scale  # race
+
+
+def download_saved(fixed):
+    """A checkpoint that is taken without blocking."""
+    state = {"weight": _source().to("cpu", non_blocking=True)}  # race
+    _wait(fixed)
+    torch.save(state, io.BytesIO())  # race
+
+
+def download_converted(fixed):
+    result = _source().to("cpu", torch.half, non_blocking=True)  # race
+    _wait(fixed)
+    result.float()  # race
+
+
+def array_taken_early_and_read_late():
+    result = pinned()
+    array = result.numpy()
+    result.copy_(_source(), non_blocking=True)
+    torch.cuda.synchronize()
+    array.sum()

@@ -315,3 +315,90 @@ def random_numbers_on_two_streams():
     for side in (Stream(), Stream()):
         with stream(side):
             F.dropout(torch.randn(N, device="cuda"))
+
+
+def rows_chosen_by_an_index():
+    """Each stream writes its own slots of a cache."""
+    cache, rows = ready(64, 64), ready(4, 64)
+    slots = torch.arange(8).cuda().chunk(2)
+    for own in slots:
+        with stream(fork()):
+            cache.index_copy_(0, own, rows)
+
+
+def row_chosen_twice(fixed):
+    cache, row, slot = ready(64, 64), ready(1, 64), torch.tensor([3]).cuda()
+    with stream(side := fork()):
+        cache.index_copy_(0, slot, row)  # race
+    if fixed:
+        join(side)
+    cache.sum()  # race
+
+
+def diagonal_and_the_rest(fixed):
+    matrix = ready(64, 64)
+    with stream(fork()):
+        matrix.diagonal().zero_()  # race
+    matrix.diagonal(1 if fixed else 0).sum()  # race
+
+
+def channels_of_an_image(fixed):
+    image = ready(2, 4, 8, 8).to(memory_format=torch.channels_last)
+    with stream(fork()):
+        image[:, :2, 1:5, 2:6].zero_()  # race
+    image[:, 2 if fixed else 1 :, 3:, 3:].mul_(2)  # race
+
+
+def optimizer_on_a_side_stream(fixed):
+    model, inputs = torch.nn.Linear(16, 16).cuda(), ready(4, 16)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    model(inputs).sum().backward()
+    with stream(side := fork()):
+        optimizer.step()  # race
+    if fixed:
+        join(side)
+    model(inputs)  # race
+
+
+def gradients_read_by_a_fused_optimizer():
+    """Its schema says that it writes them, which it does only to unscale them."""
+    model = torch.nn.Linear(16, 16).cuda()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    model(ready(4, 16)).sum().backward()
+    with stream(fork()):
+        model.weight.grad.norm()
+    optimizer.step()
+
+
+def statistics_shared_in_evaluation():
+    norm, inputs = torch.nn.BatchNorm1d(4).cuda().eval(), ready(8, 4)
+    for side in (Stream(), Stream()):
+        with stream(side):
+            norm(inputs)
+
+
+def convolution_weight(fixed):
+    image, weight = ready(2, 4, 8, 8), ready(4, 4, 3, 3)
+    with stream(side := fork()):
+        F.conv2d(image, weight)  # race
+    if fixed:
+        join(side)
+    weight.zero_()  # race
+
+
+def fourier_transform(fixed):
+    signal = ready(4, 256)
+    with stream(side := fork()):
+        spectrum = torch.fft.rfft(signal)  # race
+    if fixed:
+        join(side)
+    spectrum + 1  # race
+
+
+def external_stream(fixed):
+    values, side = ready(), fork()
+    with stream(torch.cuda.ExternalStream(side.cuda_stream)):
+        values.add_(1)  # race
+    if fixed:
+        join(side)
+    values.sum()  # race
