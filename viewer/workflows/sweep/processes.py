@@ -42,9 +42,7 @@ class RunLauncher:
         process = self._start(invocation, trace, *streams)
         try:
             if was_overdue := not _ends_within(process, time_limit):
-                # Only the program is killed, so that its trace says what it was waiting for.
-                send_signal(descendants(process.pid)[1:], signal.SIGKILL)
-                _ends_within(process, _SAVING_SECONDS)
+                _kill_program(process)
         finally:
             with self._lock:
                 self._running.remove(process.pid)
@@ -82,6 +80,14 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
     return process.returncode is not None
+
+
+def _kill_program(recording: subprocess.Popen[bytes]) -> None:
+    """Spares its recording, so that the trace says what the program was waiting for."""
+    for _ in range(_SAVING_SECONDS):  # The program may not have started yet.
+        send_signal(descendants(recording.pid)[1:], signal.SIGKILL)
+        if _ends_within(recording, 1):
+            return
 
 
 def _kill_group(leader: int) -> None:
