@@ -127,6 +127,14 @@ def fourier_transforms():
     torch.stft(signal, 64, window=ready(64), return_complex=True)
 
 
+def linear_algebra():
+    linalg = torch.linalg
+    for matrix in (ready(8, 8), ready(16, 8, 8), ready(40, 40, dtype=torch.complex128)):
+        linalg.inv(matrix), linalg.solve(matrix, matrix), linalg.det(matrix), linalg.qr(matrix)
+        torch.cholesky_solve(matrix, linalg.cholesky(matrix))
+        linalg.eigh(matrix), linalg.svd(matrix), linalg.lstsq(matrix, matrix)
+
+
 def data_loader():
     data = TensorDataset(torch.ones(16, 8), torch.ones(16))
     for workers in (0, 1):

@@ -1,22 +1,12 @@
 // cuBLAS, hipBLAS and rocBLAS. A routine is a kernel on its handle's stream, and is skipped.
 #include <string>
 
+#include "sim/runtime/api/blas_handle.h"
 #include "sim/runtime/api/exports.h"
 #include "sim/runtime/core/transfers.h"
 
 namespace hazard::standin {
 namespace {
-
-constexpr int kHostPointerMode = 0;
-
-struct Blas {
-    static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
-    Stream* stream = nullptr;
-    int pointer_mode = kHostPointerMode;
-    int math_mode = 0;
-    int atomics_mode = 0;
-    int sm_count_target = 0;
-};
 
 struct BlasLt {
     static constexpr Status kWhenUnknown = Status::InvalidResourceHandle;
