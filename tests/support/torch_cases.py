@@ -76,7 +76,7 @@ def run_cases(
     tool = [str(_TOOL), "run", "-o", str(trace), "--check", "--simulate", "cuda", "--devices", "2"]
     command = [*tool, *options, "--", str(torch_python(release)), str(FOLDER), *arguments]
     # Triton's cache stays with PyTorch, and out of the user's.
-    cache = {"XDG_CACHE_HOME": str(torch_python(release).parents[1] / "cache")}
+    cache = {"TRITON_CACHE_DIR": str(torch_python(release).parents[1] / "triton-cache")}
     run = subprocess.run(
         command, env={**os.environ, **cache, **env}, capture_output=True, text=True
     )

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
-from platformdirs import user_cache_path
 
 from ..libraries import native_library
 from ..spool.simulator_notes import NOTES_FILE
@@ -94,12 +93,11 @@ def simulator_environment(simulation: Simulation, spool: Path) -> dict[str, str]
         "HAZARD_TRACE_SCHEDULE": simulation.schedule,
         "HAZARD_TRACE_SEED": str(simulation.seed),
         "HAZARD_TRACE_SIMULATOR_NOTES": str(spool / NOTES_FILE),
-    } | (_triton_environment() if simulation.device == "cuda" else {})
+    } | _triton_environment(simulation)
 
 
-def _triton_environment() -> dict[str, str]:
-    """Triton links against the driver's file as it runs. A real GPU must not get that code."""
-    return {
-        "TRITON_LIBCUDA_PATH": str(native_library("standin_cuda").with_name("link")),
-        "TRITON_CACHE_DIR": str(user_cache_path("hazard-trace") / "triton"),
-    }
+def _triton_environment(simulation: Simulation) -> dict[str, str]:
+    """Triton links against the driver's file as it runs."""
+    if simulation.device != "cuda":
+        return {}
+    return {"TRITON_LIBCUDA_PATH": str(native_library("standin_cuda").with_name("link"))}

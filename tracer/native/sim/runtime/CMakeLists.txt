@@ -44,9 +44,10 @@ foreach(soname
   add_placeholder(cuda ${soname})
 endforeach()
 
-# Triton compiles its launchers as it runs, and the linker must find a file of this name.
-install(FILES $<TARGET_FILE:hazard_standin_cuda_libcuda_so_1>
-  DESTINATION hazard_trace/tracer/lib/link RENAME libcuda.so.1)
+add_library(standin_link_driver MODULE loader/link_driver.cpp)
+set_target_properties(standin_link_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+target_link_options(standin_link_driver PRIVATE -nostdlib LINKER:-soname,libcuda.so.1)
+install(TARGETS standin_link_driver DESTINATION hazard_trace/tracer/lib/link)
 
 foreach(major RANGE 4 7)
   foreach(minor RANGE 15)
