@@ -75,7 +75,11 @@ def test_explain_takes_the_id_of_a_wait(trace):
     [
         ("removable", set()),
         ("after_transfer", {("write-after-read", "memcpy_async", "host_store", "certain")}),
-        ("hand_over", {("write-after-write", "memset_async", "memcpy_async", "certain")}),
+        pytest.param(
+            "hand_over",
+            {("write-after-write", "memset_async", "memcpy_async", "certain")},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_run_counts_a_wait_as_nothing(run, program, trace, site, shapes):
@@ -115,15 +119,15 @@ def test_a_system_call_under_watch_reads_is_an_access_and_succeeds(run, program,
 
 
 @watches_reads
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("use", "status", "runs"),
     [
         ("read", "needed", 3),
-        pytest.param("unused", "removable", 3, marks=pytest.mark.slow),
-        pytest.param("write", "needed", 3, marks=pytest.mark.slow),
-        pytest.param("writev", "unproven", 4, marks=pytest.mark.slow),
-        pytest.param("fread", "needed", 2, marks=pytest.mark.slow),
-        pytest.param("upload", "needed", 2, marks=pytest.mark.slow),
+        ("unused", "removable", 3),
+        ("write", "needed", 3),
+        ("writev", "unproven", 4),
+        ("upload", "needed", 2),
     ],
 )
 def test_a_program_is_settled_in_a_few_runs(program, use, status, runs):

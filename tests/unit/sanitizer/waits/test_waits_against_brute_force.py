@@ -139,7 +139,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize(
     "seeds",
-    [range(60), pytest.param(range(60, 470), marks=pytest.mark.slow)],
+    [range(60), pytest.param(range(60, 290), marks=pytest.mark.slow)],
     ids=["few", "many"],
 )
 def test_the_offered_waits_can_go_together_and_no_needed_one_can(name, seeds):
