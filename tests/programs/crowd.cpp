@@ -99,11 +99,23 @@ void use_ggml(Bench& bench, ggml_tensor* input, ggml_cgraph* graph) {
     ggml_backend_buffer_free(scratch);
 }
 
+ggml_cgraph* doubling(Bench& bench, ggml_tensor* input) {
+    return bench.graph_of(
+        bench.place(ggml_scale(bench.context, input, 2), bench.on_device, "output"));
+}
+
+// ThreadSanitizer cannot see the guard of a static variable in the simulator, which its first
+// graph initialises.
+void launch_first_graph() {
+    Bench bench;
+    ggml_tensor* input = bench.vector(bench.pinned, "input");
+    use_ggml(bench, input, doubling(bench, input));
+}
+
 void work() {
     Bench bench;
     ggml_tensor* input = bench.vector(bench.pinned, "input");
-    ggml_cgraph* graph =
-        bench.graph_of(bench.place(ggml_scale(bench.context, input, 2), bench.on_device, "output"));
+    ggml_cgraph* graph = doubling(bench, input);
     for (int round = 0;; ++round) {
         rest_if_wanted();
         use_cuda();
@@ -177,6 +189,7 @@ int main(int, char** arguments) {
     // A first call makes the recorder use dlopen, which ThreadSanitizer cannot do after a fork.
     if (std::getenv("TSAN_OPTIONS") != nullptr) {
         fill_and_wait();
+        launch_first_graph();
     }
 
     std::vector<pthread_t> workers;
