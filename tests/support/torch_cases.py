@@ -60,12 +60,12 @@ class CasesRun:
     report: dict[str, Any]
     outcomes: dict[str, CaseOutcome]
 
-    def findings_of(self, case: TorchCase) -> list[dict[str, Any]]:
-        """The certain ones that name every racing line of the case."""
+    def findings_of(self, case: TorchCase, certainty: str = "certain") -> list[dict[str, Any]]:
+        """Those that name every racing line of the case."""
         return [
             finding
             for finding in self.report["findings"]
-            if finding["certainty"] == "certain"
+            if finding["certainty"] == certainty
             and all(line in _frames_of(finding) for line in case.racing_lines)
         ]
 

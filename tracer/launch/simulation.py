@@ -12,7 +12,7 @@ from elftools.common.exceptions import ELFError
 
 from ..libraries import native_library
 from ..spool.simulator_notes import NOTES_FILE
-from ..symbols.elf import has_interpreter, open_elf
+from ..symbols.elf import open_elf
 from ..trace.events import Simulation
 
 ASSUMPTIONS = {
@@ -66,9 +66,9 @@ def absent_runtime(simulation: Simulation | None, program: str) -> SimulatorLibr
 
 
 def _library_listing(program: str) -> bytes:
-    """What ldd would print. The loader then runs nothing, but a static program has no loader."""
+    """What ldd would print. Only glibc's loader then runs nothing."""
     with suppress(OSError, ELFError), open_elf(program) as elf:
-        if has_interpreter(elf):
+        if any("ld-linux" in one.get_interp_name() for one in elf.iter_segments("PT_INTERP")):
             environment = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
             return subprocess.run([program], env=environment, input=b"", capture_output=True).stdout
     return b""

@@ -1,4 +1,4 @@
-"""Every race in tests/programs/torch_cases is certain, and every correct program there is clean."""
+"""The races in tests/programs/torch_cases are certain, and its correct programs are clean."""
 
 from functools import cache
 
@@ -12,6 +12,14 @@ pytestmark = [pytest.mark.torch, pytest.mark.timeout(900)]
 # When a block comes back, and what the host reads, depend on when the work runs.
 SCHEDULED_GROUPS = ["allocators", "host"]
 RUNS = [*((release, "eager") for release in RELEASES), (NEWEST, "late"), (NEWEST, "random")]
+
+# Where a launch does not say what it reads and writes, or an index tensor chooses the rows, a
+# conflict is only possible. docs/pytorch.md states these.
+ONLY_POSSIBLE = {"callers.direct_launch", "compiled.triton_input", "compiled.triton_output"}
+POSSIBLE_THOUGH_CORRECT = {
+    "compiled.triton_launches_share_an_input",
+    "streams.rows_chosen_by_an_index",
+}
 
 
 def groups_for(schedule):
@@ -46,12 +54,13 @@ def recorded(tmp_path_factory):
 
 
 @on_cases("racy")
-def test_a_race_is_certain_and_names_the_users_lines(recorded, release, schedule, case):
+def test_a_race_is_found_with_the_users_lines(recorded, release, schedule, case):
     run = recorded("racy", release, schedule)
 
     assert run.outcomes[case.name].error is None
     assert case.racing_lines
-    assert run.findings_of(case), [one["summary"] for one in run.outcomes[case.name].findings]
+    certainty = "possible" if case.name in ONLY_POSSIBLE else "certain"
+    assert run.findings_of(case, certainty), run.outcomes[case.name].findings
     assert run.status == 1
 
 
@@ -59,7 +68,9 @@ def test_a_race_is_certain_and_names_the_users_lines(recorded, release, schedule
 def test_a_correct_program_has_work_and_no_finding(recorded, release, schedule, case):
     outcome = recorded("fixed", release, schedule).outcomes[case.name]
 
-    assert (outcome.error, outcome.has_work, outcome.findings) == (None, True, [])
+    assert (outcome.error, outcome.has_work) == (None, True)
+    expected = {"possible"} if case.name in POSSIBLE_THOUGH_CORRECT else set()
+    assert {finding["certainty"] for finding in outcome.findings} == expected, outcome.findings
 
 
 @pytest.mark.parametrize(("release", "schedule"), [in_run("fixed", *run) for run in RUNS])
@@ -67,4 +78,4 @@ def test_the_correct_programs_are_clean_without_a_blind_gap(recorded, release, s
     run = recorded("fixed", release, schedule)
 
     assert (run.status, run.report["verdict"], run.report["reasons"]) == (0, "clean", [])
-    assert (run.report["findings"], run.report["coverage"]["blind"]) == ([], [])
+    assert run.report["coverage"]["blind"] == []

@@ -80,6 +80,19 @@ def test_a_library_that_is_reached_only_through_another(build, start):
     recording.assert_inconclusive("does not support rocblas_zher2k")
 
 
+def test_a_wheels_own_copy_of_the_runtime_defines_nothing_for_others(build, start):
+    definition = 'extern "C" void __cudaInitModule() {}'
+    bundled = build("libcudart.faf08d9a.so.13", definition)
+    runtime = build("vendor/libcudart.so.13", definition)
+    text = 'extern "C" void __cudaInitModule(); void work() { __cudaInitModule(); }'
+    plugin = build("libplugin.so", text, runtime)
+    calls = f'dlopen("{bundled}", RTLD_NOW); dprintf(1, "%d", !!dlopen("{plugin}", RTLD_NOW))'
+
+    recording = start("cuda", build("program", calling("#include <dlfcn.h>", calls)))
+
+    assert recording.stdout == "started\n1"
+
+
 def test_variables_and_cxx_functions(build, start):
     text = "int rocblas_a = 1, rocblas_b = 1; namespace hipblaslt_ext { void tune() {} }"
     vendor = build("vendor/libhipblaslt.so.0", text)

@@ -6,6 +6,7 @@ from common import join
 from torch import nn
 from torchvision.models import ResNet
 from torchvision.models.resnet import BasicBlock
+from torchvision.ops import roi_align
 from transformers import LlamaConfig, LlamaForCausalLM
 
 
@@ -56,3 +57,8 @@ def hugging_face_forward(fixed):
     tokens = _prefetch(torch.randint(100, (1, 16)), fixed)  # race
     with torch.inference_mode():
         model(tokens).logits[0, -1].argmax().item()  # race
+
+
+def operator_of_an_extension(fixed):
+    image = _prefetch(torch.rand(1, 3, 32, 32), fixed)  # race
+    roi_align(image, torch.zeros(2, 5, device="cuda"), 4)  # race

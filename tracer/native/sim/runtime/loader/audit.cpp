@@ -56,6 +56,14 @@ bool is_needed_and_absent(const char* path, unsigned stage) {
            access(path, F_OK) != 0;
 }
 
+// Under any name: a wheel that bundles it adds a hash.
+bool is_runtime(std::string_view file) {
+    const auto stem = [](std::string_view name) {
+        return name.substr(0, name.find_first_of(".-"));
+    };
+    return vendor != nullptr && stem(file) == stem(vendor->runtime);
+}
+
 void provide_for(const link_map* object) {
     for (const std::string_view library : DynamicSection(*object).needed()) {
         if (vendor->has_library(library)) {
@@ -86,8 +94,8 @@ HAZARD_EXPORT unsigned la_objopen(link_map* object, Lmid_t space, std::uintptr_t
     }
     note_placeholder(*object);
     const std::string_view name = file_name(object->l_name);
-    // The recorder's hooks only forward.
-    if (name != "libhazard_recorder.so") {
+    // The recorder's hooks only forward, and others cannot see a wheel's own copy of the runtime.
+    if (name != "libhazard_recorder.so" && !is_runtime(name)) {
         missing_imports.add_definitions(*object);
     }
     for (const Vendor& known : kVendors) {
