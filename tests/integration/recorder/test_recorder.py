@@ -15,8 +15,10 @@ WAR, RAW, WAW = "write-after-read", "read-after-write", "write-after-write"
 OWN_SYMBOLS = (
     "__asan_default_options",
     "hazard_is_isolated",
+    "hazard_simulate_static_ggml",
     "hazard_simulator_count_call",
     "hazard_simulator_repeat_submission",
+    "hazard_static_ggml",
 )
 PAIRS = {
     "store": (WAR, "graph_launch", "host_store", "input"),

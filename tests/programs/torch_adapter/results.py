@@ -18,7 +18,9 @@ print(device.cpu().equal(values), _get_current_dispatch_mode(), "sitecustomize" 
 layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
 layer(values[None]).square().mean().backward()
 with torch.inference_mode():
-    print(layer.linear1.weight.grad.sum().item().hex(), layer.eval()(values[None]).sum().item().hex())
+    print(
+        layer.linear1.weight.grad.sum().item().hex(), layer.eval()(values[None]).sum().item().hex()
+    )
 
 lazy = torch.randn(3)._lazy_clone()
 print(lazy.sum().item().hex(), torch._C._is_cow_tensor(lazy))

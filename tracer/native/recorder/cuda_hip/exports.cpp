@@ -53,8 +53,8 @@ Word dispatch(const RuntimeHook& hook, Word callee, RuntimeWords&& words) {
         if (hook.function.is_driver) {
             follow_current_context();
         }
-        if (hook.function.may_order && pytorch::OperatorCall::has_unrecorded_launches()) {
-            with_recorder(pytorch::OperatorCall::record_launches);
+        if (hook.function.may_order) {
+            pytorch::OperatorCall::expect_ordering();
         }
         hook.action(call);
     }

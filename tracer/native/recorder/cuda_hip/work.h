@@ -193,6 +193,9 @@ class StreamWork {
             return 0;
         }
         pytorch::cached_blocks().note_uses(spans, queue);
+        if (operator_ != nullptr && !is_blocking() && progress() == Progress::Pending) {
+            operator_->note_transfer(queue, spans);
+        }
         if (recorder.graphs.capture_work(queue, work_.operation, spans)) {
             return 0;
         }

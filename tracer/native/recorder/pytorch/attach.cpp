@@ -4,6 +4,7 @@
 #include "recorder/pytorch/backward.h"
 #include "recorder/pytorch/operator_call.h"
 #include "recorder/pytorch/probe.h"
+#include "recorder/pytorch/python_operators.h"
 
 namespace hazard::pytorch {
 namespace {
@@ -53,6 +54,7 @@ void attach_to_torch() {
     pthread_atfork(nullptr, nullptr, [] { has_pinned_memory = false; });
     torch_abi.add_callback({start_operator, end_operator});
     is_attached = true;
+    dispatch_python_operators();
 }
 
 // The size is negative for a free.

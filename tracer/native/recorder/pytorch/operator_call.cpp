@@ -203,7 +203,6 @@ void OperatorCall::add_launch(Recorder& recorder, Queue& stream, Layer layer, co
         if (caller.stream_ != 0) {
             record_launches(recorder);
         }
-        ++unrecorded_;
         caller.stream_ = stream.id;
         caller.layer_ = layer;
         caller.first_stream_ = caller.first_stream_ != 0 ? caller.first_stream_ : stream.id;
@@ -225,6 +224,37 @@ void OperatorCall::gather_launched() {
     }
 }
 
+void OperatorCall::note_transfer(const Queue& stream, const Spans& spans) {
+    caller_.transfer_stream_ = stream.id;
+    caller_.transferred_ = spans;
+}
+
+void OperatorCall::drop_transferred(Spans& spans) const {
+    const auto is_covered = [&](const Span& span) {
+        return std::any_of(transferred_.begin(), transferred_.end(), [&](const Span& moved) {
+            return moved.exact && moved.stride == 0 && moved.address <= span.address &&
+                   span.address + span.length <= moved.address + moved.length &&
+                   (moved.mode == Mode::Write || span.mode == Mode::Read);
+        });
+    };
+    const auto is_exact_and_left = [&](const Span& span) {
+        return span.exact && !is_covered(span);
+    };
+    // A launch with no exact access would be taken for a guess.
+    if (std::any_of(spans.begin(), spans.end(), is_exact_and_left)) {
+        spans.erase(std::remove_if(spans.begin(), spans.end(), is_covered), spans.end());
+    }
+}
+
+void OperatorCall::expect_ordering() {
+    for (OperatorCall* call = innermost_; call != nullptr; call = call->outer_) {
+        if (call->caller_.stream_ != 0) {
+            with_recorder(record_launches);
+        }
+        call->transfer_stream_ = 0;
+    }
+}
+
 void OperatorCall::record_launches(Recorder& recorder) {
     for (OperatorCall* call = innermost_; call != nullptr; call = call->outer_) {
         call->gather_launched();
@@ -237,7 +267,6 @@ void OperatorCall::record_on_stream(Recorder& recorder) {
     if (stream_ == 0) {
         return;
     }
-    --unrecorded_;
     if (Queue* stream = recorder.queues.find(std::exchange(stream_, 0))) {
         Spans spans = spans_of(launched_);
         add_unnamed(recorder, *stream, spans);
@@ -245,6 +274,9 @@ void OperatorCall::record_on_stream(Recorder& recorder) {
             span.exact = span.exact && !has_several_streams_;
         }
         drop_repeats(spans);
+        if (transfer_stream_ == stream->id) {
+            drop_transferred(spans);
+        }
         cached_blocks().note_uses(spans, *stream);
         if (!recorder.graphs.capture_work(*stream, Operation::KernelLaunch, spans)) {
             Work work{Operation::KernelLaunch, stream, runtime::accesses_of(recorder, spans)};

@@ -39,10 +39,13 @@ class OperatorCall : public ObserverContext {
     // Gives the spans of a copy or a memset the names of its tensors.
     void label(Spans& spans);
 
-    // Whether this thread has launched anything that is not on record yet.
-    static bool has_unrecorded_launches() { return unrecorded_ > 0; }
+    // A transfer that is on record stands for what the launches right behind it do to its bytes.
+    void note_transfer(const Queue& stream, const Spans& spans);
 
-    // Records that now, ahead of a call that may order it.
+    // Call it, without the recorder's lock, ahead of a call that may order this thread's work.
+    static void expect_ordering();
+
+    // Records what this thread has launched so far.
     static void record_launches(Recorder& recorder);
 
   private:
@@ -66,12 +69,12 @@ class OperatorCall : public ObserverContext {
     void record_on_stream(Recorder& recorder);
     void record_on_host(Recorder& recorder, Operation operation, const TensorUses& uses);
     void add_unnamed(Recorder& recorder, const Queue& stream, Spans& spans);
+    void drop_transferred(Spans& spans) const;
     Spans spans_of(const TensorUses& uses) const;
     std::string_view name_of(const TensorUse& use) const;
     std::string_view shown_name() const;
 
     static inline thread_local OperatorCall* innermost_ = nullptr;
-    static inline thread_local int unrecorded_ = 0;
 
     const OperatorRules rules_;
     OperatorCall* const outer_;
@@ -93,6 +96,8 @@ class OperatorCall : public ObserverContext {
     TensorUses host_reads_;
     Spans found_;
     SmallVector<CachedBlock, 2> blocks_;
+    Spans transferred_;
+    QueueId transfer_stream_ = 0;
 };
 
 // Records that these bytes go to a new owner, so that a conflict across it can be told for a reuse.
