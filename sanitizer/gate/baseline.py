@@ -118,12 +118,18 @@ def _runs(report: dict[str, Any]) -> list[tuple[Configuration, set[str] | None]]
         runs = [(_configuration(run), run) for run in report["runs"] if run["program"]]
         alike = Counter(configuration for configuration, _ in runs)
         return [
-            (one._replace(name=run["name"]) if alike[one] > 1 else one, set(run["findings"]))
+            (one._replace(name=_telling_name(run, alike[one])), set(run["findings"]))
             for one, run in runs
         ]
     except (AttributeError, KeyError, TypeError) as error:
         problem = f"program, simulation or runs is not as a report has it; {_REMEDY}"
         raise MistakeError(problem, "runs" if report.get("runs") else "program") from error
+
+
+def _telling_name(run: dict[str, Any], alike: int) -> str:
+    """A sweep's name stands for a model too. A file's counts only if nothing else differs."""
+    is_from_sweep = run.get("command") not in (None, run["program"]["command"])
+    return str(run["name"]) if is_from_sweep or alike > 1 else ""
 
 
 def _configuration(run: dict[str, Any]) -> Configuration:

@@ -41,11 +41,9 @@ def finding_as_markdown(finding: GroupedFinding, result: Result) -> str:
 
 
 def run_as_markdown(result: Result) -> str:
-    doubts = [("Doubt", scrub(doubt)) for doubt in result.doubts]
-    about_gate = [
-        (label, scrub(text)) for label, text in facts.gate_facts(result) if label != "Unused"
-    ]
-    lines = [*doubts, *facts.run_facts(result), *about_gate]
+    doubts = [("Doubt", doubt) for doubt in result.doubts]
+    about = [*doubts, *facts.run_facts(result), *facts.gate_facts(result)]
+    lines = [(label, scrub(text)) for label, text in about if label != "Unused"]
     most = _MOST_FACTS + len(result.runs)
     if len(lines) > most:
         lines[most:] = [("", f"and {counted(len(lines) - most, 'more line')}")]

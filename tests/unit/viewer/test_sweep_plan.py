@@ -112,6 +112,8 @@ def test_a_shell_gets_the_paths_back_and_the_line_names_no_home(monkeypatch):
         ("-m build build/bin", "build is not a file"),
         ("-m build/bin/llama-server build/bin", "is not in the GGUF format"),
         ("--only embedings build/bin", "did you mean 'embeddings'"),
+        ("--only mtp -m mine.gguf build/bin", "nothing that runs mine.gguf"),
+        ("--only server-metal -m mine.gguf build/bin", "such as server-discrete-model1"),
         ("--baseline nothing.json build/bin", "nothing.json"),
         ("-o mine.gguf build/bin", "cannot write in mine.gguf"),
     ],

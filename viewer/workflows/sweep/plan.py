@@ -55,7 +55,15 @@ def plan_runs(build: LlamaBuild, models: Sequence[Path], only: Sequence[str]) ->
         if not any(_is_named(run, wanted) for run in runs):
             hint = suggest(wanted, list(dict.fromkeys(one.name for one in SCENARIOS)))
             raise HazardTraceError(f"--only {wanted} names nothing that --list shows; {hint}")
-    return [run for run in runs if not only or any(_is_named(run, wanted) for wanted in only)]
+    chosen = [run for run in runs if not only or any(_is_named(run, wanted) for wanted in only)]
+    for model in models:
+        if not any(run.user_model == model for run in chosen):
+            names = ", ".join(dict.fromkeys(one.name for one in SCENARIOS if one.for_any_model))
+            raise HazardTraceError(
+                f"--only names nothing that runs {model}; -m adds to {names}, "
+                "as configurations such as server-discrete-model1"
+            )
+    return chosen
 
 
 def _is_named(run: PlannedRun, wanted: str) -> bool:

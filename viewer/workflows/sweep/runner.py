@@ -25,6 +25,8 @@ from .table import ARCHITECTURES, REFUSALS, Scenario
 
 _USUAL_SECONDS = 120
 _LONG_SECONDS = 1800
+_MOST_AT_ONCE = 16
+"""A container sees all of its machine's cores, though its quota may be that of only a few."""
 
 
 @dataclass
@@ -52,7 +54,8 @@ class Sweep:
         self.folder.write_inputs(arguments, self.scratch)
         # The longest start first. A user's model may need all the memory, so it runs alone.
         ready = sorted(self._invocations, key=lambda run: run.scenario.program != ARCHITECTURES)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool, closing(self._launcher):
+        at_once = min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE)
+        with ThreadPoolExecutor(at_once) as pool, closing(self._launcher):
             small = {pool.submit(self._record, x, runs[x]): x for x in ready if not x.user_model}
             outcomes = chain(
                 ((small[future], future.result()) for future in as_completed(small)),

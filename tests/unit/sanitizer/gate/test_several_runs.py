@@ -8,7 +8,7 @@ import pytest
 
 from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.several import NamedRun, judge_runs
-from hazard_trace.sanitizer.gate.verdict import Gate
+from hazard_trace.sanitizer.gate.verdict import Gate, load_gate
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.junit import render_junit
@@ -115,6 +115,27 @@ def test_runs_that_a_trace_cannot_tell_apart_are_matched_by_name(tmp_path):
 
     assert report("dense.db", "clean.db", "--baseline", "main.json")["fixed"] == []
     assert len(report("hybrid.db", "clean.db", "--baseline", "main.json")["fixed"]) == 1
+
+
+def test_a_sweep_of_one_model_does_not_fix_the_finding_of_another(tmp_path):
+    def swept(name, story, gate):
+        return judge_runs([NamedRun(name, f"run -m {name}", None, analyse(story))], gate)
+
+    (tmp_path / "main.json").write_text(render_json(swept("hybrid", serving(), Gate())))
+    gate = load_gate(baseline="main.json")
+
+    assert swept("dense", serving(fixed=True), gate).fixed == []
+    assert len(swept("hybrid", serving(fixed=True), gate).fixed) == 1
+
+
+def test_markdown_names_no_home_where_runs_are_named_by_their_paths(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "other").mkdir()
+    save(serving(), "other/apu.db")
+
+    shown = output_of("report", *tmp_path.rglob("apu.db"), "--format", "markdown")
+
+    assert "~/other/apu.db" in shown and str(tmp_path) not in shown
 
 
 def test_the_verdict_counts_what_was_accepted(tmp_path):
