@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from ..coverage.runtime_imports import hooked, unmodelled, unmodelled_imports
+from ..coverage.runtime_imports import has_managed_variables, hooked, unmodelled, unmodelled_imports
 from ..harmless_calls import is_harmless
 from ..hot_loops import LazyMap
 from ..progress import Progress
@@ -61,6 +61,9 @@ class ModuleWriter:
             if unnamed := len(names[_NAMED_IMPORTS:]):
                 names[_NAMED_IMPORTS:] = [f"and {unnamed} more, which `doctor` lists"]
             self._store.add_gap(Gap(GapKind.INTERFACE, detail + ", ".join(names)))
+        if has_managed_variables(path):
+            detail = f"{module_name(module)} has __managed__ variables, which are not watched"
+            self._store.add_gap(Gap(GapKind.UNWATCHED, detail))
 
     def note_unhooked_call(self, function: str) -> None:
         """It may have a hook now, if an earlier release's recorder wrote the spool."""

@@ -1,4 +1,4 @@
-"""Finds the GPU functions that a file imports and the recorder does not model."""
+"""Finds what a file uses of a GPU runtime and the recorder does not model."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -6,7 +6,7 @@ from functools import cache
 
 from ..harmless_calls import is_harmless
 from ..libraries import native_library
-from ..symbols.elf import imports_and_exports, open_elf
+from ..symbols.elf import imports_and_exports, open_elf, symbol_table
 from .vendors import is_gpu_name, is_vendor_library
 
 
@@ -18,6 +18,16 @@ def unmodelled_imports(path: str) -> list[str]:
         with suppress(Exception), open_elf(path) as elf:
             imports, _ = imports_and_exports(elf)
     return unmodelled(imports)
+
+
+def has_managed_variables(path: str) -> bool:
+    """A shared runtime registers them. With a static one, nvcc's section for them is the sign."""
+    if not is_vendor_library(path):
+        with suppress(Exception), open_elf(path) as elf:
+            sections = elf.get_section(elf.get_shstrndx()).data()
+            _, symbols = symbol_table(elf, "SHT_DYNSYM")
+            return b"__nv_managed_data__\0" in sections or b"RegisterManagedVar\0" in symbols
+    return False
 
 
 def unmodelled(names: Iterable[str]) -> list[str]:
