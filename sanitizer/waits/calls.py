@@ -25,7 +25,13 @@ _BY_CHANCE = {
     WaitKind.TIMING: "reading an event's time, which happened to succeed",
 }
 _TIMED = "An event's time is read after it, which fails unless the event is complete"
+_MEASURED = "It waits for work after a timed event, so it can decide what that time includes"
 _FIRST_USE = "It may be what creates its stream, which from then on waits for the legacy stream"
+_CAPTURED = "The program launches a captured graph, and this call may also have run in its capture"
+_MANAGED = (
+    "The program has managed memory, whose attachments and prefetches are not recorded, and which "
+    "on some GPUs the host may not touch while any work runs"
+)
 _AS_IF_COUNTED = {
     Operation.WAIT_IGNORED: Operation.WAIT_END,
     Operation.EVENT_WAIT_IGNORED: Operation.EVENT_WAIT,
@@ -53,6 +59,7 @@ class WaitDetector(Detector):
         self._newest_covers: dict[Queue | str, tuple[EventId, SiteUse]] = {}
         """By queue or device: up to which event a wait of the host has covered it, and which."""
         self._entered: dict[EventId | None, tuple[Event, _KnownWait]] = {}
+        self._has_captured = False
         self._follow_rules = super().feed
         self._on_wait = {
             Operation.SYNCHRONIZE: self._enter,
@@ -63,6 +70,7 @@ class WaitDetector(Detector):
             Operation.WAIT_END: self._leave,
             Operation.WAIT_IGNORED: self._leave,
             Operation.WAIT_FAILED: self._leave,
+            Operation.GRAPH_REPLAY: self._replay,
         }
 
     def feed(self, event: Event) -> None:
@@ -73,6 +81,15 @@ class WaitDetector(Detector):
     def finish(self) -> None:
         """The process has ended."""
         self._dependencies.note_guesses(HOST)
+        for site in (wait.use.site for wait in self._known.values() if wait.use):
+            if self._dependencies.has_managed_memory:
+                site.doubt = site.doubt or _MANAGED
+            if self._has_captured and site.event.operation is Operation.EVENT_WAIT:
+                site.doubt = site.doubt or _CAPTURED
+
+    def _replay(self, event: Event) -> None:
+        self._has_captured = True
+        self._follow_rules(event)
 
     def _enter(self, event: Event) -> None:
         self._entered[event.id] = event, self._count(event)
@@ -135,10 +152,14 @@ class WaitDetector(Detector):
         return not self._dependencies.done(queue) and queue not in self._dependencies.busy
 
     def _note_timing(self, event: Event) -> None:
-        """Recording an event is no work, so no access shows that this needs a wait."""
+        """Recording an event is no work, so no access shows that its time needs a wait."""
         if recording := self._recordings.get(event.gpu_event):
             queue, recorded = recording.queue, recording.event.id
             covers = [self._newest_covers.get(queue), self._newest_covers.get(queue.device)]
             sure = [use for through, use in filter(None, covers) if through >= recorded]
-            for use in sure[:1] or [x for x in self._run.uses.values() if x.last_call > recorded]:
+            since = [use for use in self._run.uses.values() if use.last_call > recorded]
+            for use in sure[:1] or since:
                 use.site.doubt = use.site.doubt or _TIMED
+            for use in since:
+                if use.site.has_waited:
+                    use.site.doubt = use.site.doubt or _MEASURED

@@ -14,7 +14,7 @@ from .result import WaitStatus
 _IDLE = "Each time, all the work that it waits for had been waited for already."
 _REMOVABLE = (
     "It waits for work, but nothing that follows touches that work's memory before other order "
-    "covers it."
+    "covers it. Keep it if a timer or an error check follows, which no trace shows."
 )
 
 

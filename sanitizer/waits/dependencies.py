@@ -6,14 +6,21 @@ from functools import reduce
 from operator import and_
 
 from ...tracer.hot_loops import new_tuple
-from ...tracer.trace.events import Event, EventId, Footprint, Operation, Queue
+from ...tracer.trace.events import Buffer, Event, EventId, Footprint, Memory, Operation, Queue
 from ..core.conditional import ConditionalOrder, Conditions, routes_in
 from ..core.conflict import Conflict, ConflictSide
 from ..core.order import HOST, Actor, Observer, Token
 from ..core.repeats import EVENT_ID
 from ..rules.certainty import is_pair_verified
 from .evidence import Dependency, Evidence, RunEvidence, WaitSite
-from .trust import UNNAMED, Exposure, exposure_of, is_guessed, may_be_made_at_once, unpromised_order
+from .trust import (
+    Exposure,
+    exposure_of,
+    exposure_of_guess,
+    is_guessed,
+    may_be_made_at_once,
+    unpromised_order,
+)
 
 _POSSIBLE = "Without it there is a possible conflict, of accesses that are not known exactly"
 _GUESSED = "It orders a kernel, which can print, or use memory that its arguments do not name"
@@ -24,6 +31,7 @@ _PATIENCE = 64
 _KEPT_PENDING = 1024
 """So many operations stay pending, in the same hope, after their watch has ended."""
 _DIRECT = (Operation.HOST_STORE, Operation.HOST_READ, Operation.HOST_FREE)
+_BUFFER_FREE = Operation.BUFFER_FREE
 
 
 class _ConflictList(Observer):
@@ -69,7 +77,9 @@ class DependencyOrder(ConditionalOrder):
         """The waits past which the recorder has kept watching."""
         self.covered: set[Queue] = set()
         """The queues whose watches the current event may have ended."""
+        self.has_managed_memory = False
         self._exposed: dict[Queue, dict[Exposure, _Exposed]] = {}
+        self._pinned: set[Buffer] = set()
         self._lingering: list[tuple[Queue, Event]] = []
         self._last_guesses: dict[Queue, EventId] = {}
         """Each queue's newest kernel whose accesses are guessed."""
@@ -78,6 +88,13 @@ class DependencyOrder(ConditionalOrder):
         """The ways of certain dependencies that come again and again, by their last wait."""
         self._last_on_host: Conditions = 0
 
+    def alloc(self, actor: Actor, event: Event) -> None:
+        super().alloc(actor, event)
+        if buffer := event.buffer:
+            self.has_managed_memory |= buffer.memory is Memory.MANAGED
+            if buffer.memory is Memory.PINNED:
+                self._pinned.add(buffer)
+
     def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
         ConditionalOrder.access(self, actor, event, footprint)
         if conflicts := self._found.conflicts:
@@ -85,13 +102,15 @@ class DependencyOrder(ConditionalOrder):
                 self._follow_up(conflict)
             conflicts.clear()
         if actor is HOST:
-            if self._last_guesses and event.operation is Operation.BUFFER_FREE:
+            if event.operation is _BUFFER_FREE:
+                self._pinned.discard(event.buffer)
                 self.note_guesses(HOST)
             return
         exposure = exposure_of(event, footprint)
         if is_guess := is_guessed(event, footprint):
             self._last_guesses[actor] = event.id
-            exposure = exposure or (None if self.watches_all else UNNAMED)
+            if not exposure or exposure.can_be_watched:
+                exposure = exposure_of_guess(footprint, self._pinned, self.watches_all) or exposure
         if self._last_guesses:
             self.note_guesses(actor, is_guess)
         if exposure:

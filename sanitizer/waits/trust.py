@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...tracer.trace.events import (
+    Buffer,
     Call,
     Event,
     Footprint,
@@ -84,14 +85,24 @@ _STAGED = Exposure(
 _REGISTERED = Exposure("It waits for work on registered memory, which another process may share")
 _MAPPED = Exposure("It waits for work on virtual memory, whose unmapping is not recorded")
 _CALLBACK = Exposure("It waits for a host callback, whose own accesses are not recorded")
-UNNAMED = Exposure(
+_UNNAMED = Exposure(
     "It waits for a kernel, which may use host memory that was not watched", can_be_watched=True
 )
+_STORED = Exposure("It waits for a kernel, which may reach pinned memory through a stored pointer")
 
 
 def is_guessed(event: Event, footprint: Footprint) -> bool:
     """Whether it is a kernel whose accesses are known only from its arguments."""
     return event.operation is _KERNEL_LAUNCH and not any(one.exact for one in footprint.outline)
+
+
+def exposure_of_guess(
+    footprint: Footprint, pinned: set[Buffer], watches_all: bool
+) -> Exposure | None:
+    """Beyond its arguments, a kernel can use any pinned buffer."""
+    if pinned and not pinned <= {access.buffer for access in footprint.outline}:
+        return _STORED
+    return None if watches_all else _UNNAMED
 
 
 def exposure_of(event: Event, footprint: Footprint) -> Exposure | None:

@@ -320,6 +320,20 @@ def test_reading_an_events_time_needs_the_wait_for_it(program, is_timed, status)
     assert program.statuses() == {"work": "removable", "stop": status}
 
 
+@pytest.mark.parametrize(("is_timed", "status"), [(False, "removable"), (True, "unproven")])
+def test_a_join_can_be_there_to_bring_work_into_a_timed_stretch(program, is_timed, status):
+    program.cuda("event_record", queue=LEGACY, gpu_event=1)
+    program.cuda("memset_async", write(DEVICE))
+    program.cuda("event_record", gpu_event=2)
+    program.cuda("event_wait", queue=LEGACY, gpu_event=2, stack=frames("join"))
+    program.cuda("event_record", queue=LEGACY, gpu_event=3)
+    program.cuda_wait("stop", "cudaEventSynchronize", queue=None, gpu_event=3)
+    for event in (1, 3) * is_timed:
+        program.cuda_wait("time", "cudaEventElapsedTime", queue=None, gpu_event=event)
+
+    assert program.statuses()["join"] == status
+
+
 @pytest.mark.parametrize(("queue", "status"), [(GPU, "unproven"), (OTHER_GPU, "idle")])
 def test_another_threads_wait_does_not_make_one_idle(busy, queue, status):
     busy.wait("theirs")
@@ -367,6 +381,45 @@ class TestKernelsWhoseAccessesAreGuessed:
         self.download(launched)
 
         assert_unproven(launched.waits()["between"], "was not watched")
+
+    @pytest.mark.parametrize(
+        ("use", "status"), [("stored", "unproven"), ("named", "removable"), ("freed", "removable")]
+    )
+    def test_or_pinned_memory_that_its_arguments_do_not_name(self, program, use, status):
+        program.add("buffer_alloc", buffer=PINNED)
+        if use == "freed":
+            program.free(PINNED)
+        argument = write(PINNED if use == "named" else DEVICE, exact=False)
+        program.cuda("kernel_launch", argument, queue=LEGACY)
+        program.cuda_wait("between", queue=LEGACY, end="wait_ignored")
+        program.cuda_wait("again", queue=LEGACY, end="wait_ignored")
+        self.download(program)
+
+        assert program.statuses() == {"between": status, "again": "idle"}
+
+
+@pytest.mark.parametrize(
+    ("memory", "status"), [(Memory.DEVICE, "idle"), (Memory.MANAGED, "unproven")]
+)
+def test_a_wait_may_be_for_an_attachment_of_managed_memory(program, memory, status):
+    program.add("buffer_alloc", buffer=Buffer(9, "", "", "", memory, size=64))
+    program.cuda_wait("attached")
+    program.cuda("memset_async", write(DEVICE))
+
+    assert program.statuses() == {"attached": status}
+
+
+@pytest.mark.parametrize(("is_captured", "status"), [(False, "idle"), (True, "unproven")])
+def test_a_fork_that_is_idle_in_warming_up_may_be_needed_in_a_capture(program, is_captured, status):
+    program.cuda("event_record", queue=LEGACY, gpu_event=1)
+    program.cuda("event_wait", gpu_event=1, stack=frames("fork"))
+    program.cuda_wait("host")
+    program.cuda("memset_async", write(DEVICE))
+    if is_captured:
+        program.cuda("graph_replay", gpu_event=2)
+        program.cuda("graph_replay_end", gpu_event=2)
+
+    assert program.statuses() == {"fork": status, "host": "idle"}
 
 
 def test_a_wait_can_be_what_creates_a_per_thread_stream(program):
