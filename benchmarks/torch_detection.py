@@ -34,6 +34,8 @@ def score(
             run_cases(Path(folder, variant), NEWEST, [variant, *groups], *options, env=environment)
             for variant in ("racy", "fixed")
         )
+    if all(outcome.error for outcome in fixed.outcomes.values()):
+        sys.exit(f"No case ran: {next(iter(fixed.outcomes.values())).error}")
     cases = list(cases_in(groups))
     false_alarms = {case.name for case in cases if alarms(fixed, case)}
     return Score(
@@ -64,7 +66,7 @@ def print_row(title: str, cases: list[TorchCase], ours: Score, peer: Score) -> N
 
 def main(groups: list[str]) -> None:
     ours = score(groups, names_the_race, fails_the_gate)
-    peer = score(groups, peer_raises, peer_raises, "--no-torch", TORCH_CUDA_SANITIZER="1")
+    peer = score(groups, peer_raises, peer_raises, "--no-torch", WITH_PEER="1")
     print("| Cases | Races | We catch | It catches | Correct | We flag | It flags |")
     print("|---|---|---|---|---|---|---|")
     for group in groups:

@@ -3,6 +3,7 @@
 A function with the parameter `fixed` is a pair. Its racy variant lacks one wait, and the lines that
 then conflict end in `# race`. Any other public function is a correct program. Each case runs in a
 process of its own, forked after the imports and before CUDA starts, and prints one line of JSON.
+WITH_PEER=1 runs them under PyTorch's own sanitizer.
 """
 
 import importlib
@@ -23,9 +24,17 @@ def cases_of(argument):
             yield f"{module_name}.{name}", case
 
 
+def enable_peer():
+    """What the variable does at import. That would start CUDA, which rules out a fork."""
+    os.environ["TORCH_CUDA_SANITIZER"] = "1"
+    importlib.import_module("torch.cuda._sanitizer").enable_cuda_sanitizer()
+
+
 def run_in_child(name, case, *arguments):
     error = None
     try:
+        if "WITH_PEER" in os.environ:
+            enable_peer()
         case(*arguments)
         torch.cuda.synchronize()
     except Exception:
