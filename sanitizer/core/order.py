@@ -108,7 +108,7 @@ class Order:
         self.access(actor, event, event.footprint or NO_ACCESSES)
 
     def recycle(self, event: Event) -> None:
-        """A free within a buffer. It conflicts with nothing, and explains the conflicts across it."""
+        """A free within a buffer. It conflicts with nothing, but explains conflicts across it."""
         for access in (event.footprint or NO_ACCESSES).accesses if self._clocks else ():
             self._recycled[access.buffer][access.offset, access.end] = event
 

@@ -15,8 +15,8 @@ from .gate import GateOptions, gate_options, make_gate
 from .recording import (
     make_simulation,
     make_workload,
-    program_argument,
     no_torch_option,
+    program_argument,
     require_linux,
     simulation_options,
     workload_options,

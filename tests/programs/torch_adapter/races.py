@@ -1,4 +1,4 @@
-"""One race in each function, each on tensors of its own. With the argument `fixed` there is none."""
+"""One race in each function, each on tensors of its own. The argument `fixed` cures all."""
 
 import sys
 import threading

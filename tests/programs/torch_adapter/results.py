@@ -29,7 +29,9 @@ print(torch.nested.nested_tensor([values, values[:2]]).relu().size(0))
 print(torch.vmap(torch.func.grad(lambda row: row.sin().sum()))(values).sum().item().hex())
 print(torch.ones([1] * 20).sum(), torch.ones(3, device="meta").sum(), torch.ones(0).sum())
 
-for failing in (lambda: device @ device, lambda: values.add_(device)):
+loss = device.clone().requires_grad_().exp().sum()
+loss.backward()
+for failing in (lambda: device @ device, lambda: values.add_(device), loss.backward):
     try:
         failing()
     except RuntimeError as error:

@@ -78,9 +78,13 @@ OperatorCall::OperatorCall(const FunctionSchema& schema, const Items<IValue>& in
     innermost_ = this;
 }
 
+// Coroutines that switch stacks can end operators out of turn.
 void OperatorCall::leave() {
-    if (innermost_ == this) {
-        innermost_ = outer_;
+    for (OperatorCall** link = &innermost_; *link != nullptr; link = &(*link)->outer_) {
+        if (*link == this) {
+            *link = outer_;
+            return;
+        }
     }
 }
 

@@ -77,7 +77,7 @@ class OperatorCall : public ObserverContext {
     static inline thread_local OperatorCall* innermost_ = nullptr;
 
     const OperatorRules rules_;
-    OperatorCall* const outer_;
+    OperatorCall* outer_;
     OperatorCall& caller_;
     const bool states_effects_;
     TensorUses tensors_; // Its arguments, and at its end its new results.
