@@ -10,9 +10,7 @@ from ...tracer.trace.events import Frame, Stack
 # Which of these a compiler leaves as a frame of its own changes from build to build.
 _INCIDENTAL_PREFIXES = ("std::", "void std::", "__gnu_cxx::")
 # PyTorch calls through these only while its operators are being recorded.
-_PYTORCH_OBSERVER = re.compile(
-    r"at::RecordFunction::|callWithDispatchKeySlowPath|CaptureKernelCall"
-)
+_PYTORCH_OBSERVER = re.compile(r"(at::|::run)RecordFunction|DispatchKeySlowPath|CaptureKernelCall")
 _SYSTEM_MODULES = ("libc.so", "libc-", "libpthread", "libstdc++", "libgomp", "libffi", "ld-")
 _INTERPRETER_MODULES = ("libpython", "python3", "_ctypes.", "_cffi_backend.")
 # For an interpreter that is linked into a program, and for what Cython generates.

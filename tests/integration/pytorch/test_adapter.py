@@ -5,6 +5,8 @@ from functools import cache
 
 import pytest
 
+from hazard_trace.sanitizer.analysis.analyser import analyse
+from hazard_trace.sanitizer.analysis.stored import from_rows, to_rows
 from hazard_trace.tracer.trace.reader import open_trace
 from support.tool import REPOSITORY, record
 from support.torch_builds import NEWEST, on_torch_releases, torch_python
@@ -45,7 +47,6 @@ def line_in(side, function):
 @pytest.mark.parametrize(
     ("function", "kind", "earlier", "later", "shape"),
     [
-        ("linear", "read-after-write", "result of aten::linear", "self of aten::relu", "3, 5"),
         ("reuse", "write-after-write", "self of aten::neg_", "result of aten::zeros", "6"),
         ("in_a_thread", "read-after-write", "self of aten::neg_", "self of aten::exp", "7"),
         ("backward", "write-after-read", "other of aten::mul", "self of aten::zero_", "8"),
@@ -63,6 +64,30 @@ def test_a_race_is_one_certain_finding_that_names_both_tensors(
     assert finding["tensors"] == [f"{name} (float32[{shape}])" for name in (earlier, later)]
     assert ("record_stream" in finding["advice"]) == (function == "reuse")
     assert "cuda" not in finding["advice"]
+
+
+@on_torch_releases
+def test_an_operator_that_copies_and_then_launches_is_one_finding(recorded, release):
+    finding = finding_in(recorded(release, "races.py"), "linear")
+
+    assert finding["certainty"] == "certain"
+    assert finding["tensors"] == [
+        "new memory of aten::linear",
+        "self of aten::relu (float32[3, 5])",
+    ]
+
+
+def test_stored_results_keep_the_free_of_a_reuse(recorded):
+    with open_trace(recorded(NEWEST, "races.py").trace) as trace:
+        analysis = analyse(trace)
+        stored = from_rows(trace, to_rows(analysis))
+    before, after = (
+        [(one.freed.event.id, one.freed.stack) for one in kept.conflicts if one.freed]
+        for kept in (analysis, stored)
+    )
+
+    assert len(before) == 1
+    assert after == before
 
 
 def test_the_same_program_with_its_waits_is_clean(recorded):

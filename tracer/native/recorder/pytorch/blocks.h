@@ -12,6 +12,8 @@ struct CachedBlock {
     std::uint64_t size;
     Word stream; // The one that it was allocated on, and that can have it back at once.
     bool is_used_elsewhere = false;
+
+    bool holds(const char* address) const { return to_word(address) - to_word(start) < size; }
 };
 
 class BlockTable {
@@ -47,7 +49,7 @@ class BlockTable {
     CachedBlock* holder_of(const char* address) {
         const auto after = blocks_.upper_bound(address);
         CachedBlock* block = after != blocks_.begin() ? &std::prev(after)->second : nullptr;
-        return block != nullptr && address < block->start + block->size ? block : nullptr;
+        return block != nullptr && block->holds(address) ? block : nullptr;
     }
 
     std::map<const char*, CachedBlock> blocks_;

@@ -310,9 +310,8 @@ void OperatorCall::add_unnamed(Recorder& recorder, const Queue& stream, Spans& s
         const TrackedBuffer* segment = recorder.buffers.holder_of(block.start);
         if (block.stream == stream.handle && segment != nullptr &&
             segment->device == stream.device && !any_overlaps(launched_, block.start, block.size)) {
-            const std::string name = "memory that " + std::string(shown_name()) + " allocated";
-            spans.push_back({block.start, block.size, Mode::Write, Side::Device, false,
-                             *kept_names().tensors.insert(name).first});
+            spans.push_back(
+                {block.start, block.size, Mode::Write, Side::Device, false, name_of_block()});
         }
     }
 }
@@ -335,7 +334,12 @@ void OperatorCall::label(Spans& spans) {
                 best = &use;
             }
         }
-        span.name = best != nullptr ? caller_.name_of(*best) : span.name;
+        const auto holds_span = [&](const CachedBlock& block) { return block.holds(span.address); };
+        if (best != nullptr) {
+            span.name = caller_.name_of(*best);
+        } else if (std::any_of(caller_.blocks_.begin(), caller_.blocks_.end(), holds_span)) {
+            span.name = caller_.name_of_block();
+        }
     }
 }
 
@@ -364,6 +368,10 @@ std::string_view OperatorCall::name_of(const TensorUse& use) const {
         name.append(")");
     }
     return *kept.insert(std::move(name)).first;
+}
+
+std::string_view OperatorCall::name_of_block() const {
+    return *kept_names().tensors.insert("new memory of " + std::string(shown_name())).first;
 }
 
 std::string_view OperatorCall::shown_name() const {

@@ -72,6 +72,7 @@ class OperatorCall : public ObserverContext {
     void drop_transferred(Spans& spans) const;
     Spans spans_of(const TensorUses& uses) const;
     std::string_view name_of(const TensorUse& use) const;
+    std::string_view name_of_block() const;
     std::string_view shown_name() const;
 
     static inline thread_local OperatorCall* innermost_ = nullptr;
