@@ -47,10 +47,14 @@ runs:
         status=0
         "$tool" sweep -o "$OUTPUT" --format markdown "${gate[@]}" "${names[@]}" "$BIN_DIR" \
           | tee -a "$GITHUB_STEP_SUMMARY" || status=$?
-        if [ "$status" != 2 ]; then
-          "$tool" report "$OUTPUT"/*.db "${gate[@]}" --format json > "$OUTPUT/hazards.json"
-          "$tool" report "$OUTPUT"/*.db "${gate[@]}" --format sarif > "$OUTPUT/hazards.sarif"
-          "$tool" report "$OUTPUT"/*.db "${gate[@]}" --format junit > "$OUTPUT/hazards.xml"
+        traces=("$OUTPUT"/*.db)
+        if [ "$status" != 2 ] && [ -e "${traces[0]}" ]; then
+          report() { "$tool" report "${traces[@]}" "${gate[@]}" --format "$1"; }
+          report sarif > "$OUTPUT/hazards.sarif"
+          report junit > "$OUTPUT/hazards.xml"
+          # The file that this replaces may be the baseline.
+          report json > "$RUNNER_TEMP/hazards.json"
+          mv "$RUNNER_TEMP/hazards.json" "$OUTPUT/hazards.json"
         fi
         exit "$status"
 
