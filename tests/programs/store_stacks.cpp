@@ -1,6 +1,7 @@
 // store_stacks NAME [fixed]: stores into inputs that share a page, in programs that page protection
 // could disturb. Each exits with 0 only if it was not disturbed.
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/random.h>
@@ -138,6 +139,22 @@ void own_handler_and_child() {
     MUST(faults != 1);
 }
 
+// It takes no argument, so that its frame is as small as can be.
+int call_the_kernel() {
+    return static_cast<int>(write(STDOUT_FILENO, "", 0));
+}
+
+void top_of_a_stack() {
+    constexpr std::size_t kStack = 64 * kPage;
+    char* stack = static_cast<char*>(
+        mmap(nullptr, kStack + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    MUST(mprotect(stack, kStack, PROT_READ | PROT_WRITE));
+    const auto start = reinterpret_cast<int (*)(void*)>(reinterpret_cast<void*>(call_the_kernel));
+    MUST(clone(start, stack + kStack, SIGCHLD, nullptr) < 0);
+    await_child();
+    writers();
+}
+
 // Stepping over all of these would take hours.
 void busy_neighbour() {
     submit();
@@ -174,9 +191,9 @@ void asynchronous_io() {
 
 int main(int count, char** arguments) {
     const std::map<std::string, void (*)()> scenarios = {
-        SCENARIO(writers),         SCENARIO(system_calls), SCENARIO(own_handler_and_child),
-        SCENARIO(busy_neighbour),  SCENARIO(raw_handler),  SCENARIO(debugged),
-        SCENARIO(asynchronous_io),
+        SCENARIO(writers),         SCENARIO(system_calls),   SCENARIO(own_handler_and_child),
+        SCENARIO(busy_neighbour),  SCENARIO(raw_handler),    SCENARIO(debugged),
+        SCENARIO(asynchronous_io), SCENARIO(top_of_a_stack),
     };
     fixed = count > 2;
     stream = new_stream();

@@ -48,6 +48,11 @@ def test_a_handler_a_child_and_a_thread_without_signals_are_not_disturbed(play):
 
 
 @pytest.mark.slow
+def test_a_hooked_call_reads_nothing_above_its_callers_stack(play):
+    assert play("top_of_a_stack").shapes == {STORE}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["busy_neighbour", "raw_handler", "debugged", "asynchronous_io"])
 def test_where_guards_cannot_be_kept_the_store_is_found_without_a_stack(play, name):
     recording = play(name)

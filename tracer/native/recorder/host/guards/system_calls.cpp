@@ -89,17 +89,20 @@ Word call_with_open_pages(NextCall& next, Target target, const Arguments& argume
 } // namespace
 
 // The C library's headers declare these names, so each hook has another in C++. A signal handler
-// may make the first call, and can look nothing up.
-#define HOOK(name, target)                                                                         \
+// may make the first call, and can look nothing up. A hook takes no more words than its function:
+// those past the sixth lie on the stack, which may end there.
+#define SIX_WORDS Word a0, Word a1, Word a2, Word a3, Word a4, Word a5
+#define HOOK(name, target) HOOK_TAKING(name, target, 0, SIX_WORDS)
+#define HOOK_TAKING(name, target, seventh, ...)                                                    \
     static NextCall next_##name(#name);                                                            \
     __attribute__((constructor)) static void find_next_##name() {                                  \
         if (next_##name.get() == nullptr) {                                                        \
             dlerror();                                                                             \
         }                                                                                          \
     }                                                                                              \
-    HAZARD_EXPORT Word hooked_##name(HAZARD_ANY_PARAMETERS) asm(#name);                            \
-    Word hooked_##name(HAZARD_ANY_PARAMETERS) {                                                    \
-        return call_with_open_pages(next_##name, target, HAZARD_ANY_ARGUMENTS);                    \
+    HAZARD_EXPORT Word hooked_##name(__VA_ARGS__) asm(#name);                                      \
+    Word hooked_##name(__VA_ARGS__) {                                                              \
+        return call_with_open_pages(next_##name, target, {{a0, a1, a2, a3, a4, a5, seventh}});     \
     }
 
 HOOK(read, into(a1, a2))
@@ -142,9 +145,11 @@ HOOK(pwritev64, kFromAnywhere)
 HOOK(pwritev2, kFromAnywhere)
 HOOK(pwritev64v2, kFromAnywhere)
 HOOK(sendmsg, kFromAnywhere)
-HOOK(syscall, target_of_number(a0))
+HOOK_TAKING(syscall, target_of_number(a0), a6, SIX_WORDS, Word a6)
 
 #undef HOOK
+#undef HOOK_TAKING
+#undef SIX_WORDS
 
 } // namespace hazard::guards
 
