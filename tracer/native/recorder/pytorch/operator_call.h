@@ -72,12 +72,13 @@ class OperatorCall : public ObserverContext {
     void drop_transferred(Spans& spans) const;
     Spans spans_of(const TensorUses& uses) const;
     std::string_view name_of(const TensorUse& use) const;
+    std::string_view name_of_block() const;
     std::string_view shown_name() const;
 
     static inline thread_local OperatorCall* innermost_ = nullptr;
 
     const OperatorRules rules_;
-    OperatorCall* const outer_;
+    OperatorCall* outer_;
     OperatorCall& caller_;
     const bool states_effects_;
     TensorUses tensors_; // Its arguments, and at its end its new results.
