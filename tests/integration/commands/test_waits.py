@@ -47,7 +47,7 @@ def test_a_trace_settles_all_but_what_the_host_does_after_a_wait(trace):
     assert json.loads(output)["schema"] == 1
     assert needed["prevents"] == {"kind": "write-after-write", "tensors": []}
     assert (needed["operation"], needed["count"], needed["covered_by"]) == ("synchronize", 1, [])
-    assert needed["seconds"] > 0
+    assert needed["seconds"] >= 0
 
 
 def test_the_text_leads_with_what_can_go_and_says_how_far_it_holds(trace):

@@ -31,6 +31,7 @@ def test_waits_screen(snap_compare, tmp_path, monkeypatch):
     async def audit(pilot):
         await pilot.press("4")
         await until(pilot, "The audit")
+        await until(pilot, "finish")
 
     monkeypatch.delenv("NO_COLOR", raising=False)
     with browser_of(with_waits(), tmp_path) as browser:

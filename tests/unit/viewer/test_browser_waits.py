@@ -26,7 +26,8 @@ async def test_it_lists_the_sites_by_status_and_jumps_to_one(pilot):
         ("idle", "2", "again"),
         ("needed", "2", "finish"),
     ]
-    assert re.search(r"tensors +mask", await after(pilot, "down"))
+    await pilot.press("down")
+    assert re.search(r"tensors +mask", await until(pilot, "mask"))
 
     screen = await after(pilot, "c", "enter")
     assert pilot.app.clipboard.startswith("## hazard-trace waits: 1 of 2")
@@ -79,7 +80,7 @@ async def test_a_trace_that_has_gone_and_one_without_waits(pilot):
 async def test_hostile_names_stay_plain_text(pilot):
     await pilot.press("4")
     await until(pilot, "The audit")
-    screen = await until(pilot, "called by")
+    screen = await until(pilot, "125 µs")  # The table's last row.
 
     assert HOSTILE_SHOWN in screen.splitlines()[5]
     assert screen.replace("\n", "").isprintable()
