@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from support.torch_builds import NEWEST, RELEASES
+from support.torch_builds import NEWEST, OLDEST, RELEASES
 from support.torch_cases import GROUPS, cases_in, run_cases
 
 pytestmark = [pytest.mark.torch, pytest.mark.timeout(900)]
@@ -20,6 +20,10 @@ POSSIBLE_THOUGH_CORRECT = {
     "compiled.triton_launches_share_an_input",
     "streams.rows_chosen_by_an_index",
 }
+# It reads the storage directly, with no operator.
+NEEDS_WATCH_READS = "host.download_saved"
+# That release fills a generator's offset on the capture's stream, and again for a replay, unordered.
+RACE_IN_THE_OLDEST = "graphs.captured_training_step"
 
 
 def groups_for(schedule):
@@ -54,7 +58,9 @@ def recorded(tmp_path_factory):
 
 
 @on_cases("racy")
-def test_a_race_is_found_with_the_users_lines(recorded, release, schedule, case):
+def test_a_race_is_found_with_the_users_lines(request, recorded, release, schedule, case):
+    if case.name == NEEDS_WATCH_READS:
+        request.applymarker(pytest.mark.xfail(reason="needs --watch-reads", strict=True))
     run = recorded("racy", release, schedule)
 
     assert run.outcomes[case.name].error is None
@@ -64,18 +70,33 @@ def test_a_race_is_found_with_the_users_lines(recorded, release, schedule, case)
     assert run.status == 1
 
 
+def test_watching_reads_finds_a_download_that_is_saved_early(tmp_path):
+    (case,) = [case for case in cases_in(["host"]) if case.name == NEEDS_WATCH_READS]
+    racy, fixed = (
+        run_cases(tmp_path / variant, NEWEST, [variant, case.name], "--watch-reads")
+        for variant in ("racy", "fixed")
+    )
+
+    assert racy.findings_of(case)
+    assert (fixed.status, fixed.report["findings"]) == (0, [])
+    assert fixed.outcomes[case.name].has_work
+
+
 @on_cases("fixed")
 def test_a_correct_program_has_work_and_no_finding(recorded, release, schedule, case):
     outcome = recorded("fixed", release, schedule).outcomes[case.name]
 
     assert (outcome.error, outcome.has_work) == (None, True)
+    if (release, case.name) == (OLDEST, RACE_IN_THE_OLDEST):
+        assert [one["tensors"] for one in outcome.findings] == [["self of aten::fill_ (int64[1])"]]
+        return
     expected = {"possible"} if case.name in POSSIBLE_THOUGH_CORRECT else set()
     assert {finding["certainty"] for finding in outcome.findings} == expected, outcome.findings
 
 
 @pytest.mark.parametrize(("release", "schedule"), [in_run("fixed", *run) for run in RUNS])
-def test_the_correct_programs_are_clean_without_a_blind_gap(recorded, release, schedule):
+def test_the_correct_programs_leave_no_blind_gap(recorded, release, schedule):
     run = recorded("fixed", release, schedule)
 
-    assert (run.status, run.report["verdict"], run.report["reasons"]) == (0, "clean", [])
-    assert run.report["coverage"]["blind"] == []
+    assert (run.report["reasons"], run.report["coverage"]["blind"]) == ([], [])
+    assert run.report["verdict"] == ("hazards" if release == OLDEST else "clean")

@@ -37,6 +37,11 @@ SOLVER_CALL(Create, create<Blas>)
 SOLVER_CALL(Destroy, destroy<Blas>)
 SOLVER_CALL(SetStream, [](Blas& handle, Stream* stream) { handle.stream = stream; })
 
+// MAGMA, which older releases of PyTorch solve with, keeps a handle of cuSPARSE in every queue.
+EXPORT(Blas, cusparseCreate, create<Blas>)
+EXPORT(Blas, cusparseDestroy, destroy<Blas>)
+EXPORT(Blas, cusparseSetStream, like::cusolverDnSetStream)
+
 // Settings are not kept.
 #define SOLVER_SETTINGS(name)                                                                      \
     SOLVER_CALL(Create##name, [](void*& settings) { settings = &state(); })                        \
