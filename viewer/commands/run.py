@@ -53,7 +53,8 @@ _SIGNAL_EXIT_BASE = 128
     "--without-wait",
     metavar="WAIT",
     multiple=True,
-    help="Make the wait with this id as usual, but count it as nothing, to see what it prevents.",
+    help="Make the wait with this id as usual, but count it as nothing, to see what it prevents. "
+    "Repeatable.",
 )
 @program_argument
 def run(
