@@ -22,7 +22,7 @@ POSSIBLE_THOUGH_CORRECT = {
 }
 # It reads the storage directly, with no operator.
 NEEDS_WATCH_READS = "host.download_saved"
-# That release fills a generator's offset on the capture's stream, and again for a replay, unordered.
+# That release fills a generator's offset for the capture and for a replay, with no order between.
 RACE_IN_THE_OLDEST = "graphs.captured_training_step"
 
 
