@@ -30,9 +30,11 @@ test: .venv/dev.stamp
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -n auto --dist loadgroup -m "slow and not upstream and not torch"
 
+# Decoding that build's line tables would be most of each run, so the runs share what they find.
 test-upstream: .venv/dev.stamp
 	$(BIN)/python tests/support/upstream.py
-	$(BIN)/pytest -n auto -m upstream
+	rm -rf build/lines && mkdir build/lines
+	HAZARD_TRACE_SHARED_LINES="$(CURDIR)/build/lines" $(BIN)/pytest -n auto -m upstream
 
 test-torch: .venv/dev.stamp
 	$(BIN)/python tests/support/torch_builds.py

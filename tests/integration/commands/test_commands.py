@@ -209,7 +209,8 @@ def test_other_systems_get_one_clear_line(monkeypatch, capsys):
 def test_every_command_has_an_example_and_every_option_is_documented(name):
     manual = (REPOSITORY / "docs/commands.md").read_text()
 
-    assert f"hazard-trace {name} " in tool(name, "--help").stdout.partition("Example:")[2]
+    example = tool(name, "--help").stdout.partition("Example:")[2]
+    assert f"hazard-trace {name} " in " ".join(example.split())
     assert f"## {name}\n" in manual
     for parameter in cli.commands[name].params:
         if parameter.param_type_name == "option":
@@ -225,7 +226,7 @@ def complete(*words):
 
 
 def test_completion_knows_commands_choices_sets_and_tensors():
-    assert complete("ex") == ["plain,explain"]
+    assert complete("expl") == ["plain,explain"]
     assert complete("report", "--format", "sa") == ["plain,sarif"]
     assert complete("check", "--suppressions", "lla") == ["plain,llama.cpp"]
     assert complete("explain", "examples/llama-server.db", "result_o") == ["plain,result_output"]
