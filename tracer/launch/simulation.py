@@ -68,7 +68,7 @@ def absent_runtime(simulation: Simulation | None, program: str) -> SimulatorLibr
 def _library_listing(program: str) -> bytes:
     """What ldd would print. Only glibc's loader then runs nothing."""
     with suppress(OSError, ELFError), open_elf(program) as elf:
-        if any("ld-linux" in one.get_interp_name() for one in elf.iter_segments("PT_INTERP")):
+        if any(b"ld-linux" in loader.data() for loader in elf.iter_segments("PT_INTERP")):
             environment = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
             return subprocess.run([program], env=environment, input=b"", capture_output=True).stdout
     return b""
