@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from posixpath import basename
 
 from ...tracer.trace.events import Frame, Stack
@@ -52,6 +52,11 @@ def outside_backend(stack: Iterable[Frame]) -> list[Frame]:
         if _BACKEND_GRAPH.match(frame.label) and not frame.module.startswith("libggml"):
             return frames[depth + 1 :]
     return frames
+
+
+def outside_pytorch(stack: Stack) -> Stack:
+    """From the line of Python that called PyTorch outwards. All the frames if there is none."""
+    return tuple(dropwhile(lambda frame: is_pytorch(frame) or not frame.is_python, stack)) or stack
 
 
 def native_part(stack: Iterable[Frame]) -> Stack:

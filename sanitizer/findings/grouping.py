@@ -12,7 +12,7 @@ from ...tracer.trace.events import Access, Frame, Operation, Stack
 from ..core.conflict import Conflict, ConflictSide
 from ..core.ranges.overlaps import Kind, Overlap
 from .call_paths import call_path, library_on_ggml, place_of
-from .callers import call_site, caller_of, native_part, site_key
+from .callers import call_site, caller_of, native_part, outside_pytorch, site_key
 from .writers import Writers
 
 ID_LENGTH = 8
@@ -90,7 +90,12 @@ def earlier_site(name: str, operation: Operation, stack: Iterable[Frame]) -> str
 
 
 def _stack(side: ConflictSide) -> Stack:
-    """A store has a stack only if a guard caught it, and is the same finding without."""
+    """A store has a stack only if a guard caught it, and is the same finding without.
+
+    A call into PyTorch, such as to print a tensor, is one read however many operators it runs.
+    """
+    if side.event.operation is Operation.HOST_READ and side.event.call:
+        return outside_pytorch(side.stack)
     return () if side.event.operation is Operation.HOST_STORE else side.stack
 
 

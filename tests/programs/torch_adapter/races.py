@@ -84,6 +84,12 @@ def early_read():
     host.tolist()
 
 
-for case in (linear, reuse, in_a_thread, backward, picked_rows, copies, store, early_read):
+def printed():
+    host = ready(13).to("cpu", non_blocking=True)
+    wait()
+    str(host)
+
+
+for case in (linear, reuse, in_a_thread, backward, picked_rows, copies, store, early_read, printed):
     case()
     torch.cuda.synchronize()
