@@ -33,6 +33,11 @@ def pytorch_advice(conflict: Conflict) -> str:
             f"call tensor.record_stream(stream) with {first} before {freed}, or keep it alive "
             f"until {second} has waited for that stream (wait_stream)"
         )
+    if _is_collective(earlier):
+        return (
+            f"wait for the collective before the second operation{_place(later)}: call work.wait() "
+            "on that stream if it has async_op=True, or else stream.wait_stream(other)"
+        )
     return (
         f"make {second} wait for {first} before the second operation{_place(later)}: "
         "stream.wait_stream(other), or stream.wait_event(other.record_event())"
@@ -41,6 +46,10 @@ def pytorch_advice(conflict: Conflict) -> str:
 
 def _is_copy(side: ConflictSide) -> bool:
     return side.event.operation is Operation.MEMCPY_ASYNC
+
+
+def _is_collective(side: ConflictSide) -> bool:
+    return side.event.call is not None and side.event.call.name.startswith("nccl")
 
 
 def _stream(side: ConflictSide) -> str:

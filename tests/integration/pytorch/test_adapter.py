@@ -15,6 +15,8 @@ pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("adapter")]
 
 PROGRAMS = REPOSITORY / "tests/programs/torch_adapter"
 HANDS_OUT = "Tensor::tolist or Tensor::numpy"
+# What the recorder and the analysis from before the adapter gave for the functions of races.py.
+RELEASED_IDS = {"copies": "22d6a40e", "store": "fa4426e9", "early_read": "6de559ba"}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +66,13 @@ def test_a_race_is_one_certain_finding_that_names_both_tensors(
     assert finding["tensors"] == [f"{name} (float32[{shape}])" for name in (earlier, later)]
     assert ("record_stream" in finding["advice"]) == (function == "reuse")
     assert "cuda" not in finding["advice"]
+
+
+@on_torch_releases
+def test_printing_a_pending_download_is_one_finding(recorded, release):
+    finding = finding_in(recorded(release, "races.py"), "printed")
+
+    assert line_in(finding["later"], "printed") == "str(host)"
 
 
 @on_torch_releases
@@ -117,6 +126,27 @@ def test_without_the_adapter_the_certain_findings_have_the_same_names(recorded):
     assert {(one["id"], one["fingerprint"]) for one in transfers} <= {
         (one["id"], one["fingerprint"]) for one in followed.findings
     }
+
+
+@pytest.mark.parametrize("watches_reads", [False, True], ids=["plain", "--watch-reads"])
+def test_a_certain_finding_has_the_id_that_was_released(recorded, watches_reads):
+    recording = recorded(NEWEST, "races.py", *["--watch-reads"] * watches_reads)
+    functions = ["copies", "store", "early_read"] if watches_reads else ["copies", "store"]
+    found = {function: finding_in(recording, function) for function in functions}
+
+    assert {one["certainty"] for one in found.values()} == {"certain"}
+    assert all(found[function]["id"] == RELEASED_IDS[function] for function in functions)
+
+
+@on_torch_releases
+def test_a_poll_by_pytorchs_watchdog_is_not_the_programs_wait(recorded, release):
+    findings = recorded(release, "collectives.py").findings
+
+    assert {one["kind"] for one in findings} == {"write-after-write", "write-after-read"}
+    for finding in findings:
+        assert finding["certainty"] == "certain"
+        assert finding["tensors"] == ["self of aten::div_ (float32[6])"]
+        assert "work.wait()" in finding["advice"]
 
 
 def test_a_view_is_exactly_its_bytes_even_across_mappings(recorded):

@@ -5,6 +5,7 @@
 #include "recorder/pytorch/operator_call.h"
 #include "recorder/pytorch/probe.h"
 #include "recorder/pytorch/python_operators.h"
+#include "recorder/pytorch/watchdog.h"
 
 namespace hazard::pytorch {
 namespace {
@@ -70,6 +71,7 @@ void note_block(const char* start, std::int64_t size, std::int8_t device) {
                 call->add_block(block);
             }
         } else if (cached_blocks().remove(start)) {
+            watchdog_queries().record_all(recorder);
             note_block_free(recorder, {start, block.size, Mode::Free, Side::Device});
         }
     });
@@ -128,6 +130,11 @@ bool accounts_for_library_call(const char* function) {
         });
     }
     return true;
+}
+
+bool is_watchdog_thread() {
+    thread_local const bool is_named_so = is_thread_named("pt_nccl_watchdg");
+    return is_named_so && is_attached;
 }
 
 struct TorchDevice {

@@ -10,4 +10,7 @@ void attach_if_caller(const void* caller);
 // it, it is that operator's launch on the current stream, and no gap.
 bool accounts_for_library_call(const char* function);
 
+// Whether this is the thread on which PyTorch polls its collectives.
+bool is_watchdog_thread();
+
 } // namespace hazard::pytorch

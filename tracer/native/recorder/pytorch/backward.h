@@ -14,12 +14,14 @@ inline SmallVector<const SavedStack*, 2>& waiting_for_backward() {
     return *stacks;
 }
 
+inline bool is_thread_named(std::string_view start) {
+    char name[16] = {};
+    prctl(PR_GET_NAME, name);
+    return std::string_view(name).substr(0, start.size()) == start;
+}
+
 inline bool is_autograd_thread() {
-    thread_local const bool is_named_so = [] {
-        char name[16] = {};
-        prctl(PR_GET_NAME, name);
-        return std::string_view(name).substr(0, 11) == "pt_autograd";
-    }();
+    thread_local const bool is_named_so = is_thread_named("pt_autograd");
     return is_named_so;
 }
 

@@ -3,6 +3,8 @@
 
 #include "recorder/cuda_hip/structs.h"
 #include "recorder/cuda_hip/work.h"
+#include "recorder/pytorch/attach.h"
+#include "recorder/pytorch/watchdog.h"
 
 namespace hazard::runtime {
 
@@ -49,7 +51,11 @@ inline void query_stream(Recorder& recorder, const RuntimeCall& call) {
 }
 
 inline void query_event(Recorder& recorder, const RuntimeCall& call) {
-    recorder.leave_wait(enter_event_wait<0>(recorder, call));
+    if (pytorch::is_watchdog_thread()) {
+        pytorch::watchdog_queries().put_off(call.pointer(0), call.function);
+    } else {
+        recorder.leave_wait(enter_event_wait<0>(recorder, call));
+    }
 }
 
 // It succeeds only once both events are complete, so it is a query of each.
@@ -93,11 +99,13 @@ inline void create_event(Recorder& recorder, const RuntimeCall& call) {
 }
 
 inline void destroy_event(Recorder& recorder, const RuntimeCall& call) {
+    pytorch::watchdog_queries().record(recorder, call.pointer(0));
     call.note(recorder, Operation::EventFree, nullptr, &recorder.queues.gpu_event(call.pointer(0)));
     forget_event(recorder, call.pointer(0));
 }
 
 inline void record_event(Recorder& recorder, const RuntimeCall& call, bool is_external) {
+    pytorch::watchdog_queries().record(recorder, call.pointer(0));
     const Queue& stream = call.stream(recorder, 1);
     if (!recorder.graphs.capture_record(stream, call.pointer(0), is_external)) {
         recorder.record_gpu_event(&stream, recorder.queues.gpu_event(call.pointer(0)),
