@@ -20,12 +20,15 @@ std::string hook_copy_in(const dl_phdr_info& module) {
 
 void examine_new_modules() {
     // The loader appends to its list, so until one is unloaded, those that are known come first.
-    static std::size_t known = 0;
-    static unsigned long long unloads = 0;
+    // Its lock orders the visits, but ThreadSanitizer cannot see that lock.
+    static std::atomic<std::size_t> known{0};
+    static std::atomic<unsigned long long> unloads{0};
     std::size_t position = 0;
     std::vector<std::pair<const void*, std::string>> found;
     for_each_module([&](const dl_phdr_info& module) {
-        known = std::exchange(unloads, module.dlpi_subs) == module.dlpi_subs ? known : 0;
+        if (unloads.exchange(module.dlpi_subs) != module.dlpi_subs) {
+            known = 0;
+        }
         if (++position > known) {
             known = position;
             const StaticGgml* first = hazard_static_ggml;
