@@ -75,8 +75,9 @@ def needs_of(library):
 @pytest.mark.slow
 @pytest.mark.xdist_group("old glibc")
 def test_every_library_needs_no_more_than_that_glibc(libraries):
-    assert len(list(libraries.iterdir())) > 20
-    for library in libraries.iterdir():
+    installed = [path for path in libraries.rglob("*") if path.is_file()]
+    assert len(installed) > 20
+    for library in installed:
         needed, versions = needs_of(library)
         assert all(re.match(r"lib(c|m|dl|pthread)\.so|ld-linux|libhazard_", one) for one in needed)
         for version in versions:
