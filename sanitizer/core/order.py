@@ -21,6 +21,7 @@ from .conflict import Conflict, ConflictSide
 from .pending import Clock, PendingWork
 from .ranges.overlaps import Overlap, find_overlaps
 from .repeats import Repeats
+from .state import Comparisons, State
 
 Actor = Queue | None
 HOST = None
@@ -34,6 +35,10 @@ class Token(NamedTuple):
     queue: Queue
     event: Event
     clock: Clock
+
+    def describe(self, state: State, owner: object) -> None:
+        state.add(owner, [self.event.id])
+        state.add_clock(self.queue, self.clock)
 
 
 class Edge(NamedTuple):
@@ -78,6 +83,8 @@ class Order:
         self.pending = PendingWork(self._host)
         self.busy: KeysView[Queue] = self._clocks.keys()
         """At least the queues that have work pending, or that wait for some."""
+        self.comparisons: Comparisons | None = None
+        """Is filled in while it is set."""
 
     def access(self, actor: Actor, event: Event, footprint: Footprint) -> None:
         if self._tells_order:
@@ -93,6 +100,12 @@ class Order:
             return
         if not unordered:
             return
+        if self.comparisons:
+            self.comparisons.buffers.update(
+                one.buffer
+                for one in footprint.outline
+                if self.pending.unordered_queues([one], clock)
+            )
         for queue, last in unordered.items():
             newest = max(self._host.get(queue, 0), clock.get(queue, 0))
             for repeats in self.pending.near(queue, footprint, newest, last):
@@ -136,6 +149,15 @@ class Order:
     def done(self, queue: Queue) -> EventId:
         """The queue's newest operation that the host has waited for."""
         return self._host.get(queue, 0)
+
+    def describe(self, state: State) -> None:
+        state.add_clock(self._sweep_at, self._host)
+        state.add_clock("acquires", self._last_acquires)
+        for queue, clock in self._clocks.items():
+            state.add_clock(queue, clock)
+        for buffer, frees in self._recycled.items():
+            state.add((buffer, *frees), (free.id for free in frees.values()))
+        self.pending.describe(state)
 
     def _advance_host(self, token: Token) -> bool:
         advanced = join(self._host, token.clock)
@@ -185,6 +207,8 @@ class Order:
         if later.queue and first_part and repeats.footprint.accesses == footprint.accesses:
             stop = repeats.first_after(first_part - 1)
         if start < stop and (overlaps := find_overlaps(repeats.footprint, footprint)):
+            if self.comparisons:
+                self.comparisons.rows |= any(overlap.depends_on_rows for overlap in overlaps)
             for alike, shared in repeats.narrow(
                 range(start, stop), overlaps, later.event, footprint
             ):

@@ -13,6 +13,7 @@ from itertools import repeat
 
 from ...tracer.trace.events import Access, Buffer, Event, EventId, Footprint, Mode, Queue
 from .repeats import EVENT_ID, RepeatIndex, Repeats, pattern_of
+from .state import State
 
 Clock = dict[Queue, EventId]
 """For each queue, its newest operation that is ordered before the clock's owner."""
@@ -154,6 +155,10 @@ class PendingWork:
                 pending.retire_through(newest)
         if len(self._uses) > self._sweep_at:
             self._forget_idle_buffers()
+
+    def describe(self, state: State) -> None:
+        for queue, pending in self.queues.items():
+            state.add(queue, map(EVENT_ID, pending.events[pending.first :]))
 
     def _forget_idle_buffers(self) -> None:
         for pending in self.queues.values():

@@ -18,6 +18,7 @@ from ...tracer.trace.events import (
     QueueKind,
 )
 from ..core.order import HOST, Order, Token
+from ..core.state import State
 from .cuda_hip_table import COMPLETE, PENDING, RULES, STAGED, STAGED_AFTER_STREAM, OnReturn
 from .pageable import split_pageable
 
@@ -212,6 +213,16 @@ class Streams:
             self._order.wait(HOST, stream, event, "stream-destroy")
         self.independent.discard(stream)
         self._devices[stream.device].first_events.pop(stream, None)
+
+    def describe(self, state: State) -> None:
+        state.add((self._sweep_at, frozenset(self.independent)))
+        for executable, launch in self._last_launches.items():
+            launch.describe(state, executable)
+        for name, device in self._devices.items():
+            state.add((name, device.legacy), [device.last_on_legacy])
+            state.add_clock(name, device.first_events)
+            for copy in device.peer_copies.values():
+                copy.describe(state, name)
 
     def _busy(self, device: str) -> list[Queue]:
         busy = self._order.busy

@@ -21,6 +21,7 @@ from ..core.order import HOST, Observer, Order, Token, join
 from ..core.pending import Clock
 from ..core.ranges.overlaps import by_buffer, find_overlaps
 from ..core.repeats import extents_of
+from ..core.state import Comparisons, State
 from .cuda_hip import Streams, on_return_of
 from .ggml import Backends
 from .pageable import split_pageable
@@ -114,6 +115,26 @@ class Detector:
             (queue, event, event.id <= awaited.get(queue, 0))
             for queue, event in self._order.pending
         ]
+
+    def state(self) -> State:
+        state = State()
+        for part in (self._order, self._streams, self._backends):
+            part.describe(state)
+        for gpu_event, recording in self._recordings.items():
+            recording.describe(state, gpu_event)
+        waits = [(entry.id, tokens) for entry, tokens in self._open_waits.values()]
+        for event, tokens in (*waits, self._all_reduce_parts):
+            state.add("tokens", [event])
+            for token in tokens:
+                token.describe(state, None)
+        for queue, graphs in self._pending_graphs.items():
+            state.add(queue, graphs)
+        state.add(dict(self.depths))
+        return state
+
+    def note_comparisons(self, comparisons: Comparisons | None) -> None:
+        """Fills them in from now on. None ends that."""
+        self._order.comparisons = comparisons
 
     def _wait_for_queue(self, event: Event, queue: Queue) -> None:
         """A wait covers what was submitted before its entry, and counts once it has returned."""

@@ -11,6 +11,7 @@ from ...tracer.trace.events import (
     Queue,
 )
 from ..core.order import HOST, Order, Token
+from ..core.state import State
 from .ggml_table import BACKEND_RULES, CONTRACT, BackendRules, device_of, rules_of
 from .pageable import split_pageable, uses_pageable
 
@@ -108,6 +109,11 @@ class Backends:
         """A wait by the host has returned."""
         if entry.queue and self._last_uses.get(entry.queue, entry.id) < entry.id:
             del self._last_uses[entry.queue]
+
+    def describe(self, state: State) -> None:
+        state.add_clock("uses", self._last_uses)
+        for graph in self._last_graphs.values():
+            graph.describe(state, "graph")
 
     def _finish(self, queue: Queue, event: Event, rule: str) -> None:
         self._order.wait(HOST, queue, event, rule)
