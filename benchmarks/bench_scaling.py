@@ -61,7 +61,7 @@ class Program:
         self.add(Operation.WAIT_END, HOST, related=self.add(Operation.SYNCHRONIZE, GPU))
 
     def finish(self) -> None:
-        self.store.add_events(self.events)
+        self.store.add_events([self.events])
         self.store.set_run(Run("", "", "program", "", exit_status=0))
         self.store.finish()
 

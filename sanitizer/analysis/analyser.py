@@ -9,14 +9,17 @@ from ...tracer.errors import DamagedTraceError
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import QUEUED_WORK, Event, EventId, Footprint, Operation, Queue
+from ...tracer.trace.folds import Loop
 from ...tracer.trace.reader import Trace
 from ..core.conflict import Conflict
 from ..core.order import Edge, Observer
+from ..core.state import Comparisons, State
 from ..findings.identity import DistinctConflicts, described
 from ..rules.detector import Depth, Detector, clear_caches
+from .loops import FEWEST_STEPS, LoopObserver, plan_skip
 from .outstanding import OpenWait, Pending
 from .result import Analysis, Coverage, conclude
-from .stored import from_rows
+from .stored import analyzer_version, from_rows
 
 _SLICE = 4096
 """How many events are read between looks at the clock and the caches."""
@@ -30,6 +33,7 @@ _WITHOUT_A_CALL = frozenset(
         Operation.WAIT_IGNORED,
     }
 )
+_MOST_FAILURES = 12
 _NO_HOLE = 2**63
 _NEXT_EVENT = attrgetter("next_event")
 
@@ -39,7 +43,7 @@ class _ConflictCounter(Observer):
 
     def __init__(self, observer: Observer | None) -> None:
         self.follows_order = observer is not None and observer.follows_order
-        self.observer = observer or Observer()
+        self.observer = observer or LoopObserver()
         self.distinct = DistinctConflicts()
 
     def operation(self, event: Event, actor: Queue | None, footprint: Footprint) -> None:
@@ -76,6 +80,11 @@ class Analyser:
         self._depths: dict[Queue, Depth] = {}
         self._last_events: dict[int, Event] = {}
         self._generation = trace.generation
+        self._loop: Loop | None = None
+        """The last one that it has been in."""
+        self._next_try: EventId = 0
+        """Where it next looks for steps to leave out."""
+        self._failures = 0
 
     @property
     def conflicts(self) -> list[Conflict]:
@@ -113,11 +122,22 @@ class Analyser:
             self.position = event.id
 
     def advance(self, most: int = _SLICE, last: EventId | None = None) -> bool:
-        """Reads up to so many events from the trace. Returns whether it has reached the last."""
+        """Reads about so many events from the trace. Returns whether it has reached the last."""
         start, last = self.position, self.trace.last_event if last is None else last
+        observer, loop = self._counter.observer, None
+        if isinstance(observer, LoopObserver) and self._new_detector is Detector:
+            first = max(start, self._next_try)
+            loop = self.trace.folds.next_loop(first, min(start + most, last - 1), last)
         with without_cycle_collection():
-            self.feed(self.trace.events(start + 1, last, most))
+            if loop and loop.first == start and isinstance(observer, LoopObserver):
+                self._go_through(loop, observer)
+            else:
+                self.feed(self.trace.events(start + 1, loop.first if loop else last, most))
         return not start < self.position < last
+
+    def read_to(self, last: EventId) -> None:
+        while not self.advance(last=last):
+            pass
 
     def catch_up(self, progress: Progress = SILENT) -> None:
         start = self.trace.trimming.first_kept if self.trace.trimming else 1
@@ -139,8 +159,7 @@ class Analyser:
             oldest = min(unfinished, default=trimming.last_event + 1)
             is_whole = oldest >= trimming.first_kept
             self.position = max(oldest, trimming.first_kept) - 1
-            while not self.advance(last=trimming.last_event):
-                pass
+            self.read_to(trimming.last_event)
             self._counter.distinct = DistinctConflicts(stored.conflicts)
             self._counted = stored.coverage
             self._depths = {one.queue: Depth(one.graphs, one.event) for one in stored.backlogs}
@@ -172,6 +191,50 @@ class Analyser:
             self._depths,
             self._last_events.values(),
         )
+
+    def _go_through(self, loop: Loop, observer: LoopObserver) -> None:
+        """Analyses the next step, and leaves out those after it if it turns out to be a model."""
+        if self._loop and loop.continues(self._loop):
+            loop = loop._replace(first=self._loop.first)
+        else:
+            self._failures = 0
+        self._loop, model, detector = loop, self.position + 1, self._detector(loop.process)
+        if loop.last - model < FEWEST_STEPS * loop.period:
+            self._next_try = loop.last + 1
+            self.feed(self.trace.events(model, model))
+            return
+        before, counts, compared = self._state(detector, observer), self._counts(), Comparisons()
+        observer.begin_model()
+        detector.note_comparisons(compared)
+        self.feed(self.trace.events(model, model + loop.period - 1))
+        detector.note_comparisons(None)
+        states = before, self._state(detector, observer)
+        if skip := plan_skip(self.trace.folds, loop, model, states, compared):
+            self._count_again(counts, skip.steps)
+            observer.begin_skip(skip)
+            following = self.trace.events(skip.first + skip.size, skip.restored_by)
+            self.feed(map(skip.as_shortened, following))
+        observer.end_skip()
+        # Tries that fail get rarer, and take a small part of the time however large the state is.
+        self._failures = 0 if skip else self._failures + 1
+        pause = loop.period * (2 ** min(self._failures, _MOST_FAILURES) // 4)
+        self._next_try = max(min(self.position + pause, loop.last), model + len(before))
+
+    def _state(self, detector: Detector, observer: LoopObserver) -> State:
+        state = detector.state()
+        observer.describe(state)
+        return state
+
+    def _counts(self) -> tuple[Coverage, list[int]]:
+        return replace(self._counted), self._counter.distinct.counts()
+
+    def _count_again(self, earlier: tuple[Coverage, list[int]], times: int) -> None:
+        """Adds what has been counted since, so many times more."""
+        (then, conflicts), now = earlier, self._counted
+        now.events += times * (now.events - then.events)
+        now.queued_operations += times * (now.queued_operations - then.queued_operations)
+        now.graph_launches += times * (now.graph_launches - then.graph_launches)
+        self._counter.distinct.count_again(conflicts, times)
 
     def _detector(self, process: int) -> Detector:
         if process not in self._detectors:
@@ -210,6 +273,8 @@ def analyse(
     trace: Trace, progress: Progress = SILENT, observer: Observer | None = None
 ) -> Analysis:
     """What a trace shows. An observer is told only of the events that the trace still holds."""
+    if not observer and trace.concluded_by and trace.concluded_by == analyzer_version():
+        return from_rows(trace, trace.results())
     analyser = Analyser(trace, observer)
     if observer or not trace.trimming:
         analyser.catch_up(progress)

@@ -1,11 +1,13 @@
-"""An analysis as rows: what a trimmed trace keeps of its dropped events, and what an index caches.
+"""An analysis as rows: what a run leaves in its trace, and what an index caches.
 
 Each row is a JSON list. It names events, queues and buffers by their ids in the trace.
 """
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ...tracer.errors import DamagedTraceError
@@ -23,6 +25,15 @@ _CONTEXT = 128
 _LONGEST_EVIDENCE = 4096
 
 _Reader = Callable[[Any], Any]
+
+
+def analyzer_version() -> str:
+    """A hash of the code that reads and analyses a trace: no one has to remember to raise it."""
+    digest = hashlib.sha256()
+    for package in ("tracer", "sanitizer"):
+        for source in sorted((Path(__file__).parents[2] / package).rglob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()
 
 
 def to_rows(analysis: Analysis) -> Iterator[StoredRow]:

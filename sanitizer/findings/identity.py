@@ -6,6 +6,7 @@ grouping.py then gathers the distinct ones into findings, by their call sites.
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from itertools import zip_longest
 
 from ...tracer.trace.events import Stack, StackId
 from ..core.conflict import Conflict
@@ -58,6 +59,16 @@ class DistinctConflicts:
         number = self.number(conflict)
         self.conflicts[number].count += conflict.count
         return number
+
+    def counts(self) -> list[int]:
+        return [conflict.count for conflict in self.conflicts]
+
+    def count_again(self, earlier: list[int], times: int) -> list[int]:
+        """Adds what each has gained since the earlier counts, so many times. Returns the gains."""
+        gains = [now - then for now, then in zip_longest(self.counts(), earlier, fillvalue=0)]
+        for conflict, gain in zip(self.conflicts, gains, strict=True):
+            conflict.count += times * gain
+        return gains
 
     def number(self, conflict: Conflict) -> int:
         """The place of its identity in `conflicts`, which gains it if it is new."""

@@ -14,10 +14,11 @@ from platformdirs import user_cache_path
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.connection import spool_of
 from ...tracer.trace.reader import open_trace
-from ..analysis.stored import from_rows, to_rows
+from ..analysis.stored import analyzer_version, from_rows, to_rows
 from .build import Builder
 from .lookup import Lookup, open_lookup
-from .queries import DamagedIndexError, Index
+from .queries import Index
+from .tables import DamagedIndexError, IndexTables, RepeatedRows
 
 WORTH_KEEPING = 20_000
 """A trace with fewer events is analysed in about the time that the browser takes to start."""
@@ -30,7 +31,7 @@ def open_index(path: Path, progress: Progress = SILENT) -> Iterator[Index]:
     stamp, place = _stamp(path), _place_of(path)
     with open_lookup(path) as lookup, ExitStack() as connections:
         if stamp and (index := _load(place, stamp, lookup)):
-            connections.enter_context(closing(index.connection))
+            connections.enter_context(closing(index.tables.connection))
         else:
             with open_trace(path) as trace:
                 builder = connections.enter_context(closing(Builder(trace)))
@@ -50,15 +51,6 @@ def open_index(path: Path, progress: Progress = SILENT) -> Iterator[Index]:
 def may_grow(trace: Path) -> bool:
     """Whether it is still a link into a spool, as a trace is until its run has ended."""
     return spool_of(trace) is not None
-
-
-def analyzer_version() -> str:
-    """A hash of the code that reads and analyses a trace: no one has to remember to raise it."""
-    digest = hashlib.sha256()
-    for package in ("tracer", "sanitizer"):
-        for source in sorted((Path(__file__).parents[2] / package).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()
 
 
 def _place_of(trace: Path) -> Path:
@@ -81,10 +73,13 @@ def _load(place: Path, stamp: str, lookup: Lookup) -> Index | None:
         connection = sqlite3.connect(f"{place.absolute().as_uri()}?mode=ro", uri=True)
         unless_loaded.callback(connection.close)
         (about,) = connection.execute("SELECT data FROM about WHERE stamp = ?", (stamp,)).fetchone()
-        lanes, shapes, last_event = json.loads(about)
+        lanes, shapes, last_event, repeated = json.loads(about)
+        tables = IndexTables(connection)
+        for fields in repeated:
+            tables.add_repeats(RepeatedRows(*fields))
         analysis = from_rows(lookup.trace, connection.execute("SELECT * FROM results"))
         queues = [lookup.trace.queues[queue] for queue in lanes]
-        index = Index(connection, lookup, analysis, queues, [*map(int, shapes)], int(last_event))
+        index = Index(tables, lookup, analysis, queues, [*map(int, shapes)], int(last_event))
         unless_loaded.pop_all()
         return index
     return None
@@ -96,13 +91,14 @@ def _keep(index: Index, place: Path, stamp: str) -> None:
     for old in sorted(place.parent.glob("*.index"), key=os.path.getmtime)[::-1][_MOST_KEPT - 1 :]:
         old.unlink(missing_ok=True)
     shapes = [index.shapes([conflict])[0] for conflict in index.analysis.conflicts]
-    about = json.dumps([[queue.id for queue in index.queues], shapes, index.last_event])
+    repeated = [rows for group in index.tables.repeated.values() for rows in group]
+    about = json.dumps([[queue.id for queue in index.queues], shapes, index.last_event, repeated])
     descriptor, draft = tempfile.mkstemp(".index", dir=place.parent)
     os.close(descriptor)
     try:
         with closing(sqlite3.connect(draft)) as copy, copy:
             copy.execute("PRAGMA journal_mode = OFF")
-            index.connection.backup(copy)
+            index.tables.connection.backup(copy)
             copy.execute("CREATE TABLE about AS SELECT ? AS stamp, ? AS data", (stamp, about))
             copy.execute("CREATE TABLE results (kind TEXT, data TEXT)")
             copy.executemany("INSERT INTO results VALUES (?, ?)", to_rows(index.analysis))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...tracer.trace.connection import connect, explaining_damage
 from ...tracer.trace.events import Event, EventId, Stack
 from ...tracer.trace.reader import Trace
+from ...tracer.trace.schema import EVENT_ENDS
 
 
 class Range(NamedTuple):
@@ -36,10 +37,12 @@ class Lookup:
     def nearest(self, number: EventId, forward: bool) -> EventId | None:
         """That event if the trace holds it, or else the next that it holds in that direction."""
         sql = (
-            "min(id) FROM events WHERE id >= ?" if forward else "max(id) FROM events WHERE id <= ?"
+            f"SELECT min(last, ?1) FROM {EVENT_ENDS} WHERE first <= ?1 ORDER BY first DESC LIMIT 1"
         )
-        found: EventId | None = self._query(f"SELECT {sql}", (number,)).fetchone()[0]
-        return found
+        (found,) = self._query(sql, (number,)).fetchone() or (None,)
+        if forward and found != number:
+            (found,) = self._query("SELECT min(id) FROM events WHERE id > ?", (number,)).fetchone()
+        return found and int(found)
 
     def holds_any(self, first: EventId, last: EventId) -> bool:
         return (self.nearest(first, forward=True) or last + 1) <= last

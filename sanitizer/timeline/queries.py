@@ -1,25 +1,18 @@
 """Questions about a stretch of a trace. Each costs a few seeks, however long the trace is."""
 
-import sqlite3
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
 
-from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId, Operation, Queue
 from ..analysis.result import Analysis
 from ..core.conflict import Conflict
 from .lookup import Lookup
+from .tables import EDGES, LAST_EVENT, OCCURRENCES, SPANS, IndexTables, Row
 
 Lane = int
 """0 for the host; a queue's place in `Index.queues`, from 1."""
 HOST: Lane = 0
-
-_OCCURRENCE = "later, earlier, later_lane, earlier_lane, conflicts, last_wait"
-
-
-class DamagedIndexError(HazardTraceError):
-    pass
 
 
 class Span(NamedTuple):
@@ -66,14 +59,14 @@ class Index:
 
     def __init__(
         self,
-        connection: sqlite3.Connection,
+        tables: IndexTables,
         lookup: Lookup,
         analysis: Analysis,
         queues: list[Queue],
         shapes: list[int],
         last_event: EventId,
     ) -> None:
-        self.connection, self.lookup, self.analysis = connection, lookup, analysis
+        self.tables, self.lookup, self.analysis = tables, lookup, analysis
         self.queues, self.last_event = queues, last_event
         self._shapes = dict(zip(map(id, analysis.conflicts), shapes, strict=True))
 
@@ -83,10 +76,7 @@ class Index:
 
     def spans(self, lane: Lane, first: EventId, last: EventId, most: int) -> list[Span]:
         """The newest that are pending in that stretch, oldest first. A queue retires in order."""
-        rows = self._rows(
-            "SELECT * FROM spans WHERE lane = ? AND event <= ? ORDER BY event DESC LIMIT ?",
-            (lane, last, most),
-        )
+        rows = islice(self.tables.rows(SPANS, lane, 0, last, forward=False), most)
         spans = (Span(lane, event, Operation(name), *end) for _, event, name, *end in rows)
         return list(takewhile(lambda span: span.reaches(first), spans))[::-1]
 
@@ -94,21 +84,18 @@ class Index:
         spans = (span for lane in self.queue_lanes for span in self.spans(lane, event, event, 1))
         return next((span for span in spans if span.event == event), None)
 
-    def waits(self, first: EventId, last: EventId, most: int = -1) -> list[Wait]:
-        sql = "SELECT * FROM edges WHERE cause BETWEEN ? AND ? LIMIT ?"
-        return [Wait(*row) for row in self._rows(sql, (first, last, most))]
+    def waits(self, first: EventId, last: EventId, most: int | None = None) -> list[Wait]:
+        return [Wait(*row[1:]) for row in islice(self.tables.rows(EDGES, 0, first, last), most)]
 
     def shapes(self, conflicts: Iterable[Conflict]) -> list[int]:
         return sorted({self._shapes[id(conflict)] for conflict in conflicts})
 
     def example(self, conflict: Conflict) -> Occurrence:
         """The occurrence of the conflict's own two events. Trimming may have hidden its wait."""
-        rows = self._rows(
-            f"SELECT {_OCCURRENCE} FROM occurrences WHERE shape = ? AND later = ? AND earlier = ?",
-            (self._shapes[id(conflict)], conflict.later.event.id, conflict.earlier.event.id),
-        )
-        if rows:
-            return Occurrence(*rows[0])
+        later = conflict.later.event.id
+        for found in self.occurrences([self._shapes[id(conflict)]], later, later):
+            if found.earlier == conflict.earlier.event.id:
+                return found
         lanes = [
             [None, *self.queues].index(side.queue) for side in (conflict.later, conflict.earlier)
         ]
@@ -118,10 +105,8 @@ class Index:
 
     def step(self, shapes: Sequence[int], event: EventId, forward: bool) -> Occurrence | None:
         """The nearest occurrence beyond an event, with the last operation that conflicts."""
-        beyond, order = (">", "ASC") if forward else ("<", "DESC")
-        sql = f"""SELECT later FROM occurrences WHERE shape = ? AND later {beyond} ?
-                  ORDER BY later {order} LIMIT 1"""
-        nearest = [row[0] for shape in shapes for row in self._rows(sql, (shape, event))]
+        first, last = (event + 1, LAST_EVENT) if forward else (0, event - 1)
+        nearest = [row[1] for row in self._nearest(shapes, first, last, forward)]
         if not nearest:
             return None
         later = min(nearest) if forward else max(nearest)
@@ -129,24 +114,20 @@ class Index:
         return max(found)._replace(conflicts=sum(one.conflicts for one in found))
 
     def occurrences(
-        self, shapes: Sequence[int], first: EventId, last: EventId, most: int = -1
+        self, shapes: Sequence[int], first: EventId, last: EventId, most: int | None = None
     ) -> list[Occurrence]:
-        rows = self._rows(
-            f"""SELECT {_OCCURRENCE} FROM occurrences WHERE shape IN ({", ".join(map(str, shapes))})
-                AND later BETWEEN ? AND ? LIMIT ?""",
-            (first, last, most),
-        )
-        return [Occurrence(*row) for row in rows]
+        rows = chain(*(self.tables.rows(OCCURRENCES, shape, first, last) for shape in shapes))
+        return [Occurrence(*row[1:-1]) for row in islice(rows, most)]
 
     def conflicts_up_to(self, shapes: Sequence[int], event: EventId) -> int:
-        sql = """SELECT coalesce(max(so_far), 0) FROM occurrences WHERE shape = ?1 AND later =
-                 (SELECT max(later) FROM occurrences WHERE shape = ?1 AND later <= ?2)"""
-        return sum(self._rows(sql, (shape, event))[0][0] for shape in shapes)
+        return sum(
+            max(row[-1] for row in self.tables.rows(OCCURRENCES, shape, later, later))
+            for shape, later, *_ in self._nearest(shapes, 0, event, forward=False)
+        )
 
-    def _rows(self, sql: str, parameters: tuple[int, ...]) -> list[Any]:
-        try:
-            return self.connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise DamagedIndexError(
-                f"the cached analysis was damaged ({error}) and has been removed; try again"
-            ) from error
+    def _nearest(
+        self, shapes: Sequence[int], first: EventId, last: EventId, forward: bool
+    ) -> Iterator[Row]:
+        """Each shape's first row from one end of a stretch."""
+        for shape in shapes:
+            yield from islice(self.tables.rows(OCCURRENCES, shape, first, last, forward), 1)

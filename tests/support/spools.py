@@ -4,10 +4,12 @@ import json
 import os
 import struct
 from dataclasses import replace
+from unittest.mock import patch
 
 from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.tracer.collect.live import LiveTrace
+from hazard_trace.tracer.collect.loops import LoopFinder
 from hazard_trace.tracer.spool import layout
 from hazard_trace.tracer.spool.layout import HAS_EXIT_STATUS, MAGIC, PROCESS_EXITED, RecordType
 from hazard_trace.tracer.spool.manifest import Manifest
@@ -149,6 +151,11 @@ class Spooler:
         nature = access.mode, access.exact, access.operand or 0
         shape = access.width, access.stride, access.row_list
         return layout.SpooledAccess(*place, *nature, *shape, access.tensor, access.consumer)
+
+
+def without_folding():
+    """While it lasts, each event is stored and analysed by itself."""
+    return patch.object(LoopFinder, "_recognise", lambda *arguments: None)
 
 
 def collected(spool, trace, max_size=None):

@@ -1,6 +1,7 @@
 """Writes a process's events by hand, and judges them without a trace file."""
 
 from itertools import count
+from types import SimpleNamespace
 
 from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
@@ -48,6 +49,7 @@ class Story:
     """Has the parts of a Trace that the analysis reads."""
 
     holes, trimming, is_live, generation = (), None, False, 0
+    folds = SimpleNamespace(next_loop=lambda *stretch: None)
 
     def __init__(self):
         self.run = Run("0", "", "program", "", exit_status=0)

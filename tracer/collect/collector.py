@@ -12,11 +12,12 @@ from ..spool.manifest import Manifest
 from ..spool.records import DamagedSegmentError
 from ..spool.segments import HEADER, ProcessKey, Segment, SpoolContents
 from ..trace.claims import is_held
-from ..trace.events import DecodedEvent, Gap, GapKind
+from ..trace.events import Gap, GapKind
 from ..trace.writer import Store
 from .decode import Decoder
 from .definitions import Definitions
 from .ending import describe_ending
+from .loops import Part
 from .modules import ModuleWriter
 
 DAMAGED = Gap(GapKind.LOST, "events were lost: part of the spool is missing or damaged")
@@ -28,7 +29,7 @@ _GIVEN_UP = 2**62
 
 
 class DecodedBatch(NamedTuple):
-    events: list[DecodedEvent]
+    parts: list[Part]
     size: int
     """How many bytes of the spool they took. 0 if only the process's state has changed."""
 
@@ -136,27 +137,29 @@ class Collector:
     def _decode(self, mark: _Bookmark, segment: Segment, size: int) -> DecodedBatch:
         is_resumed = mark.decoder is None and mark.sequence == segment.sequence
         decoder = mark.decoder = mark.decoder or Decoder(
-            Definitions(self.store, self.modules, mark.id), self._time_origin(mark.key), mark.number
+            self.store,
+            Definitions(self.store, self.modules, mark.id),
+            self._time_origin(mark.key),
+            mark.number,
         )
         if mark.sequence != segment.sequence:
             mark.sequence, mark.position = segment.sequence, HEADER.size
             decoder.begin_segment()
         start = mark.position
-        events: list[DecodedEvent] = []
+        parts: list[Part] = []
         try:
             if is_resumed:
                 _recall(decoder, segment._replace(used=start))
             if start < segment.used:
                 batch = segment.batch(start, size)
-                for run in decoder.decode(batch):
-                    events += run
+                parts.extend(decoder.decode(batch))
                 mark.position += batch.size
         except DamagedSegmentError:
             # The next segment stands alone, and its events' numbers show the hole.
             self.store.add_gap(DAMAGED)
             mark.position, mark.decoder = _GIVEN_UP, None
         mark.number = decoder.number
-        return DecodedBatch(events, max(min(mark.position, segment.used) - start, 1))
+        return DecodedBatch(parts, max(min(mark.position, segment.used) - start, 1))
 
     def _note_header(self, mark: _Bookmark, newest: Segment) -> None:
         """What a header says of its process holds only once all its events are in."""

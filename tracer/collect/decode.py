@@ -1,53 +1,70 @@
 """Turns one process's records into events that refer to things by their ids in the trace."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from ..hot_loops import LazyMap
 from ..spool.layout import SpooledBuffer, members_of
-from ..spool.records import EVENT, EVENT_DETAILS, Batch, DamagedSegmentError, SpooledRows
-from ..trace.events import DecodedEvent, EventDetails, EventId, Operation
+from ..spool.records import (
+    EVENT,
+    EVENT_DETAILS,
+    Batch,
+    DamagedSegmentError,
+    SpooledRows,
+    times_of,
+)
+from ..trace.events import Operation
 from ..trace.schema import LONGEST_ROWS
-from ..trace.writer import OPERATION_IDS
+from ..trace.writer import OPERATION_IDS, Store
 from .definitions import Definitions
+from .loops import Events, LoopFinder, Part, Shape
 
 _OPERATIONS = members_of(Operation)
 _FORMS = {1: "2d", 2: "n"}
 _LARGEST_NUMBER = 2**62
-_LONGEST_TIME = 2**63 - 1
+_LONGEST_TIME = 2**63 - 2**33
+_MOST_SHAPES = 1 << 15
 
 
 class Decoder:
     """Decodes one process's batches, in turn with other decoders. After damage, make a new one."""
 
-    def __init__(self, definitions: Definitions, time_origin: int, number: int) -> None:
+    def __init__(
+        self, store: Store, definitions: Definitions, time_origin: int, number: int
+    ) -> None:
+        self._store = store
         self.definitions = definitions
         self._time_origin = time_origin
         self.number = number
         """The recorder's own number of the last event that was decoded."""
         self._rows: dict[int, str] = {}
         """By the event's place among those that are yet to be decoded."""
+        self._shapes = LazyMap(self._shape)
+        """By packed details and distance, while the recorder's numbers keep their meaning."""
+        self._forget_loops()
 
     def begin_segment(self) -> None:
         self._rows = {}
+        self._shapes.reset()
         self.definitions.begin_segment()
 
-    def decode(self, batch: Batch) -> Iterator[list[DecodedEvent]]:
-        """Yields the events in runs. Raises DamagedSegmentError after the last sound one.
+    def decode(self, batch: Batch) -> Iterator[Part]:
+        """Yields the events in parts. Raises DamagedSegmentError after the last sound one.
 
         Definitions are taken ahead of the events, unless one gives a number a new meaning.
         """
+        if self._trims != self._store.trims or len(self._loops.shapes) > _MOST_SHAPES:
+            self._forget_loops()
         done = 0
         for before, record in batch.others:
-            if before > done and self.definitions.is_replaced_by(record):
-                yield self._events(batch.events[done * EVENT.size : before * EVENT.size])
-                done = before
             if isinstance(record, SpooledRows):
                 self._note_rows(record, before - done)
-            else:
-                self.definitions.add(record)
-        if rest := batch.events[done * EVENT.size :]:
-            yield self._events(rest)
+                continue
+            if self.definitions.is_replaced_by(record):
+                yield from self._parts(batch.events[done * EVENT.size : before * EVENT.size])
+                self._shapes.reset()
+                done = before
+            self.definitions.add(record)
+        yield from self._parts(batch.events[done * EVENT.size :])
         if batch.is_damaged:
             raise DamagedSegmentError
 
@@ -68,50 +85,66 @@ class Decoder:
         if len(rows.text) <= LONGEST_ROWS:
             self._rows[place] = rows.text
 
-    def _events(self, packed: bytes) -> list[DecodedEvent]:
+    def _forget_loops(self) -> None:
+        self._loops, self._trims = LoopFinder(self._store), self._store.trims
+        self._shapes.reset()
+        self._longest_distance = 0
+
+    def _parts(self, packed: bytes) -> Iterator[Part]:
         """Takes whole event records, whose numbers must follow one another."""
+        if not packed:
+            return
         first, size = EVENT.unpack_from(packed)[0], len(packed) // EVENT.size
         last = EVENT.unpack_from(packed, len(packed) - EVENT.size)[0]
         if not self.number < first < _LARGEST_NUMBER or last != first + size - 1:
             raise DamagedSegmentError
+        if follows_hole := first != self.number + 1:
+            self._forget_loops()
+        times, origin = times_of(packed), self._time_origin
+        if not -_LONGEST_TIME <= min(times) - origin <= max(times) - origin <= _LONGEST_TIME:
+            raise DamagedSegmentError
         try:
-            events = self._unpack(packed, first, self.definitions.next_event)
+            shapes = self._shapes_of(packed)
         except LookupError as error:
             raise DamagedSegmentError from error
-        for place, rows in self._rows.items():
-            if place < size:
-                events[place] = (*events[place][:-1], rows)
+        events = Events(self.definitions.next_event, shapes, times, origin, self._rows)
         self._rows = {0: self._rows[size]} if size in self._rows else {}
-        self.definitions.add_events(first, size, follows_hole=first != self.number + 1)
+        self.definitions.add_events(first, size, follows_hole)
         self.number = last
-        return events
+        yield from self._loops.divide(events)
 
-    def _unpack(self, packed: bytes, first: int, first_id: EventId) -> list[DecodedEvent]:
-        """The loop that runs for each event. What events repeat is looked up once in a run."""
-        footprints = LazyMap(self.definitions.footprint, {0: 0})
-        details = LazyMap(partial(self._details, footprints))
-        shift, origin, events = first_id - first, self._time_origin, []
-        earliest, latest = origin - _LONGEST_TIME, origin + _LONGEST_TIME
-        for event, (_, related, time, repeating) in enumerate(EVENT.iter_unpack(packed), first_id):
-            if related:
-                if related >= event - shift:
-                    raise DamagedSegmentError
-                is_near = related >= first
-                related = related + shift if is_near else self.definitions.earlier_event(related)
-            if not earliest <= time <= latest:
+    def _shapes_of(self, packed: bytes) -> list[Shape]:
+        """The loop that runs for each event."""
+        known = self._shapes
+        shapes = [
+            known[details, number - related if related else None]
+            for number, related, details in EVENT.iter_unpack(packed)
+        ]
+        # Between two batches lie the ids of other processes, and the numbers of lost events.
+        first_id, reach = self.definitions.next_event, self._longest_distance
+        for place, (number, related, details) in zip(
+            range(reach), EVENT.iter_unpack(packed), strict=False
+        ):
+            if related and number - related > place:
+                earlier = self.definitions.earlier_event(related)
+                shapes[place] = known[details, first_id + place - earlier if earlier else None]
+        return shapes
+
+    def _shape(self, key: tuple[bytes, int | None]) -> Shape:
+        packed, distance = key
+        if distance is not None:
+            if distance < 1:
                 raise DamagedSegmentError
-            events.append((event, details[repeating], time - origin, related, ""))
-        return events
-
-    def _details(self, footprints: dict[int, int], packed: bytes) -> EventDetails:
-        thread, stack, footprint, queue, source, buffer, gpu_event, operation, form, call = (
+            self._longest_distance = max(self._longest_distance, distance)
+        thread, stack, number, queue, source, buffer, gpu_event, operation, form, call = (
             EVENT_DETAILS.unpack(packed)
         )
         defined = self.definitions
-        return (
+        footprint = defined.footprint(number)
+        details = (
             OPERATION_IDS[_OPERATIONS[operation]],
             defined.queues[queue],
-            footprints[footprint],
+            footprint.id,
             defined.queues[source],
             buffer and defined.buffers[buffer],
             gpu_event,
@@ -121,3 +154,4 @@ class Decoder:
             thread,
             _FORMS.get(form, 0),
         )
+        return self._loops.shape(details, distance or 0, footprint.likeness)

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from ..hot_loops import LazyMap
 from ..spool.layout import (
@@ -32,6 +34,17 @@ _MISSING = Gap(
 _OPERATIONS = members_of(Operation)
 _LARGEST_INTEGER = 2**63 - 1
 _KNOWN_FOOTPRINTS = 32768
+_LARGEST_MOVABLE = 8
+"""A footprint with more accesses is like no other. Describing it would double its memory."""
+
+
+class StoredFootprint(NamedTuple):
+    id: int
+    likeness: Hashable
+    """The same for footprints that differ only in their addresses of pageable memory."""
+
+
+_NO_FOOTPRINT = StoredFootprint(0, 0)
 
 
 class Definitions:
@@ -45,8 +58,8 @@ class Definitions:
         self._modules = modules
         self.process = process
         self._tensors = LazyMap[str, int](lambda name: store.tensor_ids[stored_name(name)])
-        self._digests: OrderedDict[bytes, int] = OrderedDict()
-        """The ids of the footprints that were used last."""
+        self._digests: OrderedDict[bytes, StoredFootprint] = OrderedDict()
+        """The footprints that were used last."""
         self._forget_segment()
 
     def _forget_segment(self) -> None:
@@ -120,18 +133,29 @@ class Definitions:
                  ORDER BY number DESC LIMIT 1"""
         return int(self._store.one(sql, self.process, number) or 0)
 
-    def footprint(self, number: int) -> int:
-        """Its id, or 0 if it is empty. Each segment defines it anew; the trace holds it once."""
-        store, record = self._store, self._footprints[number]
+    def footprint(self, number: int) -> StoredFootprint:
+        """Its id is 0 if it is empty. Each segment defines it anew; the trace holds it once."""
+        if not number:
+            return _NO_FOOTPRINT
+        record = self._footprints[number]
         digest = hashlib.blake2b(record.packed, digest_size=16).digest()
-        known = self._digests.pop(digest, 0)
-        if not (known and store.holds_footprint(known)):
-            accesses = self._accesses(record)
-            known = store.add_footprint(accesses) if accesses else 0
+        known = self._digests.pop(digest, None)
+        if not (known and self._store.holds_footprint(known.id)):
+            known = self._add_footprint(self._accesses(record))
         self._digests[digest] = known
         if len(self._digests) > _KNOWN_FOOTPRINTS:
             self._digests.popitem(last=False)
         return known
+
+    def _add_footprint(self, accesses: list[AccessRow]) -> StoredFootprint:
+        if not accesses:
+            return _NO_FOOTPRINT
+        number, pageable = self._store.add_footprint(accesses), self.buffers[ORDINARY_MEMORY.id]
+        if len(accesses) > _LARGEST_MOVABLE or all(row[0] != pageable for row in accesses):
+            return StoredFootprint(number, number)
+        return StoredFootprint(
+            number, tuple(row[2:] if row[0] == pageable else row for row in accesses)
+        )
 
     def _accesses(self, footprint: SpooledFootprint) -> list[AccessRow]:
         buffers, tensors, accesses = self.buffers, self._tensors, []

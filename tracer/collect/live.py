@@ -18,6 +18,7 @@ from ..process_tree import is_alive
 from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
 from ..spool.segments import ProcessKey, SpoolContents, list_segments
 from ..trace.claims import is_held
+from ..trace.conclusion import confirm_results
 from ..trace.connection import LIVE_TRACE
 from ..trace.writer import Store
 from .collector import Collector
@@ -137,6 +138,8 @@ class LiveTrace:
             with drafting(self.output) as draft:
                 copy_trace(self._connection, draft)
         else:
+            with suppress(*WRITE_ERRORS):
+                confirm_results(self._connection, self.path)
             os.replace(self.path, self.output)
             sync_folder(self.output.parent)
 

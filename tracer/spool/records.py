@@ -2,6 +2,7 @@
 
 import re
 import struct
+from array import array
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -25,9 +26,9 @@ RECORD_HEADER = struct.Struct(layout.struct_of(layout.RecordHeader, slice(-1)).f
 """Its type and size, without the check."""
 EVENT_DETAILS = layout.struct_of(layout.EventRecord, slice(3, -1))
 """The part of an event that often repeats: its fields from `thread` to `call`."""
-_EVENT_HEAD = layout.struct_of(layout.EventRecord, slice(3)).format[1:]
-EVENT = struct.Struct(f"<{RECORD_HEADER.size}x{_EVENT_HEAD}{EVENT_DETAILS.size}s4x")
-"""A whole record: its number, the related one's, the time, and the details, left packed."""
+EVENT = struct.Struct(f"<{RECORD_HEADER.size}xQQ8x{EVENT_DETAILS.size}s4x")
+"""A whole record: its number, the related one's, and the details, left packed."""
+_TIME_OFFSET = RECORD_HEADER.size + layout.struct_of(layout.EventRecord, slice(2)).size
 _EVENT_START = RECORD_HEADER.pack(RecordType.EVENT, EVENT.size - RECORD_HEADER.size)[:-4]
 _EVENTS = re.compile(
     b"(?:%s.{%d})++" % (re.escape(_EVENT_START), EVENT.size - len(_EVENT_START)), re.DOTALL
@@ -227,6 +228,14 @@ def read_batch(data: bytes) -> Batch:
     if _is_intact(data[:position]):
         return Batch(b"".join(runs), others, position, is_damaged)
     return read_batch(data[: _first_damage(data)])._replace(is_damaged=True)
+
+
+def times_of(events: bytes) -> "array[int]":
+    """The time in each of these whole event records. It lies across two of their 32-bit words."""
+    words, halves = array("I", events), array("I", bytes(8 * (len(events) // EVENT.size)))
+    for half in range(2):
+        halves[half::2] = words[_TIME_OFFSET // 4 + half :: EVENT.size // 4]
+    return array("q", halves.tobytes())
 
 
 def _is_intact(records: bytes) -> bool:

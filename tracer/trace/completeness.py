@@ -5,27 +5,29 @@ import sqlite3
 from ..errors import DamagedTraceError
 from .events import GapKind
 from .migrations import format_of, stored_tables
-from .schema import COUNTED_TABLES, is_unfinished
+from .schema import COUNTED_TABLES, EVENT_ENDS, LAST_EVENT, is_unfinished
 
-_TRIMMABLE = {"events", "accesses", "buffers", "holes"}
+_TRIMMABLE = {"accesses", "buffers", "holes", "steps"}
+_WITH_EVENT_IDS = {"events", "folds", "variations"}
 _IS_TRIMMED = "EXISTS (SELECT 1 FROM summary)"
 _STATES_A_LOSS = f"EXISTS (SELECT 1 FROM gaps WHERE kind = '{GapKind.LOST}')"
 _LAST_FOOTPRINT = "(SELECT max(footprint_id) FROM accesses)"
 _BEFORE_FIRST_KEPT = "(SELECT first_kept - 1 FROM summary)"
-_HAS_STALE_RESULTS = "(SELECT last_event FROM summary) != coalesce((SELECT max(id) FROM events), 0)"
+_HAS_STALE_RESULTS = f"(SELECT last_event FROM summary) != {LAST_EVENT}"
 
 # Each is true of no trace as it was written.
 _SIGNS_OF_LOSS = [
     (
         "events",
-        """(SELECT dropped + (SELECT count(*) FROM events) FROM summary)
-        != coalesce((SELECT max(id) FROM events), 0)""",
+        f"""coalesce((SELECT dropped FROM summary), 0) + (SELECT count(*) FROM events)
+        + (SELECT coalesce(sum(size - 1), 0) FROM folds) != {LAST_EVENT}""",
     ),
     # A footprint is stored with the first event that has it, unless that event was lost.
     (
         "events",
         f"""NOT {_IS_TRIMMED} AND NOT {_STATES_A_LOSS} AND {_LAST_FOOTPRINT} NOT NULL
         AND (SELECT id FROM events WHERE footprint_id = {_LAST_FOOTPRINT} ORDER BY id DESC) IS NULL
+        AND (SELECT 1 FROM variations WHERE footprint_id = {_LAST_FOOTPRINT}) IS NULL
         """,
     ),
     ("gaps", f"EXISTS (SELECT 1 FROM holes WHERE process_id NOT NULL) AND NOT {_STATES_A_LOSS}"),
@@ -33,8 +35,8 @@ _SIGNS_OF_LOSS = [
     (
         "holes",
         f"""(SELECT count(*) FROM holes WHERE process_id IS NULL) < (
-            SELECT count(*) FROM events e WHERE id BETWEEN 2 AND {_BEFORE_FIRST_KEPT} + 1
-            AND NOT EXISTS (SELECT 1 FROM events WHERE id = e.id - 1))""",
+            SELECT count(*) FROM events WHERE id BETWEEN 2 AND {_BEFORE_FIRST_KEPT} + 1 AND id - 1
+            IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC))""",
     ),
 ]
 _SIGNS_IN_FORMAT_1 = [
@@ -83,6 +85,7 @@ def _compare_counts(connection: sqlite3.Connection) -> None:
 def _check_ids(connection: sqlite3.Connection) -> None:
     """Ids are given out from 1, and only trimming leaves some unused."""
     exempt = _TRIMMABLE if _one(connection, f"SELECT {_IS_TRIMMED}") else set()
+    exempt = exempt | _WITH_EVENT_IDS
     for table in stored_tables(format_of(connection)):
         skips_ids = (
             f"SELECT (SELECT count(*) FROM main.{table}) < (SELECT max(id) FROM main.{table})"

@@ -221,6 +221,15 @@ DecodedEvent = tuple[EventId, EventDetails, int, EventId, str]
 """An event's id, details, time, related event or 0, and rows or "". Repeats share their details."""
 
 
+def footprint_of(details: EventDetails) -> int:
+    footprint: int = details[2]
+    return footprint
+
+
+def with_footprint(details: EventDetails, footprint: object) -> EventDetails:
+    return details[0], details[1], footprint, *details[3:]
+
+
 PYTHON_MODULE = "<python>"
 
 

@@ -24,6 +24,11 @@ def _columns_before(table: str, first_added: str) -> Columns:
     return dict(takewhile(lambda column: column[0] != first_added, TABLES[table].items()))
 
 
+def _no_rows(table: str) -> str:
+    return f"SELECT {', '.join(f'NULL AS {column}' for column in TABLES[table])} WHERE 0"
+
+
+_NEW_IN_FORMAT_2 = ("row_counts", "steps", "folds", "variations", "places", "conclusion")
 # Format 1 had a table for each kind of result. `json_list` is json_array(), which SQLite may lack.
 _RESULT_TABLES = {
     "summary": """last_event INTEGER, first_kept INTEGER, dropped INTEGER, events INTEGER,
@@ -56,14 +61,14 @@ STEPS = {
             "gaps": "SELECT id, current_gap_kind(kind, detail) AS kind, detail FROM {gaps}",
             "frames": "SELECT *, NULL AS place FROM {frames}",
             "queues": "SELECT *, 0 AS integrated, '' AS version FROM {queues}",
-            "row_counts": "SELECT NULL AS id, NULL AS name, NULL AS count WHERE 0",
+            **{table: _no_rows(table) for table in _NEW_IN_FORMAT_2},
             "summary": "SELECT id, last_event, first_kept, dropped FROM {summary}",
             "results": _RESULTS,
         },
         earlier_columns={
             "frames": _columns_before("frames", "place"),
             "queues": _columns_before("queues", "integrated"),
-            "row_counts": {},
+            **{table: {} for table in _NEW_IN_FORMAT_2},
             "results": {},
             **{table: columns(declared) for table, declared in _RESULT_TABLES.items()},
         },

@@ -3,10 +3,10 @@
 import sqlite3
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from enum import StrEnum
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from ..errors import DamagedTraceError, MissingRowError, TraceError
 from ..hot_loops import LazyMap, new_tuple
 from .claims import is_held
+from .conclusion import changes_of
 from .connection import connect, explaining_damage, spool_of
 from .events import (
     Access,
@@ -41,8 +42,9 @@ from .events import (
     StoredRow,
     Trimming,
 )
+from .folds import Folds
 from .rows import check_rows
-from .schema import DEEPEST_STACK, LARGEST_FOOTPRINT, index_name, is_unfinished
+from .schema import DEEPEST_STACK, LARGEST_FOOTPRINT, LAST_EVENT, index_name, is_unfinished
 from .validation import check_contents
 
 _Member = TypeVar("_Member", bound=StrEnum)
@@ -55,7 +57,7 @@ _LAST_ID = 2**63 - 1
 _EVENTS = """
     SELECT id, operation_id, queue_id, footprint_id, source_queue_id, buffer_id, gpu_event,
            stack_id, call_id, process_id, thread, time_ns, related_id, rows
-    FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"""
+    FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id"""
 _ACCESSES = f"""
     SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
            row_list
@@ -87,6 +89,8 @@ class Trace:
         self._spool = spool
         self.is_live = False
         """Whether a `run` was writing it when the snapshot was taken."""
+        self.concluded_by: str | None = None
+        """The analyzer's version whose results a whole trace holds, if no one has edited it."""
         self.generation = 0
         """Rises when the footprints read so far are let go. Caches of them should follow."""
         self.reinterpreted = False
@@ -95,6 +99,7 @@ class Trace:
         self._last_change = self._newest_buffer_read = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
+        self.folds = Folds(connection)
         self.queues = LazyMap(self._load_queue)
         self.buffers = LazyMap(self._load_buffer)
         self._footprints = LazyMap(self._load_footprint)
@@ -157,7 +162,7 @@ class Trace:
 
     @cached_property
     def last_event(self) -> EventId:
-        return int(self._query("SELECT max(id) FROM events").fetchone()[0] or 0)
+        return int(self._query(f"SELECT {LAST_EVENT}").fetchone()[0])
 
     @cached_property
     def trimming(self) -> Trimming | None:
@@ -166,19 +171,31 @@ class Trace:
         return Trimming(*row) if row else None
 
     def results(self) -> Iterator[StoredRow]:
-        """What was concluded from all the events of a trimmed trace."""
+        """What was concluded from all the events of a trimmed or concluded trace."""
         return map(StoredRow._make, self._query("SELECT kind, data FROM results ORDER BY id"))
 
     def events(
         self, first: EventId = 0, last: EventId = _LAST_ID, most: int = -1
     ) -> Iterator[Event]:
         """In order of their ids. The events of several processes can alternate."""
+        events = chain.from_iterable(self._stretches(first, last))
+        return events if most < 0 else islice(events, most)
+
+    def _stretches(self, first: EventId, last: EventId) -> Iterator[Iterable[Event]]:
+        for fold in self.folds.between(first, last) if first <= last else ():
+            if first < fold.id:
+                yield self._single_events(first, fold.id - 1)
+            yield self.events_of(self.folds.unfold(fold, first, last))
+            first = fold.id + fold.size
+        yield self._single_events(first, last)
+
+    def _single_events(self, first: EventId, last: EventId) -> Iterator[Event]:
         operations, calls, queues = self._operations, self._calls, self.queues
         buffers, footprints = self.buffers, self._footprints
         for (
             number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
             thread, time, related, rows,
-        ) in self._query(_EVENTS, (first, last, most)):  # fmt: skip
+        ) in self._query(_EVENTS, (first, last)):  # fmt: skip
             fields = (
                 number,
                 operations[operation],
@@ -339,4 +356,7 @@ def open_trace(path: Path) -> Iterator[Trace]:
         trace = Trace(connection, spool)
         trace.refresh()
         check_contents(connection)
+        for analyzer, changes in connection.execute("SELECT analyzer, changes FROM conclusion"):
+            with suppress(OSError):
+                trace.concluded_by = analyzer if not spool and changes == changes_of(path) else None
         yield trace

@@ -12,6 +12,15 @@ LONGEST_ROWS = 1 << 20
 DEEPEST_STACK = 1024
 LARGEST_FOOTPRINT = 1 << 18
 MOST_GAPS = 1000
+LONGEST_STEP = 8192
+LARGEST_FOLD = 240
+"""In events. Four rows of `folds` then fill a page."""
+
+DETAILS = (
+    "operation_id", "queue_id", "footprint_id", "source_queue_id", "buffer_id", "gpu_event",
+    "stack_id", "call_id", "process_id", "thread", "form",
+)  # fmt: skip
+"""The columns that `events` and `steps` share, in the order of `EventDetails`."""
 
 
 class Column(NamedTuple):
@@ -53,9 +62,18 @@ _DECLARATIONS = {
         form TEXT NULL, queue_id INTEGER NULL, source_queue_id INTEGER NULL, buffer_id INTEGER NULL,
         gpu_event INTEGER NULL, footprint_id INTEGER NULL, stack_id INTEGER NULL,
         related_id INTEGER NULL, call_id INTEGER NULL, rows TEXT NULL""",
+    "steps": """operation_id INTEGER, queue_id INTEGER NULL, footprint_id INTEGER NULL,
+        source_queue_id INTEGER NULL, buffer_id INTEGER NULL, gpu_event INTEGER NULL,
+        stack_id INTEGER NULL, call_id INTEGER NULL, process_id INTEGER, thread INTEGER,
+        form TEXT NULL, distance INTEGER NULL""",
+    "folds": """size INTEGER, step_id INTEGER, period INTEGER, phase INTEGER, base_ns INTEGER,
+        times BLOB""",
+    "variations": "footprint_id INTEGER NULL, rows TEXT NULL",
+    "places": "start INTEGER",
     "holes": "process_id INTEGER NULL, next_event INTEGER",
     "summary": "last_event INTEGER, first_kept INTEGER, dropped INTEGER",
     "results": "kind TEXT, data TEXT",
+    "conclusion": "analyzer TEXT, changes INTEGER",
     "row_counts": "name TEXT, count INTEGER",
 }
 TABLES = {table: columns(declarations) for table, declarations in _DECLARATIONS.items()}
@@ -75,12 +93,18 @@ REFERENCES = {
     "call_id": "calls",
 }
 
+EVENT_ENDS = """(SELECT e.id AS first, e.id + coalesce(size, 1) - 1 AS last
+    FROM events e LEFT JOIN folds f ON f.id = e.id)"""
+"""The first and the last event that each row of `events` stands for."""
+LAST_EVENT = f"coalesce((SELECT last FROM {EVENT_ENDS} ORDER BY first DESC LIMIT 1), 0)"
+
 VIEWS = {
+    "all_events": "SELECT * FROM events",
     "event_log": """
         SELECT e.id AS event, p.pid, e.thread, e.time_ns, o.name AS operation, e.form,
                q.name AS queue, s.name AS source_queue, b.name AS buffer, e.gpu_event,
                e.related_id AS related_event, c.name AS call
-        FROM events e
+        FROM all_events e
         JOIN processes p ON p.id = e.process_id
         JOIN operations o ON o.id = e.operation_id
         LEFT JOIN queues q ON q.id = e.queue_id
@@ -91,7 +115,7 @@ VIEWS = {
         SELECT e.id AS event, o.name AS operation, q.name AS queue, a.mode, t.name AS tensor,
                b.name AS buffer, b.memory, b.id AS allocation, a.offset, a.length, a.exact,
                a.consumer, a.operand, a.width, a.stride, a.row_list, e.rows
-        FROM events e
+        FROM all_events e
         JOIN operations o ON o.id = e.operation_id
         JOIN accesses a ON a.footprint_id = e.footprint_id
         JOIN buffers b ON b.id = a.buffer_id
@@ -99,7 +123,7 @@ VIEWS = {
         LEFT JOIN queues q ON q.id = e.queue_id""",
     "stack_log": """
         SELECT e.id AS event, s.depth, f.function, f.exported, f.module, f.offset, f.file, f.line
-        FROM events e
+        FROM all_events e
         JOIN stacks s ON s.stack_id = e.stack_id
         JOIN frames f ON f.id = s.frame_id""",
 }
@@ -124,6 +148,45 @@ _WORKING_INDEXES = {
     "working_buffers": "last_event, process_id",
     "working_footprints": "last_event",
 }
+
+
+def _unfolding_view() -> str:
+    """Gives the rows that `events` would have with no folds, to any SQL client.
+
+    A folded event's id is in no index. The LIMIT keeps the ids a subquery of their own, which
+    SQLite then indexes by itself for a join.
+    """
+    every_byte = bytes(range(256)).hex()
+    time = " + ".join(
+        f"(instr(x'{every_byte}', substr(f.times, i.start + {byte}, 1)) - 1) * {256**byte}"
+        for byte in range(4)
+    )
+    folded = {name: f"s.{name}" for name in DETAILS} | {
+        "time_ns": f"f.base_ns + {time}",
+        "related_id": "i.id - s.distance",
+        "footprint_id": "coalesce(v.footprint_id, s.footprint_id)",
+        "rows": "v.rows",
+    }
+    values = ", ".join(
+        f"CASE WHEN i.start IS NULL THEN e.{name} ELSE {folded[name]} END AS {name}"
+        for name in list(TABLES["events"])[1:]
+    )
+    return f"""SELECT i.id, {values} FROM (
+            SELECT CAST(e.id + coalesce(p.id - 1, 0) AS INTEGER) AS id, e.id AS head, p.start
+            FROM events e LEFT JOIN folds f ON f.id = e.id LEFT JOIN places p ON p.id <= f.size
+            LIMIT -1) i
+        LEFT JOIN events e ON e.id = i.head
+        LEFT JOIN folds f ON f.id = i.head
+        LEFT JOIN steps s ON s.id = f.step_id + (f.phase + i.id - i.head) % f.period
+        LEFT JOIN variations v ON v.id = i.id"""
+
+
+def prepare_for_folds(connection: sqlite3.Connection) -> None:
+    """Until a trace has a fold, its views can look an event up by its key."""
+    places = ((place + 1, 4 * place + 1) for place in range(LARGEST_FOLD))
+    connection.executemany("INSERT INTO places VALUES (?, ?)", places)
+    connection.execute("DROP VIEW all_events")
+    connection.execute(f"CREATE VIEW all_events AS {_unfolding_view()}")
 
 
 def index_name(table: str) -> str:

@@ -1,8 +1,10 @@
 """Keeps a growing trace within its size: the oldest events go, and their results stay."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 from .events import StoredRow, Stretch, Trimming, merged
+from .schema import EVENT_ENDS
 from .writer import Store
 
 _FULL = 0.85
@@ -13,11 +15,14 @@ _NEWEST_EVENTS = 500
 """They stay whatever their size."""
 
 # Each of these takes the first kept event.
-_KEPT_FOOTPRINTS = "SELECT footprint_id FROM events WHERE id < ?1 AND footprint_id NOT NULL"
+_KEPT_FOOTPRINTS = """SELECT footprint_id FROM events WHERE id < ?1 AND footprint_id NOT NULL
+    UNION SELECT footprint_id FROM variations WHERE id < ?1 AND footprint_id NOT NULL
+    UNION SELECT footprint_id FROM steps WHERE footprint_id NOT NULL"""
 _UNUSED_FOOTPRINTS = f"working_footprints WHERE last_event < ?1 AND id NOT IN ({_KEPT_FOOTPRINTS})"
 _UNUSED_BUFFERS = f"""working_buffers WHERE last_event < ?1 AND id NOT IN (
     WITH used (id) AS (
         SELECT buffer_id FROM events WHERE id < ?1 AND buffer_id NOT NULL
+        UNION SELECT buffer_id FROM steps WHERE buffer_id NOT NULL
         UNION SELECT buffer_id FROM accesses WHERE footprint_id IN ({_KEPT_FOOTPRINTS}))
     SELECT id FROM used UNION SELECT allocation_id FROM buffers WHERE id IN used)"""
 _DROP_UNUSED = (
@@ -28,8 +33,9 @@ _DROP_UNUSED = (
     """DELETE FROM working_stretches AS s WHERE id + size < ?1
        AND NOT EXISTS (SELECT 1 FROM events WHERE id >= s.id AND id < s.id + s.size)""",
 )
-_MARK_HOLES = """INSERT INTO holes SELECT NULL, NULL, id FROM events e WHERE id BETWEEN 2 AND ?1
-    AND NOT EXISTS (SELECT 1 FROM events WHERE id = e.id - 1)"""
+_FOLDED_EVENTS = "SELECT coalesce(sum(size - 1), 0) FROM folds WHERE id BETWEEN ? AND ?"
+_MARK_HOLES = f"""INSERT INTO holes SELECT NULL, NULL, id FROM events WHERE id BETWEEN 2 AND ?1
+    AND id - 1 IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC)"""
 
 
 class Trimmer:
@@ -64,11 +70,14 @@ class Trimmer:
         query, last_event = self._store.query, self._store.trace.last_event
         step = int(min(self.limit * _SLICE, _LARGEST_SLICE))
         target = int(self.limit * _FULL) - step
-        newest = last_event - _NEWEST_EVENTS
+        newest = self._store.trace.folds.around(last_event - _NEWEST_EVENTS)[0]
+        self._store.trims += 1
         while (size := self._size()) > target and self._first_kept < newest:
             excess = (last_event - self._first_kept) * max(size - target, step // 4) // size
-            self._first_kept = min(self._first_kept + max(excess, 1), newest)
+            further = min(self._first_kept + max(excess, 1), newest)
+            self._first_kept = self._store.one("SELECT min(id) FROM events WHERE id >= ?", further)
             self._drop_events(evidence)
+            self._drop_unused_steps()
             for sql in _DROP_UNUSED:
                 query(sql, (self._first_kept,))
         query("DELETE FROM holes WHERE process_id IS NULL")
@@ -77,8 +86,26 @@ class Trimmer:
         self._due_at = max(target + step, size + int(size * _SLICE) if size > target else 0)
 
     def _drop_events(self, evidence: list[Stretch]) -> None:
-        firsts = [0, *(last + 1 for _, last in evidence)]
-        ends = [*(min(first, self._first_kept) for first, _ in evidence), self._first_kept]
-        between = [(first, end) for first, end in zip(firsts, ends, strict=True) if first < end]
-        sql = "DELETE FROM events WHERE id >= ? AND id < ?"
-        self._dropped += self._store.connection.executemany(sql, between).rowcount
+        """A fold is kept or dropped whole."""
+        around = self._store.trace.folds.around
+        kept = [(around(first)[0], around(last)[1]) for first, last in evidence]
+        for stretch in _between(kept, self._first_kept):
+            self._dropped += self._store.one(_FOLDED_EVENTS, *stretch)
+            self._dropped += self._drop("events", stretch)
+            self._drop("folds", stretch)
+            self._drop("variations", stretch)
+
+    def _drop_unused_steps(self) -> None:
+        used = self._store.query("SELECT DISTINCT step_id, step_id + period - 1 FROM folds")
+        for stretch in _between(used, self._store.last_ids["steps"] + 1):
+            self._drop("steps", stretch)
+
+    def _drop(self, table: str, ids: Stretch) -> int:
+        return self._store.query(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", ids).rowcount
+
+
+def _between(kept: Iterable[Stretch], end: int) -> list[Stretch]:
+    """The ids before `end` that are not kept."""
+    bounds = pairwise([(0, 0), *merged(kept), (end, end)])
+    gaps = ((last + 1, min(first, end) - 1) for (_, last), (first, _) in bounds)
+    return [(first, last) for first, last in gaps if first <= last]

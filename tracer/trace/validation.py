@@ -11,8 +11,10 @@ from .completeness import check_completeness
 from .migrations import format_of, stored_tables
 from .schema import (
     INDEXES,
+    LARGEST_FOLD,
     LONGEST_NAME,
     LONGEST_ROWS,
+    LONGEST_STEP,
     MOST_GAPS,
     TABLES,
     WORKING_TABLES,
@@ -37,8 +39,10 @@ _MOST_ROWS = {
     "run": 1,
     "simulation": 1,
     "summary": 1,
+    "conclusion": 1,
     "gaps": MOST_GAPS,
     "operations": 1000,
+    "places": LARGEST_FOLD,
     "row_counts": len(TABLES),
 }
 _SIZES = {"offset", "length", "size", "width", "stride"}
@@ -52,6 +56,14 @@ _BAD_EVENT = f"""time_ns > {2**63 - 1} OR thread > {_LARGEST_ID}
     OR gpu_event NOT NULL AND (gpu_event > {_LARGEST_ID} OR gpu_event != CAST(gpu_event AS INTEGER))
     OR rows NOT NULL AND (rows < '' OR rows >= x'')"""
 _DANGLING_EVENT = "stack_id > :stack OR footprint_id > :footprint"
+_BAD_FOLD = f"""SELECT 1 FROM folds f WHERE size NOT BETWEEN 1 AND {LARGEST_FOLD}
+    OR length(times) != 4 * size OR phase NOT BETWEEN 0 AND period - 1
+    OR base_ns > {2**63 - 2**32} OR step_id NOT BETWEEN 1 AND {_LARGEST_ID}
+    OR period > {LONGEST_STEP} OR NOT EXISTS (SELECT 1 FROM steps WHERE id = step_id + period - 1)
+    OR (SELECT max(id) FROM events WHERE id < f.id + f.size) IS NOT f.id"""
+_BAD_STEP = (
+    f"SELECT 1 FROM steps WHERE distance < 1 OR distance > {_LARGEST_ID} OR {_DANGLING_EVENT}"
+)
 
 
 def restrict(connection: sqlite3.Connection) -> None:
@@ -156,6 +168,8 @@ def _check_events(connection: sqlite3.Connection) -> None:
     )
     if connection.execute(outside).fetchone():
         raise DamagedTraceError("an event's id is out of range")
+    if connection.execute(f"{_BAD_FOLD} UNION ALL {_BAD_STEP}", last_ids).fetchone():
+        raise DamagedTraceError("the folds do not fit the steps or the events")
 
 
 def _largest(connection: sqlite3.Connection, table: str) -> int:
@@ -177,7 +191,7 @@ def _faults(columns: Columns) -> list[str]:
         faults.append(
             f"typeof([{name}]) != '{kind.lower()}'" + f" AND [{name}] NOT NULL" * may_be_null
         )
-        if kind == "TEXT" and name != "data":
+        if kind == "TEXT" and name not in ("data", "rows"):
             faults.append(f"length(CAST([{name}] AS BLOB)) > {4 * LONGEST_NAME}")
         elif name in _TOTALS_AND_EVENTS:
             faults.append(f"[{name}] NOT BETWEEN 0 AND {_LARGEST_ID}")

@@ -8,19 +8,24 @@ from typing import Any
 
 from ..hot_loops import LazyMap
 from ..privacy import public_name, scrub
-from .events import Call, DecodedEvent, Gap, Operation, Run
+from .events import Call, DecodedEvent, Gap, Operation, Run, footprint_of
+from .folds import FoldedEvents
 from .migrations import format_of, migrated_tables, stored_tables
 from .reader import Trace
 from .schema import (
     COUNTED_TABLES,
+    DETAILS,
     FORMAT_VERSION,
+    LAST_EVENT,
     LONGEST_NAME,
     MOST_GAPS,
     TABLES,
     VIEWS,
     WORKING_TABLES,
+    Column,
     create_schema,
     create_table,
+    prepare_for_folds,
 )
 
 AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
@@ -29,6 +34,7 @@ AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
 OPERATION_IDS = {operation: number for number, operation in enumerate(Operation, start=1)}
 _LAST_IDS = {
     **{table: f"SELECT max(id) FROM {table}" for table in TABLES},
+    "events": f"SELECT {LAST_EVENT}",
     "stacks": "SELECT max(stack_id) FROM stacks",
     "footprints": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
                                 coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
@@ -38,11 +44,7 @@ _EVENTS_AT_ONCE = 64
 # Python binds None several times slower than a number, so 0 stands for it up to here.
 _ADD_ACCESS = """INSERT INTO accesses VALUES (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
     CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
-_EVENT_COLUMNS = (
-    "id", "time_ns", "related_id", "rows", "operation_id", "queue_id", "footprint_id",
-    "source_queue_id", "buffer_id", "gpu_event", "stack_id", "call_id", "process_id", "thread",
-    "form",
-)  # fmt: skip
+_EVENT_COLUMNS = ("id", "time_ns", "related_id", "rows", *DETAILS)
 """In the order in which they are bound: an event's own, and then those of its details."""
 
 
@@ -58,6 +60,14 @@ def _adding_events(count: int) -> str:
         for first in range(1, count * len(slots), len(slots))
     )
     return f"INSERT OR FAIL INTO events VALUES ({'), ('.join(rows)})"
+
+
+def _slot(column: Column) -> str:
+    return "nullif(?, 0)" if column.may_be_null else "?"
+
+
+_ADD_STEP = f"INSERT INTO steps VALUES ({', '.join(map(_slot, TABLES['steps'].values()))})"
+_ADD_VARIATION = "INSERT INTO variations VALUES (?, nullif(?, 0), nullif(?, ''))"
 
 
 def stored_name(name: str) -> str:
@@ -117,8 +127,11 @@ class Store:
         )
         known = {Call(*call): number for number, *call in calls}
         self.call_ids = LazyMap[Call, int](self._add_call, known)
+        self.trims = 0
+        """Rises whenever rows may have been dropped."""
         self._gaps = set(self.trace.gaps)
         self._new_footprints: dict[int, list[AccessRow]] = {}
+        self._used_footprints: set[Any] = set()
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -165,25 +178,49 @@ class Store:
         sql = "SELECT 1 FROM accesses WHERE footprint_id = ?"
         return number in self._new_footprints or bool(self.one(sql, number))
 
-    def add_events(self, events: Sequence[DecodedEvent]) -> None:
+    def add_step(self, events: Sequence[tuple[Any, ...]]) -> int:
+        """Takes each event's details and distance. Returns the id of the first."""
+        first = self.last_ids["steps"] + 1
+        self.last_ids["steps"] += len(events)
+        rows = ((number, *event) for number, event in enumerate(events, first))
+        self.connection.executemany(_ADD_STEP, rows)
+        self._used_footprints.update(map(footprint_of, events))
+        if not self.one("SELECT 1 FROM places"):
+            prepare_for_folds(self.connection)
+        return int(first)
+
+    def add_events(self, parts: Iterable[list[DecodedEvent] | FoldedEvents]) -> None:
         """`last_ids` must cover their ids, and all that they refer to must have been added."""
-        write, width = self.connection.executemany, len(_EVENT_COLUMNS)
+        write, used = self.connection.executemany, self._used_footprints
         footprints, self._new_footprints = self._new_footprints, {}
         write(_ADD_ACCESS, ((number, *row) for number, rows in footprints.items() for row in rows))
+        used.update(footprints)
+        events: list[DecodedEvent] = []
+        for part in parts:
+            if isinstance(part, FoldedEvents):
+                self.insert("folds", part.folds)
+                write(_ADD_VARIATION, part.variations)
+                used.update(footprint for _, footprint, _ in part.variations)
+            events += part.heads if isinstance(part, FoldedEvents) else part
+        self._write_events(events)
+        uses = ((footprint, self.last_ids["events"]) for footprint in used if footprint)
+        write("REPLACE INTO working_footprints VALUES (?, ?)", uses)
+        used.clear()
+        self.trace.reload()
+
+    def _write_events(self, events: list[DecodedEvent]) -> None:
         values: list[int | str] = []
         for number, details, time, related, rows in events:
             values += number, time, related, rows or 0
             values += details
-        start = 0
+        start, width = 0, len(_EVENT_COLUMNS)
         for count in (_EVENTS_AT_ONCE, 1):
             step = count * width
             starts = range(start, len(values) - step + 1, step)
-            write(_adding_events(count), (values[at : at + step] for at in starts))
+            rows_of_values = (values[at : at + step] for at in starts)
+            self.connection.executemany(_adding_events(count), rows_of_values)
             start += len(starts) * step
-        used = {*values[_EVENT_COLUMNS.index("footprint_id") :: width], *footprints} - {0}
-        uses = ((footprint, self.last_ids["events"]) for footprint in used)
-        write("REPLACE INTO working_footprints VALUES (?, ?)", uses)
-        self.trace.reload()
+        self._used_footprints.update(values[_EVENT_COLUMNS.index("footprint_id") :: width])
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")

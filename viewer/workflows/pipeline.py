@@ -1,16 +1,18 @@
 """The way from a spool to a trace: each batch is decoded, then stored and analysed side by side."""
 
 import time
+from itertools import islice
 from pathlib import Path
 
 from ...sanitizer.analysis.analyser import Analyser
-from ...sanitizer.analysis.stored import evidence, to_rows
+from ...sanitizer.analysis.stored import analyzer_version, evidence, to_rows
 from ...tracer.collect.collector import BATCH_BYTES, Collector, DecodedBatch
 from ...tracer.collect.offline import taking_over
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import BYTES, SILENT, Progress
 from ...tracer.spool.segments import Segment
 from ...tracer.trace.events import Gap, GapKind
+from ...tracer.trace.folds import FoldedEvents
 from ...tracer.trace.trimming import Trimmer
 
 COLLECTING = "Collecting events"
@@ -24,6 +26,10 @@ _BATCHES_PER_LIMIT = 32
 _LIMIT_PER_EVIDENCE_EVENT = 200
 """Bytes. An event takes about 40, so the events around conflicts get a fifth of the limit."""
 _RESULTS_TIME_SHARE = 0.05
+WORTH_CONCLUDING = 20_000
+"""A trace with fewer events is analysed again in less time than a command takes to start."""
+_EVENTS_PER_RESULT = 20
+"""Reading a row of results costs about as much as analysing so many events."""
 
 
 class Pipeline:
@@ -50,9 +56,15 @@ class Pipeline:
         """Stores and analyses a batch. Its events die here, before the cycle collector resumes."""
         if batch is None:
             return None
-        self.store.add_events(batch.events)
+        self.store.add_events(batch.parts)
         if self._analyser:
-            self._analyser.feed(self.store.trace.events_of(batch.events))
+            for part in batch.parts:
+                if isinstance(
+                    part, FoldedEvents
+                ):  # The analyser reads only the steps that it needs.
+                    self._analyser.read_to(part.last)
+                else:
+                    self._analyser.feed(self.store.trace.events_of(part))
         return batch.size
 
     def analyser(self) -> Analyser:
@@ -76,6 +88,17 @@ class Pipeline:
             self._trimmer.update(to_rows(analysis), evidence(analysis, budget))
             self._stored_conflicts = len(analysis.conflicts)
             self._stale_at = start + (time.monotonic() - start) / _RESULTS_TIME_SHARE
+
+    def conclude(self) -> None:
+        """Leaves the results in a whole trace, so that `check` need not find them again."""
+        store, analyser, events = self.store, self._analyser, self.store.trace.last_event
+        if not analyser or events < WORTH_CONCLUDING or store.trace.trimming:
+            return
+        most = events // _EVENTS_PER_RESULT
+        rows = list(islice(to_rows(analyser.analysis()), most))
+        if len(rows) < most and not store.trace.reinterpreted:
+            store.insert("results", ((None, *row) for row in rows))
+            store.insert("conclusion", [(1, analyzer_version(), 0)])
 
 
 def collect(

@@ -218,5 +218,6 @@ class LiveRun:
         if size:
             pipeline.store.add_gap(_OUTLIVED)
         pipeline.keep_size(is_last=True)
+        pipeline.conclude()
         pipeline.collector.finish(self.trace.manifest, progress)
         progress.advance(SAVING, 0, 0)

@@ -109,7 +109,7 @@ def test_a_bug_at_the_end_hides_no_race(tmp_path, monkeypatch, owner, method, er
         raise error
 
     spool, trace = make_spool(tmp_path / "spool"), tmp_path / "trace.db"
-    Spooler(spool, serving(700 if max_size else 2, fixed=True), pid=99).write()
+    Spooler(spool, serving(4000 if max_size else 2, fixed=True), pid=99).write()
     with closing(live_run(spool, trace, max_size)) as live, monkeypatch.context() as patch:
         while live.step():
             pass

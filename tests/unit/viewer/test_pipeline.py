@@ -1,11 +1,13 @@
 """A run analyses its events as they are decoded, and concludes what `check` does from its trace."""
 
 import random
+import shutil
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from hazard_trace.sanitizer.analysis import analyser
 from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.sanitizer.gate.verdict import Gate
 from hazard_trace.tracer.progress import SILENT
@@ -14,12 +16,13 @@ from hazard_trace.tracer.trace.events import Buffer, Footprint, Layer, Memory, Q
 from hazard_trace.tracer.trace.reader import Trace, open_trace
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.live import LiveReport
+from hazard_trace.viewer.workflows import pipeline
 from support.brute_force.runtime_programs import RuntimeProgram
 from support.counting import count_calls
 from support.spools import Spooler, collected, judged, live_run, make_spool
 from support.story import DEVICE, GPU, PINNED, Story, read, write
 from support.tool import tool
-from support.written import by_rows, hung, serving, strided, with_more_findings
+from support.written import alter, by_rows, hung, serving, strided, with_more_findings
 
 
 def run(folder, stories, max_size=None, seed=0, lost=None):
@@ -126,3 +129,33 @@ def test_a_real_run(scenario):
 
     assert (recording.status, checked.returncode) == (1, 1)
     assert checked.stdout.strip() in recording.stderr
+
+
+@pytest.fixture
+def concluded(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "WORTH_CONCLUDING", 0)
+    return run(tmp_path, [with_more_findings(serving(100)), hung()])
+
+
+def test_check_does_not_analyse_again_what_the_run_has(concluded, tmp_path, monkeypatch):
+    result, trace = concluded
+    fed = count_calls(monkeypatch, Analyser, "feed")
+
+    assert render_json(judged(shutil.copy(trace, tmp_path / "copy.db"))) == render_json(result)
+    assert result.findings and not fed
+
+
+def test_unless_the_trace_has_been_edited(concluded):
+    result, trace = concluded
+    alter(trace, "UPDATE accesses SET mode = 'read'", recounted=False)
+
+    assert (len(result.findings), judged(trace).findings) == (3, [])
+
+
+def test_or_another_release_reads_it(concluded, monkeypatch):
+    result, trace = concluded
+    monkeypatch.setattr(analyser, "analyzer_version", lambda: "next")
+    fed = count_calls(monkeypatch, Analyser, "feed")
+
+    assert render_json(judged(trace)) == render_json(result)
+    assert fed

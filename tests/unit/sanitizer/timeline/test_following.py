@@ -18,7 +18,7 @@ from hazard_trace.viewer.browser.findings import FindingsPane
 from hazard_trace.viewer.browser.timeline import Timeline
 from hazard_trace.viewer.reports.json import render_json
 from support.browsing import after, drive_browser, until
-from support.spools import Spooler, collected, judged, live_run, make_spool
+from support.spools import Spooler, collected, judged, live_run, make_spool, without_folding
 from support.story import DEVICE, GPU, NOVEL, OTHER_GPU, PINNED, Story, frames, read, write
 from support.tool import TOOL, tool
 from support.written import RUN, save, serving, with_more_findings
@@ -138,7 +138,8 @@ def long_run():
 def trimmed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trimmed")
     Spooler(make_spool(folder / "spool"), long_run(), events_per_segment=2000).write()
-    return collected(folder / "spool", folder / "trace.db", 600_000)
+    with without_folding():
+        return collected(folder / "spool", folder / "trace.db", 600_000)
 
 
 def test_the_browser_on_a_trimmed_trace(trimmed):

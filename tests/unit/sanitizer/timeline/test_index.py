@@ -5,11 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from hazard_trace.sanitizer.analysis import stored
 from hazard_trace.sanitizer.analysis.analyser import analyse
 from hazard_trace.sanitizer.gate.verdict import judge, load_gate
 from hazard_trace.sanitizer.timeline import cache
 from hazard_trace.sanitizer.timeline.cache import open_index
-from hazard_trace.sanitizer.timeline.queries import DamagedIndexError
+from hazard_trace.sanitizer.timeline.tables import DamagedIndexError
 from hazard_trace.tracer.trace.reader import open_trace
 from hazard_trace.viewer.reports.json import render_json
 from support import written
@@ -101,11 +102,11 @@ def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch, source)
     assert (REPOSITORY / source).exists()
     rules = tmp_path / source
     rules.parent.mkdir(parents=True)
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "sanitizer/timeline/cache.py"))
+    monkeypatch.setattr(stored, "__file__", str(tmp_path / "sanitizer/analysis/stored.py"))
     versions = set()
     for text in ("free_waits = True", "free_waits = False"):
         rules.write_text(text)
-        versions.add(cache.analyzer_version())
+        versions.add(stored.analyzer_version())
 
     assert len(versions) == 2
 
@@ -113,7 +114,7 @@ def test_the_analyzers_version_follows_its_source(tmp_path, monkeypatch, source)
 def test_a_damaged_index_is_replaced(trace, folder):
     opening_analyses(trace)
     (index,) = folder.iterdir()
-    for damage in ("UPDATE results SET data = '[1]'", "UPDATE about SET data = '[[], [], 0]'"):
+    for damage in ("UPDATE results SET data = '[1]'", "UPDATE about SET data = '[[], [], 0, []]'"):
         alter(index, damage)
         assert opening_analyses(trace)
 
@@ -130,7 +131,7 @@ def test_the_gate_does_not_read_it(trace, folder):
     opening_analyses(trace)
     (index,) = folder.iterdir()
     alter(index, "DELETE FROM results WHERE kind = 'conflict'")
-    alter(index, "UPDATE about SET data = '[[], [], 0]'")
+    alter(index, "UPDATE about SET data = '[[], [], 0, []]'")
 
     assert not opening_analyses(trace, conflicts=0)
     assert tool("check", trace).returncode == 1

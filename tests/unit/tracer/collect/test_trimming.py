@@ -92,7 +92,7 @@ def test_a_finding_from_the_dropped_part_is_still_explained(traces):
 def test_the_holes_make_up_no_conflict(tmp_path):
     story = Story()
     story.launch(NOVEL, read(NOVEL_MEMORY))
-    for _ in range(4000):
+    for _ in range(16_000):
         story.launch(GPU, read(PINNED))
         wait(story, GPU)
         story.host("tensor_set", write(PINNED))
@@ -101,8 +101,8 @@ def test_the_holes_make_up_no_conflict(tmp_path):
     trace = collected(spool, tmp_path / "trace.db", LIMIT)
     result = judged(trace)
 
-    assert (result.verdict, result.analysis.coverage.graph_launches) == ("clean", 4001)
-    assert result.analysis.trimmed > 4000
+    assert (result.verdict, result.analysis.coverage.graph_launches) == ("clean", 16_001)
+    assert result.analysis.trimmed > 16_000
     assert "--max-size dropped" in tool("check", trace).stdout
     assert "UNORDERED" not in tool("explain", trace, "x").stdout.upper()
 

@@ -8,10 +8,11 @@ from hazard_trace.sanitizer.api import check
 from hazard_trace.tracer.errors import TraceError
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.trace.events import Gap, GapKind
+from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.tracer.trace.schema import TABLES
 from support.released import unpack_spool, unpack_trace
 from support.spools import Spooler, collected, judged, make_spool
-from support.story import DEVICE, GPU, read
+from support.story import DEVICE, GPU, read, table
 from support.tool import assert_one_line_error, query, tool
 from support.written import alter, serving, with_more_findings
 
@@ -30,9 +31,12 @@ def without(original, folder, table, condition):
 
 @pytest.fixture(scope="module")
 def trimmed(tmp_path_factory):
-    """With rows in the summary's tables, in `gaps` and in `holes`."""
+    """With rows in the summary's tables, in `gaps`, in `holes` and in those of loops."""
     folder = tmp_path_factory.mktemp("trimmed")
-    story = with_more_findings(serving(150))
+    story = with_more_findings(serving(3000))
+    for row in range(100):
+        story.launch(GPU, table(read, 128), rows=encode_rows([(1, row, 1, 0, 1)]))
+        story.synchronize(GPU)
     story.launch(GPU, read(DEVICE))
     story.add("synchronize", queue=GPU)
     spool = make_spool(folder / "spool")
@@ -40,10 +44,10 @@ def trimmed(tmp_path_factory):
     manifest.gaps.append(Gap(GapKind.GRAPHS, "a graph was not checked"))
     manifest.save(spool)
     Spooler(spool, story).write(flags=0)
-    return collected(spool, folder / "trace.db", 150_000)
+    return collected(spool, folder / "trace.db", 200_000)
 
 
-@pytest.mark.parametrize("table", sorted(TABLES.keys() - {"simulation", "calls"}))
+@pytest.mark.parametrize("table", sorted(TABLES.keys() - {"simulation", "calls", "conclusion"}))
 def test_any_row_of_a_finished_trace(trimmed, tmp_path, table):
     assert query(trimmed, f"SELECT 1 FROM {table}")
     for condition in PLACES.values():

@@ -1,0 +1,153 @@
+"""Reads the events that a trace stores as repeats of a loop's step.
+
+A row of `folds` stands for adjacent events. The first is in `events` too, under the same id. Each
+is the next row of its step in `steps`, with a time of its own. `variations` has the rest: the rows
+that it picks, and its footprint where that has other addresses of pageable memory than the step's.
+"""
+
+import sqlite3
+from array import array
+from collections.abc import Iterator
+from itertools import cycle
+from typing import NamedTuple
+
+from ..errors import MissingRowError
+from .events import DecodedEvent, EventDetails, EventId, Stretch, with_footprint
+from .rows import check_rows
+from .schema import DETAILS
+
+_FOLDS = """SELECT {} FROM folds WHERE id <= ?2 AND id + size > ?1
+    AND id >= coalesce((SELECT max(id) FROM folds WHERE id <= ?1), 0) ORDER BY id"""
+_STEP = f"""SELECT coalesce(distance, 0), {", ".join(f"coalesce({one}, 0)" for one in DETAILS)}
+    FROM steps WHERE id >= ? AND id < ? ORDER BY id"""
+_VARIATIONS = "SELECT id, footprint_id, rows FROM variations WHERE id BETWEEN ? AND ?"
+_LONGEST_LOOP = 1 << 20
+"""In events. A longer one is given in parts, so that finding its end stays cheap."""
+
+
+class Fold(NamedTuple):
+    id: EventId
+    size: int
+    step_id: int
+    """The first of the step's rows."""
+    period: int
+    """How many rows the step has."""
+    phase: int
+    """Which of them the first event is, counted from 0."""
+    base_ns: int
+    times: bytes
+    """For each event, the nanoseconds since `base_ns`, in four bytes."""
+
+
+class Variation(NamedTuple):
+    id: EventId
+    footprint: int
+    rows: str
+
+
+class Loop(NamedTuple):
+    """Adjacent events of one process, of which each is like the one a period before it."""
+
+    first: EventId
+    last: EventId
+    period: int
+    step_id: int
+    alignment: int
+    """The remainder of the ids at which the step begins."""
+    process: int
+    longest_distance: int
+    """From an event back to its related one."""
+
+    def continues(self, earlier: "Loop") -> bool:
+        return self[2:] == earlier[2:] and earlier.first <= self.first <= earlier.last + 1
+
+
+class Folds:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._query = connection.execute
+
+    def between(self, first: EventId, last: EventId) -> Iterator[Fold]:
+        """Those that have any of these events, in order."""
+        return map(Fold._make, self._query(_FOLDS.format("*"), (first, last)))
+
+    def around(self, event: EventId) -> Stretch:
+        """The events of its fold, or itself alone."""
+        for fold in self.between(event, event):
+            return fold.id, fold.id + fold.size - 1
+        return event, event
+
+    def unfold(self, fold: Fold, first: EventId, last: EventId) -> list[DecodedEvent]:
+        """Its events among those."""
+        ids = range(max(first, fold.id), min(last + 1, fold.id + fold.size))
+        skipped = ids.start - fold.id
+        step = self._step(fold, (fold.phase + skipped) % fold.period, len(ids))
+        times, base = array("I", fold.times)[skipped:], fold.base_ns
+        events = [
+            (number, details, base + time, distance and number - distance, "")
+            for number, time, (distance, details) in zip(ids, times, cycle(step), strict=False)
+        ]
+        for number, footprint, rows in self._query(_VARIATIONS, (ids.start, ids.stop - 1)):
+            _, details, time, related, _ = events[place := number - ids.start]
+            details = with_footprint(details, footprint or 0)
+            events[place] = number, details, time, related, check_rows(rows) if rows else ""
+        return events
+
+    def next_loop(self, first: EventId, begins_by: EventId, last: EventId) -> Loop | None:
+        """The first one that has an event from `first` to `begins_by`, cut off at both ends."""
+        if first > begins_by or not (fold := next(self.between(first, begins_by), None)):
+            return None
+        first, end = max(first, fold.id), fold.id
+        last, alignment = min(last, first + _LONGEST_LOOP), (fold.id - fold.phase) % fold.period
+        sql = _FOLDS.format("id, size, step_id, period, (id - phase + period) % period")
+        for number, size, *step in self._query(sql, (first, last)):
+            if number != end or step != [fold.step_id, fold.period, alignment]:
+                break
+            end += size
+        process, distance = self._query(
+            "SELECT process_id, max(coalesce(distance, 0)) FROM steps WHERE id >= ? AND id < ?",
+            (fold.step_id, fold.step_id + fold.period),
+        ).fetchone()
+        last = min(last, end - 1)
+        return Loop(first, last, fold.period, fold.step_id, alignment, process, distance)
+
+    def last_steady(self, loop: Loop, in_addresses: bool, in_rows: bool) -> EventId:
+        """The event up to which the steps of a loop are all the same in those respects."""
+        columns = ["footprint_id"] * in_addresses + ["rows"] * in_rows
+        if not columns:
+            return loop.last
+        differs = " OR ".join(f"other.{column} IS NOT v.{column}" for column in columns)
+        sql = f"""SELECT max(v.id, v.id + ?3) - 1 FROM variations v
+            LEFT JOIN variations other ON other.id = v.id + ?3
+            WHERE v.id BETWEEN ?1 AND ?2 AND v.id + ?3 BETWEEN ?1 AND ?2 AND ({differs})
+            ORDER BY v.id LIMIT 1"""
+        last = loop.last
+        for distance in (loop.period, -loop.period):
+            for (end,) in self._query(sql, (loop.first, last, distance)):
+                last = end
+        return last
+
+    def _step(self, fold: Fold, phase: int, most: int) -> list[tuple[int, EventDetails]]:
+        """Up to so many rows of its step, from that one on and round to the start."""
+        start, size = fold.step_id + phase, min(most, fold.period)
+        rows = self._rows(start, min(size, fold.period - phase))
+        rows += self._rows(fold.step_id, size - len(rows))
+        return [(row[0], row[1:]) for row in rows]
+
+    def _rows(self, first: int, count: int) -> list[EventDetails]:
+        rows = self._query(_STEP, (first, first + count)).fetchall()
+        if len(rows) < count:
+            raise MissingRowError("a step's events are missing")
+        return rows
+
+
+class FoldedEvents(NamedTuple):
+    """Adjacent events that repeat a step, as they are to be stored."""
+
+    heads: list[DecodedEvent]
+    """The first event of each fold."""
+    folds: list[Fold]
+    variations: list[Variation]
+
+    @property
+    def last(self) -> EventId:
+        return self.folds[-1].id + self.folds[-1].size - 1
