@@ -48,7 +48,7 @@ def table(mode, rows, stride=8, width=8, start=0, row_list=1):
 class Story:
     """Has the parts of a Trace that the analysis reads."""
 
-    holes, trimming, is_live, generation = (), None, False, 0
+    holes, trimming, concluded_by, is_live, generation = (), None, None, False, 0
     folds = SimpleNamespace(next_loop=lambda *stretch: None)
 
     def __init__(self):
