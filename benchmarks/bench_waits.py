@@ -1,4 +1,4 @@
-"""What auditing a trace's waits costs, against checking it, for few call sites and for many."""
+"""What auditing waits costs, against analysing each event, for few call sites and for many."""
 
 import subprocess
 import sys
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Result, cpu_seconds, paired
-from hazard_trace.sanitizer import api
+from hazard_trace.sanitizer.analysis.analyser import Analyser
 from hazard_trace.sanitizer.waits.audit import audit_waits
+from hazard_trace.tracer.hot_loops import without_cycle_collection
 from hazard_trace.tracer.trace.reader import open_trace
 from preloaded import Command
 from programs import compiled, cuda_bench
@@ -27,7 +28,11 @@ def compare(what: str, program: Command, folder: Path) -> Result:
         with open_trace(trace) as opened:
             statuses.update(Counter(wait.status for wait in audit_waits(opened).waits))
 
-    times = paired(lambda: cpu_seconds(lambda: api.check(trace)), lambda: cpu_seconds(audit), 3)
+    def analyse_each_event() -> None:
+        with open_trace(trace) as opened, without_cycle_collection():
+            Analyser(opened).feed(opened.events())
+
+    times = paired(lambda: cpu_seconds(analyse_each_event), lambda: cpu_seconds(audit), 3)
     found = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     note = f"{times.measured:.2f} s against {times.baseline:.2f} s; {found}"
     return Result(what, times.ratios, at_most=3, note=note)

@@ -8,6 +8,8 @@ from typing import TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
+_BATCHES_PER_SEARCH = 256
+
 new_tuple = tuple.__new__
 """`new_tuple(Event, values)` is several times faster than a named tuple's own constructor."""
 
@@ -40,3 +42,16 @@ def without_cycle_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def spare_survivors(batch: int) -> None:
+    """Ends a batch that has run without cycle collection, in a process that is ours alone.
+
+    What outlives it is mostly caches, which each generation would search again. They go straight to
+    the oldest, and that is searched only once in many batches.
+    """
+    if batch % _BATCHES_PER_SEARCH:
+        gc.freeze()
+        gc.unfreeze()
+    else:
+        gc.collect()

@@ -16,7 +16,7 @@ from ..core.order import Edge, Observer
 from ..core.state import Comparisons, State
 from ..findings.identity import DistinctConflicts, described
 from ..rules.detector import Depth, Detector, clear_caches
-from .loops import FEWEST_STEPS, LoopObserver, plan_skip
+from .loops import LoopObserver, SkipPlanner
 from .outstanding import OpenWait, Pending
 from .result import Analysis, Coverage, conclude
 from .stored import analyzer_version, from_rows
@@ -33,7 +33,6 @@ _WITHOUT_A_CALL = frozenset(
         Operation.WAIT_IGNORED,
     }
 )
-_MOST_FAILURES = 12
 _NO_HOLE = 2**63
 _NEXT_EVENT = attrgetter("next_event")
 
@@ -80,11 +79,7 @@ class Analyser:
         self._depths: dict[Queue, Depth] = {}
         self._last_events: dict[int, Event] = {}
         self._generation = trace.generation
-        self._loop: Loop | None = None
-        """The last one that it has been in."""
-        self._next_try: EventId = 0
-        """Where it next looks for steps to leave out."""
-        self._failures = 0
+        self._planner = SkipPlanner(trace.folds)
 
     @property
     def conflicts(self) -> list[Conflict]:
@@ -126,7 +121,7 @@ class Analyser:
         start, last = self.position, self.trace.last_event if last is None else last
         observer, loop = self._counter.observer, None
         if isinstance(observer, LoopObserver) and self._new_detector is Detector:
-            first = max(start, self._next_try)
+            first = max(start, self._planner.next_try)
             loop = self.trace.folds.next_loop(first, min(start + most, last - 1), last)
         with without_cycle_collection():
             if loop and loop.first == start and isinstance(observer, LoopObserver):
@@ -194,31 +189,21 @@ class Analyser:
 
     def _go_through(self, loop: Loop, observer: LoopObserver) -> None:
         """Analyses the next step, and leaves out those after it if it turns out to be a model."""
-        if self._loop and loop.continues(self._loop):
-            loop = loop._replace(first=self._loop.first)
-        else:
-            self._failures = 0
-        self._loop, model, detector = loop, self.position + 1, self._detector(loop.process)
-        if loop.last - model < FEWEST_STEPS * loop.period:
-            self._next_try = loop.last + 1
+        model, detector = self.position + 1, self._detector(loop.process)
+        if not (period := self._planner.period_to_try(loop)):
             self.feed(self.trace.events(model, model))
             return
         before, counts, compared = self._state(detector, observer), self._counts(), Comparisons()
         observer.begin_model()
         detector.note_comparisons(compared)
-        self.feed(self.trace.events(model, model + loop.period - 1))
+        self.feed(self.trace.events(model, model + period - 1))
         detector.note_comparisons(None)
-        states = before, self._state(detector, observer)
-        if skip := plan_skip(self.trace.folds, loop, model, states, compared):
+        if skip := self._planner.plan(model, before, self._state(detector, observer), compared):
             self._count_again(counts, skip.steps)
             observer.begin_skip(skip)
             following = self.trace.events(skip.first + skip.size, skip.restored_by)
             self.feed(map(skip.as_shortened, following))
         observer.end_skip()
-        # Tries that fail get rarer, and take a small part of the time however large the state is.
-        self._failures = 0 if skip else self._failures + 1
-        pause = loop.period * (2 ** min(self._failures, _MOST_FAILURES) // 4)
-        self._next_try = max(min(self.position + pause, loop.last), model + len(before))
 
     def _state(self, detector: Detector, observer: LoopObserver) -> State:
         state = detector.state()

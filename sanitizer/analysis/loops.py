@@ -15,6 +15,8 @@ from ..core.state import Comparisons, State
 
 FEWEST_STEPS = 4
 """Fewer are not worth a try: one is the model, and at least one more has to be analysed."""
+_LARGEST_RING = 16
+_MOST_FAILURES = 12
 
 
 class Skip(NamedTuple):
@@ -55,19 +57,55 @@ class LoopObserver(Observer):
         """There are no stand-ins any more, or the step was no model."""
 
 
-def plan_skip(
-    folds: Folds, loop: Loop, model: EventId, states: tuple[State, State], compared: Comparisons
-) -> Skip | None:
-    """`model` is the first event of a step, with the states before and after it."""
-    before, after = states
-    oldest = before.moves_to(after, loop.period, model - loop.longest_distance)
-    if oldest is None or oldest < loop.first:
-        return None
-    # A buffer without a size is one whose offsets are addresses.
-    by_address = any(buffer.size is None for buffer in compared.buffers)
-    last = folds.last_steady(loop._replace(first=oldest), by_address, compared.rows)
-    first = model + loop.period
-    to_restore = (model - oldest + loop.longest_distance) // loop.period + 1
-    steps = (last + 1 - first) // loop.period - to_restore
-    restored_by = first + (steps + to_restore) * loop.period - 1
-    return Skip(first, loop.period, steps, oldest, restored_by) if steps > 0 else None
+class SkipPlanner:
+    """Says when to try a step as a model, and what can then be left out."""
+
+    def __init__(self, folds: Folds) -> None:
+        self._folds = folds
+        self.next_try: EventId = 0
+        """The model is the step after this event, at the earliest."""
+        self._loop: Loop | None = None
+        self._period = self._failures = 0
+
+    def period_to_try(self, loop: Loop) -> int:
+        """Takes what is ahead of a loop, from the last analysed event. 0 if that is too little."""
+        if self._loop and loop.continues(self._loop):
+            self._loop = loop._replace(first=self._loop.first)
+        else:
+            self._loop, self._period, self._failures = loop, loop.period, 0
+        if loop.last - loop.first >= FEWEST_STEPS * self._period:
+            return self._period
+        self.next_try = loop.last + 1
+        return 0
+
+    def plan(
+        self, model: EventId, before: State, after: State, compared: Comparisons
+    ) -> Skip | None:
+        """Takes the first event of the step that was tried, and the states around it."""
+        assert self._loop
+        loop, period, first = self._loop, self._period, model + self._period
+        oldest, skip = before.moves_to(after, period, model - loop.longest_distance), None
+        if oldest is not None and oldest >= loop.first:
+            last = self._last_steady(loop._replace(first=oldest), period, compared)
+            to_restore = (model - oldest + loop.longest_distance) // period + 1
+            if (steps := (last + 1 - first) // period - to_restore) > 0:
+                skip = Skip(first, period, steps, oldest, first + (steps + to_restore) * period - 1)
+            else:
+                self._period = self._period_of_offsets(loop._replace(first=first), compared)
+        # Tries that fail get rarer, and take a small part of the time however large the state is.
+        self._failures = 0 if skip else min(self._failures + 1, _MOST_FAILURES)
+        pause = period * (2**self._failures // 4)
+        self.next_try = max(min(first - 1 + pause, loop.last), model + len(before))
+        return skip
+
+    def _period_of_offsets(self, loop: Loop, compared: Comparisons) -> int:
+        """Where steps take turns at the slots of a ring, only a whole round repeats."""
+        for period in range(loop.period, (_LARGEST_RING + 1) * loop.period, loop.period):
+            sample = loop._replace(last=min(loop.last, loop.first + FEWEST_STEPS * period))
+            if self._last_steady(sample, period, compared) == loop.first + FEWEST_STEPS * period:
+                return period
+        return loop.period
+
+    def _last_steady(self, loop: Loop, period: int, compared: Comparisons) -> EventId:
+        buffers = {buffer.id for buffer in compared.buffers}
+        return self._folds.last_steady(loop, period, buffers, compared.rows)

@@ -9,7 +9,6 @@ from ..spool.records import (
     EVENT_DETAILS,
     Batch,
     DamagedSegmentError,
-    SpooledRows,
     times_of,
 )
 from ..trace.events import Operation
@@ -21,7 +20,6 @@ from .loops import Events, LoopFinder, Part, Shape
 _OPERATIONS = members_of(Operation)
 _FORMS = {1: "2d", 2: "n"}
 _LARGEST_NUMBER = 2**62
-_LONGEST_TIME = 2**63 - 2**33
 _MOST_SHAPES = 1 << 15
 
 
@@ -37,7 +35,7 @@ class Decoder:
         self.number = number
         """The recorder's own number of the last event that was decoded."""
         self._rows: dict[int, str] = {}
-        """By the event's place among those that are yet to be decoded."""
+        """Those of the next batch's first event, if the last one ended with them."""
         self._shapes = LazyMap(self._shape)
         """By packed details and distance, while the recorder's numbers keep their meaning."""
         self._forget_loops()
@@ -52,63 +50,62 @@ class Decoder:
 
         Definitions are taken ahead of the events, unless one gives a number a new meaning.
         """
-        if self._trims != self._store.trims or len(self._loops.shapes) > _MOST_SHAPES:
+        if self._trims != self._store.trims or self._loops.is_full:
             self._forget_loops()
-        done = 0
+        elif len(self._shapes) > _MOST_SHAPES:
+            self._shapes.reset()
+        rows, done = self._take_rows(batch), 0
         for before, record in batch.others:
-            if isinstance(record, SpooledRows):
-                self._note_rows(record, before - done)
-                continue
             if self.definitions.is_replaced_by(record):
-                yield from self._parts(batch.events[done * EVENT.size : before * EVENT.size])
+                yield from self._parts(batch, range(done, before), rows)
                 self._shapes.reset()
                 done = before
             self.definitions.add(record)
-        yield from self._parts(batch.events[done * EVENT.size :])
+        yield from self._parts(batch, range(done, len(batch.events) // EVENT.size), rows)
         if batch.is_damaged:
             raise DamagedSegmentError
 
     def recall(self, batch: Batch) -> None:
         """Takes the definitions from records that an earlier decoder has been through."""
-        self._rows = {}
-        for before, record in batch.others:
-            if isinstance(record, SpooledRows):
-                if before * EVENT.size == len(batch.events):
-                    self._note_rows(record, 0)
-            elif not isinstance(record, SpooledBuffer):
+        self._take_rows(batch)
+        for _, record in batch.others:
+            if not isinstance(record, SpooledBuffer):
                 self.definitions.add(record)
         if batch.is_damaged:
             raise DamagedSegmentError
 
-    def _note_rows(self, rows: SpooledRows, place: int) -> None:
-        """Without its rows, an event may touch any row of its tables."""
-        if len(rows.text) <= LONGEST_ROWS:
-            self._rows[place] = rows.text
+    def _take_rows(self, batch: Batch) -> dict[int, str]:
+        """By the event's place. Without its rows, an event may touch any row of its tables."""
+        known = self._rows | batch.rows
+        rows = {place: text for place, text in known.items() if len(text) <= LONGEST_ROWS}
+        end = len(batch.events) // EVENT.size
+        self._rows = {0: rows.pop(end)} if end in rows else {}
+        return rows
 
     def _forget_loops(self) -> None:
         self._loops, self._trims = LoopFinder(self._store), self._store.trims
         self._shapes.reset()
         self._longest_distance = 0
 
-    def _parts(self, packed: bytes) -> Iterator[Part]:
-        """Takes whole event records, whose numbers must follow one another."""
-        if not packed:
+    def _parts(self, batch: Batch, places: range, rows: dict[int, str]) -> Iterator[Part]:
+        """Takes some of its events, whose numbers must follow one another."""
+        if not places:
             return
-        first, size = EVENT.unpack_from(packed)[0], len(packed) // EVENT.size
+        packed = batch.events[places.start * EVENT.size : places.stop * EVENT.size]
+        first, size = EVENT.unpack_from(packed)[0], len(places)
         last = EVENT.unpack_from(packed, len(packed) - EVENT.size)[0]
         if not self.number < first < _LARGEST_NUMBER or last != first + size - 1:
             raise DamagedSegmentError
         if follows_hole := first != self.number + 1:
             self._forget_loops()
-        times, origin = times_of(packed), self._time_origin
-        if not -_LONGEST_TIME <= min(times) - origin <= max(times) - origin <= _LONGEST_TIME:
-            raise DamagedSegmentError
+        times = times_of(packed)
         try:
             shapes = self._shapes_of(packed)
         except LookupError as error:
             raise DamagedSegmentError from error
-        events = Events(self.definitions.next_event, shapes, times, origin, self._rows)
-        self._rows = {0: self._rows[size]} if size in self._rows else {}
+        if len(packed) < len(batch.events):
+            rows = {place - places.start: rows[place] for place in filter(rows.get, places)}
+        events = Events(self.definitions.next_event, shapes, times, self._time_origin, rows)
         self.definitions.add_events(first, size, follows_hole)
         self.number = last
         yield from self._loops.divide(events)
@@ -140,11 +137,11 @@ class Decoder:
             EVENT_DETAILS.unpack(packed)
         )
         defined = self.definitions
-        footprint = defined.footprint(number)
+        footprint, likeness = defined.footprint(number)
         details = (
             OPERATION_IDS[_OPERATIONS[operation]],
             defined.queues[queue],
-            footprint.id,
+            footprint,
             defined.queues[source],
             buffer and defined.buffers[buffer],
             gpu_event,
@@ -154,4 +151,4 @@ class Decoder:
             thread,
             _FORMS.get(form, 0),
         )
-        return self._loops.shape(details, distance or 0, footprint.likeness)
+        return self._loops.shape(details, distance or 0, likeness)

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Hashable
-from typing import NamedTuple
 
 from ..hot_loops import LazyMap
 from ..spool.layout import (
@@ -20,7 +18,7 @@ from ..symbols.resolver import module_name
 from ..trace.events import Call, EventId, Gap, GapKind, Memory, Operation, StackId
 from ..trace.migrations import current_gap_kind
 from ..trace.schema import LARGEST_FOOTPRINT, LONGEST_NAME
-from ..trace.writer import AccessRow, Store, stored_name
+from ..trace.writer import Store, stored_name
 from .modules import ModuleWriter
 
 ORDINARY_MEMORY = SpooledBuffer(
@@ -34,17 +32,15 @@ _MISSING = Gap(
 _OPERATIONS = members_of(Operation)
 _LARGEST_INTEGER = 2**63 - 1
 _KNOWN_FOOTPRINTS = 32768
-_LARGEST_MOVABLE = 8
-"""A footprint with more accesses is like no other. Describing it would double its memory."""
+_LONGEST_KEY = 256
+
+StoredFootprint = tuple[int, bytes]
+"""Its id, and its likeness: what it shares with those that differ only in their offsets."""
+_NO_FOOTPRINT = 0, b""
 
 
-class StoredFootprint(NamedTuple):
-    id: int
-    likeness: Hashable
-    """The same for footprints that differ only in their addresses of pageable memory."""
-
-
-_NO_FOOTPRINT = StoredFootprint(0, 0)
+def _key_of(data: bytes) -> bytes:
+    return data if len(data) <= _LONGEST_KEY else hashlib.blake2b(data, digest_size=16).digest()
 
 
 class Definitions:
@@ -138,40 +134,33 @@ class Definitions:
         if not number:
             return _NO_FOOTPRINT
         record = self._footprints[number]
-        digest = hashlib.blake2b(record.packed, digest_size=16).digest()
-        known = self._digests.pop(digest, None)
-        if not (known and self._store.holds_footprint(known.id)):
-            known = self._add_footprint(self._accesses(record))
-        self._digests[digest] = known
-        if len(self._digests) > _KNOWN_FOOTPRINTS:
-            self._digests.popitem(last=False)
+        key, digests = _key_of(record.packed), self._digests
+        known = digests.pop(key, None)
+        if not (known and self._store.holds_footprint(known[0])):
+            known = self._add_footprint(record)
+        digests[key] = known
+        if len(digests) > _KNOWN_FOOTPRINTS:
+            digests.popitem(last=False)
         return known
 
-    def _add_footprint(self, accesses: list[AccessRow]) -> StoredFootprint:
-        if not accesses:
-            return _NO_FOOTPRINT
-        number, pageable = self._store.add_footprint(accesses), self.buffers[ORDINARY_MEMORY.id]
-        if len(accesses) > _LARGEST_MOVABLE or all(row[0] != pageable for row in accesses):
-            return StoredFootprint(number, number)
-        return StoredFootprint(
-            number, tuple(row[2:] if row[0] == pageable else row for row in accesses)
-        )
-
-    def _accesses(self, footprint: SpooledFootprint) -> list[AccessRow]:
+    def _add_footprint(self, footprint: SpooledFootprint) -> StoredFootprint:
         buffers, tensors, accesses = self.buffers, self._tensors, []
+        spooled, unplaced = footprint.accesses()
         for (
             buffer, offset, length, mode, exact, operand, width, stride, row_list, tensor, consumer
-        ) in footprint.accesses():  # fmt: skip
+        ) in spooled:  # fmt: skip
             if (offset + length | width | stride) > _LARGEST_INTEGER:
                 raise DamagedSegmentError
             row = (
-                buffers[buffer], offset, length, str(mode), int(exact), tensors[tensor],
+                buffers[buffer], offset, length, mode, int(exact), tensors[tensor],
                 consumer[:LONGEST_NAME], operand, width, stride, row_list,
             )  # fmt: skip
             accesses.append(row)
         if len(accesses) > LARGEST_FOOTPRINT:
             raise DamagedSegmentError
-        return accesses
+        if not accesses:
+            return _NO_FOOTPRINT
+        return self._store.add_footprint(accesses), _key_of(unplaced)
 
     def _add_call(self, call: SpooledCall) -> None:
         if call.operation not in _OPERATIONS:

@@ -1,19 +1,20 @@
 """Recognises the steps that a process repeats, so that each is stored and analysed only once.
 
 Events that are alike get the same character, and a process is then a text in which to look for
-repeats. Alike means equal but for the time, the picked rows and addresses of pageable memory.
+repeats. Alike means equal but for the time, the picked rows and offsets other than 0.
 """
 
 from array import array
 from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from itertools import compress, count, cycle
-from operator import attrgetter, is_not
+from itertools import compress, count, repeat
+from operator import itemgetter, ne
 from typing import NamedTuple
 
+from ..hot_loops import new_tuple
 from ..trace.events import DecodedEvent, EventDetails, EventId, footprint_of, with_footprint
-from ..trace.folds import Fold, FoldedEvents, Variation
+from ..trace.folds import Fold, FoldedEvents
 from ..trace.schema import LARGEST_FOLD, LONGEST_STEP
 from ..trace.writer import Store
 
@@ -22,14 +23,15 @@ FEWEST_REPEATED = 64
 WINDOW = 32
 """How many of the latest events are looked for among the earlier ones, and how often."""
 _KNOWN_STEPS = 8
+_MOST_SYMBOLS = 1 << 15
 _TIME_BITS = 32
+_SYMBOL = itemgetter(2)
 
 Part = list[DecodedEvent] | FoldedEvents
 
 
-@dataclass(slots=True, eq=False)
-class Shape:
-    """An event without its time and its rows. A `LoopFinder` has one object for each."""
+class Shape(NamedTuple):
+    """An event without its time and its rows."""
 
     details: EventDetails
     distance: int
@@ -49,16 +51,16 @@ class Events(NamedTuple):
 
     def one_by_one(self, places: range) -> list[DecodedEvent]:
         first, shapes, times, origin, rows = self
-        return [
-            (
-                first + place,
-                (shape := shapes[place]).details,
-                times[place] - origin,
-                shape.distance and first + place - shape.distance,
-                rows.get(place, ""),
+        stretch = slice(places.start, places.stop)
+        events = [
+            (number, details, time - origin, distance and number - distance, "")
+            for number, (details, distance, _), time in zip(
+                count(first + places.start), shapes[stretch], times[stretch], strict=False
             )
-            for place in places
         ]
+        for place in filter(rows.get, places) if rows else ():
+            events[place - places.start] = (*events[place - places.start][:-1], rows[place])
+        return events
 
 
 @dataclass(eq=False)
@@ -91,7 +93,6 @@ class LoopFinder:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.shapes: dict[tuple[EventDetails, int], Shape] = {}
         self._symbols: dict[Hashable, str] = {}
         self._history: list[Shape] = []
         self._text = ""
@@ -99,18 +100,21 @@ class LoopFinder:
         self._expected: tuple[_LoopStep, int] | None = None
         """The step and the phase that the next event would go on with."""
 
-    def shape(self, details: EventDetails, distance: int, footprint: Hashable) -> Shape:
-        """`footprint` stands for all the footprints that are like the event's own."""
-        if (shape := self.shapes.get((details, distance))) is None:
-            likeness = with_footprint(details, footprint), distance
-            symbol = self._symbols.setdefault(likeness, chr(len(self._symbols)))
-            shape = self.shapes[details, distance] = Shape(details, distance, symbol)
-        return shape
+    @property
+    def is_full(self) -> bool:
+        """Whether it has met so many kinds of event that a new one should take over."""
+        return len(self._symbols) > _MOST_SYMBOLS
+
+    def shape(self, details: EventDetails, distance: int, likeness: bytes) -> Shape:
+        """The likeness stands for all the footprints that are like the event's own."""
+        key = with_footprint(details, likeness), distance
+        symbol = self._symbols.setdefault(key, chr(len(self._symbols)))
+        return new_tuple(Shape, (details, distance, symbol))
 
     def divide(self, events: Events) -> Iterator[Part]:
         """The events in order, those that repeat a step apart from those that do not."""
         known, total = len(self._text), len(events.shapes)
-        self._text += "".join(map(attrgetter("symbol"), events.shapes))
+        self._text += "".join(map(_SYMBOL, events.shapes))
         self._history += events.shapes
         done = place = 0
         while place < total:
@@ -171,19 +175,22 @@ class LoopFinder:
             in_step = step.id, period, (phase + place - places.start) % period
             base = (epoch << _TIME_BITS) - events.time_origin
             folds.append(Fold(first + place, len(times), *in_step, base, times.tobytes()))
-        usual = cycle(step.shapes[phase:] + step.shapes[:phase])
-        differs = map(is_not, shapes[places.start : places.stop], usual)
-        varied = {
-            *compress(count(places.start), differs),
-            *filter(places.__contains__, events.rows),
-        }
+        varied = {*_unusual(shapes, places, step, phase), *filter(places.__contains__, events.rows)}
+        rows = events.rows.get
         variations = [
-            Variation(
-                first + place, footprint_of(shapes[place].details), events.rows.get(place, "")
-            )
-            for place in sorted(varied)
+            (first + at, footprint_of(shapes[at].details), rows(at, "")) for at in sorted(varied)
         ]
         return FoldedEvents(heads, folds, variations)
+
+
+def _unusual(shapes: list[Shape], places: range, step: _LoopStep, phase: int) -> Iterator[int]:
+    """The places whose shape is like the step's, but not the same. Most columns have none."""
+    period = len(step.shapes)
+    for start in places[:period]:
+        usual = step.shapes[(phase + start - places.start) % period]
+        column = shapes[start : places.stop : period]
+        if column[0] != usual or column.count(column[0]) < len(column):
+            yield from compress(count(start, period), map(ne, column, repeat(usual)))
 
 
 def _pack_times(times: "array[int]", places: range) -> Iterator[tuple[int, int, "array[int]"]]:

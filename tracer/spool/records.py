@@ -4,11 +4,12 @@ import re
 import struct
 from array import array
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
+from ..hot_loops import new_tuple
 from ..trace.events import Gap, Mode
-from ..trace.rows import encode_rows
+from ..trace.rows import template_of_rows
 from . import layout
 from .layout import (
     RecordType,
@@ -33,13 +34,17 @@ _EVENT_START = RECORD_HEADER.pack(RecordType.EVENT, EVENT.size - RECORD_HEADER.s
 _EVENTS = re.compile(
     b"(?:%s.{%d})++" % (re.escape(_EVENT_START), EVENT.size - len(_EVENT_START)), re.DOTALL
 )
+LATEST_TIME = 2**62
 _CHECK_MODULUS = 0xFFFFFFFF
 _PIECE = 4096
 _ACCESS = layout.struct_of(SpooledAccess, slice(-1))  # It ends with the length of `tensor`.
+_OFFSET = layout.struct_of(SpooledAccess, slice(1, 2))
+_OFFSET_START = layout.struct_of(SpooledAccess, slice(1)).size
 _TEXT_LENGTH = layout.struct_of(SpooledAccess, slice(-1, None))
 _ID = layout.struct_of(layout.IdRecord)
 _ROW_GROUPS = layout.struct_of(layout.RowGroupsRecord)
-_MODES = layout.members_of(Mode)
+_ROWS = int(RecordType.ROWS)
+_MODES = {number: str(mode) for number, mode in layout.members_of(Mode).items()}
 
 
 class DamagedSegmentError(Exception):
@@ -68,34 +73,37 @@ class SpooledStack(NamedTuple):
     frames: tuple[SpooledFrame, ...]
 
 
-class SpooledRows(NamedTuple):
-    """The rows that the next event's indices pick, as trace/rows.py reads them."""
-
-    text: str
-
-
 class SpooledFootprint(NamedTuple):
     id: int
     packed: bytes
 
-    def accesses(self) -> list[tuple[Any, ...]]:
-        """The fields of each `SpooledAccess`. A graph has thousands, so no cursor is used."""
-        packed, position, accesses = self.packed, 0, []
+    def accesses(self) -> tuple[list[tuple[Any, ...]], bytes]:
+        """The fields of each `SpooledAccess`, and the bytes with each offset reduced to 0 or 1.
+
+        A graph has thousands, so no cursor is used.
+        """
+        packed, position, accesses, unplaced = self.packed, 0, [], bytearray(self.packed)
         try:
             while position < len(packed):
-                buffer, offset, length, mode, *details, size = _ACCESS.unpack_from(packed, position)
-                middle = position + _ACCESS.size + size
-                position = middle + _TEXT_LENGTH.size + _TEXT_LENGTH.unpack_from(packed, middle)[0]
-                tensor = packed[middle - size : middle].decode(errors="backslashreplace")
-                consumer = packed[middle + _TEXT_LENGTH.size : position].decode(
-                    errors="backslashreplace"
+                buffer, offset, length, mode, exact, operand, width, stride, row_list, size = (
+                    _ACCESS.unpack_from(packed, position)
                 )
-                accesses.append((buffer, offset, length, _MODES[mode], *details, tensor, consumer))
+                _OFFSET.pack_into(unplaced, position + _OFFSET_START, offset > 0)
+                middle = position + _ACCESS.size + size
+                start = middle + _TEXT_LENGTH.size
+                position = start + _TEXT_LENGTH.unpack_from(packed, middle)[0]
+                tensor = packed[middle - size : middle].decode("utf-8", "backslashreplace")
+                consumer = packed[start:position].decode("utf-8", "backslashreplace")
+                access = (
+                    buffer, offset, length, _MODES[mode], exact, operand, width, stride, row_list,
+                    tensor, consumer,
+                )  # fmt: skip
+                accesses.append(access)
         except (struct.error, LookupError) as error:
             raise DamagedSegmentError from error
         if position > len(packed):
             raise DamagedSegmentError
-        return accesses
+        return accesses, bytes(unplaced)
 
 
 Record = (
@@ -106,7 +114,6 @@ Record = (
     | SpooledBuffer
     | SpooledStack
     | SpooledFootprint
-    | SpooledRows
     | Gap
 )
 
@@ -117,9 +124,6 @@ class _Cursor:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._position = 0
-
-    def rest(self) -> bytes:
-        return self._data[self._position :]
 
     def has_more(self) -> bool:
         return self._position < len(self._data)
@@ -160,7 +164,9 @@ def _read_frame(cursor: _Cursor) -> SpooledFrame:
     return PythonLine(path, cursor.read(layout.FunctionRecord).name, *lines)
 
 
-def _read_stack(cursor: _Cursor) -> SpooledStack:
+def read_stack(data: bytes) -> SpooledStack:
+    """Reads a stack's payload, which the recorder also sends alone to ask about a call site."""
+    cursor = _Cursor(data)
     number = cursor.read(layout.IdRecord).id
     frames = []
     while cursor.has_more():
@@ -168,29 +174,29 @@ def _read_stack(cursor: _Cursor) -> SpooledStack:
     return SpooledStack(number, tuple(frames))
 
 
-def _read_footprint(cursor: _Cursor) -> SpooledFootprint:
-    data = cursor.rest()
-    return SpooledFootprint(_ID.unpack_from(data)[0], data[_ID.size :])
+def _read_footprint(data: bytes) -> SpooledFootprint:
+    return new_tuple(SpooledFootprint, (*_ID.unpack_from(data), data[_ID.size :]))
 
 
-_DEFINITIONS: dict[int, Callable[[_Cursor], Record]] = {
-    RecordType.PROCESS: lambda cursor: cursor.read(SpooledProcess),
-    RecordType.QUEUE: lambda cursor: cursor.read(SpooledQueue),
-    RecordType.BUFFER: lambda cursor: cursor.read(SpooledBuffer),
-    RecordType.STACK: _read_stack,
+@lru_cache(maxsize=64)
+def _rows_of_size(size: int) -> tuple[struct.Struct, str]:
+    """How to read a record of rows, and the text to put its numbers in."""
+    groups, rest = divmod(size, _ROW_GROUPS.size)
+    if rest:
+        raise struct.error("the record ends within a group of rows")
+    return struct.Struct(f"<{size // 8}Q"), template_of_rows(groups)
+
+
+_DEFINITIONS: dict[int, Callable[[bytes], Record]] = {
+    RecordType.PROCESS: lambda data: _Cursor(data).read(SpooledProcess),
+    RecordType.QUEUE: lambda data: _Cursor(data).read(SpooledQueue),
+    RecordType.BUFFER: lambda data: _Cursor(data).read(SpooledBuffer),
+    RecordType.STACK: read_stack,
     RecordType.FOOTPRINT: _read_footprint,
-    RecordType.GAP: lambda cursor: Gap(*cursor.read(layout.GapRecord)),
-    RecordType.CALL: lambda cursor: cursor.read(SpooledCall),
-    RecordType.MODULE: lambda cursor: cursor.read(SpooledModule),
-    RecordType.ROWS: lambda cursor: SpooledRows(
-        encode_rows(_ROW_GROUPS.iter_unpack(cursor.rest()))
-    ),
+    RecordType.GAP: lambda data: Gap(*_Cursor(data).read(layout.GapRecord)),
+    RecordType.CALL: lambda data: _Cursor(data).read(SpooledCall),
+    RecordType.MODULE: lambda data: _Cursor(data).read(SpooledModule),
 }
-
-
-def read_stack(data: bytes) -> SpooledStack:
-    """Reads a stack's payload, which the recorder also sends alone to ask about a call site."""
-    return _read_stack(_Cursor(data))
 
 
 class Batch(NamedTuple):
@@ -198,6 +204,8 @@ class Batch(NamedTuple):
     """Whole event records, left packed: most of a spool is these."""
     others: list[tuple[int, Record]]
     """Each with the number of events that come before it."""
+    rows: dict[int, str]
+    """What an event's indices pick, by that number. The last may be of the next batch's first."""
     size: int
     is_damaged: bool
     """Whether the record that follows the batch is damaged."""
@@ -207,31 +215,38 @@ def read_batch(data: bytes) -> Batch:
     """The whole records at the start of `data`, up to the first that is damaged."""
     runs: list[bytes] = []
     others: list[tuple[int, Record]] = []
+    rows: dict[int, str] = {}
     position = count = 0
     is_damaged = False
-    while position + RECORD_HEADER.size <= len(data):
-        kind, size = RECORD_HEADER.unpack_from(data, position)
-        start, end = position + RECORD_HEADER.size, position + RECORD_HEADER.size + size
-        if end > len(data):
-            break
+    while True:
         if events := _EVENTS.match(data, position):
-            runs.append(events[0])
-            end = events.end()
-            count += (end - position) // EVENT.size
-        else:
-            try:
-                others.append((count, _DEFINITIONS[kind](_Cursor(data[start:end]))))
-            except (struct.error, LookupError):
-                is_damaged = True
-                break
-        position = end
+            runs.append(run := events[0])
+            position += len(run)
+            count += len(run) // EVENT.size
+        if (start := position + RECORD_HEADER.size) > len(data):
+            break
+        kind, size = RECORD_HEADER.unpack_from(data, position)
+        if start + size > len(data):
+            break
+        try:
+            if kind == _ROWS:
+                numbers, template = _rows_of_size(size)
+                rows[count] = template % numbers.unpack_from(data, start)
+            else:
+                others.append((count, _DEFINITIONS[kind](data[start : start + size])))
+        except (struct.error, LookupError):
+            is_damaged = True
+            break
+        position = start + size
     if _is_intact(data[:position]):
-        return Batch(b"".join(runs), others, position, is_damaged)
+        return Batch(b"".join(runs), others, rows, position, is_damaged)
     return read_batch(data[: _first_damage(data)])._replace(is_damaged=True)
 
 
 def times_of(events: bytes) -> "array[int]":
     """The time in each of these whole event records. It lies across two of their 32-bit words."""
+    if max(set(events[_TIME_OFFSET + 7 :: EVENT.size])) >= LATEST_TIME >> 56:
+        raise DamagedSegmentError
     words, halves = array("I", events), array("I", bytes(8 * (len(events) // EVENT.size)))
     for half in range(2):
         halves[half::2] = words[_TIME_OFFSET // 4 + half :: EVENT.size // 4]

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from ..errors import TraceError
 from . import layout
-from .records import RECORD_HEADER, Batch, DamagedSegmentError, read_batch
+from .records import LATEST_TIME, RECORD_HEADER, Batch, DamagedSegmentError, read_batch
 
 HEADER = layout.struct_of(layout.SegmentHeader)
 
 _LARGEST_SEGMENT = 64 << 20
-_LATEST_TIME = 2**62
 
 
 class ProcessKey(NamedTuple):
@@ -47,7 +46,7 @@ class Segment(NamedTuple):
         if (
             (header.magic, header.version) != (layout.MAGIC, layout.VERSION)
             or not HEADER.size <= header.used <= _LARGEST_SEGMENT
-            or max(*process, header.alive_at) >= _LATEST_TIME
+            or max(*process, header.alive_at) >= LATEST_TIME
         ):
             raise DamagedSegmentError
         return cls(process, header.sequence, header.flags, header.used, header.alive_at, path)

@@ -214,6 +214,8 @@ class Event(NamedTuple):
     """The rows that a graph's indices pick, as rows.py reads them."""
 
 
+AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
+"""An access's columns from `buffer_id` on. 0 or "" stands for a missing tensor or consumer."""
 EventDetails = tuple[Any, ...]
 """An event's fields from `operation` to `thread`, with ids in place of objects, and 0 for None.
 Then comes the `form` of a transfer, which only the SQL views show."""

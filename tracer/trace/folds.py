@@ -2,17 +2,19 @@
 
 A row of `folds` stands for adjacent events. The first is in `events` too, under the same id. Each
 is the next row of its step in `steps`, with a time of its own. `variations` has the rest: the rows
-that it picks, and its footprint where that has other addresses of pageable memory than the step's.
+that it picks, and its footprint where that has other offsets than the step's.
 """
 
 import sqlite3
 from array import array
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
 from itertools import cycle
 from typing import NamedTuple
 
 from ..errors import MissingRowError
-from .events import DecodedEvent, EventDetails, EventId, Stretch, with_footprint
+from ..hot_loops import LazyMap
+from .events import DecodedEvent, EventDetails, EventId, Stretch, footprint_of, with_footprint
 from .rows import check_rows
 from .schema import DETAILS
 
@@ -20,7 +22,7 @@ _FOLDS = """SELECT {} FROM folds WHERE id <= ?2 AND id + size > ?1
     AND id >= coalesce((SELECT max(id) FROM folds WHERE id <= ?1), 0) ORDER BY id"""
 _STEP = f"""SELECT coalesce(distance, 0), {", ".join(f"coalesce({one}, 0)" for one in DETAILS)}
     FROM steps WHERE id >= ? AND id < ? ORDER BY id"""
-_VARIATIONS = "SELECT id, footprint_id, rows FROM variations WHERE id BETWEEN ? AND ?"
+_VARIATIONS = "SELECT id, footprint_id, rows FROM variations WHERE id BETWEEN ? AND ? ORDER BY id"
 _LONGEST_LOOP = 1 << 20
 """In events. A longer one is given in parts, so that finding its end stays cheap."""
 
@@ -37,12 +39,6 @@ class Fold(NamedTuple):
     base_ns: int
     times: bytes
     """For each event, the nanoseconds since `base_ns`, in four bytes."""
-
-
-class Variation(NamedTuple):
-    id: EventId
-    footprint: int
-    rows: str
 
 
 class Loop(NamedTuple):
@@ -110,21 +106,36 @@ class Folds:
         last = min(last, end - 1)
         return Loop(first, last, fold.period, fold.step_id, alignment, process, distance)
 
-    def last_steady(self, loop: Loop, in_addresses: bool, in_rows: bool) -> EventId:
-        """The event up to which the steps of a loop are all the same in those respects."""
-        columns = ["footprint_id"] * in_addresses + ["rows"] * in_rows
-        if not columns:
-            return loop.last
-        differs = " OR ".join(f"other.{column} IS NOT v.{column}" for column in columns)
-        sql = f"""SELECT max(v.id, v.id + ?3) - 1 FROM variations v
-            LEFT JOIN variations other ON other.id = v.id + ?3
-            WHERE v.id BETWEEN ?1 AND ?2 AND v.id + ?3 BETWEEN ?1 AND ?2 AND ({differs})
-            ORDER BY v.id LIMIT 1"""
-        last = loop.last
-        for distance in (loop.period, -loop.period):
-            for (end,) in self._query(sql, (loop.first, last, distance)):
-                last = end
-        return last
+    def last_steady(
+        self, loop: Loop, distance: int, buffers: Collection[int], in_rows: bool
+    ) -> EventId:
+        """Up to where each event has the offsets in these buffers of the one that far before it.
+
+        With `in_rows`, it must pick the same rows too. The distance is a multiple of the period.
+        """
+        expected: OrderedDict[EventId, object] = OrderedDict()
+        for number, unusual in self._unusual(loop, buffers, in_rows) if buffers else ():
+            if next(iter(expected), number) < number:
+                break
+            if number - distance >= loop.first and expected.pop(number, None) != unusual:
+                return number - 1
+            expected[number + distance] = unusual
+        return min(loop.last, next(iter(expected), loop.last + 1) - 1)
+
+    def _unusual(
+        self, loop: Loop, buffers: Collection[int], in_rows: bool
+    ) -> Iterator[tuple[EventId, object]]:
+        """The events that differ from their step in those respects, and what they have instead."""
+        sql = "SELECT buffer_id, offset FROM accesses WHERE footprint_id = ? ORDER BY id"
+        offsets = LazyMap[int, list[int]](
+            lambda footprint: [at for one, at in self._query(sql, (footprint,)) if one in buffers]
+        )
+        step = [footprint_of(row[1:]) for row in self._rows(loop.step_id, loop.period)]
+        for number, footprint, rows in self._query(_VARIATIONS, (loop.first, loop.last)):
+            usual = offsets[step[(number - loop.alignment) % loop.period]]
+            found = usual and offsets[footprint], rows if in_rows else None
+            if found != (usual, None):
+                yield number, found
 
     def _step(self, fold: Fold, phase: int, most: int) -> list[tuple[int, EventDetails]]:
         """Up to so many rows of its step, from that one on and round to the start."""
@@ -146,7 +157,8 @@ class FoldedEvents(NamedTuple):
     heads: list[DecodedEvent]
     """The first event of each fold."""
     folds: list[Fold]
-    variations: list[Variation]
+    variations: list[tuple[EventId, int, str]]
+    """An event, its footprint or 0, and its rows or an empty text."""
 
     @property
     def last(self) -> EventId:

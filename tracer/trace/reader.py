@@ -18,6 +18,7 @@ from .conclusion import changes_of
 from .connection import connect, explaining_damage, spool_of
 from .events import (
     Access,
+    AccessRow,
     Buffer,
     Call,
     DecodedEvent,
@@ -95,6 +96,8 @@ class Trace:
         """Rises when the footprints read so far are let go. Caches of them should follow."""
         self.reinterpreted = False
         """Whether a buffer may have turned out to be other memory than it was first read as."""
+        self.just_written: dict[int, list[AccessRow]] = {}
+        """The footprints that this connection has added last. They need not be read back."""
         self._cached_accesses = 0
         self._last_change = self._newest_buffer_read = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
@@ -105,7 +108,7 @@ class Trace:
         self._footprints = LazyMap(self._load_footprint)
         self._operations = LazyMap(self._load_operation)
         self._calls = LazyMap(self._load_call)
-        self._tensors = LazyMap[Any, str](self._load_tensor, {None: ""})
+        self._tensors = LazyMap[Any, str](self._load_tensor, {None: "", 0: ""})
         self._frames = LazyMap(self._load_frame)
         self._stacks = LazyMap[Any, Stack](self._load_stack, {None: ()})
 
@@ -318,10 +321,10 @@ class Trace:
         buffers, tensors, accesses = self.buffers, self._tensors, []
         for (
             buffer, offset, length, mode, exact, tensor, consumer, operand, width, stride, row_list
-        ) in self._query(_ACCESSES, (number,)):  # fmt: skip
+        ) in self.just_written.get(number) or self._query(_ACCESSES, (number,)):  # fmt: skip
             fields = (
                 buffers[buffer], offset, length, _MODES[mode], bool(exact), tensors[tensor],
-                sys.intern(consumer or ""), operand, width, stride, row_list,
+                sys.intern(consumer or ""), operand if consumer else None, width, stride, row_list,
             )  # fmt: skip
             accesses.append(new_tuple(Access, fields))
         if not accesses:

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from ..errors import DamagedTraceError
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _COUNT = "(?:0|[1-9][0-9]{0,19})"
 _GROUPS = rf"\[{_COUNT}(?:,{_COUNT}){{4}}\]"
 _ROWS = re.compile(rf"\[(?:{_GROUPS}(?:,{_GROUPS})*+)?\]")
@@ -24,8 +24,13 @@ class RowGroups(NamedTuple):
     repeats: int = 1
 
 
-def encode_rows(groups: Iterable[tuple[int, ...]]) -> str:
-    return _ENCODER.encode(list(groups))
+def template_of_rows(groups: int) -> str:
+    """The text of so many `RowGroups`, with a %d for each number."""
+    return f"[{','.join(['[%d,%d,%d,%d,%d]'] * groups)}]"
+
+
+def encode_rows(groups: Sequence[tuple[int, ...]]) -> str:
+    return template_of_rows(len(groups)) % tuple(chain.from_iterable(groups))
 
 
 def check_rows(text: str) -> str:

@@ -1,14 +1,17 @@
 """Writes a trace."""
 
+import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from functools import cache, partial
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 from ..hot_loops import LazyMap
 from ..privacy import public_name, scrub
-from .events import Call, DecodedEvent, Gap, Operation, Run, footprint_of
+from .events import AccessRow, Call, DecodedEvent, Gap, Operation, Run, footprint_of
 from .folds import FoldedEvents
 from .migrations import format_of, migrated_tables, stored_tables
 from .reader import Trace
@@ -22,14 +25,10 @@ from .schema import (
     TABLES,
     VIEWS,
     WORKING_TABLES,
-    Column,
     create_schema,
     create_table,
     prepare_for_folds,
 )
-
-AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
-"""An access's columns from `buffer_id` on. 0 or "" stands for a missing tensor or consumer."""
 
 OPERATION_IDS = {operation: number for number, operation in enumerate(Operation, start=1)}
 _LAST_IDS = {
@@ -39,35 +38,49 @@ _LAST_IDS = {
     "footprints": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
                                 coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
 }
-_EVENTS_AT_ONCE = 64
+_ROWS_AT_ONCE = 64
 """One statement for many rows takes half the time of one for each."""
-# Python binds None several times slower than a number, so 0 stands for it up to here.
-_ADD_ACCESS = """INSERT INTO accesses VALUES (NULL, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?8, ''),
-    CASE WHEN ?8 != '' THEN ?9 END, ?, ?, ?)"""
 _EVENT_COLUMNS = ("id", "time_ns", "related_id", "rows", *DETAILS)
-"""In the order in which they are bound: an event's own, and then those of its details."""
+
+
+def _row_template(table: str, bound: Sequence[str] = ()) -> str:
+    """Its columns' values in SQL. `{0}` stands for the first that is bound, `{1}` for the next.
+
+    Python binds None several times slower than a number, so 0 stands for it up to here.
+    """
+    bound = bound or list(TABLES[table])
+    slots = (
+        ("nullif({%d}, 0)" if column.may_be_null else "{%d}") % bound.index(name)
+        for name, column in TABLES[table].items()
+    )
+    return ", ".join(slots)
+
+
+_ROW_TEMPLATES = {
+    "events": _row_template("events", _EVENT_COLUMNS),
+    "steps": _row_template("steps"),
+    "variations": "{0}, nullif({1}, 0), nullif({2}, '')",
+    "accesses": """NULL, {0}, {1}, {2}, {3}, {4}, {5}, nullif({6}, 0), nullif({7}, ''),
+        CASE WHEN {7} != '' THEN {8} END, {9}, {10}, {11}""",
+    "working_footprints": "{0}, {1}",
+}
 
 
 @cache
-def _adding_events(count: int) -> str:
-    """Its slots are numbered, since SQLite is slower to take columns in another order."""
-    slots = {
-        _EVENT_COLUMNS.index(name): "nullif(?{}, 0)" if column.may_be_null else "?{}"
-        for name, column in TABLES["events"].items()
-    }
-    rows = (
-        ", ".join(slot.format(first + place) for place, slot in slots.items())
-        for first in range(1, count * len(slots), len(slots))
-    )
-    return f"INSERT OR FAIL INTO events VALUES ({'), ('.join(rows)})"
+def _adding(table: str, count: int) -> tuple[str, int]:
+    """The statement for so many rows, and how many values it binds.
+
+    Its slots are numbered, since SQLite is slower to take columns in another order.
+    """
+    width = len(set(re.findall(r"{\d+}", _ROW_TEMPLATES[table])))
+    slots = [f"?{number}" for number in range(1, width * count + 1)]
+    rows = (_ROW_TEMPLATES[table].format(*slots[at:]) for at in range(0, len(slots), width))
+    action = "REPLACE" if table in WORKING_TABLES else "FAIL"
+    return f"INSERT OR {action} INTO {table} VALUES ({'), ('.join(rows)})", len(slots)
 
 
-def _slot(column: Column) -> str:
-    return "nullif(?, 0)" if column.may_be_null else "?"
-
-
-_ADD_STEP = f"INSERT INTO steps VALUES ({', '.join(map(_slot, TABLES['steps'].values()))})"
-_ADD_VARIATION = "INSERT INTO variations VALUES (?, nullif(?, 0), nullif(?, ''))"
+def _flat(rows: Iterable[tuple[Any, ...]]) -> list[Any]:
+    return list(chain.from_iterable(rows))
 
 
 def stored_name(name: str) -> str:
@@ -131,7 +144,7 @@ class Store:
         """Rises whenever rows may have been dropped."""
         self._gaps = set(self.trace.gaps)
         self._new_footprints: dict[int, list[AccessRow]] = {}
-        self._used_footprints: set[Any] = set()
+        self._used_footprints: set[int] = set()
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -182,8 +195,7 @@ class Store:
         """Takes each event's details and distance. Returns the id of the first."""
         first = self.last_ids["steps"] + 1
         self.last_ids["steps"] += len(events)
-        rows = ((number, *event) for number, event in enumerate(events, first))
-        self.connection.executemany(_ADD_STEP, rows)
+        self._add_rows("steps", _flat((at, *event) for at, event in enumerate(events, first)))
         self._used_footprints.update(map(footprint_of, events))
         if not self.one("SELECT 1 FROM places"):
             prepare_for_folds(self.connection)
@@ -191,36 +203,43 @@ class Store:
 
     def add_events(self, parts: Iterable[list[DecodedEvent] | FoldedEvents]) -> None:
         """`last_ids` must cover their ids, and all that they refer to must have been added."""
-        write, used = self.connection.executemany, self._used_footprints
         footprints, self._new_footprints = self._new_footprints, {}
-        write(_ADD_ACCESS, ((number, *row) for number, rows in footprints.items() for row in rows))
-        used.update(footprints)
-        events: list[DecodedEvent] = []
+        values: list[int | str] = []
+        for number, accesses in footprints.items():
+            for access in accesses:
+                values.append(number)
+                values += access
+        self._add_rows("accesses", values)
+        self._used_footprints.update(footprints)
+        self._add_parts(parts)
+        used, self._used_footprints = sorted(self._used_footprints - {0}), set()
+        self._add_rows("working_footprints", _flat(zip(used, repeat(self.last_ids["events"]))))
+        self.trace.reload()
+        self.trace.just_written = footprints
+
+    def _add_parts(self, parts: Iterable[list[DecodedEvent] | FoldedEvents]) -> None:
+        values: list[Any] = []
         for part in parts:
             if isinstance(part, FoldedEvents):
                 self.insert("folds", part.folds)
-                write(_ADD_VARIATION, part.variations)
-                used.update(footprint for _, footprint, _ in part.variations)
-            events += part.heads if isinstance(part, FoldedEvents) else part
-        self._write_events(events)
-        uses = ((footprint, self.last_ids["events"]) for footprint in used if footprint)
-        write("REPLACE INTO working_footprints VALUES (?, ?)", uses)
-        used.clear()
-        self.trace.reload()
+                self._add_rows("variations", _flat(part.variations))
+                self._used_footprints.update(map(itemgetter(1), part.variations))
+            events = part.heads if isinstance(part, FoldedEvents) else part
+            for number, details, time, related, rows in events:
+                values += number, time, related, rows or 0
+                values += details
+        self._add_rows("events", values)
+        footprints = values[_EVENT_COLUMNS.index("footprint_id") :: len(_EVENT_COLUMNS)]
+        self._used_footprints.update(footprints)
 
-    def _write_events(self, events: list[DecodedEvent]) -> None:
-        values: list[int | str] = []
-        for number, details, time, related, rows in events:
-            values += number, time, related, rows or 0
-            values += details
-        start, width = 0, len(_EVENT_COLUMNS)
-        for count in (_EVENTS_AT_ONCE, 1):
-            step = count * width
+    def _add_rows(self, table: str, values: list[Any]) -> None:
+        """Takes the values that the table's template binds, row after row."""
+        start = 0
+        for count in (_ROWS_AT_ONCE, 1):
+            sql, step = _adding(table, count)
             starts = range(start, len(values) - step + 1, step)
-            rows_of_values = (values[at : at + step] for at in starts)
-            self.connection.executemany(_adding_events(count), rows_of_values)
+            self.connection.executemany(sql, (values[at : at + step] for at in starts))
             start += len(starts) * step
-        self._used_footprints.update(values[_EVENT_COLUMNS.index("footprint_id") :: width])
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")

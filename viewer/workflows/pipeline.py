@@ -1,14 +1,14 @@
 """The way from a spool to a trace: each batch is decoded, then stored and analysed side by side."""
 
 import time
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from ...sanitizer.analysis.analyser import Analyser
 from ...sanitizer.analysis.stored import analyzer_version, evidence, to_rows
 from ...tracer.collect.collector import BATCH_BYTES, Collector, DecodedBatch
 from ...tracer.collect.offline import taking_over
-from ...tracer.hot_loops import without_cycle_collection
+from ...tracer.hot_loops import spare_survivors, without_cycle_collection
 from ...tracer.progress import BYTES, SILENT, Progress
 from ...tracer.spool.segments import Segment
 from ...tracer.trace.events import Gap, GapKind
@@ -43,11 +43,14 @@ class Pipeline:
         self._analyser: Analyser | None = None
         self._stored_conflicts = 0
         self._stale_at = 0.0
+        self._full_batches = count(1)
 
     def take(self, segments: list[Segment]) -> int:
         """Takes one batch of a process. Returns how many bytes that was: 0 if none is left."""
         with without_cycle_collection():
             size = self._pass_on(self.collector.take(segments, self.batch_bytes))
+            if size and size > self.batch_bytes // 2:
+                spare_survivors(next(self._full_batches))
         if size is not None:
             self.keep_size()
         return size or 0

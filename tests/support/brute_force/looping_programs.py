@@ -2,7 +2,7 @@
 
 import random
 
-from hazard_trace.tracer.trace.events import Buffer, Call, Layer, Memory, Operation
+from hazard_trace.tracer.trace.events import Call, Layer, Operation
 from hazard_trace.tracer.trace.rows import encode_rows
 from support.brute_force.backend_programs import BackendProgram, IntegratedProgram
 from support.brute_force.backends import BackendGraph
@@ -10,7 +10,6 @@ from support.brute_force.runtime_programs import RuntimeProgram
 from support.brute_force.runtimes import RuntimeGraph
 from support.story import PAGEABLE, Story
 
-HEAP = Buffer(0, "ordinary memory", "", "", Memory.HOST, plain=True)
 KINDS = {
     "ggml": (BackendProgram, BackendGraph),
     "integrated": (IntegratedProgram, BackendGraph),
@@ -18,6 +17,7 @@ KINDS = {
     "hip": (lambda seed: RuntimeProgram(seed, Layer.HIP), RuntimeGraph),
 }
 _WAITS = {layer: Call("wait", layer, Operation.SYNCHRONIZE) for layer in Layer}
+_KEPT = ("queue", "source_queue", "buffer", "gpu_event", "call")
 _ENDS = (Operation.QUEUE_FREE, Operation.QUEUE_NEW)
 
 
@@ -33,19 +33,29 @@ def looping_story(kind, seed, steps=50):
     entries = {event.id for event in step if "synchronize" in event.operation}
     never_end = entries - {event.related for event in step}
     step = [event for event in step if event.id not in never_end]
-    always_moves, deviations = chance.random() < 0.3, chance.sample(range(steps), 3)
+    moving = chance.choice([PAGEABLE, *(one.buffer for event in step for one in _accesses(event))])
+    slots, deviations = chance.choice([1, 1, 2, 3, steps]), chance.sample(range(steps), 3)
     for number in range(steps):
         deviation = deviations.index(number) if number in deviations else None
-        address = 4096 * number if always_moves else 8 * (deviation == 1)
         left_out = chance.choice(program).id if deviation == 0 else None
         ids = {}
         for event in step:
+            is_odd = deviation == 1 and chance.random() < 0.5
+            shift = 4 * (number % slots) + 8 * is_odd if event.id % 2 else 0
             if not _is_lost(event, left_out, ids):
-                new = _again(story, event, ids.get(event.related), address, deviation == 2)
-                ids[event.id] = new.id
+                accesses = [_moved(one, shift * (one.buffer is moving)) for one in _accesses(event)]
+                ids[event.id] = _again(story, event, accesses, ids, deviation == 2).id
         for queue in waits:
             story.end_wait(story.add("synchronize", queue=queue, call=_WAITS.get(queue.backend)))
     return story
+
+
+def _accesses(event):
+    return event.footprint.accesses if event.footprint else ()
+
+
+def _moved(access, shift):
+    return access._replace(offset=access.offset and access.offset + shift)
 
 
 def _is_lost(event, left_out, ids):
@@ -54,14 +64,9 @@ def _is_lost(event, left_out, ids):
     return is_orphan or (event.id == left_out and is_whole_call)
 
 
-def _again(story, event, related, address, picks_other_rows):
-    accesses = [
-        one._replace(buffer=HEAP, offset=one.offset + address) if one.buffer is PAGEABLE else one
-        for one in (event.footprint.accesses if event.footprint else ())
-    ]
+def _again(story, event, accesses, ids, picks_other_rows):
+    fields = {name: getattr(event, name) for name in _KEPT}
     rows = event.rows and (encode_rows([(1, 0, 2, 0, 1)]) if picks_other_rows else event.rows)
-    fields = {name: getattr(event, name) for name in ("queue", "source_queue", "gpu_event", "call")}
-    buffer = HEAP if event.buffer is PAGEABLE else event.buffer
     return story.add(
-        event.operation, *accesses, buffer=buffer, related=related, rows=rows, **fields
+        event.operation, *accesses, related=ids.get(event.related), rows=rows, **fields
     )

@@ -12,18 +12,20 @@ from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.sanitizer.timeline.tables import LAST_EVENT
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace.events import Buffer, Memory
 from hazard_trace.tracer.trace.reader import open_trace
 from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.live import LiveReport
 from support.brute_force import brute_force_conflicts
-from support.brute_force.looping_programs import HEAP, KINDS, looping_story
+from support.brute_force.looping_programs import KINDS, looping_story
 from support.counting import count_calls
 from support.spools import Spooler, collected, judged, live_run, make_spool, without_folding
 from support.story import DEVICE, GPU, PINNED, Story, frames, read, table, write
 from support.tool import query
 
 SEEDS = 10
+HEAP = Buffer(0, "ordinary memory", "", "", Memory.HOST, plain=True)
 
 
 def folded_and_not(story, folder):
@@ -144,9 +146,9 @@ def double_buffered(steps, racy):
     for number in range(steps):
         half = number % 2
         story.end_wait(story.add("event_synchronize", gpu_event=1 + half))
-        start = 64 * (1 - half if racy else half)
+        start = 64 + 64 * (1 - half if racy else half)
         story.host("tensor_set", write(PINNED, start, start + 64))
-        story.launch(GPU, read(PINNED, 64 * half, 64 * half + 64))
+        story.launch(GPU, read(PINNED, 64 + 64 * half, 128 + 64 * half))
         story.add("event_record", queue=GPU, gpu_event=1 + half)
     return story
 
@@ -185,3 +187,20 @@ def test_processes_that_loop_in_turns_during_a_run(tmp_path, max_size):
     total = sum(len(story.log) for story in stories)
     assert (kept + report.result.analysis.trimmed, kept < total) == (total, bool(max_size))
     assert query(tmp_path / "trace.db", "SELECT count(*) FROM event_log") == [(kept,)]
+
+
+@pytest.mark.parametrize("lead", [1, 0])
+def test_a_ring_whose_slots_differ_only_in_their_offsets(lead, tmp_path, monkeypatch):
+    """The host fills a slot while the GPU reads one: the slot before, or by mistake the same."""
+    story = Story()
+    for number in range(2000):
+        read_at, write_at = (64 + 64 * (slot % 5) for slot in (number, number + lead))
+        story.launch(GPU, read(PINNED, read_at, read_at + 64))
+        story.host("tensor_set", write(PINNED, write_at, write_at + 64))
+        story.synchronize(GPU)
+    folded, _ = folded_and_not(story, tmp_path)
+    analysed = count_calls(monkeypatch, Detector, "feed")
+    result = judged(folded)
+
+    assert [finding.count for finding in result.findings] == ([] if lead else [2000])
+    assert (result.analysis.coverage.graph_launches, len(analysed) < 400) == (2000, True)

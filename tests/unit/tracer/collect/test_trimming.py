@@ -51,7 +51,7 @@ def test_it_stays_within_its_size_and_keeps_the_newest_events(traces):
     whole, trimmed = traces
     ((first_kept, dropped),) = query(trimmed, "SELECT first_kept, dropped FROM summary")
     newest = "SELECT * FROM access_log WHERE event >= ?"
-    (total,), (kept,) = (query(one, "SELECT count(*) FROM events")[0] for one in traces)
+    (total,), (kept,) = (query(one, "SELECT count(*) FROM event_log")[0] for one in traces)
 
     assert trimmed.stat().st_size <= LIMIT < whole.stat().st_size
     assert total - dropped == kept < total / 2
