@@ -18,7 +18,12 @@ from support.builds import Build
 
 _TOOLS = ["llama.cpp-tools", "llama.cpp-tools-extra", "llama.cpp-tests"]
 ARCHITECTURE_TEST = "usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-llama-archs"
-_PROGRAMS = ["usr/bin/llama-server", "usr/bin/llama-perplexity", ARCHITECTURE_TEST]
+_PROGRAMS = [
+    "usr/bin/llama-server",
+    "usr/bin/llama-perplexity",
+    "usr/bin/llama-bench",
+    ARCHITECTURE_TEST,
+]
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
