@@ -3,7 +3,8 @@
 #include "recorder/support/hash.h"
 
 #if defined(__x86_64__) && !defined(HAZARD_TRACE_PLAIN_FINGERPRINTS)
-#include <wmmintrin.h>
+#include <cpuid.h>
+#include <immintrin.h>
 #define HAZARD_HAS_AES
 #endif
 
@@ -65,10 +66,53 @@ template <class BlockAt>
         print.add(static_cast<std::uint64_t>(stirred[0]), static_cast<std::uint64_t>(stirred[1]));
     }
 }
+
+bool ask_for_wide_aes() {
+#ifdef HAZARD_TRACE_NARROW_FINGERPRINTS
+    return false;
+#endif
+    __builtin_cpu_init();
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __builtin_cpu_supports("avx512f") && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_VAES) != 0;
+}
+
+// In a virtual machine the question takes microseconds.
+bool has_wide_aes() {
+    static const bool answer = ask_for_wide_aes();
+    return answer;
+}
+
+// The same with four times the bytes in an instruction. Prefetching would only slow it down.
+template <class BlockAt>
+[[gnu::target("vaes,avx512f")]] void add_by_wide_aes(Fingerprint& print, std::size_t count,
+                                                     BlockAt block_at) {
+    __m512i lanes[Fingerprint::kBlockSize / sizeof(__m512i)] = {};
+    for (std::size_t index = 0; index < count; ++index) {
+        const char* bytes = block_at(index);
+#pragma GCC unroll 5
+        for (__m512i& lane : lanes) {
+            lane = _mm512_aesenc_epi128(lane, _mm512_loadu_si512(bytes));
+            bytes += sizeof(lane);
+        }
+    }
+    __m512i all{};
+#pragma GCC unroll 5
+    for (const __m512i& lane : lanes) {
+        all = _mm512_aesenc_epi128(_mm512_aesenc_epi128(all ^ lane, __m512i{}), __m512i{});
+    }
+    for (int word = 0; word < 8; word += 2) {
+        print.add(static_cast<std::uint64_t>(all[word]), static_cast<std::uint64_t>(all[word + 1]));
+    }
+}
 #endif
 
 template <class BlockAt> void add(Fingerprint& print, std::size_t count, BlockAt block_at) {
 #ifdef HAZARD_HAS_AES
+    if (has_wide_aes()) {
+        add_by_wide_aes(print, count, block_at);
+        return;
+    }
     if (__builtin_cpu_supports("aes")) {
         add_by_aes(print, count, block_at);
         return;
