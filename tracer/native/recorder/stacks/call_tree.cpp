@@ -28,8 +28,8 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* state) {
     return stack.depth == kMaxStackDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-Word word_at(Word address, std::ptrdiff_t offset) {
-    return *reinterpret_cast<const Word*>(address + static_cast<Word>(offset));
+const Word* word_at(Word address, std::ptrdiff_t offset) {
+    return reinterpret_cast<const Word*>(address + static_cast<Word>(offset));
 }
 
 } // namespace
@@ -56,21 +56,45 @@ Frames unwind_stack() {
     return *path.last_caller;
 }
 
+// In order, so that it reads nothing that a walk would not.
+inline bool CallTree::Trail::is_unchanged() const {
+    return std::all_of(landmarks.begin(), landmarks.end(),
+                       [](const Landmark& landmark) { return *landmark.place == landmark.value; });
+}
+
 // Asking for its frame's address makes this function keep a frame pointer, which is where the walk
 // starts: it points at the caller's, and the return address follows.
 [[gnu::noinline]] CallTree::Path* CallTree::find_current() {
-    using Kind = FrameRule::Kind;
     if (!kHasFrameRules) {
         return nullptr;
     }
     const Word own_frame = to_word(__builtin_frame_address(0));
-    Word frame_pointer = word_at(own_frame, 0);
+    TrailSet& set = trail_sets_[Fingerprint::mix(own_frame) % trail_sets_.size()];
+    for (const Trail& trail : set.trails) {
+        if (trail.start == own_frame && trail.is_unchanged()) {
+            return trail.path;
+        }
+    }
+    Trail& trail = set.trails[set.replacements++ % set.trails.size()];
+    trail.start = 0;
+    trail.path = walk(own_frame, trail.landmarks);
+    trail.start = own_frame;
+    return trail.path;
+}
+
+// Code without frame pointers keeps any value in that register, so it counts only where it is used.
+[[gnu::noinline]] CallTree::Path* CallTree::walk(Word own_frame, Landmarks& landmarks) {
+    using Kind = FrameRule::Kind;
+    const auto read = [&](const Word* place) {
+        return landmarks.emplace_back(Landmark{place, *place}).value;
+    };
+    landmarks.clear();
+    const Word* saved_frame_pointer = word_at(own_frame, 0);
     Word frame_end = own_frame + 2 * sizeof(Word);
     for (Path* path = &root_;;) {
-        const Word return_address = word_at(frame_end, -std::ptrdiff_t{sizeof(Word)});
+        const Word return_address = read(word_at(frame_end, -std::ptrdiff_t{sizeof(Word)}));
         Path* caller = path->last_caller;
-        if (__builtin_expect(caller == nullptr || caller->return_address != return_address,
-                             false)) {
+        if (caller == nullptr || caller->return_address != return_address) {
             caller = &follow(*path, return_address);
         }
         path = caller;
@@ -78,15 +102,18 @@ Frames unwind_stack() {
         if (rule.kind == Kind::Unusual || rule.kind == Kind::Outermost) {
             return rule.kind == Kind::Outermost ? path : nullptr;
         }
-        // Written so as to need no branch: which way one would go differs from frame to frame.
-        frame_end = (rule.kind == Kind::EndsAboveFramePointer ? frame_pointer : frame_end) +
-                    static_cast<Word>(rule.distance);
-        const Word saved = word_at(frame_end, rule.saved_frame_pointer);
-        frame_pointer = rule.saved_frame_pointer != FrameRule::kUntouched ? saved : frame_pointer;
+        if (rule.kind == Kind::EndsAboveFramePointer) {
+            frame_end = read(saved_frame_pointer);
+        }
+        frame_end += static_cast<Word>(rule.distance);
+        if (rule.saved_frame_pointer != FrameRule::kUntouched) {
+            saved_frame_pointer = word_at(frame_end, rule.saved_frame_pointer);
+        }
     }
 }
 
 void CallTree::clear() {
+    trail_sets_.fill({});
     root_ = {};
     paths_.clear();
     callers_.clear();

@@ -1,9 +1,10 @@
 // Recognises a call stack in a few nanoseconds a frame.
 //
 // Every return address of the stack is read at every call, so another caller can never be taken
-// for a known one. What is remembered is only how to step over each frame.
+// for a known one. What is remembered is only how to step over each frame, and where that led.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <vector>
 
@@ -53,8 +54,34 @@ class CallTree {
         }
     };
 
+    // A word on the stack that decided a walk.
+    struct Landmark {
+        const Word* place;
+        Word value;
+    };
+
+    using Landmarks = std::vector<Landmark>;
+
+    // A walk from the same frame that meets the same words ends on the same path. Checking them
+    // is several times faster than walking, since no load has to wait for the one before.
+    struct Trail {
+        Word start = 0;
+        Path* path = nullptr;
+        Landmarks landmarks;
+
+        bool is_unchanged() const;
+    };
+
+    // The trails whose starts have one hash. The oldest is replaced.
+    struct TrailSet {
+        std::array<Trail, 4> trails;
+        std::size_t replacements = 0;
+    };
+
+    Path* walk(Word own_frame, Landmarks& landmarks);
     Path& follow(Path& path, Word return_address);
 
+    std::array<TrailSet, 64> trail_sets_;
     Path root_{};
     std::deque<Path> paths_;
     FlatMap<Edge, Path*, EdgeHash> callers_;

@@ -14,7 +14,7 @@ struct FrameRule {
         EndsAboveFramePointer,
     };
 
-    // The return address's own place, which is always safe to read.
+    // The return address's own place, where no other register can be.
     static constexpr std::int16_t kUntouched = -static_cast<std::int16_t>(sizeof(Word));
 
     Kind kind = Kind::Unusual;
