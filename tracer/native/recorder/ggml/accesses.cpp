@@ -84,7 +84,7 @@ Access* AccessBuilder::add_bound(const Tensor& tensor, Mode mode) {
 // A write to `target` may be bringing a graph its indices.
 void AccessBuilder::note_upload(const Tensor& target, const Place& written, const Place& read) {
     if (target.holds_indices() && written.host_address == nullptr && !written.is_weights) {
-        work_.uploads.push_back({written.range, read});
+        work_.uploads.push_back({written.range, read, recorder_.api.type_size(target.type)});
     }
 }
 

@@ -8,39 +8,23 @@ namespace hazard {
 namespace {
 
 constexpr std::size_t kMaxCopies = 128;
-constexpr std::size_t kMaxCopySize = 64 << 20;
 constexpr std::size_t kMaxGroups = 512;
 constexpr std::size_t kMaxStateTensors = 1 << 16;
 
-// Takes the evenly rising indices from `position` on, as rows of `list`.
-template <class IndexAt>
-RowGroups take_progression(IndexAt at, std::size_t& position, std::size_t end, std::uint64_t list) {
-    const std::uint64_t first = at(position++);
-    const std::uint64_t step = position < end && at(position) > first ? at(position) - first : 1;
-    std::uint64_t count = 1;
-    for (; position < end && at(position) == first + count * step; ++position) {
-        ++count;
-    }
+RowGroups as_rows(const Progression& indices, std::uint64_t list) {
+    const auto [first, step, count] = indices;
     return step == 1 ? RowGroups{list, first, count, 0, 1} : RowGroups{list, first, 1, step, count};
 }
 
 // Appends nothing if an index is negative, or the list has too little order to be kept short.
-template <class Index>
-void append_list(Rows& rows, std::uint64_t list, const char* bytes, std::size_t size) {
-    bool is_negative = false;
-    const auto at = [&](std::size_t position) {
-        Index index;
-        std::memcpy(&index, bytes + position * sizeof(Index), sizeof(Index));
-        is_negative |= index < 0;
-        return static_cast<std::uint64_t>(index);
-    };
+void append_list(Rows& rows, std::uint64_t list, const Progressions& progressions) {
     const std::size_t start = rows.size();
-    for (std::size_t position = 0; position < size / sizeof(Index);) {
-        const RowGroups next = take_progression(at, position, size / sizeof(Index), list);
-        if (is_negative || rows.size() - start == kMaxGroups) {
-            rows.resize(start);
+    for (const Progression& indices : progressions) {
+        if (indices.has_negative_index() || rows.size() - start == kMaxGroups) {
+            rows.erase(rows.begin() + start, rows.end());
             return;
         }
+        const RowGroups next = as_rows(indices, list);
         RowGroups* last = rows.size() > start ? &rows.back() : nullptr;
         if (last != nullptr && next.first == last->first + last->size && next.step == last->step &&
             next.count == last->count) {
@@ -53,18 +37,28 @@ void append_list(Rows& rows, std::uint64_t list, const char* bytes, std::size_t 
 
 } // namespace
 
-const char* IndexTable::find_indices(const Place& place) const {
-    const Range& wanted = place.range;
-    if (place.host_address != nullptr) {
-        return watch_.is_being_written(wanted) ? nullptr : place.host_address;
+std::optional<Progressions> IndexTable::read_from_host(const Place& place,
+                                                       std::size_t index_size) const {
+    if (place.host_address == nullptr || watch_.is_being_written(place.range)) {
+        return std::nullopt;
+    }
+    return read_indices(place.host_address, place.range.length, index_size);
+}
+
+std::optional<Progressions> IndexTable::find_indices(const IndexUse& use) const {
+    const Range& wanted = use.indices.range;
+    const std::size_t size = use.index_size;
+    if (use.indices.host_address != nullptr) {
+        return read_from_host(use.indices, size);
     }
     for (const Copy& copy : copies_) {
+        const std::uint64_t skipped = wanted.offset - copy.range.offset;
         if (copy.range.overlaps(wanted) && copy.range.offset <= wanted.offset &&
-            wanted.end() <= copy.range.end()) {
-            return copy.bytes.data() + (wanted.offset - copy.range.offset);
+            wanted.end() <= copy.range.end() && copy.index_size == size && skipped % size == 0) {
+            return part_of(copy.indices, skipped / size, wanted.length / size);
         }
     }
-    return nullptr;
+    return std::nullopt;
 }
 
 void IndexTable::decide_what_picks_state(GraphIndexing& indexing) {
@@ -91,10 +85,8 @@ Rows IndexTable::pick_rows(GraphIndexing& indexing) {
     std::uint64_t list = 0;
     for (const IndexUse& use : indexing.uses) {
         ++list;
-        if (const char* bytes = use.picks_state ? find_indices(use.indices) : nullptr) {
-            const auto append = use.index_size == sizeof(std::int64_t) ? append_list<std::int64_t>
-                                                                       : append_list<std::int32_t>;
-            append(rows, list, bytes, use.indices.range.length);
+        if (const auto indices = use.picks_state ? find_indices(use) : std::nullopt) {
+            append_list(rows, list, *indices);
         }
     }
     return rows;
@@ -121,15 +113,15 @@ void IndexTable::update(const RangeSet& written) {
 }
 
 void IndexTable::remember(const IndexUpload& upload) {
-    const char* source = upload.source.host_address;
-    if (source == nullptr || upload.target.length > kMaxCopySize ||
-        watch_.is_being_written(upload.source.range)) {
+    std::optional<Progressions> indices =
+        read_from_host(upload.source.part(0, upload.target.length), upload.index_size);
+    if (!indices) {
         return;
     }
     if (copies_.size() == kMaxCopies) {
         copies_.erase(copies_.begin());
     }
-    copies_.push_back({upload.target, {source, source + upload.target.length}});
+    copies_.push_back({upload.target, upload.index_size, std::move(*indices)});
 }
 
 } // namespace hazard

@@ -8,11 +8,12 @@
 #include <set>
 
 #include "recorder/core/footprints.h"
+#include "recorder/ggml/progressions.h"
 
 namespace hazard {
 
 using RowGroups = RowGroupsRecord;
-using Rows = std::vector<RowGroups>;
+using Rows = SmallVector<RowGroups, 4>;
 
 // A tensor, by where it starts.
 using TensorPlace = std::pair<BufferId, std::uint64_t>;
@@ -38,6 +39,7 @@ struct GraphIndexing {
 struct IndexUpload {
     Range target;
     Place source;
+    std::size_t index_size;
 };
 
 using IndexUploads = SmallVector<IndexUpload, 1>;
@@ -59,10 +61,12 @@ class IndexTable {
   private:
     struct Copy {
         Range range;
-        std::string bytes;
+        std::size_t index_size;
+        Progressions indices;
     };
 
-    const char* find_indices(const Place& place) const;
+    std::optional<Progressions> read_from_host(const Place& place, std::size_t index_size) const;
+    std::optional<Progressions> find_indices(const IndexUse& use) const;
     void decide_what_picks_state(GraphIndexing& indexing);
     void remember(const IndexUpload& upload);
     bool is_state(const TensorPlace& tensor) const { return state_.count(tensor) != 0; }
