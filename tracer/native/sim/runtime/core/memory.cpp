@@ -70,13 +70,14 @@ void Memory::release_pool(int device) {
     pool_.remove_if([&](const auto& block) { return block->device == device; });
 }
 
-std::shared_ptr<Allocation> Memory::find(const void* address) const {
+const std::shared_ptr<Allocation>& Memory::find(const void* address) const {
+    static const std::shared_ptr<Allocation>& none = *new std::shared_ptr<Allocation>;
     const auto after = allocations_.upper_bound(bytes(address));
     if (after == allocations_.begin()) {
-        return nullptr;
+        return none;
     }
     const std::shared_ptr<Allocation>& candidate = std::prev(after)->second;
-    return bytes(address) < candidate->base + candidate->size ? candidate : nullptr;
+    return bytes(address) < candidate->base + candidate->size ? candidate : none;
 }
 
 bool Memory::overlaps(const void* base, std::size_t size) const {
@@ -85,12 +86,12 @@ bool Memory::overlaps(const void* base, std::size_t size) const {
 }
 
 bool Memory::holds(const void* base, std::size_t size) const {
-    for (auto allocation = find(base); allocation != nullptr;) {
+    for (const Allocation* allocation = find(base).get(); allocation != nullptr;) {
         const std::byte* end = allocation->base + allocation->size;
         if (size <= static_cast<std::size_t>(end - bytes(base))) {
             return true;
         }
-        allocation = allocation->kind == MemoryKind::Virtual ? find(end) : nullptr;
+        allocation = allocation->kind == MemoryKind::Virtual ? find(end).get() : nullptr;
     }
     return false;
 }

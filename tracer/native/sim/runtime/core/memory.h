@@ -41,8 +41,8 @@ class Memory {
     void return_to_pool(void* base, const void* stream);
     void release_pool(int device);
 
-    // Null for pageable memory.
-    std::shared_ptr<Allocation> find(const void* address) const;
+    // Null for pageable memory. Copy it to keep it.
+    const std::shared_ptr<Allocation>& find(const void* address) const;
     bool overlaps(const void* base, std::size_t size) const;
     // Whether the range stays inside the allocation, or the adjoining mappings, where it starts.
     bool holds(const void* base, std::size_t size) const;

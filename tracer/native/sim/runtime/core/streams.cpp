@@ -36,6 +36,10 @@ simulator::Mark end_of(const Stream& stream) {
     return state().scheduler.end_of(stream.queue);
 }
 
+bool is_idle(const Stream& stream) {
+    return stream.queue->tasks.empty();
+}
+
 void follow(const Stream& stream, const simulator::Mark& mark) {
     if (!reached(mark) && mark.queue != stream.queue) {
         state().scheduler.submit(stream.queue, {mark, nullptr});
@@ -51,12 +55,12 @@ void follow_implicitly(const Stream& stream) {
                 follow(stream, end_of(*other));
             }
         }
-    } else if (stream.blocking) {
+    } else if (stream.blocking && !is_idle(legacy_stream(stream.device))) {
         follow(stream, end_of(legacy_stream(stream.device)));
     }
 }
 
-void enqueue(const Stream& stream, const Work& work) {
+void enqueue(const Stream& stream, Work work) {
     if (!std::exchange(state().used, true)) {
         simulator::note("used");
     }
@@ -67,7 +71,7 @@ void enqueue(const Stream& stream, const Work& work) {
     } else if (work.kind == WorkKind::Callback) {
         state().callbacks.submit(stream.queue, work.run, work.function);
     } else {
-        state().scheduler.submit(stream.queue, {{}, work.run});
+        state().scheduler.submit(stream.queue, {{}, std::move(work.run)});
     }
 }
 
@@ -84,12 +88,11 @@ void join_capture(Stream& stream, const CapturePoint& point) {
 }
 
 // In CUDA a wait for a blocking stream covers the legacy stream's earlier work. In HIP it does not.
-simulator::Mark end_for_host(const Stream& stream) {
+void expect_host_wait(const Stream& stream) {
     refuse_if_capturing(stream.captured);
     if (is_legacy(stream) || !kIsHip) {
         follow_implicitly(stream);
     }
-    return end_of(stream);
 }
 
 // Nothing runs unless the host makes it, so a polling loop would never end. Pending work answers
@@ -165,7 +168,7 @@ void submit(Stream& stream, Work work) {
         nodes.push_back({std::move(work), std::exchange(point.frontier, {nodes.size()})});
     } else {
         follow_implicitly(stream);
-        enqueue(stream, work);
+        enqueue(stream, std::move(work));
     }
 }
 
@@ -215,7 +218,10 @@ void refuse_if_capturing(const CapturePoint& point, Status status) {
 
 void synchronize_stream(Stream& stream) {
     stream.refused_query = false;
-    state().callbacks.wait(end_for_host(stream));
+    expect_host_wait(stream);
+    if (!is_idle(stream)) {
+        state().callbacks.wait(end_of(stream));
+    }
 }
 
 void synchronize_event(Event& event) {
@@ -224,7 +230,8 @@ void synchronize_event(Event& event) {
 }
 
 Status query_stream(Stream& stream) {
-    return poll(end_for_host(stream), stream.refused_query);
+    expect_host_wait(stream);
+    return poll(end_of(stream), stream.refused_query);
 }
 
 Status query_event(Event& event) {

@@ -89,7 +89,7 @@ void perform(const Fill& fill, bool without_faults) {
 Owner owner_of(const Rows& rows, const Extent& extent, bool must_be_known) {
     require(rows.base != nullptr);
     require(extent.rows == 1 || extent.width <= rows.pitch, Status::InvalidPitchValue);
-    const Owner owner = state().memory.find(rows.base);
+    const Owner& owner = state().memory.find(rows.base);
     if (owner != nullptr || must_be_known) {
         const std::byte* end = rows.row(extent.rows - 1, extent.slices - 1) + extent.width;
         require(state().memory.holds(rows.base, static_cast<std::size_t>(end - rows.base)));
@@ -108,9 +108,9 @@ Owners owners_of(const Copy& copy) {
 }
 
 // Nothing keeps pageable memory alive for a copy that outlives its call.
-Work direct(const Copy& copy, const Owners& owners, bool outlives_call = false) {
+Work direct(const Copy& copy, Owners owners, bool outlives_call = false) {
     const bool may_be_gone = outlives_call && (owners.to == nullptr || owners.from == nullptr);
-    return {WorkKind::Copy, [copy, owners, may_be_gone] {
+    return {WorkKind::Copy, [copy, owners = std::move(owners), may_be_gone] {
                 perform(copy, may_be_gone || may_be_protected(owners.to) ||
                                   may_be_protected(owners.from));
             }};
@@ -166,7 +166,7 @@ void transfer_async(const Copy& copy, Stream& stream) {
     if (is_empty(copy.extent)) {
         return;
     }
-    const Owners owners = owners_of(copy);
+    Owners owners = owners_of(copy);
     const bool reads_during_call =
         copy.source_order ? copy.source_order == SourceOrder::DuringCall : owners.from == nullptr;
     if (stream.captured.active()) {
@@ -174,8 +174,10 @@ void transfer_async(const Copy& copy, Stream& stream) {
     } else if (owners.to == nullptr || (!on_device(owners.to) && !on_device(owners.from))) {
         submit(stream, direct(copy, owners));
         synchronize_stream(stream);
+    } else if (reads_during_call) {
+        submit(stream, staged(copy, owners));
     } else {
-        submit(stream, reads_during_call ? staged(copy, owners) : direct(copy, owners, true));
+        submit(stream, direct(copy, std::move(owners), true));
     }
 }
 
