@@ -75,17 +75,19 @@ bool Spool::start_segment() {
         delete_oldest_segments();
     }
     flush_if_durable();
+    // Threads can go on after the exit handlers have run, and the process can end at any moment.
+    next_header_.flags = segment_ != nullptr ? segment_->flags() : 0;
     const auto next = std::make_shared<Segment>(path_of(next_header_.sequence), segment_size_);
     if (!next->create(next_header_)) {
         abandon();
         return false;
     }
     ++next_header_.sequence;
-    if (segment_ != nullptr) {
-        segment_->seal();
-        next->set_flags(segment_->flags()); // Threads can go on after the exit handlers have run.
-    }
     flusher_.follow(next);
+    if (segment_ != nullptr) {
+        next->set_flags(segment_->flags());
+        segment_->seal();
+    }
     segment_ = next;
     owner_ = getpid();
     if (is_durable_) {
