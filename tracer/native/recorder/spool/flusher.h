@@ -103,6 +103,7 @@ class Flusher {
                 // One that has been consumed, or deleted for its age, need never reach the disk.
                 if (segment->exists()) {
                     segment->set_alive_at(monotonic_time());
+                    segment->release_full_pages();
                     segment->flush();
                 }
             }

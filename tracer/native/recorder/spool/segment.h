@@ -100,6 +100,16 @@ class Segment : public std::enable_shared_from_this<Segment> {
     }
     bool is_flushed() const { return flushed_revision_ == revision(); }
 
+    // Call it ahead of a flush on another thread than the writer's. For each page that is still
+    // mapped, the flush would interrupt the writer's processor; this does so once for them all.
+    void release_full_pages() {
+        const auto page = static_cast<std::size_t>(getpagesize());
+        const std::size_t end = __atomic_load_n(&header_->used, __ATOMIC_ACQUIRE) / page * page;
+        if (end > page) {
+            madvise(reinterpret_cast<char*>(header_) + page, end - page, MADV_DONTNEED);
+        }
+    }
+
     void flush() {
         const std::uint64_t flushing = revision();
         msync(header_, __atomic_load_n(&header_->used, __ATOMIC_ACQUIRE), MS_SYNC);
