@@ -1,5 +1,8 @@
 // For each edit: launches a graph twice, edits it in place and launches it again, and then launches
 // a copy of the edited graph whose tensors are all at new addresses. Prints the edit's name.
+// With -DSTEP_AFTER_REPLAY, the CUDA backend follows each launch of a captured graph with a memset.
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <functional>
 #include <map>
@@ -62,6 +65,7 @@ const std::map<std::string, std::function<void(Subject&)>> kEdits{
     {"operand moved", [](Subject& it) { move_to(it.input, it.spare); }},
     {"operand replaced", [](Subject& it) { it.scaled->src[0] = it.spare; }},
     {"view moved", [](Subject& it) { it.window->data = static_cast<char*>(it.table->data) + 64; }},
+    {"view spread out", [](Subject& it) { it.window->nb[0] *= 2; }},
     {"result renamed", [](Subject& it) { ggml_set_name(it.sum, "total"); }},
     {"operand renamed", [](Subject& it) { ggml_set_name(it.input, "other"); }},
     {"root of a view renamed", [](Subject& it) { ggml_set_name(it.table, "other"); }},
@@ -101,10 +105,20 @@ ggml_cgraph* copy_of(Bench& bench, ggml_cgraph* graph) {
 
 } // namespace
 
+#ifdef STEP_AFTER_REPLAY
+extern "C" int cudaGraphLaunch(void* executable, void* stream) {
+    using Memset = int(void*, int, size_t, void*);
+    const auto launch = reinterpret_cast<int (*)(void*, void*)>(dlsym(RTLD_NEXT, __func__));
+    const auto fill = reinterpret_cast<Memset*>(dlsym(RTLD_NEXT, "cudaMemsetAsync"));
+    return launch(executable, stream) || fill(nullptr, 0, 0, stream);
+}
+#endif
+
+// Each edit gets its own backend, because CUDA's stops capturing graphs that change often.
 int main() {
     ggml_backend_load_all();
-    Bench bench;
     for (const auto& [name, edit] : kEdits) {
+        Bench bench;
         Subject subject(bench);
         ggml_backend_graph_compute(bench.gpu, subject.graph);
         ggml_backend_graph_compute(bench.gpu, subject.graph);

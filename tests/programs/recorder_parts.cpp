@@ -1,13 +1,16 @@
-// Checks the recorder's own containers and its hash against plain ones. Prints what fails.
+// Checks the recorder's own containers, hash, clock and lock against plain ones. Prints what fails.
 #include <cstdio>
 #include <map>
 #include <random>
+#include <thread>
 #include <unordered_set>
 #include <vector>
 
 #include "recorder/core/clock.h"
 #include "recorder/ggml/known_graphs.h"
+#include "recorder/support/event_clock.h"
 #include "recorder/support/hash.cpp"
+#include "recorder/support/light_mutex.h"
 
 #define EXPECT(condition)                                                                          \
     if (!(condition)) {                                                                            \
@@ -106,6 +109,69 @@ void tensor_sets_are_sets() {
     }
 }
 
+template <class Index> void progressions_keep_every_index() {
+    for (int round = 0; round < 300; ++round) {
+        std::vector<Index> plain;
+        while (plain.size() < 100) {
+            const auto first = static_cast<Index>(choose() % 100) - 5;
+            const auto step = static_cast<Index>(choose() % 5) - 1;
+            for (Index index = 0, count = static_cast<Index>(choose() % 50); index < count;
+                 ++index) {
+                plain.push_back(first + index * step);
+            }
+        }
+        const auto* bytes = reinterpret_cast<const char*>(plain.data());
+        const auto all = read_indices(bytes, plain.size() * sizeof(Index), sizeof(Index));
+        const std::size_t skipped = choose() % 50;
+        const std::size_t count = choose() % (plain.size() - skipped + 1);
+        std::size_t position = skipped;
+        for (const Progression& one : part_of(*all, skipped, count)) {
+            bool is_negative = false;
+            for (std::uint64_t index = 0; index < one.count; ++index) {
+                is_negative |= plain[position] < 0;
+                EXPECT(static_cast<Index>(one.first + index * one.step) == plain[position++])
+            }
+            EXPECT(one.has_negative_index() == is_negative)
+        }
+        EXPECT(position == skipped + count)
+    }
+}
+
+void event_times_rise_and_follow_the_system() {
+    constexpr std::uint64_t kTolerance = 100'000;
+    EventClock clock;
+    std::uint64_t last = 0;
+    for (const std::uint64_t end = monotonic_time() + 50'000'000; last < end;) {
+        const std::uint64_t before = monotonic_time();
+        const std::uint64_t time = clock.now();
+        EXPECT(time > last && time + kTolerance > before && time < monotonic_time() + kTolerance)
+        last = time;
+    }
+}
+
+void the_mutex_admits_one_thread() {
+    constexpr int kTurns = 20'000;
+    LightMutex mutex;
+    int count = 0;
+    std::vector<std::thread> threads(4);
+    for (std::thread& thread : threads) {
+        thread = std::thread([&] {
+            for (int turn = 0; turn < kTurns; ++turn) {
+                const std::lock_guard lock(mutex);
+                const int seen = count;
+                if (turn % 1000 == 0) {
+                    std::this_thread::sleep_for(std::chrono::microseconds(10));
+                }
+                count = seen + 1;
+            }
+        });
+    }
+    for (std::thread& thread : threads) {
+        thread.join();
+    }
+    EXPECT(count == 4 * kTurns)
+}
+
 } // namespace
 
 int main() {
@@ -114,5 +180,9 @@ int main() {
     small_vectors_are_vectors();
     clocks_keep_the_newest_of_each_queue();
     tensor_sets_are_sets();
+    progressions_keep_every_index<std::int32_t>();
+    progressions_keep_every_index<std::int64_t>();
+    event_times_rise_and_follow_the_system();
+    the_mutex_admits_one_thread();
     std::puts("checked");
 }

@@ -6,6 +6,7 @@ import pytest
 
 from support.bare import on_standin
 from support.builds import compile_program
+from support.gpu_toolkits import cuda_build
 
 
 def column_of(recording, column, operation):
@@ -62,24 +63,53 @@ def test_a_library_in_a_hole_between_the_segments_of_another(run, compiled, tmp_
     assert (library.name,) in recording.query("SELECT module FROM frames")
 
 
-def test_a_graph_that_is_edited_in_place(run, compiled, build):
-    recording = run([compiled("edited_graphs.cpp", build)], "--simulate", "integrated")
-
-    footprints = column_of(recording, "footprint_id", "graph_launch")
-    patterns = {
+def footprints_by_edit(recording):
+    """Of each edit's four launches. Where a launch has several parts, the last counts."""
+    sql = """SELECT max(event) FROM event_log WHERE operation = 'graph_launch'
+             GROUP BY coalesce(related_event, event) ORDER BY 1"""
+    footprint_of = dict(recording.query("SELECT id, footprint_id FROM events"))
+    footprints = [footprint_of[event] for (event,) in recording.query(sql)]
+    return {
         edit: numbered_by_first_sight(footprints[4 * index : 4 * index + 4])
         for index, edit in enumerate(recording.stdout.splitlines())
     }
+
+
+def assert_edits_are_seen(recording, but):
+    patterns = footprints_by_edit(recording)
     recording.assert_clean()
-    assert patterns.pop("nothing") == [0, 0, 0, 0]
-    assert patterns == dict.fromkeys(patterns, [0, 0, 1, 1])  # noqa: RUF024
-    assert len(patterns) == 12
+    assert len(patterns) == 14
+    assert patterns == {edit: [0, 0, 0, 0] if edit in but else [0, 0, 1, 1] for edit in patterns}
+
+
+def test_a_graph_that_is_edited_in_place(run, compiled, build):
+    recording = run([compiled("edited_graphs.cpp", build)], "--simulate", "integrated")
+
+    assert_edits_are_seen(recording, but={"nothing"})
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("-DHAZARD_TRACE_PLAIN_FINGERPRINTS",)])
-def test_the_hash_and_the_containers(compiled, native_includes, flags):
-    checks = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", *flags]
-    program = compiled("recorder_parts.cpp", None, *native_includes, *checks)
+def test_a_replayed_graph_keeps_the_footprint_of_its_capture(run, compiled):
+    """The backend captures anew after each edit but these, which so never reach the GPU."""
+    renames = {"result renamed", "operand renamed", "root of a view renamed"}
+
+    recording = run([compiled("edited_graphs.cpp", cuda_build(7700))], "--simulate", "cuda")
+
+    assert_edits_are_seen(recording, but={"nothing", "view spread out", *renames})
+
+
+@pytest.mark.slow
+def test_a_step_after_a_replay_has_the_tensors_read(run, compiled):
+    program = compiled("edited_graphs.cpp", cuda_build(7700), "-DSTEP_AFTER_REPLAY", "-rdynamic")
+
+    assert_edits_are_seen(run([program], "--simulate", "cuda"), but={"nothing"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["BEST", "NARROW", "PLAIN"])
+def test_the_hash_and_the_containers(compiled, native_includes, kind):
+    hash_kind = f"-DHAZARD_TRACE_{kind}_FINGERPRINTS"
+    checks = ["-O1", "-pthread", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    program = compiled("recorder_parts.cpp", None, *native_includes, *checks, hash_kind)
 
     assert subprocess.check_output(program, text=True) == "checked\n"

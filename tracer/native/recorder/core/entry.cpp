@@ -135,18 +135,20 @@ __attribute__((constructor)) void prime_unwinder() {
     unwind_stack();
 }
 
+[[gnu::noinline]] bool start_if_asked_to() {
+    if (const char* directory = std::getenv("HAZARD_TRACE_SPOOL")) {
+        start_guarded([&] { start_recording(directory); });
+    }
+    return the_recorder.load(std::memory_order_acquire) != nullptr;
+}
+
 } // namespace
 
 bool is_recording() {
     if (is_starting || holds_recorder || hazard_is_isolated.load(std::memory_order_relaxed)) {
         return false;
     }
-    if (the_recorder.load(std::memory_order_acquire) == nullptr) {
-        if (const char* directory = std::getenv("HAZARD_TRACE_SPOOL")) {
-            start_guarded([&] { start_recording(directory); });
-        }
-    }
-    return the_recorder.load(std::memory_order_acquire) != nullptr;
+    return the_recorder.load(std::memory_order_acquire) != nullptr || start_if_asked_to();
 }
 
 bool ExportedHook::can_record(const void* caller, AnyFunction function) {

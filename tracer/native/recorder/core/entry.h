@@ -2,16 +2,16 @@
 #pragma once
 
 #include <cerrno>
-#include <mutex>
 
 #include "common/symbols.h"
 #include "recorder/core/recorder.h"
+#include "recorder/support/light_mutex.h"
 
 namespace hazard {
 
 // Never destroyed: the host may call ggml from its own exit handlers.
 inline std::atomic<Recorder*> the_recorder{nullptr};
-inline std::mutex recorder_mutex;
+inline LightMutex recorder_mutex;
 inline thread_local bool holds_recorder = false;
 
 // Starts the recorder if need be. Returns whether this thread's call can be recorded.

@@ -24,6 +24,7 @@ struct Queue {
     Word handle = 0; // The backend or the stream, as the program would name it in a wait.
     bool is_integrated = false;
     std::string ggml_version = "";
+    bool replays_graphs = false; // A ggml backend that has launched a runtime's captured graph.
 };
 
 struct GpuEvent {

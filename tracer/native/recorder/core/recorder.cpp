@@ -83,7 +83,7 @@ bool Recorder::needs_implicit_order() const {
 EventNumber Recorder::write(EventRecord& event) {
     experiments_.before_event(event.operation);
     event.number = ++last_event_;
-    event.time = monotonic_time();
+    event.time = time_.now();
     event.thread = thread_id();
     callbacks.note_progress(event.time);
     if (may_wait(event.operation)) {
@@ -289,12 +289,15 @@ void Recorder::retire(const Clock& clock) {
     }
 }
 
-Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin) {
+Wait Recorder::enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin,
+                          EventNumber own_work) {
     // These clocks lack a runtime's implicit edges and the ignored waits, so with either a wait may
     // cover any watch.
     const bool may_cover_any = origin.function != nullptr || experiments_.ignores_any_wait();
-    notice_stores_in(
-        [&](const Watch& one) { return may_cover_any || clock.covers(one.first_work()); });
+    // What that work reads was hashed a moment ago, and is again as the wait ends.
+    notice_stores_in([&](const Watch& one) {
+        return clock.covers(one.first_work()) ? one.first_reader != own_work : may_cover_any;
+    });
     return {note(event, origin), event.queue, clock, experiments_.ignores_wait(event.operation)};
 }
 

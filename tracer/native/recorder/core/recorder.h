@@ -14,6 +14,7 @@
 #include "recorder/host/freeable_memory.h"
 #include "recorder/host/watch.h"
 #include "recorder/stacks/stacks.h"
+#include "recorder/support/event_clock.h"
 
 namespace hazard {
 
@@ -117,7 +118,9 @@ class Recorder {
     void record_gpu_event(const Queue* queue, GpuEvent& event, const Origin& origin);
     void wait_for_gpu_event(Queue& queue, const GpuEvent& event, const Origin& origin);
 
-    Wait enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin);
+    // `own_work` is what the calling backend has just submitted, with no code of the program since.
+    Wait enter_wait(const EventRecord& event, const Clock& clock, const Origin& origin,
+                    EventNumber own_work = 0);
     void leave_wait(const Wait& wait, bool succeeded = true);
 
     // Stops watching over the work that the host is known to have waited for.
@@ -168,6 +171,7 @@ class Recorder {
     std::size_t closed_since_removal_ = 0;
     EventRecord widened_upload_; // The newest upload of a part of some weights.
     Clock waited_for_;
+    EventClock time_;
     EventNumber last_event_ = 0;
 };
 

@@ -27,6 +27,7 @@ struct Span {
 
 using Spans = SmallVector<Span, 2>;
 
+struct GraphFootprint;
 struct HostCallback;
 
 struct GraphNode {
@@ -54,6 +55,8 @@ struct Executable {
     GpuEventId id = 0;
     std::vector<Queue*> branches;
     std::unordered_map<std::size_t, GpuEvent> forks;
+    // Of the ggml graph that it was launched for. Null once it has been updated.
+    std::shared_ptr<GraphFootprint> ggml_footprint;
 };
 
 enum class Edited { Nothing, Kernels, AnyNode };
@@ -152,6 +155,11 @@ class GraphTable {
     bool is_outdated(const GraphNode& node) const {
         return edited == Edited::AnyNode ||
                (edited == Edited::Kernels && node.operation == Operation::KernelLaunch);
+    }
+
+    // Whether it is sure to run the same kernels, with the same arguments, until it is updated.
+    bool is_as_captured(const Executable& executable) const {
+        return executable.graph.is_captured && edited == Edited::Nothing;
     }
 
     std::unordered_map<Word, CapturedGraph> graphs;

@@ -106,7 +106,7 @@ inline void forget_handles() {
 }
 
 // Makes a call inside ggml, and puts the ggml call's footprint on the stream that it names.
-[[gnu::noinline]] inline void submit_step(RuntimeCall& call, StreamHandle handle) {
+[[gnu::noinline]] inline void forward_step(RuntimeCall& call, StreamHandle handle) {
     GgmlCallScope* ggml_call = GgmlCallScope::current();
     // Handle 0 is another stream in a per-thread variant.
     const Word key = call.function->defaults_to_per_thread ? ~handle.word : handle.word;
@@ -121,6 +121,15 @@ inline void forget_handles() {
         }
         ggml_call->note_seen(key);
     });
+}
+
+// The same for any step but the launch of a captured graph: only the tensors say what it touches.
+inline void submit_step(RuntimeCall& call, StreamHandle handle) {
+    GgmlCallScope* ggml_call = GgmlCallScope::current();
+    if (ggml_call != nullptr && ggml_call->has_unread_graph()) {
+        with_recorder([&](Recorder& recorder) { ggml_call->read_graph(recorder); });
+    }
+    forward_step(call, handle);
 }
 
 // The work of one call. Prepare it ahead of the call, and commit it if that succeeds.
@@ -201,10 +210,14 @@ class StreamWork {
         }
         const bool waits =
             is_blocking() && recorder.streams.synchronizing_devices.count(queue.device) != 0;
-        if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        GgmlCallScope* ggml_call = GgmlCallScope::current();
+        if (ggml_call != nullptr) {
             ggml_call->label(work_);
         }
         const EventNumber number = recorder.commit(work_, call_.origin(behaves_as));
+        if (ggml_call != nullptr) {
+            ggml_call->last_transfer = number;
+        }
         if (may_write_unnamed) {
             allow_unnamed_writes(recorder, {queue.id, number}, work_.accesses);
         }

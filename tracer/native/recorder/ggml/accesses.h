@@ -43,4 +43,8 @@ class AccessBuilder {
 // Gives the work a graph's accesses, and the rows that its indices pick this time.
 void add_graph(Recorder& recorder, Work& work, ggml::Graph* graph);
 
+// The same for a graph whose footprint is known. Its buffers must be unchanged.
+void add_footprint(Recorder& recorder, Work& work, std::shared_ptr<GraphFootprint> footprint);
+bool buffers_are_unchanged(Recorder& recorder, const GraphFootprint& footprint);
+
 } // namespace hazard

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recorder/core/entry.h"
+#include "recorder/ggml/accesses.h"
 
 namespace hazard {
 namespace {
@@ -36,6 +37,36 @@ GgmlCallScope* GgmlCallScope::current() {
 void GgmlCallScope::attach(Work& work) {
     work_ = &work;
     outer_ = std::exchange(current_scope, this);
+}
+
+// A replay may have put its own footprint on a stream already. One that differs must follow it.
+void GgmlCallScope::read_graph(Recorder& recorder) {
+    const std::shared_ptr<GraphFootprint> replayed = work_->graph;
+    add_graph(recorder, *work_, std::exchange(unread_graph_, nullptr));
+    if (work_->graph != replayed) {
+        seen_handles_.clear();
+        streams_.clear();
+        recorder.prepare(*work_);
+    }
+}
+
+void GgmlCallScope::expect_replay(Recorder& recorder, Executable& executable) {
+    if (work_->operation != Operation::GraphLaunch) {
+        return;
+    }
+    std::shared_ptr<GraphFootprint>& known = executable.ggml_footprint;
+    const bool is_first_step = has_unread_graph() && work_->graph == nullptr;
+    if (is_first_step && known != nullptr && recorder.graphs.is_as_captured(executable) &&
+        buffers_are_unchanged(recorder, *known)) {
+        add_footprint(recorder, *work_, known);
+        recorder.prepare(*work_);
+        return;
+    }
+    if (has_unread_graph()) {
+        read_graph(recorder);
+    }
+    known = work_->graph;
+    work_->queue->replays_graphs = true;
 }
 
 bool GgmlCallScope::is_transfer() const {
@@ -142,6 +173,9 @@ void GgmlCallScope::note_record(const Queue& stream) {
 }
 
 void GgmlCallScope::finish() {
+    if (has_unread_graph() && !claimed_) {
+        with_recorder([&](Recorder& recorder) { read_graph(recorder); });
+    }
     const auto is_late = [](const UsedStream& used) { return used.stage == Stage::HasLateSteps; };
     if (work_ != nullptr && !claimed_ && work_->touches_memory()) {
         with_recorder([&](Recorder& recorder) { commit_unclaimed(recorder); });

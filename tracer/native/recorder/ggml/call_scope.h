@@ -20,6 +20,16 @@ class GgmlCallScope {
     // Makes this the current scope, for `work`, which must outlive it.
     void attach(Work& work);
 
+    // For a backend that replays captured graphs, the tensors are not read ahead of the call. An
+    // executable that is as it was touches what it touched before, whatever the tensors say by now,
+    // and a backend that has seen them change must update it. Any other step has them read.
+    void put_off_reading(ggml::Graph* graph) { unread_graph_ = graph; }
+    bool has_unread_graph() const { return unread_graph_ != nullptr; }
+    void read_graph(Recorder& recorder);
+
+    // Call it ahead of the executable's launch.
+    void expect_replay(Recorder& recorder, Executable& executable);
+
     // Whether the runtime's copies and memsets are this work itself. In a graph or an all-reduce
     // they are only steps of it.
     bool is_transfer() const;
@@ -44,6 +54,8 @@ class GgmlCallScope {
     // Records what the runtime's calls have not. Call it when the ggml call has returned.
     void finish();
 
+    EventNumber last_transfer = 0; // The newest copy or memset that it has labelled.
+
   private:
     enum class Stage { Recorded, EventFollowed, HasLateSteps };
 
@@ -61,6 +73,7 @@ class GgmlCallScope {
     void notice_waits();
 
     Work* work_ = nullptr;
+    ggml::Graph* unread_graph_ = nullptr;
     GgmlCallScope* outer_ = nullptr;
     bool claimed_ = false; // A runtime call has accounted for the work.
     SmallVector<Word, 4> seen_handles_;

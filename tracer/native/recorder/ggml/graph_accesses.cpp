@@ -14,6 +14,7 @@ class GraphWalker : AccessBuilder {
   public:
     GraphWalker(Recorder& recorder, Work& work, const NodeList& nodes)
         : AccessBuilder(recorder, work), covered_(nodes.expected_tensors()) {
+        work.accesses.clear();
         work.accesses.reserve(2 * nodes.count);
         for (const Tensor* node : nodes) {
             if (recorder.operators.runs(*node)) {
@@ -37,9 +38,9 @@ class GraphWalker : AccessBuilder {
         for (const UsedBuffer& used : buffers_) {
             buffers.push_back(used.buffer);
         }
-        return std::make_shared<GraphFootprint>(
-            GraphFootprint{PackedFootprint(work_.accesses), std::move(on_host),
-                           RangeSet(std::move(written)), std::move(indexing_), std::move(buffers)});
+        return std::make_shared<GraphFootprint>(GraphFootprint{
+            PackedFootprint(work_.accesses), std::move(on_host), RangeSet(std::move(written)),
+            std::move(indexing_), std::move(buffers), recorder_.buffers.revision()});
     }
 
   private:
@@ -163,26 +164,34 @@ class GraphWalker : AccessBuilder {
     GraphIndexing indexing_;
 };
 
+} // namespace
+
 // A buffer's type and usage can change, and another can take its address, with no hooked call.
+// Once the table has changed, the footprint's buffers may have been freed.
 bool buffers_are_unchanged(Recorder& recorder, const GraphFootprint& footprint) {
-    const std::uint64_t revision = recorder.buffers.revision();
+    if (recorder.buffers.revision() != footprint.buffers_revision) {
+        return false;
+    }
     for (ggml::Buffer* buffer : footprint.buffers) {
         track_buffer(recorder, buffer);
     }
-    return recorder.buffers.revision() == revision;
+    return recorder.buffers.revision() == footprint.buffers_revision;
 }
 
-} // namespace
+void add_footprint(Recorder& recorder, Work& work, std::shared_ptr<GraphFootprint> footprint) {
+    work.accesses = footprint->on_host;
+    work.rows = recorder.indices.pick_rows(footprint->indexing);
+    work.graph = std::move(footprint);
+}
 
 void add_graph(Recorder& recorder, Work& work, ggml::Graph* graph) {
     const NodeList nodes(recorder.api, graph);
-    work.graph = recorder.known_graphs.find(nodes);
-    if (work.graph == nullptr || !buffers_are_unchanged(recorder, *work.graph)) {
-        work.graph = GraphWalker(recorder, work, nodes).take_footprint();
-        recorder.known_graphs.add(nodes, work.graph);
+    std::shared_ptr<GraphFootprint> footprint = recorder.known_graphs.find(nodes);
+    if (footprint == nullptr || !buffers_are_unchanged(recorder, *footprint)) {
+        footprint = GraphWalker(recorder, work, nodes).take_footprint();
+        recorder.known_graphs.add(nodes, footprint);
     }
-    work.accesses = work.graph->on_host;
-    work.rows = recorder.indices.pick_rows(work.graph->indexing);
+    add_footprint(recorder, work, std::move(footprint));
 }
 
 } // namespace hazard

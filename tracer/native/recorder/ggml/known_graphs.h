@@ -2,7 +2,8 @@
 //
 // Graphs are rebuilt and edited in place, so no address proves anything. A graph is known only if
 // every byte of every tensor struct that its accesses were made from is as it was, and so is every
-// buffer. Reading those bytes is the whole cost of a launch.
+// buffer. Reading those bytes is the whole cost of a launch, which only a backend's replay of a
+// captured graph is spared: see GgmlCallScope.
 #pragma once
 
 #include <memory>
@@ -21,6 +22,7 @@ struct GraphFootprint {
     RangeSet written;
     GraphIndexing indexing;
     std::vector<ggml::Buffer*> buffers;
+    std::uint64_t buffers_revision; // Of the buffer table that it holds for.
 };
 
 struct TensorHash {

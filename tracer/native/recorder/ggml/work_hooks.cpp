@@ -83,6 +83,21 @@ void describe_work(Recorder& recorder, Work& work, const Arguments& call) {
     work.buffer = builder.tracked(call.pointer<ggml::Buffer>(0));
 }
 
+// Returns whether the call is a graph's launch that is to be described only at its first step.
+bool put_off_graph(Recorder& recorder, Work& work, const Arguments& call, GgmlCallScope& scope) {
+    if (work.operation != Operation::GraphLaunch) {
+        return false;
+    }
+    Queue* backend = recorder.queues.find(call.pointer<ggml::Backend>(0));
+    if (backend == nullptr || !backend->replays_graphs) {
+        return false;
+    }
+    work.queue = backend;
+    scope.attach(work);
+    scope.put_off_reading(call.pointer<ggml::Graph>(1));
+    return true;
+}
+
 } // namespace
 
 // If the backend hands the work to a recorded GPU runtime, the hooks there record it.
@@ -97,6 +112,9 @@ Word record_work(Operation operation, Form form, const Arguments& arguments, Any
     GgmlCallScope ggml_call;
     bool awaits_answer = false;
     with_recorder([&](Recorder& recorder) {
+        if (put_off_graph(recorder, work, arguments, ggml_call)) {
+            return;
+        }
         describe_work(recorder, work, arguments);
         recorder.prepare(work);
         if (recorder.is_on_runtime(work)) {

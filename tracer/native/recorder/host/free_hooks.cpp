@@ -30,12 +30,12 @@ __attribute__((constructor)) void inspect_allocator() {
     loader_code = segment_holding(_r_debug.r_brk);
 }
 
-bool is_any_published() {
+[[gnu::always_inline]] inline bool is_any_published() {
     return !(published::under_transfers.is_empty() && published::under_graphs.is_empty() &&
              published::buffer_objects.is_empty());
 }
 
-void record_release(void* block, std::size_t size) {
+[[gnu::noinline]] void record_release(void* block, std::size_t size) {
     const char* start = static_cast<const char*>(block);
     const auto concerns = [&](const PublishedRanges& ranges) {
         return size > 0 && ranges.overlaps(start, size) && is_recording();
@@ -57,7 +57,7 @@ void record_release(void* block, std::size_t size) {
 }
 
 // 0 when the size is of no interest.
-std::size_t size_of(void* block) {
+[[gnu::always_inline]] inline std::size_t size_of(void* block) {
     const bool matters = is_any_published() && block != nullptr && blocks_can_be_measured;
     return matters ? malloc_usable_size(block) : 0;
 }

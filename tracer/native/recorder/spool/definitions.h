@@ -15,9 +15,10 @@ class Definitions {
     template <class Describe> std::uint32_t intern(const Fingerprint& print, Describe describe) {
         const std::uint32_t id = known_.insert(print, last_id_ + 1);
         if (id > last_id_) {
-            std::string bytes = packed(IdRecord{++last_id_});
-            describe(bytes);
-            spool_.append(type_, bytes);
+            record_.clear();
+            pack(record_, IdRecord{++last_id_});
+            describe(record_);
+            spool_.append(type_, record_);
         }
         return id;
     }
@@ -29,6 +30,7 @@ class Definitions {
     const RecordType type_;
     FlatMap<Fingerprint, std::uint32_t, Fingerprint::Hash> known_;
     std::uint32_t last_id_ = 0;
+    std::string record_; // Kept for its room.
 };
 
 } // namespace hazard

@@ -114,10 +114,19 @@ class Replay {
     std::map<SavedStack, Accesses> gone_; // By what ended the memory.
 };
 
+// Inside a ggml graph it is one more launch: ggml knows the accesses better than the nodes do.
+inline void launch_inside_ggml(RuntimeCall& call) {
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        with_recorder([&](Recorder& recorder) {
+            ggml_call->expect_replay(recorder, recorder.graphs.executables[call.words[0]]);
+        });
+    }
+    forward_step(call, {call.words[1]});
+}
+
 inline void launch_graph(RuntimeCall& call) {
-    // Inside a ggml graph it is one more launch: ggml knows the accesses better than the nodes do.
     if (is_inside_ggml()) {
-        submit_step(call, {call.words[1]});
+        launch_inside_ggml(call);
         return;
     }
     // A callback can run before the launch returns, so a graph with one is recorded ahead.
@@ -182,7 +191,9 @@ inline void instantiate_graph(Recorder& recorder, const RuntimeCall& call) {
 }
 
 inline void update_executable(Recorder& recorder, const RuntimeCall& call) {
-    recorder.graphs.executables[call.words[0]].graph = recorder.graphs.graphs[call.words[1]];
+    Executable& executable = recorder.graphs.executables[call.words[0]];
+    executable.graph = recorder.graphs.graphs[call.words[1]];
+    executable.ggml_footprint = nullptr;
 }
 
 inline void destroy_executable(Recorder& recorder, const RuntimeCall& call) {

@@ -23,12 +23,15 @@ inline void record_wait(RuntimeCall& call, EnterWait enter) {
 
 inline Wait enter_stream_wait(Recorder& recorder, const RuntimeCall& call) {
     const Queue& stream = call.stream(recorder, 0);
+    EventNumber own_work = 0;
     if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
         ggml_call->note_wait(stream);
+        own_work = ggml_call->last_transfer;
     }
     const EventRecord entry = ordering_event(Operation::Synchronize, &stream, nullptr);
     if (stream.kind != QueueKind::Legacy) {
-        return recorder.enter_wait(entry, stream.clock, call.origin(Operation::Synchronize));
+        return recorder.enter_wait(entry, stream.clock, call.origin(Operation::Synchronize),
+                                   own_work);
     }
     // For hipStreamLegacy, unlike the null handle, HIP waits only for the stream's last command.
     if (call.is_hip() && call.words[0] != 0) {

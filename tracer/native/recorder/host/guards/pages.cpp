@@ -26,7 +26,8 @@ struct {
 } table;
 Bytes kernel_writes[kMaxKernelWrites]; // One that ends at 0 is free.
 int unlisted_kernel_writes = 0;
-Bytes unprotected = kNoBytes; // Holds every guarded page that may be open.
+Bytes unprotected = kNoBytes;        // Holds every guarded page that may be open.
+std::atomic<bool> has_guards{false}; // For a look without the lock.
 bool has_new_guard = false;
 bool has_given_up = false;
 int paused_threads = 0;
@@ -122,6 +123,7 @@ template <class Predicate> void remove_if(Predicate doomed) {
     }
     table.count = static_cast<std::size_t>(std::remove_if(table.begin(), table.end(), doomed) -
                                            table.begin());
+    has_guards.store(table.count > 0, std::memory_order_relaxed);
 }
 
 // Which bytes were read can tell a token, so the access is recorded as a bound: the widest range
@@ -245,16 +247,22 @@ bool add(const Guard& guard) {
     *place = guard;
     place->has_been_protected = has_been_protected;
     has_new_guard = true;
+    has_guards.store(true, std::memory_order_relaxed);
     protect_later(guard.pages);
     steps_left = std::min(steps_left + kStepsPerGuard, kMaxSteps);
     return true;
 }
 
 void retire(const Clock& clock) {
-    remove_if([&](const Guard& guard) { return clock.covers(guard.work); });
+    if (has_guards.load(std::memory_order_relaxed)) {
+        remove_if([&](const Guard& guard) { return clock.covers(guard.work); });
+    }
 }
 
 void lift_for(const Accesses& accesses) {
+    if (!has_guards.load(std::memory_order_relaxed)) {
+        return;
+    }
     for (const Access& access : accesses) {
         const bool ends_watch = access.mode == Mode::Write && access.place.host_address != nullptr;
         if (access.mode == Mode::Free || (ends_watch && !watches_reads)) {
