@@ -27,10 +27,15 @@ def deep_model() -> Path:
     return folder / "model.gguf"
 
 
+def llama_bench(folder: Path, *arguments: object) -> list[str]:
+    """The llama-bench in that folder, on that model."""
+    command = [folder / "llama-bench", "-m", deep_model(), "-ngl", 99, "-t", 1, *arguments]
+    return [*map(str, command)]
+
+
 def cuda_bench(*arguments: object, build: int = CUDA_BUILD) -> list[str]:
-    """The real CUDA llama-bench on that model. It needs the stand-in runtime."""
-    program = fetch_cuda_build(build) / "bin/llama-bench"
-    return [*map(str, [program, "-m", deep_model(), "-ngl", 99, "-t", 1, *arguments])]
+    """The real CUDA llama-bench. It needs the stand-in runtime."""
+    return llama_bench(fetch_cuda_build(build) / "bin", *arguments)
 
 
 @cache
