@@ -49,7 +49,7 @@ def test_the_json_report_has_the_promised_keys(racy):
 
     assert (report["schema"], report["verdict"], report["pending"]) == (1, "hazards", [])
     assert report["coverage"] == {
-        "events": racy.query("SELECT count(*) FROM events")[0][0],
+        "events": racy.query("SELECT count(*) FROM event_log")[0][0],
         "graph_launches": 1,
         "queues": 1,
         "layers": ["ggml", "host"],

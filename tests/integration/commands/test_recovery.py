@@ -72,7 +72,7 @@ def abandoned_run(folder, story, max_size, cut):
     return spool
 
 
-@pytest.mark.parametrize("max_size", [None, 300_000])
+@pytest.mark.parametrize("max_size", [None, 170_000])
 @pytest.mark.parametrize("cut", [5600, 5602])
 def test_collect_goes_on_where_a_killed_launcher_stopped(tmp_path, max_size, cut):
     story = with_more_findings(serving(700))

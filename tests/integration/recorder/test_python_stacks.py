@@ -37,7 +37,7 @@ def play(run, python):
 def recorded_stacks(recording, operations=("memset_async", "memcpy_async")):
     rows = recording.query(
         f"""SELECT event, function, file, line FROM stack_log WHERE module = ? AND event IN
-            (SELECT e.id FROM events e JOIN operations o ON o.id = operation_id
+            (SELECT e.id FROM all_events e JOIN operations o ON o.id = operation_id
              WHERE o.name IN ({", ".join("?" * len(operations))})) ORDER BY event, depth""",
         PYTHON_MODULE,
         *operations,

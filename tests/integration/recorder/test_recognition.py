@@ -11,7 +11,7 @@ from support.gpu_toolkits import cuda_build
 
 def column_of(recording, column, operation):
     chosen = "operation_id = (SELECT id FROM operations WHERE name = ?)"
-    return recording.query(f"SELECT {column} FROM events WHERE {chosen} ORDER BY id", operation)
+    return recording.query(f"SELECT {column} FROM all_events WHERE {chosen} ORDER BY id", operation)
 
 
 def numbered_by_first_sight(items):

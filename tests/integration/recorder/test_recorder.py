@@ -124,8 +124,8 @@ def test_a_race_across_segments(scenario):
     recording = scenario("long_run")
 
     assert recording.shapes == {(WAR, "graph_launch", "tensor_set", "certain")}
-    memsets = "SELECT count(*), count(DISTINCT footprint_id), count(DISTINCT stack_id) FROM events"
-    where = "WHERE operation_id = (SELECT id FROM operations WHERE name = 'tensor_memset')"
+    memsets = "SELECT count(*), count(DISTINCT footprint_id), count(DISTINCT stack_id)"
+    where = "FROM all_events WHERE operation_id = (SELECT id FROM operations WHERE name = 'tensor_memset')"
     assert recording.query(f"{memsets} {where}") == [(150_000, 1, 1)]
 
 
