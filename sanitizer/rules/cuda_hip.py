@@ -6,6 +6,7 @@ from functools import lru_cache
 from ...tracer.trace.events import (
     NO_ACCESSES,
     QUEUED_WORK,
+    Buffer,
     Call,
     Event,
     EventId,
@@ -23,6 +24,7 @@ from .cuda_hip_table import COMPLETE, PENDING, RULES, STAGED, STAGED_AFTER_STREA
 from .pageable import split_pageable
 
 _RULE_OF_CASE = {case: name for name, rule in RULES.items() for case in rule.cases}
+_DEPENDS_ON_MEMORY = frozenset({Operation.MEMCPY, Operation.MEMCPY_ASYNC, Operation.MEMSET})
 _BLOCKING = (QueueKind.BLOCKING, QueueKind.PER_THREAD)
 # ROCm 6 adds no implicit edge for a stream's wait for an event.
 _TAKES_A_PLACE: dict[str, frozenset[Operation]] = {
@@ -31,40 +33,54 @@ _TAKES_A_PLACE: dict[str, frozenset[Operation]] = {
 }
 # Looking a member up in its enumeration is slow enough to show in a profile.
 _BACKEND, _LEGACY = QueueKind.BACKEND, QueueKind.LEGACY
-_DEVICE_SYNCHRONIZE = Operation.DEVICE_SYNCHRONIZE
+_DEVICE_SYNCHRONIZE, _READ = Operation.DEVICE_SYNCHRONIZE, Mode.READ
 _SWEEP_INTERVAL = 64
 
 
-def _rule_of(call: Call, footprint: Footprint) -> str:
+def _rule_of(call: Call, source: Buffer | None, target: Buffer | None, is_inside: bool) -> str:
     """The rule that says when this work is done. Empty for a kernel, which is simply pending."""
     operation = call.operation
-    buffers = {access.mode: access.buffer for access in footprint.accesses}
-    memory = {
-        mode: Memory.DEVICE if buffer.memory is Memory.MANAGED else buffer.memory
-        for mode, buffer in buffers.items()
-    }
-    kinds = {buffer.memory for buffer in buffers.values()}
+    kinds = {buffer.memory for buffer in (source, target) if buffer}
     if call.layer is Layer.HIP and Memory.MANAGED in kinds:  # HIP takes it for host memory.
         if operation in (Operation.MEMSET, Operation.MEMCPY):
             return "managed-blocking"
         if operation is Operation.MEMCPY_ASYNC and kinds <= {Memory.MANAGED, Memory.PINNED}:
             return "async-between-pinned"
-    if operation is Operation.MEMSET and Mode.WRITE in buffers:
-        if memory[Mode.WRITE] is not Memory.DEVICE:
+    if operation is Operation.MEMSET and target:
+        if _memory_of(target) is not Memory.DEVICE:
             return "memset-pinned"
-        return "memset-inside" if footprint.accesses[0].offset else "memset"
-    if (operation,) in _RULE_OF_CASE or not {Mode.READ, Mode.WRITE} <= buffers.keys():
+        return "memset-inside" if is_inside else "memset"
+    if not (source and target):
         return _RULE_OF_CASE.get((operation,), "")
-    rule = _RULE_OF_CASE.get((operation, memory[Mode.READ], memory[Mode.WRITE]), "")
-    crosses = buffers[Mode.READ].device != buffers[Mode.WRITE].device
+    rule = _RULE_OF_CASE.get((operation, _memory_of(source), _memory_of(target)), "")
+    crosses = source.device != target.device
     return "copy-across-devices" if rule == "copy-on-device" and crosses else rule
 
 
+def _memory_of(buffer: Buffer) -> Memory:
+    return Memory.DEVICE if buffer.memory is Memory.MANAGED else buffer.memory
+
+
 @lru_cache(maxsize=4096)
+def on_return_between(
+    call: Call, source: Buffer | None, target: Buffer | None, is_inside: bool
+) -> tuple[str, OnReturn]:
+    """Is cached by the buffers, which repeat even where the bytes never do."""
+    rule = _rule_of(call, source, target, is_inside)
+    return rule, RULES[rule].of(call.layer).on_return if rule else PENDING
+
+
 def on_return_of(call: Call, footprint: Footprint) -> tuple[str, OnReturn]:
     """The rule of this work, and how far the work has got by it when the call returns."""
-    rule = _rule_of(call, footprint)
-    return rule, RULES[rule].of(call.layer).on_return if rule else PENDING
+    source = target = None
+    is_inside = False
+    if call.operation in _DEPENDS_ON_MEMORY:
+        for access in footprint.outline:
+            if access.mode is _READ:
+                source = access.buffer
+            else:
+                target, is_inside = access.buffer, footprint.accesses[0].offset != 0
+    return on_return_between(call, source, target, is_inside)
 
 
 def _orders(rule: str, stream: Queue) -> bool:
