@@ -126,7 +126,7 @@ def check_first_hazards(events: list[Event], theirs: dict[str, list[int]]) -> fl
     return len({conflict.later.event.id for conflict in found}) / LAUNCHES
 
 
-def compare(folder: Path, buffers: int, target: float | None) -> Result:
+def compare(folder: Path, buffers: int, target: float) -> Result:
     steps = random_program(buffers)
     events = as_events(steps, buffers)
     program = folder / "program.json"
@@ -164,6 +164,6 @@ def compare(folder: Path, buffers: int, target: float | None) -> Result:
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    yield compare(folder, 10_000, target=2)
+    yield compare(folder, 10_000, target=4)
     # PyTorch only notes a hazard. Here each is worked out to its bytes, which shows when many race.
-    yield compare(folder, 1_000, target=None)
+    yield compare(folder, 1_000, target=2.5)

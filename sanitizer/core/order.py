@@ -12,14 +12,14 @@ the queue adds to the host's.
 """
 
 from collections import defaultdict
-from collections.abc import KeysView
+from collections.abc import Iterable, KeysView
 from typing import NamedTuple
 
 from ...tracer.hot_loops import new_tuple
 from ...tracer.trace.events import NO_ACCESSES, Buffer, Event, EventId, Footprint, Queue
 from .conflict import Conflict, ConflictSide
 from .pending import Clock, PendingWork
-from .ranges.overlaps import Overlap, find_overlaps
+from .ranges.overlaps import Overlap, compare
 from .repeats import Repeats
 from .state import Comparisons, State
 
@@ -91,25 +91,18 @@ class Order:
             self._observer.operation(event, actor, footprint)
         if actor is not HOST:
             clock = self._clocks.get(actor) or self._clocks.setdefault(actor, {})
-            clock[actor] = event.id
-            unordered = self.pending.add(actor, event, footprint, clock)
+            candidates = self.pending.add(actor, event, footprint, clock)
         elif self._clocks:
             clock = self._host
-            unordered = self.pending.unordered_queues(footprint.outline, clock)
+            candidates = self.pending.near_host(footprint)
         else:
             return
-        if not unordered:
-            return
         if self.comparisons:
-            self.comparisons.buffers.update(
-                one.buffer
-                for one in footprint.outline
-                if self.pending.unordered_queues([one], clock)
-            )
-        for queue, last in unordered.items():
-            newest = max(self._host.get(queue, 0), clock.get(queue, 0))
-            for repeats in self.pending.near(queue, footprint, newest, last):
-                self._compare(repeats, queue, newest, ConflictSide(event, actor), footprint)
+            self.comparisons.buffers.update(self.pending.contested_buffers(footprint, clock))
+        if candidates:
+            later = new_tuple(ConflictSide, (event, actor, ()))
+            for queue, newest_ordered, repeats in candidates:
+                self._compare(repeats, queue, newest_ordered, later, footprint)
 
     def alloc(self, actor: Actor, event: Event) -> None:
         """On a queue it is a write, which every use must follow. The host's precedes them all."""
@@ -206,19 +199,22 @@ class Order:
         # The parts of one operation, on its several queues, do not conflict with each other.
         if later.queue and first_part and repeats.footprint.accesses == footprint.accesses:
             stop = repeats.first_after(first_part - 1)
-        if start < stop and (overlaps := find_overlaps(repeats.footprint, footprint)):
+        if start >= stop:
+            return
+        overlaps, depend_on_rows = compare(repeats.footprint, footprint)
+        if not overlaps:
+            return
+        stretches: Iterable[tuple[range, tuple[Overlap, ...]]] = [(range(start, stop), overlaps)]
+        if depend_on_rows:
+            stretches = repeats.narrow(range(start, stop), overlaps, later.event)
             if self.comparisons:
-                self.comparisons.rows |= any(overlap.depends_on_rows for overlap in overlaps)
-            for alike, shared in repeats.narrow(
-                range(start, stop), overlaps, later.event, footprint
-            ):
-                earlier = ConflictSide(events[alike[-1]], queue)
-                conflict = Conflict(
-                    earlier, later, shared, newest_ordered, len(alike), events, alike
-                )
-                if self._recycled:
-                    conflict.freed = self._free_after(earlier.event, shared[0])
-                self._observer.conflict(conflict)
+                self.comparisons.rows = True
+        for alike, shared in stretches:
+            earlier = new_tuple(ConflictSide, (events[alike[-1]], queue, ()))
+            conflict = Conflict(earlier, later, shared, newest_ordered, len(alike), events, alike)
+            if self._recycled:
+                conflict.freed = self._free_after(earlier.event, shared[0])
+            self._observer.conflict(conflict)
 
     def _free_after(self, event: Event, overlap: Overlap) -> ConflictSide | None:
         for (start, end), free in self._recycled[overlap.earlier.buffer].items():

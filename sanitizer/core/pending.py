@@ -1,70 +1,114 @@
 """The operations that the host has not waited for. Only these can conflict.
 
-Most operations conflict with nothing, and must be cheap. So each access is sifted in three steps:
+Most operations conflict with nothing, and must be cheap. So each is sifted in three steps:
 
-1. Was its buffer used after the horizon, the event up to which all work is ordered before it?
-2. Which queues' last use of that buffer is not ordered before it?
-3. Which of those queues' operations are near its bytes?
+1. Were its buffers used after the horizon, the event up to which all work is ordered before it?
+2. If each was used only once since then, do those uses conflict? Mostly that settles it.
+3. Otherwise, which of each queue's unordered operations are near its bytes?
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 
 from ...tracer.trace.events import Access, Buffer, Event, EventId, Footprint, Mode, Queue
-from .repeats import EVENT_ID, RepeatIndex, Repeats, pattern_of
+from .repeats import RepeatIndex, Repeats, pattern_of
 from .state import State
 
 Clock = dict[Queue, EventId]
 """For each queue, its newest operation that is ordered before the clock's owner."""
-UnorderedQueues = dict[Queue, EventId]
-"""For each queue that may conflict with a new operation, its last operation that may."""
+Candidates = list[tuple[Queue, EventId, Repeats]]
+"""What may conflict with a new operation: a queue, the newest of its operations that is ordered
+before that one, and some repeats on it."""
 LastUses = dict[Buffer, EventId]
 
 SEARCH_ALLOWANCE = 8
-"""A queue is searched one by one up to so many steps for each of its operations. Beyond that it
-gets an index, which costs more to keep than a few searches and much less than many."""
+"""A queue is searched one by one up to so many steps for each of its operations. Beyond half of
+that it keeps its last uses, and beyond all of it an index. Each costs more to keep than a few
+searches and much less than many."""
 _HEAD_START = 64
 _COST_OF_A_MATCH = 8
 _SWEEP_INTERVAL = 4096
 _READ = Mode.READ
-_NONE: UnorderedQueues = {}
+_NONE: Candidates = []
+
+
+class _BufferUse:
+    """The last operation on a buffer, with its queue and its mode, and the one before that."""
+
+    __slots__ = ("earlier", "last", "mode", "queue")
+    queue: Queue
+    mode: Mode
+    earlier: EventId
+
+    def __init__(self) -> None:
+        self.last: EventId = 0
 
 
 class PendingOperations:
     """One queue's operations, oldest first. Those ahead of `first` are retired."""
 
-    first = dropped = searched = horizon = 0
-    index: RepeatIndex | None = None
-    indexed = 0
-    """Where the operations begin that the index does not have yet."""
-
-    def __init__(self) -> None:
+    def __init__(self, horizon: EventId) -> None:
+        self.horizon = horizon
+        """All pending work up to it is ordered before the queue's next operation."""
+        self.ids: list[EventId] = []
         self.events: list[Event] = []
         self.footprints: list[Footprint] = []
+        self.first = self.dropped = self.searched = 0
         self.reads: LastUses = {}
         self.writes: LastUses = {}
+        self.index: RepeatIndex | None = None
+        self.noted = self.indexed = 0
+        """Where the operations begin that the last uses and the index do not have yet."""
+
+    def only(self, event: EventId) -> Repeats:
+        """That one operation."""
+        position = bisect_left(self.ids, event)
+        return Repeats(self.footprints[position], [self.events[position]])
 
     def near(self, footprint: Footprint, after: EventId, last: EventId) -> list[Repeats]:
-        start = bisect_right(self.events, after, self.first, key=EVENT_ID)
-        end = bisect_right(self.events, last, start, key=EVENT_ID)
-        allowance = SEARCH_ALLOWANCE * (self.dropped + len(self.events) + _HEAD_START)
+        """At least the operations between those two that conflict with the footprint."""
+        allowance = SEARCH_ALLOWANCE * (self.dropped + len(self.ids) + _HEAD_START)
+        if self.noted or 2 * self.searched >= allowance:
+            last = self.last_conflicting(footprint.outline)
+            if last <= after:
+                return []
+        start = bisect_right(self.ids, after, self.first)
+        end = bisect_right(self.ids, last, start)
         if self.searched + end - start <= allowance:
             found = self._search(footprint, start, end)
         else:
             found = list(self._complete_index().near(footprint, after))
-        return sorted(found, key=lambda repeats: repeats.events[-1].id) if found[1:] else found
+        if len(found) > 1:
+            found.sort(key=lambda repeats: repeats.events[-1].id)
+        return found
+
+    def last_conflicting(self, accesses: Iterable[Access]) -> EventId:
+        """The last operation that uses one of their buffers in a conflicting mode."""
+        while self.noted < len(self.ids):
+            for access in self.footprints[self.noted].outline:
+                uses = self.reads if access.mode is _READ else self.writes
+                uses[access.buffer] = self.ids[self.noted]
+            self.noted += 1
+        last = 0
+        for access in accesses:
+            if (use := self.writes.get(access.buffer, 0)) > last:
+                last = use
+            if access.mode is not _READ and (use := self.reads.get(access.buffer, 0)) > last:
+                last = use
+        return last
 
     def retire_through(self, newest: EventId) -> None:
-        end = bisect_right(self.events, newest, self.first, key=EVENT_ID)
+        end = bisect_right(self.ids, newest, self.first)
         if self.index:
             for position in range(self.first, min(end, self.indexed)):
                 self.index.retire(self.events[position], self.footprints[position])
         self.first = end
-        if 2 * end >= len(self.events):
-            del self.events[:end], self.footprints[:end]
+        if 2 * end >= len(self.ids):
+            del self.ids[:end], self.events[:end], self.footprints[:end]
             self.dropped += end
-            self.first, self.indexed = 0, max(self.indexed - end, 0)
+            self.first = 0
+            self.noted, self.indexed = max(self.noted - end, 0), max(self.indexed - end, 0)
 
     def _search(self, footprint: Footprint, start: int, end: int) -> list[Repeats]:
         buffers = {access.buffer for access in footprint.outline}
@@ -75,7 +119,7 @@ class PendingOperations:
                 if access.buffer in buffers:
                     event = self.events[position]
                     if (pattern := pattern_of(event, other)) not in found:
-                        found[pattern] = Repeats(other)
+                        found[pattern] = Repeats(other, [])
                     found[pattern].events.append(event)
                     self.searched += _COST_OF_A_MATCH
                     break
@@ -94,62 +138,66 @@ class PendingWork:
         self._host = host
         self.queues: dict[Queue, PendingOperations] = {}
         """Only those that have work pending."""
-        self._uses: LastUses = {}
+        self._uses: dict[Buffer, _BufferUse] = defaultdict(_BufferUse)
         self._sweep_at = _SWEEP_INTERVAL
 
     def __iter__(self) -> Iterator[tuple[Queue, Event]]:
         for queue, pending in self.queues.items():
             yield from ((queue, event) for event in pending.events[pending.first :])
 
-    def add(
-        self, queue: Queue, event: Event, footprint: Footprint, clock: Clock
-    ) -> UnorderedQueues:
-        """Takes a new operation. `clock` is its queue's, and includes it."""
+    def add(self, queue: Queue, event: Event, footprint: Footprint, clock: Clock) -> Candidates:
+        """Takes a new operation. `clock` is its queue's, and gains it."""
+        clock[queue] = number = event.id
         pending = self.queues.get(queue)
         if pending is None:
-            pending = self.queues[queue] = PendingOperations()
+            pending = self.queues[queue] = PendingOperations(0 if self.queues else number)
+        pending.ids.append(number)
         pending.events.append(event)
         pending.footprints.append(footprint)
-        number, uses, horizon = event.id, self._uses, pending.horizon
-        recent = []
+        uses, horizon = self._uses, pending.horizon
+        rival = search_through = 0
         for access in footprint.outline:
-            buffer = access.buffer
-            if uses.get(buffer, 0) > horizon:
-                recent.append(access)
-            uses[buffer] = number
-            if access.mode is _READ:
-                pending.reads[buffer] = number
-            else:
-                pending.writes[buffer] = number
-        if not recent or len(self.queues) == 1:
-            return _NONE
-        pending.horizon = min(map(clock.get, self.queues, repeat(0)))
-        return self.unordered_queues(recent, clock)
+            use = uses[access.buffer]
+            if use.last > horizon:
+                if use.earlier > horizon:
+                    search_through = max(search_through, use.earlier)
+                only_reads = use.mode is _READ and access.mode is _READ
+                if not only_reads and use.last > clock.get(use.queue, 0):
+                    if rival:
+                        search_through = max(search_through, rival, use.last)
+                    rival, its_queue = use.last, use.queue
+            use.earlier, use.last = use.last, number
+            use.queue, use.mode = queue, access.mode
+        if search_through:
+            last = max(search_through, rival)
+            candidates, pending.horizon = self._search_queues(footprint, clock, last, number)
+            return candidates
+        if rival and rival > (done := self._host.get(its_queue, 0)):
+            ordered = max(done, clock.get(its_queue, 0))
+            return [(its_queue, ordered, self.queues[its_queue].only(rival))]
+        return _NONE
 
-    def unordered_queues(self, accesses: Iterable[Access], clock: Clock) -> UnorderedQueues:
-        """`clock` is that of whoever makes the accesses."""
-        found: UnorderedQueues = {}
-        for access in accesses:
-            buffer, writes = access.buffer, access.mode is not _READ
-            for queue, pending in self.queues.items() if buffer in self._uses else ():
-                last = pending.writes.get(buffer, 0)
-                if writes and (read := pending.reads.get(buffer, 0)) > last:
-                    last = read
-                if last > clock.get(queue, 0) and last > self._host.get(queue, 0):
-                    found[queue] = max(last, found.get(queue, 0))
-        return found
+    def near_host(self, footprint: Footprint) -> Candidates:
+        """For an access by the host, which is never pending."""
+        last = 0
+        for access in footprint.outline:
+            if (use := self._uses.get(access.buffer)) and use.last > last:
+                last = use.last
+        return self._search_queues(footprint, self._host, last, 0)[0] if last else _NONE
 
-    def near(
-        self, queue: Queue, footprint: Footprint, after: EventId, last: EventId
-    ) -> list[Repeats]:
-        """At least the queue's operations between those two that conflict with the footprint."""
-        return self.queues[queue].near(footprint, after, last)
+    def contested_buffers(self, footprint: Footprint, clock: Clock) -> Iterator[Buffer]:
+        """Those that work which is not ordered before the clock uses in a conflicting mode."""
+        for queue, pending in self.queues.items():
+            ordered = max(clock.get(queue, 0), self._host.get(queue, 0))
+            for access in footprint.outline if ordered < pending.ids[-1] else ():
+                if pending.last_conflicting([access]) > ordered:
+                    yield access.buffer
 
     def retire(self, queues: Iterable[Queue]) -> None:
         """Drops what the host has waited for, given the queues in which its clock has advanced."""
         for queue in queues:
             pending, newest = self.queues[queue], self._host[queue]
-            if pending.events[-1].id <= newest:
+            if pending.ids[-1] <= newest:
                 del self.queues[queue]
             else:
                 pending.retire_through(newest)
@@ -158,13 +206,31 @@ class PendingWork:
 
     def describe(self, state: State) -> None:
         for queue, pending in self.queues.items():
-            state.add(queue, map(EVENT_ID, pending.events[pending.first :]))
+            state.add(queue, pending.ids[pending.first :])
+
+    def _search_queues(
+        self, footprint: Footprint, clock: Clock, last: EventId, horizon: EventId
+    ) -> tuple[Candidates, EventId]:
+        """Searches up to `last`. Also gives the clock's horizon, which is at most the one given."""
+        candidates = []
+        for queue, pending in self.queues.items():
+            ordered = clock.get(queue, 0)
+            if ordered >= pending.ids[-1]:
+                continue
+            if (done := self._host.get(queue, 0)) > ordered:
+                ordered = done
+            if ordered < horizon:
+                horizon = ordered
+            if ordered < last:
+                for repeats in pending.near(footprint, ordered, last):
+                    candidates.append((queue, ordered, repeats))
+        return candidates, horizon
 
     def _forget_idle_buffers(self) -> None:
+        footprints = []
         for pending in self.queues.values():
-            oldest = pending.events[pending.first].id
-            pending.reads = {one: last for one, last in pending.reads.items() if last >= oldest}
-            pending.writes = {one: last for one, last in pending.writes.items() if last >= oldest}
-        in_use = (buffer for one in self.queues.values() for buffer in (*one.reads, *one.writes))
-        self._uses = {buffer: self._uses[buffer] for buffer in in_use}
-        self._sweep_at = 2 * len(self._uses) + _SWEEP_INTERVAL
+            footprints += pending.footprints
+            pending.reads, pending.writes, pending.noted = {}, {}, 0
+        in_use = {access.buffer for footprint in set(footprints) for access in footprint.outline}
+        self._uses = defaultdict(_BufferUse, {buffer: self._uses[buffer] for buffer in in_use})
+        self._sweep_at = 2 * len(in_use) + len(footprints) + _SWEEP_INTERVAL

@@ -32,9 +32,9 @@ class Repeats:
 
     __slots__ = ("_retired", "_rows", "events", "footprint")
 
-    def __init__(self, footprint: Footprint) -> None:
+    def __init__(self, footprint: Footprint, events: list[Event]) -> None:
         self.footprint = footprint
-        self.events: list[Event] = []
+        self.events = events
         self._retired = 0
         self._rows: RowIndex | None = None
 
@@ -48,13 +48,9 @@ class Repeats:
             self._retired, self._rows = 0, None
 
     def narrow(
-        self, positions: range, overlaps: tuple[Overlap, ...], later: Event, footprint: Footprint
+        self, positions: range, overlaps: tuple[Overlap, ...], later: Event
     ) -> Iterator[tuple[range, tuple[Overlap, ...]]]:
         """Divides the repeats by the rows that each picks, with what is left of the overlaps."""
-        picks_rows = self.footprint.picks_rows or footprint.picks_rows
-        if not (picks_rows and any(overlap.depends_on_rows for overlap in overlaps)):
-            yield positions, overlaps
-            return
         if len(positions) > COMPARED_SINGLY:
             self._rows = self._rows or RowIndex(self.events)
             stretches = self._rows.divide(positions, overlaps, later)
@@ -94,7 +90,7 @@ class RepeatIndex:
 
     def add(self, event: Event, footprint: Footprint) -> None:
         if (pattern := pattern_of(event, footprint)) not in self._patterns:
-            self._patterns[pattern] = Repeats(footprint)
+            self._patterns[pattern] = Repeats(footprint, [])
         repeats = self._patterns[pattern]
         repeats.events.append(event)
         for buffer, writes, start, end in extents_of(footprint):

@@ -19,7 +19,7 @@ from ...tracer.trace.events import (
 )
 from ..core.order import HOST, Observer, Order, Token, join
 from ..core.pending import Clock
-from ..core.ranges.overlaps import by_buffer, find_overlaps
+from ..core.ranges.overlaps import by_buffer, compare
 from ..core.repeats import extents_of
 from ..core.state import Comparisons, State
 from .cuda_hip import Streams, on_return_between
@@ -41,7 +41,7 @@ class Depth(NamedTuple):
 
 def clear_caches() -> None:
     """Lets go of the footprints that the rules and the core remember."""
-    for cached in (by_buffer, find_overlaps, extents_of, split_pageable, on_return_between):
+    for cached in (by_buffer, compare, extents_of, split_pageable, on_return_between):
         cached.cache_clear()
 
 

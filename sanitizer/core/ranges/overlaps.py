@@ -9,6 +9,7 @@ from itertools import chain, islice, starmap
 from typing import NamedTuple
 
 from ....tracer.errors import HazardTraceError
+from ....tracer.hot_loops import new_tuple
 from ....tracer.trace.events import Access, Buffer, Footprint, Mode
 from ....tracer.trace.rows import decode_rows
 from .strides import covers, has_gaps, picked, share_bytes
@@ -55,6 +56,7 @@ MOST_LISTED = 1 << 17
 _MOST_EFFORT = 20_000_000
 """In comparisons. Without strides or tables, even the largest two footprints need fewer."""
 _COST_OF_A_PAIR = 10
+_FEW_PAIRS = 64
 
 _KINDS = {
     (Mode.READ, Mode.WRITE): Kind.WRITE_AFTER_READ,
@@ -83,8 +85,27 @@ def by_buffer(footprint: Footprint) -> dict[Buffer, list[Access]]:
 
 
 @lru_cache(maxsize=65536)
+def compare(earlier: Footprint, later: Footprint) -> tuple[tuple[Overlap, ...], bool]:
+    """Their overlaps, and whether any of those depends on the rows that the events pick."""
+    overlaps = find_overlaps(earlier, later)
+    for overlap in overlaps:
+        if overlap.depends_on_rows:
+            return overlaps, True
+    return overlaps, False
+
+
 def find_overlaps(earlier: Footprint, later: Footprint) -> tuple[Overlap, ...]:
     """The pairs of accesses that conflict unless the two operations are ordered."""
+    if len(earlier.accesses) * len(later.accesses) <= _FEW_PAIRS:
+        # Most small operations meet in one place or none, and then there is nothing to sort.
+        pairs = [
+            (first, second)
+            for first in earlier.accesses
+            for second in later.accesses
+            if first.buffer is second.buffer and _intersect(first, second)
+        ]
+        if len(pairs) <= 1:
+            return (overlap,) if pairs and (overlap := _overlap(*pairs[0])) else ()
     earlier_accesses = by_buffer(earlier)
     sides = [
         (earlier_accesses[buffer], accesses)
@@ -128,6 +149,11 @@ def _overlaps(sides: list[_Sides]) -> tuple[Overlap, ...]:
     return tuple(filter(None, starmap(_overlap, pairs)))
 
 
+def _intersect(first: Access, second: Access) -> bool:
+    lead = second.offset - first.offset
+    return first.length > 0 and second.length > 0 and -second.length < lead < first.length
+
+
 def _overlap(first: Access, second: Access) -> Overlap | None:
     """For two accesses whose ranges intersect."""
     kind = _KINDS.get((first.mode, second.mode))
@@ -136,7 +162,7 @@ def _overlap(first: Access, second: Access) -> Overlap | None:
     shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
     if shared is None:
         return Overlap(kind, first._replace(exact=False), second._replace(exact=False))
-    return Overlap(kind, first, second) if shared else None
+    return new_tuple(Overlap, (kind, first, second)) if shared else None
 
 
 class _Sampler:
@@ -181,7 +207,7 @@ def _tables_and_others(accesses: list[Access]) -> tuple[list[Access], list[Acces
 def _intersecting(firsts: list[Access], seconds: list[Access]) -> Iterator[Pair]:
     """Sweeps over both lists by offset, keeping the accesses that are still open on each side."""
     if len(firsts) == len(seconds) == 1:
-        if firsts[0].offset < seconds[0].end and seconds[0].offset < firsts[0].end:
+        if _intersect(firsts[0], seconds[0]):
             yield firsts[0], seconds[0]
         return
     sides = (firsts, seconds)

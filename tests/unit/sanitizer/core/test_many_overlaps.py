@@ -136,9 +136,9 @@ def what_a_gate_sees(found):
 def test_the_chosen_pairs_tell_what_all_pairs_do(monkeypatch):
     chance = random.Random(0)
     cases = [(random_footprint(chance, "e"), random_footprint(chance, "l")) for _ in range(600)]
-    listed = [find_overlaps.__wrapped__(*case) for case in cases]
+    listed = [find_overlaps(*case) for case in cases]
     monkeypatch.setattr(overlaps, "MOST_LISTED", 0)
-    chosen = [find_overlaps.__wrapped__(*case) for case in cases]
+    chosen = [find_overlaps(*case) for case in cases]
 
     assert 0 < sum(map(len, chosen)) < sum(map(len, listed))
     for some, every in zip(chosen, listed, strict=True):
