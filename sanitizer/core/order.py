@@ -12,7 +12,7 @@ the queue adds to the host's.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, KeysView
+from collections.abc import KeysView
 from typing import NamedTuple
 
 from ...tracer.hot_loops import new_tuple
@@ -165,14 +165,18 @@ class Order:
         return bool(advanced)
 
     def _advance_queue(self, queue: Queue, other: Clock) -> bool:
-        clock = self._clocks.get(queue)
+        clock = self._clocks.get(queue) or {}
+        own = clock.get(queue, 0)
         # A token that follows the queue's last change holds its whole clock. Copying that is many
         # times faster than joining it, which matters when work is chained across many queues.
-        last_acquire = self._last_acquires.get(queue, 0)
-        if clock and not last_acquire < clock.get(queue, 0) <= other.get(queue, 0):
-            return bool(join(clock, other))
-        if advanced := bool(other) and other != clock:
-            self._clocks[queue] = other.copy()
+        if not clock or other.get(queue, 0) >= own > self._last_acquires.get(queue, 0):
+            if advanced := bool(other) and other != clock:
+                self._clocks[queue] = other.copy()
+            return advanced
+        advanced = False
+        for one, newest in other.items():
+            if newest > clock.get(one, 0):
+                clock[one], advanced = newest, True
         return advanced
 
     def _forget_what_is_done(self) -> None:
@@ -204,13 +208,14 @@ class Order:
         overlaps, depend_on_rows = compare(repeats.footprint, footprint)
         if not overlaps:
             return
-        stretches: Iterable[tuple[range, tuple[Overlap, ...]]] = [(range(start, stop), overlaps)]
+        positions = range(start, stop)
+        stretches = [(positions, overlaps)]
         if depend_on_rows:
-            stretches = repeats.narrow(range(start, stop), overlaps, later.event)
+            stretches = list(repeats.narrow(positions, overlaps, later.event))
             if self.comparisons:
                 self.comparisons.rows = True
         for alike, shared in stretches:
-            earlier = new_tuple(ConflictSide, (events[alike[-1]], queue, ()))
+            earlier = new_tuple(ConflictSide, (events[alike.stop - 1], queue, ()))
             conflict = Conflict(earlier, later, shared, newest_ordered, len(alike), events, alike)
             if self._recycled:
                 conflict.freed = self._free_after(earlier.event, shared[0])

@@ -3,13 +3,14 @@
 Most operations conflict with nothing, and must be cheap. So each is sifted in three steps:
 
 1. Were its buffers used after the horizon, the event up to which all work is ordered before it?
-2. If each was used only once since then, do those uses conflict? Mostly that settles it.
+2. If each was used only once since then, or only by its own queue, does one such use conflict?
 3. Otherwise, which of each queue's unordered operations are near its bytes?
 """
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from ...tracer.trace.events import Access, Buffer, Event, EventId, Footprint, Mode, Queue
 from .repeats import RepeatIndex, Repeats, pattern_of
@@ -23,23 +24,25 @@ before that one, and some repeats on it."""
 LastUses = dict[Buffer, EventId]
 
 SEARCH_ALLOWANCE = 8
-"""A queue is searched one by one up to so many steps for each of its operations. Beyond half of
-that it keeps its last uses, and beyond all of it an index. Each costs more to keep than a few
+"""A queue is searched one by one up to so many steps for each of its operations. Beyond a quarter
+of that it keeps its last uses, and beyond all of it an index. Each costs more to keep than a few
 searches and much less than many."""
 _HEAD_START = 64
 _COST_OF_A_MATCH = 8
 _SWEEP_INTERVAL = 4096
 _READ = Mode.READ
+_BUFFER_OF = attrgetter("buffer")
 _NONE: Candidates = []
 
 
 class _BufferUse:
-    """The last operation on a buffer, with its queue and its mode, and the one before that."""
+    """A buffer's newest uses. All those after `earlier` are on one queue, and end with `last`."""
 
     __slots__ = ("earlier", "last", "mode", "queue")
-    queue: Queue
-    mode: Mode
     earlier: EventId
+    queue: Queue
+    mode: Mode | None
+    """None if there are several."""
 
     def __init__(self) -> None:
         self.last: EventId = 0
@@ -69,12 +72,14 @@ class PendingOperations:
     def near(self, footprint: Footprint, after: EventId, last: EventId) -> list[Repeats]:
         """At least the operations between those two that conflict with the footprint."""
         allowance = SEARCH_ALLOWANCE * (self.dropped + len(self.ids) + _HEAD_START)
-        if self.noted or 2 * self.searched >= allowance:
+        if self.noted or 4 * self.searched >= allowance:
             last = self.last_conflicting(footprint.outline)
             if last <= after:
                 return []
         start = bisect_right(self.ids, after, self.first)
         end = bisect_right(self.ids, last, start)
+        if start == end:
+            return []
         if self.searched + end - start <= allowance:
             found = self._search(footprint, start, end)
         else:
@@ -111,10 +116,11 @@ class PendingOperations:
             self.noted, self.indexed = max(self.noted - end, 0), max(self.indexed - end, 0)
 
     def _search(self, footprint: Footprint, start: int, end: int) -> list[Repeats]:
-        buffers = {access.buffer for access in footprint.outline}
+        buffers = set(map(_BUFFER_OF, footprint.outline))
         found: dict[object, Repeats] = {}
         self.searched += end - start
-        for position, other in enumerate(self.footprints[start:end], start):
+        for position in range(start, end):
+            other = self.footprints[position]
             for access in other.outline:
                 if access.buffer in buffers:
                     event = self.events[position]
@@ -155,22 +161,27 @@ class PendingWork:
         pending.events.append(event)
         pending.footprints.append(footprint)
         uses, horizon = self._uses, pending.horizon
-        rival = search_through = 0
+        # Each use that may conflict is the rival, or else is no later than `others`.
+        rival, its_queue, others = 0, queue, 0
         for access in footprint.outline:
             use = uses[access.buffer]
             if use.last > horizon:
-                if use.earlier > horizon:
-                    search_through = max(search_through, use.earlier)
+                if use.earlier > horizon and use.earlier > others:
+                    others = use.earlier
+                if use.queue is queue:
+                    use.last, use.mode = number, None
+                    continue
                 only_reads = use.mode is _READ and access.mode is _READ
                 if not only_reads and use.last > clock.get(use.queue, 0):
-                    if rival:
-                        search_through = max(search_through, rival, use.last)
+                    if rival or use.mode is None:
+                        others = max(others, rival, use.last)
                     rival, its_queue = use.last, use.queue
             use.earlier, use.last = use.last, number
             use.queue, use.mode = queue, access.mode
-        if search_through:
-            last = max(search_through, rival)
-            candidates, pending.horizon = self._search_queues(footprint, clock, last, number)
+        if others:
+            candidates, pending.horizon = self._search_queues(
+                footprint, clock, number, others, rival, its_queue
+            )
             return candidates
         if rival and rival > (done := self._host.get(its_queue, 0)):
             ordered = max(done, clock.get(its_queue, 0))
@@ -183,7 +194,7 @@ class PendingWork:
         for access in footprint.outline:
             if (use := self._uses.get(access.buffer)) and use.last > last:
                 last = use.last
-        return self._search_queues(footprint, self._host, last, 0)[0] if last else _NONE
+        return self._search_queues(footprint, self._host, 0, last)[0] if last else _NONE
 
     def contested_buffers(self, footprint: Footprint, clock: Clock) -> Iterator[Buffer]:
         """Those that work which is not ordered before the clock uses in a conflicting mode."""
@@ -209,10 +220,16 @@ class PendingWork:
             state.add(queue, pending.ids[pending.first :])
 
     def _search_queues(
-        self, footprint: Footprint, clock: Clock, last: EventId, horizon: EventId
+        self,
+        footprint: Footprint,
+        clock: Clock,
+        now: EventId,
+        last: EventId,
+        rival: EventId = 0,
+        its_queue: Queue | None = None,
     ) -> tuple[Candidates, EventId]:
-        """Searches up to `last`. Also gives the clock's horizon, which is at most the one given."""
-        candidates = []
+        """Among the operations up to `last`, and the rival. Also gives the clock's horizon."""
+        candidates, horizon = [], now
         for queue, pending in self.queues.items():
             ordered = clock.get(queue, 0)
             if ordered >= pending.ids[-1]:
@@ -222,8 +239,11 @@ class PendingWork:
             if ordered < horizon:
                 horizon = ordered
             if ordered < last:
-                for repeats in pending.near(footprint, ordered, last):
+                through = rival if queue is its_queue and rival > last else last
+                for repeats in pending.near(footprint, ordered, through):
                     candidates.append((queue, ordered, repeats))
+            elif queue is its_queue and ordered < rival:
+                candidates.append((queue, ordered, pending.only(rival)))
         return candidates, horizon
 
     def _forget_idle_buffers(self) -> None:

@@ -39,6 +39,8 @@ class Repeats:
         self._rows: RowIndex | None = None
 
     def first_after(self, event: EventId) -> int:
+        if self.events[self._retired].id > event:
+            return self._retired
         return bisect_right(self.events, event, self._retired, key=EVENT_ID)
 
     def retire_oldest(self) -> None:

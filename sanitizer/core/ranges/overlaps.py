@@ -98,21 +98,24 @@ def find_overlaps(earlier: Footprint, later: Footprint) -> tuple[Overlap, ...]:
     """The pairs of accesses that conflict unless the two operations are ordered."""
     if len(earlier.accesses) * len(later.accesses) <= _FEW_PAIRS:
         # Most small operations meet in one place or none, and then there is nothing to sort.
-        pairs = [
-            (first, second)
-            for first in earlier.accesses
-            for second in later.accesses
-            if first.buffer is second.buffer and _intersect(first, second)
-        ]
+        pairs = []
+        for first in earlier.accesses:
+            buffer = first.buffer
+            for second in later.accesses:
+                if second.buffer is buffer and _intersect(first, second):
+                    pairs.append((first, second))
         if len(pairs) <= 1:
             return (overlap,) if pairs and (overlap := _overlap(*pairs[0])) else ()
+    return _overlaps(_common_buffers(earlier, later))
+
+
+def _common_buffers(earlier: Footprint, later: Footprint) -> list[_Sides]:
     earlier_accesses = by_buffer(earlier)
-    sides = [
+    return [
         (earlier_accesses[buffer], accesses)
         for buffer, accesses in by_buffer(later).items()
         if buffer in earlier_accesses
     ]
-    return _overlaps(sides)
 
 
 def narrow_to_rows(

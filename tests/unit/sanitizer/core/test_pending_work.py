@@ -9,6 +9,7 @@ import pytest
 
 from hazard_trace.sanitizer.core import order, pending, repeats
 from hazard_trace.sanitizer.core.order import Observer
+from hazard_trace.sanitizer.core.state import Comparisons
 from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.tracer.trace import reader
 from hazard_trace.tracer.trace.events import Access, Call, Layer, Mode, Operation, Queue, QueueKind
@@ -54,6 +55,76 @@ def test_long_lines_of_ranges_of_all_sizes(monkeypatch, allowance):
 
     assert len(expected) > 100
     assert detected_conflicts(story.log) == expected
+
+
+def scattered_launches(seed):
+    """Few operations meet on a buffer, so its newest uses often tell all that can conflict."""
+    chance, story = random.Random(seed), Story()
+    queues = [replace(GPU, id=number) for number in range(3)]
+    buffers = [replace(DEVICE, id=number) for number in range(chance.choice([5, 20, 60]))]
+    for _ in range(60):
+        chosen = chance.choices(buffers, k=chance.randint(1, 3))
+        accesses = [chance.choice([read, read, write])(buffer, 0, 8) for buffer in chosen]
+        if chance.random() < 0.1:
+            story.host("tensor_set", *accesses)
+        else:
+            story.launch(chance.choice(queues), *accesses)
+        if chance.random() < 0.4:
+            story.add("event_record", queue=chance.choice(queues), gpu_event=1)
+            story.add("event_wait", queue=chance.choice(queues), gpu_event=1)
+        if chance.random() < 0.08:
+            story.end_wait(story.add("event_synchronize", gpu_event=1))
+    return story.log
+
+
+@pytest.mark.parametrize("allowance", [0, 1, pending.SEARCH_ALLOWANCE])
+def test_scattered_launches_against_brute_force(monkeypatch, allowance):
+    monkeypatch.setattr(pending, "SEARCH_ALLOWANCE", allowance)
+    monkeypatch.setattr(pending, "_SWEEP_INTERVAL", 0)
+    direct = count_calls(monkeypatch, pending.PendingOperations, "only")
+    sweeps = count_calls(monkeypatch, pending.PendingWork, "_forget_idle_buffers")
+    for seed in range(60):
+        log = scattered_launches(seed)
+
+        assert detected_conflicts(log) == brute_force_conflicts(log), seed
+    assert len(direct) > 100
+    assert len(sweeps) > 30
+
+
+def test_the_compared_buffers_are_those_with_unordered_work_of_a_conflicting_mode():
+    """All accesses to a buffer have the same bytes here, so each such buffer has a conflict."""
+    for seed in range(20):
+        log, detector, compared = scattered_launches(seed), Detector(Observer()), set()
+        for event in log:
+            detector.note_comparisons(comparisons := Comparisons())
+            detector.feed(event)
+            compared |= {(event.id, buffer) for buffer in comparisons.buffers}
+
+        assert compared == {(one[1], one[3].buffer) for one in brute_force_conflicts(log)}
+
+
+def test_queues_that_keep_to_their_own_buffers_are_never_searched(monkeypatch):
+    searches = count_calls(monkeypatch, pending.PendingOperations, "near")
+    story = Story()
+    for _ in range(100):
+        story.launch(GPU, read(DEVICE), write(DEVICE))
+        story.launch(OTHER_GPU, write(PINNED))
+
+    assert detected_conflicts(story.log) == set()
+    assert searches == []
+
+
+def test_queues_that_only_read_the_same_buffer_soon_stop_searching(monkeypatch):
+    searches = count_calls(monkeypatch, pending.PendingOperations, "_search")
+    indexed = count_calls(monkeypatch, repeats.RepeatIndex, "add")
+    story = Story()
+    for _ in range(1000):
+        story.launch(GPU, read(DEVICE))
+        story.launch(OTHER_GPU, read(DEVICE))
+
+    assert detected_conflicts(story.log) == set()
+    assert len(searches) < 30
+    assert indexed == []
 
 
 def test_starting_after_a_hole_finds_exactly_the_conflicts_that_lie_after_it():
