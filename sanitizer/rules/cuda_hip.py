@@ -161,7 +161,7 @@ class Streams:
             return [stream] if is_alone else [stream, *self._busy_blocking(stream.device)]
         # Work on the legacy stream makes the blocking streams that exist by then wait for it.
         device = self._devices[stream.device]
-        if stream.kind in _BLOCKING and device.legacy and _orders("blocking-wait", stream):
+        if device.legacy and stream.kind in _BLOCKING and _orders("blocking-wait", stream):
             is_waiting = device.first_events.get(stream, wait.id) < device.last_on_legacy
             return [stream, device.legacy] if is_waiting else [stream]
         return [stream]
@@ -176,7 +176,7 @@ class Streams:
         if on_return is STAGED_AFTER_STREAM:
             order.wait(HOST, stream, event, rule)
         if on_return is STAGED or on_return is STAGED_AFTER_STREAM:
-            source, footprint = split_pageable(footprint, Mode.READ)
+            source, footprint = split_pageable(footprint, _READ)
             order.access(HOST, event, source)
         order.access(stream, event, footprint)
         if on_return is COMPLETE:

@@ -29,7 +29,7 @@ from .pageable import split_pageable
 Handler = Callable[[Event], None]
 QueueHandler = Callable[[Event, Queue], None]
 
-_BACKEND = QueueKind.BACKEND
+_BACKEND, _KERNEL_LAUNCH = QueueKind.BACKEND, Operation.KERNEL_LAUNCH
 
 
 class Depth(NamedTuple):
@@ -49,6 +49,7 @@ class Detector:
     def __init__(self, observer: Observer, order: Order | None = None) -> None:
         self._order = order = order or Order(observer)
         self._streams, self._backends = Streams(order), Backends(order)
+        self._independent = self._streams.independent
         self._recordings: dict[int | None, Token] = {}
         """By GPU event. One that was never recorded orders nothing."""
         self._open_waits: dict[EventId | None, tuple[Event, Sequence[Token]]] = {}
@@ -56,13 +57,14 @@ class Detector:
         self._pending_graphs: dict[Queue, deque[EventId]] = defaultdict(deque)
         self.depths: dict[Queue, Depth] = {}
         self._on_queue: dict[Operation, QueueHandler] = {
+            **dict.fromkeys(Operation, lambda event, _: self._on_host[event.operation](event)),
             **dict.fromkeys(QUEUED_WORK - {Operation.BUFFER_FREE}, self._submit),
             Operation.SYNCHRONIZE: self._wait_for_queue,
             Operation.EVENT_SYNCHRONIZE: self._wait_for_queue,
             Operation.DEVICE_SYNCHRONIZE: self._wait_for_queue,
+            Operation.WAIT_END: self._end_wait,
             Operation.EVENT_RECORD: self._record,
             Operation.EVENT_WAIT: self._queue_waits,
-            Operation.KERNEL_LAUNCH: self._launch_kernel,
             Operation.GRAPH_LAUNCH: self._launch_graph,
             Operation.HOST_FUNCTION: self._call_back,
             Operation.ALL_REDUCE: self._all_reduce,
@@ -90,13 +92,16 @@ class Detector:
         }
 
     def feed(self, event: Event) -> None:
-        if queue := event.queue:
-            if queue not in self._streams.independent:
-                self._streams.enter(event, queue)
-            if handler := self._on_queue.get(event.operation):
-                handler(event, queue)
-                return
-        self._on_host[event.operation](event)
+        queue, operation = event.queue, event.operation
+        if queue is None:
+            self._on_host[operation](event)
+            return
+        if queue not in self._independent:
+            self._streams.enter(event, queue)
+        if operation is _KERNEL_LAUNCH:  # The commonest work, which has no rule.
+            self._order.access(queue, event, event.footprint or NO_ACCESSES)
+        else:
+            self._on_queue[operation](event, queue)
 
     def open_waits(self) -> list[tuple[Event, tuple[Queue, ...]]]:
         """The entry of each wait that has not returned, and the queues that it waits for."""
@@ -149,7 +154,7 @@ class Detector:
         recording = self._recordings.get(event.gpu_event)
         self._open_waits[event.id] = event, [recording] if recording else []
 
-    def _end_wait(self, event: Event) -> None:
+    def _end_wait(self, event: Event, _: Queue | None = None) -> None:
         if wait := self._open_waits.pop(event.related, None):
             entry, tokens = wait
             for token in tokens:
@@ -180,9 +185,6 @@ class Detector:
             self._streams.submit(event, queue, event.call)
         else:
             self._backends.submit(event, queue)
-
-    def _launch_kernel(self, event: Event, queue: Queue) -> None:
-        self._order.access(queue, event, event.footprint or NO_ACCESSES)
 
     def _launch_graph(self, event: Event, queue: Queue) -> None:
         """Also keeps count of how many graphs are pending at once."""

@@ -16,6 +16,7 @@ from .ggml_table import BACKEND_RULES, CONTRACT, BackendRules, device_of, rules_
 from .pageable import split_pageable, uses_pageable
 
 _UPLOAD, _DOWNLOAD = Operation.TENSOR_SET_ASYNC, Operation.TENSOR_GET_ASYNC
+_READ, _WRITE = Mode.READ, Mode.WRITE
 
 
 class Backends:
@@ -35,7 +36,7 @@ class Backends:
             return
         is_upload, is_download = event.operation is _UPLOAD, event.operation is _DOWNLOAD
         if is_upload and rules.stages_pageable_uploads:
-            staged, footprint = split_pageable(footprint, Mode.READ, rules.stages_pinned_uploads)
+            staged, footprint = split_pageable(footprint, _READ, rules.stages_pinned_uploads)
             if staged.accesses:
                 order.access(HOST, event, staged)
         runner = queue if rules.copies_on_destination else event.source_queue or queue
@@ -49,13 +50,9 @@ class Backends:
         if rules.reads_may_wait and event.operation is Operation.GRAPH_LAUNCH:
             self._last_graphs[queue] = order.release(queue, event)
 
-        if is_upload and rules.finishes_pageable_uploads and uses_pageable(footprint, Mode.READ):
+        if is_upload and rules.finishes_pageable_uploads and uses_pageable(footprint, _READ):
             self._finish(runner, event, "upload from pageable memory")
-        if (
-            is_download
-            and rules.finishes_pageable_downloads
-            and uses_pageable(footprint, Mode.WRITE)
-        ):
+        if is_download and rules.finishes_pageable_downloads and uses_pageable(footprint, _WRITE):
             self._finish(runner, event, "download to pageable memory")
 
     def block(self, event: Event) -> None:
