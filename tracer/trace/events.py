@@ -4,7 +4,6 @@ import signal
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from functools import cached_property
 from typing import Any, NamedTuple
 
 EventId = int
@@ -178,15 +177,13 @@ _SMALL_FOOTPRINT = 8
 class Footprint:
     """The accesses of one operation. Events that repeat them share the object."""
 
+    __slots__ = ("__weakref__", "accesses", "outline")
+
     def __init__(self, accesses: tuple[Access, ...]) -> None:
         self.accesses = self.outline = accesses
         """The outline has at least one of the accesses for each buffer and mode."""
         if len(accesses) > _SMALL_FOOTPRINT:
             self.outline = tuple({(one.buffer, one.mode): one for one in accesses}.values())
-
-    @cached_property
-    def picks_rows(self) -> bool:
-        return any(access.row_list for access in self.accesses)
 
 
 NO_ACCESSES = Footprint(())
