@@ -19,7 +19,7 @@ def random_rows(chance):
             chance.randint(1, 2), chance.randrange(60), chance.randint(1, 3), step, times
         )
 
-    return encode_rows(groups() for _ in range(chance.randint(1, 4)))
+    return encode_rows([groups() for _ in range(chance.randint(1, 4))])
 
 
 def random_host_access(chance):
