@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import Result, cpu_seconds, paired
-from hazard_trace.sanitizer import api
+from hazard_trace.sanitizer.analysis.analyser import Analyser
+from hazard_trace.tracer.trace.reader import open_trace
 from preloaded import Command
 from programs import compiled
 
@@ -21,10 +22,16 @@ def record(folder: Path, scale: int) -> Path:
     return trace
 
 
+def analyse(path: Path) -> None:
+    """`check` would only read the results that the run has left."""
+    with open_trace(path) as trace:
+        Analyser(trace).catch_up()
+
+
 def measure(folder: Path) -> Iterator[Result]:
     small, large = record(folder, 1), record(folder, 10)
     times = paired(
-        lambda: cpu_seconds(lambda: api.check(small)), lambda: cpu_seconds(lambda: api.check(large))
+        lambda: cpu_seconds(lambda: analyse(small)), lambda: cpu_seconds(lambda: analyse(large))
     )
     note = f"{times.baseline:.3f} s for {STREAMS} and {BUFFERS}, then {times.measured:.3f} s"
     yield Result("Time for ten times the streams and buffers", times.ratios, at_most=15, note=note)

@@ -98,7 +98,7 @@ class Order:
         else:
             return
         if self.comparisons:
-            self.comparisons.buffers.update(self.pending.contested_buffers(footprint, clock))
+            self._note_comparisons(self.comparisons, event, footprint, clock)
         if candidates:
             later = new_tuple(ConflictSide, (event, actor, ()))
             for queue, newest_ordered, repeats in candidates:
@@ -117,6 +117,8 @@ class Order:
         """A free within a buffer. It conflicts with nothing, but explains conflicts across it."""
         for access in (event.footprint or NO_ACCESSES).accesses if self._clocks else ():
             self._recycled[access.buffer][access.offset, access.end] = event
+            if self.comparisons:
+                self.comparisons.buffers.add(access.buffer)
 
     def release(self, actor: Queue, cause: Event) -> Token:
         clock = self._clocks.get(actor)
@@ -151,6 +153,13 @@ class Order:
         for buffer, frees in self._recycled.items():
             state.add((buffer, *frees), (free.id for free in frees.values()))
         self.pending.describe(state)
+
+    def _note_comparisons(
+        self, comparisons: Comparisons, event: Event, footprint: Footprint, clock: Clock
+    ) -> None:
+        comparisons.buffers.update(self.pending.contested_buffers(footprint, clock))
+        if event.related and event.queue:  # All its bytes tell whether it is part of another.
+            comparisons.buffers.update(access.buffer for access in footprint.outline)
 
     def _advance_host(self, token: Token) -> bool:
         advanced = join(self._host, token.clock)

@@ -21,7 +21,7 @@ from support.brute_force import brute_force_conflicts
 from support.brute_force.looping_programs import KINDS, looping_story
 from support.counting import count_calls
 from support.spools import Spooler, collected, judged, live_run, make_spool, without_folding
-from support.story import DEVICE, GPU, PINNED, Story, frames, read, table, write
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, table, write
 from support.tool import query
 
 SEEDS = 10
@@ -204,3 +204,18 @@ def test_a_ring_whose_slots_differ_only_in_their_offsets(lead, tmp_path, monkeyp
 
     assert [finding.count for finding in result.findings] == ([] if lead else [2000])
     assert (result.analysis.coverage.graph_launches, len(analysed) < 400) == (2000, True)
+
+
+def test_parts_of_one_graph_that_differ_in_one_step_conflict_there(tmp_path):
+    """They differ only in bytes that both read, which no other comparison looks at."""
+    story = Story()
+    for number in range(500):
+        first = story.launch(GPU, read(PINNED, 8, 16), write(DEVICE))
+        start = 32 if number == 300 else 8
+        story.launch(OTHER_GPU, read(PINNED, start, start + 8), write(DEVICE), related=first.id)
+        story.synchronize(GPU)
+        story.synchronize(OTHER_GPU)
+    folded, plain = folded_and_not(story, tmp_path)
+
+    assert [finding.count for finding in judged(folded).findings] == [1]
+    assert results_of(folded) == results_of(plain)

@@ -181,7 +181,11 @@ def test_following_a_trace_that_is_trimmed_under_the_cursor(tmp_path):
         await until(pilot, "exited with status 0")
         assert render_json(pilot.app.model.result) == render_json(judged(running.trace))
 
-    with closing(Running(story, tmp_path, 600_000)) as running, follow(running.trace) as follower:
+    with (
+        without_folding(),
+        closing(Running(story, tmp_path, 600_000)) as running,
+        follow(running.trace) as follower,
+    ):
         drive_browser(follower, watch)
 
 
