@@ -23,7 +23,6 @@ from .events import (
     Call,
     DecodedEvent,
     Event,
-    EventDetails,
     EventId,
     Footprint,
     Frame,
@@ -219,25 +218,31 @@ class Trace:
 
     def events_of(self, decoded: Iterable[DecodedEvent]) -> list[Event]:
         """What `events` would give for these, whose footprints and definitions the trace holds."""
-        objects = LazyMap(self._objects_of)
-        return [
-            new_tuple(Event, (number, *objects[details], time, related or None, rows or None))
-            for number, details, time, related, rows in decoded
-        ]
-
-    def _objects_of(self, details: EventDetails) -> tuple[Any, ...]:
-        operation, queue, footprint, source, buffer, gpu_event, stack, call, *rest, _ = details
-        return (
-            self._operations[operation],
-            self.queues[queue] if queue else None,
-            self._footprints[footprint] if footprint else None,
-            self.queues[source] if source else None,
-            self.buffers[buffer] if buffer else None,
-            gpu_event or None,
-            stack or None,
-            self._calls[call] if call else None,
-            *rest,
-        )
+        operations, calls, queues = self._operations, self._calls, self.queues
+        buffers, footprints, events = self.buffers, self._footprints, []
+        for number, details, time, related, rows in decoded:
+            (
+                operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
+                thread, _,
+            ) = details  # fmt: skip
+            fields = (
+                number,
+                operations[operation],
+                queues[queue] if queue else None,
+                footprints[footprint] if footprint else None,
+                queues[source] if source else None,
+                buffers[buffer] if buffer else None,
+                gpu_event or None,
+                stack or None,
+                calls[call] if call else None,
+                process,
+                thread,
+                time,
+                related or None,
+                rows or None,
+            )
+            events.append(new_tuple(Event, fields))
+        return events
 
     def event(self, number: EventId) -> Event:
         for event in list(self.events(number, number)):

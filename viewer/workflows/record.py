@@ -77,7 +77,7 @@ class LiveRun:
         self._report = report
         self._pipeline: Pipeline | None = None
         """None until it is needed, and again after any error."""
-        self._has_failed = False
+        self._has_failed = self._is_behind = False
         self._bug: Exception | None = None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -100,6 +100,7 @@ class LiveRun:
         pipeline, contents = self._resumed(), self.trace.look()
         pipeline.collector.note_losses(contents)
         size = sum(map(pipeline.take, contents.processes))
+        self._is_behind = pipeline.collector.bytes_left(contents) > 0
         self.trace.commit(pipeline.collector, contents)
         # An earlier trace of that name stays until this one has something to show.
         if (size or not self.trace.output.exists()) and not self.trace.link():
@@ -172,7 +173,8 @@ class LiveRun:
                 with self._surviving_a_bug():
                     self.trace.manifest.save(self.trace.spool)
                     while not self._stop.is_set():
-                        if not self.step():
+                        # Small batches cost more for each event, in commits above all.
+                        if not (self.step() and self._is_behind):
                             self._stop.wait(_POLL_SECONDS)
             except WRITE_ERRORS as error:
                 self.tell(
