@@ -125,8 +125,8 @@ def test_a_race_across_segments(scenario):
 
     assert recording.shapes == {(WAR, "graph_launch", "tensor_set", "certain")}
     memsets = "SELECT count(*), count(DISTINCT footprint_id), count(DISTINCT stack_id)"
-    where = "FROM all_events WHERE operation_id = (SELECT id FROM operations WHERE name = 'tensor_memset')"
-    assert recording.query(f"{memsets} {where}") == [(150_000, 1, 1)]
+    where = "WHERE operation_id = (SELECT id FROM operations WHERE name = 'tensor_memset')"
+    assert recording.query(f"{memsets} FROM all_events {where}") == [(150_000, 1, 1)]
 
 
 @pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
