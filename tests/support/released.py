@@ -61,6 +61,7 @@ def views_of(trace, released=None):
     """Each view's columns, and the number and a hash of its rows. `released` picks the columns."""
     views = {}
     with closing(connect(trace)) as connection:
+        connection.execute(f"CREATE TEMP VIEW all_events AS {VIEWS['all_events']}")
         for view in released or VIEWS:
             wanted = ", ".join(f"[{one}]" for one in released[view]["columns"]) if released else "*"
             cursor = connection.execute(f"SELECT {wanted} FROM ({VIEWS[view]})")
