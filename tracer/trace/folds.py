@@ -61,6 +61,8 @@ class Loop(NamedTuple):
 class Folds:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._query = connection.execute
+        self._latest_loop: Loop | None = None
+        """As far as it has been followed. An analysis may ask for it again every few steps."""
 
     def between(self, first: EventId, last: EventId) -> Iterator[Fold]:
         """Those that have any of these events, in order."""
@@ -92,19 +94,31 @@ class Folds:
         """The first one that has an event from `first` to `begins_by`, cut off at both ends."""
         if first > begins_by or not (fold := next(self.between(first, begins_by), None)):
             return None
-        first, end = max(first, fold.id), fold.id
-        last, alignment = min(last, first + _LONGEST_LOOP), (fold.id - fold.phase) % fold.period
+        first, loop = max(first, fold.id), self._latest_loop
+        if not (loop and loop.first <= first <= loop.last):
+            loop = self._loop_of(fold)
+        last = min(last, first + _LONGEST_LOOP)
+        end = loop.last + 1
         sql = _FOLDS.format("id, size, step_id, period, (id - phase + period) % period")
-        for number, size, *step in self._query(sql, (first, last)):
-            if number != end or step != [fold.step_id, fold.period, alignment]:
+        for number, size, *step in self._query(sql, (end, last)):
+            if number != end or step != [loop.step_id, loop.period, loop.alignment]:
                 break
             end += size
+        self._latest_loop = loop._replace(last=end - 1)
+        return loop._replace(first=first, last=min(last, end - 1))
+
+    def forget_loop(self) -> None:
+        """Call it when folds may have been dropped."""
+        self._latest_loop = None
+
+    def _loop_of(self, fold: Fold) -> Loop:
+        """As far as this fold has it."""
         process, distance = self._query(
             "SELECT process_id, max(coalesce(distance, 0)) FROM steps WHERE id >= ? AND id < ?",
             (fold.step_id, fold.step_id + fold.period),
         ).fetchone()
-        last = min(last, end - 1)
-        return Loop(first, last, fold.period, fold.step_id, alignment, process, distance)
+        last, alignment = fold.id + fold.size - 1, (fold.id - fold.phase) % fold.period
+        return Loop(fold.id, last, fold.period, fold.step_id, alignment, process, distance)
 
     def last_steady(
         self, loop: Loop, distance: int, buffers: Collection[int], in_rows: bool

@@ -127,6 +127,7 @@ class Trace:
         for name, member in vars(Trace).items():
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
+        self.folds.forget_loop()
         if is_unfinished(self._connection):
             sql = "SELECT * FROM working_changes WHERE id > ?"
             changes = dict(self._query(sql, (self._last_change,)))

@@ -12,8 +12,9 @@ from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.sanitizer.timeline.tables import LAST_EVENT
 from hazard_trace.tracer.progress import SILENT
+from hazard_trace.tracer.trace.connection import connect
 from hazard_trace.tracer.trace.events import Buffer, Memory
-from hazard_trace.tracer.trace.reader import open_trace
+from hazard_trace.tracer.trace.reader import Trace, open_trace
 from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.live import LiveReport
@@ -219,3 +220,20 @@ def test_parts_of_one_graph_that_differ_in_one_step_conflict_there(tmp_path):
 
     assert [finding.count for finding in judged(folded).findings] == [1]
     assert results_of(folded) == results_of(plain)
+
+
+def test_a_long_loop_that_is_tried_every_few_steps_is_followed_to_its_end_once(tmp_path):
+    story = Story()
+    for number in range(8000):
+        start = 64 + 128 * (number // 16)
+        story.launch(GPU, read(PINNED, start, start + 64))
+        story.host("tensor_set", write(PINNED, start + 64, start + 128))
+        story.synchronize(GPU)
+    Spooler(make_spool(tmp_path / "spool"), story).write()
+    trace, rows = collected(tmp_path / "spool", tmp_path / "trace.db"), []
+    with closing(connect(trace)) as connection:
+        connection.row_factory = lambda _, row: rows.append(1) or row
+        analysis = analyse(Trace(connection))
+
+    assert analysis.coverage.events == len(story.log)
+    assert len(rows) < 3 * len(story.log)
