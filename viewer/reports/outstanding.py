@@ -54,7 +54,7 @@ class OutstandingWork:
         for one in analysis.pending:
             self.pending[one.queue].append(one)
         awaited = (queue for wait in self.waits for queue in wait.queues)
-        self.labels = wording.label_queues(analysis, awaited)
+        self.labels = wording.label_queues(analysis, [*awaited, *self.pending])
         self._has_several_processes = len({one.process.id for one in analysis.backlogs}) > 1
 
     def describe_wait(self, wait: OpenWait) -> str:

@@ -15,7 +15,7 @@ from hazard_trace.viewer.reports.sarif import render_sarif
 from hazard_trace.viewer.reports.text import render_text
 from support.checkers import sarif_schema
 from support.in_process import output_of
-from support.story import GPU, PINNED, frames, read, write
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
 from support.tool import REPOSITORY, tool
 from support.written import HOSTILE_SHOWN, cut_short, hostile, save, serving, with_more_findings
 
@@ -145,3 +145,12 @@ def test_every_format_says_what_undocumented_behaviour_a_finding_rests_on(render
 
     assert "memset-returns-early" in text
     assert render is render_json or "no vendor promises" in text
+
+
+def test_a_pending_copy_can_be_the_only_work_of_the_queue_that_runs_it():
+    story = Story()
+    story.add("tensor_copy_async", write(DEVICE), queue=OTHER_GPU, source_queue=GPU)
+    result = story.judge()
+
+    assert [one["queue"] for one in json.loads(render_json(result))["pending"]] == ["GPU0"]
+    assert "GPU0: 1 asynchronous copy" in render_text(result)
