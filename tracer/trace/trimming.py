@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
-from .events import StoredRow, Stretch, Trimming, merged
+from .events import EventId, StoredRow, Stretch, Trimming, merged
 from .schema import EVENT_ENDS
 from .writer import Store
 
@@ -34,6 +34,8 @@ _DROP_UNUSED = (
        AND NOT EXISTS (SELECT 1 FROM events WHERE id >= s.id AND id < s.id + s.size)""",
 )
 _FOLDED_EVENTS = "SELECT coalesce(sum(size - 1), 0) FROM folds WHERE id BETWEEN ? AND ?"
+_LAST_FOLDS = """SELECT step_id, step_id + period - 1, max(id) FROM folds
+    WHERE id BETWEEN ? AND ? GROUP BY step_id"""
 _MARK_HOLES = f"""INSERT INTO holes SELECT NULL, NULL, id FROM events WHERE id BETWEEN 2 AND ?1
     AND id - 1 IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC)"""
 
@@ -44,6 +46,8 @@ class Trimmer:
         self.limit = limit
         self._due_at = int(limit * _FULL)
         _, self._first_kept, self._dropped = store.trace.trimming or Trimming(0, 1, 0)
+        self._last_folds: dict[Stretch, EventId] = {}
+        """By their steps' rows, from the first kept event on."""
 
     def is_due(self) -> bool:
         return self._size() > self._due_at
@@ -96,7 +100,16 @@ class Trimmer:
             self._drop("variations", stretch)
 
     def _drop_unused_steps(self) -> None:
-        used = self._store.query("SELECT DISTINCT step_id, step_id + period - 1 FROM folds")
+        """The folds can be most of the trace, so those that are kept are read only once."""
+        query, first_kept = self._store.query, self._first_kept
+        newest = max(self._last_folds.values(), default=0)
+        for first, last, fold in query(_LAST_FOLDS, (newest + 1, self._store.trace.last_event)):
+            self._last_folds[first, last] = fold
+        self._last_folds = {
+            step: fold for step, fold in self._last_folds.items() if fold >= first_kept
+        }
+        in_evidence = ((first, last) for first, last, _ in query(_LAST_FOLDS, (0, first_kept)))
+        used = [*self._last_folds, *in_evidence]
         for stretch in _between(used, self._store.last_ids["steps"] + 1):
             self._drop("steps", stretch)
 

@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
+from hazard_trace.tracer.collect import loops
 from hazard_trace.tracer.errors import TraceError
+from hazard_trace.tracer.trace import trimming
 from hazard_trace.tracer.trace.reader import open_trace
 from support import spools
 from support.spools import Spooler, collected, judged, make_spool, without_folding
@@ -76,3 +78,24 @@ def test_trimming_keeps_whole_folds_and_drops_what_only_others_used(tmp_path):
     assert query(trimmed, newest, first_kept) == query(plain, newest, first_kept) != []
     assert query(trimmed, "SELECT count(*) < max(id) FROM steps") == [(1,)]
     assert [finding.count for finding in judged(trimmed).findings] == [1]
+
+
+def test_a_trim_does_not_read_all_the_kept_folds_again(tmp_path, monkeypatch):
+    """Counts SQLite's instructions. Short folds make many rows of few events."""
+    monkeypatch.setattr(loops, "LARGEST_FOLD", 2)
+    monkeypatch.setattr(trimming, "_LARGEST_SLICE", 16_000)
+    costs, drop = [], trimming.Trimmer._drop_unused_steps
+
+    def measured(trimmer):
+        instructions, connection = [], trimmer._store.connection
+        connection.set_progress_handler(lambda: instructions.append(1), 100)
+        drop(trimmer)
+        connection.set_progress_handler(None, 0)
+        costs.append(len(instructions))
+
+    monkeypatch.setattr(trimming.Trimmer, "_drop_unused_steps", measured)
+    Spooler(make_spool(tmp_path / "spool"), serving(6000)).write()
+    trace = collected(tmp_path / "spool", tmp_path / "trace.db", 1_500_000)
+
+    assert judged(trace).analysis.trimmed > 0
+    assert len(costs) > 3 and max(costs[1:]) < costs[0] / 4
