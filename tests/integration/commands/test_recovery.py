@@ -369,12 +369,12 @@ def test_no_room_for_the_trace_stops_neither_the_program_nor_collect(tmp_path, c
     program = [compiled("scenarios.cpp", build), "long_run"]
     command = ["sh", "-c", 'ulimit -S -f unlimited; exec "$@"', "sh", *program]
     options = ["-o", "trace.db", "--check", "--simulate", "integrated"]
-    result = tool("run", *options, *command, cwd=tmp_path, **limited_to(2 << 20))
+    result = tool("run", *options, *command, cwd=tmp_path, **limited_to(600_000))
     (spool,) = tmp_path.glob("*.spool")
 
     assert (result.returncode, result.stdout) == (3, "finished\n"), result.stderr
     assert "the trace could not be written further" in " ".join(result.stderr.split())
-    too_small = tool("collect", spool, "-o", tmp_path / "other.db", **limited_to(1 << 20))
+    too_small = tool("collect", spool, "-o", tmp_path / "other.db", **limited_to(500_000))
     assert_one_line_error(too_small, "cannot write", "make room")
     whole = judged(collected(spool, tmp_path / "trace.db"))
     assert (len(whole.findings), whole.doubts) == (1, [])
