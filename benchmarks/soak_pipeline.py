@@ -1,7 +1,7 @@
 """Whether `run` stays flat in memory and on disk: the launcher, with the analysis inside it.
 
-On the stand-in a program can make events faster than they can be analysed, so it is paused while the
-spool has a backlog, as a real GPU would hold it up. SOAK_EVENTS changes the length.
+On the stand-in a program can make events faster than they can be analysed, so it is paused while
+the spool has a backlog, as a real GPU would hold it up. SOAK_EVENTS changes the length.
 """
 
 import json
