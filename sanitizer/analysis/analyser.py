@@ -80,6 +80,10 @@ class Analyser:
         self._last_events: dict[int, Event] = {}
         self._generation = trace.generation
         self._planner = SkipPlanner(trace.folds)
+        told = self._counter.observer
+        may_skip = new_detector is Detector
+        self._loop_observer = told if may_skip and isinstance(told, LoopObserver) else None
+        """None if every event has to be analysed."""
 
     @property
     def conflicts(self) -> list[Conflict]:
@@ -119,12 +123,12 @@ class Analyser:
     def advance(self, most: int = _SLICE, last: EventId | None = None) -> bool:
         """Reads about so many events from the trace. Returns whether it has reached the last."""
         start, last = self.position, self.trace.last_event if last is None else last
-        observer, loop = self._counter.observer, None
-        if isinstance(observer, LoopObserver) and self._new_detector is Detector:
+        observer, loop = self._loop_observer, None
+        if observer:
             first = max(start, self._planner.next_try)
             loop = self.trace.folds.next_loop(first, min(start + most, last - 1), last)
         with without_cycle_collection():
-            if loop and loop.first == start and isinstance(observer, LoopObserver):
+            if observer and loop and loop.first == start:
                 self._go_through(loop, observer)
             else:
                 self.feed(self.trace.events(start + 1, loop.first if loop else last, most))

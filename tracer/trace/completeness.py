@@ -5,7 +5,7 @@ import sqlite3
 from ..errors import DamagedTraceError
 from .events import GapKind
 from .migrations import format_of, stored_tables
-from .schema import COUNTED_TABLES, EVENT_ENDS, LAST_EVENT, is_unfinished
+from .schema import COUNTED_TABLES, FOLLOWS_A_HOLE, LAST_EVENT, is_unfinished
 
 _TRIMMABLE = {"accesses", "buffers", "holes", "steps"}
 _WITH_EVENT_IDS = {"events", "folds", "variations"}
@@ -35,8 +35,8 @@ _SIGNS_OF_LOSS = [
     (
         "holes",
         f"""(SELECT count(*) FROM holes WHERE process_id IS NULL) < (
-            SELECT count(*) FROM events WHERE id BETWEEN 2 AND {_BEFORE_FIRST_KEPT} + 1 AND id - 1
-            IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC))""",
+            SELECT count(*) FROM events WHERE id BETWEEN 2 AND {_BEFORE_FIRST_KEPT} + 1
+            AND {FOLLOWS_A_HOLE})""",
     ),
 ]
 _SIGNS_IN_FORMAT_1 = [

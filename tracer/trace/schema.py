@@ -96,6 +96,10 @@ REFERENCES = {
 EVENT_ENDS = """(SELECT e.id AS first, e.id + coalesce(size, 1) - 1 AS last
     FROM events e LEFT JOIN folds f ON f.id = e.id)"""
 """The first and the last event that each row of `events` stands for."""
+FOLLOWS_A_HOLE = (
+    f"id - 1 IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC)"
+)
+"""Of a row of `events`: whether the event before it is missing."""
 LAST_EVENT = f"coalesce((SELECT last FROM {EVENT_ENDS} ORDER BY first DESC LIMIT 1), 0)"
 
 VIEWS = {

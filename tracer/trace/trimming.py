@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from .events import EventId, StoredRow, Stretch, Trimming, merged
-from .schema import EVENT_ENDS
+from .schema import FOLLOWS_A_HOLE
 from .writer import Store
 
 _FULL = 0.85
@@ -37,7 +37,7 @@ _FOLDED_EVENTS = "SELECT coalesce(sum(size - 1), 0) FROM folds WHERE id BETWEEN 
 _LAST_FOLDS = """SELECT step_id, step_id + period - 1, max(id) FROM folds
     WHERE id BETWEEN ? AND ? GROUP BY step_id"""
 _MARK_HOLES = f"""INSERT INTO holes SELECT NULL, NULL, id FROM events WHERE id BETWEEN 2 AND ?1
-    AND id - 1 IS NOT (SELECT last FROM {EVENT_ENDS} WHERE first < id ORDER BY first DESC)"""
+    AND {FOLLOWS_A_HOLE}"""
 
 
 class Trimmer:

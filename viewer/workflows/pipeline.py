@@ -62,9 +62,8 @@ class Pipeline:
         self.store.add_events(batch.parts)
         if self._analyser:
             for part in batch.parts:
-                if isinstance(
-                    part, FoldedEvents
-                ):  # The analyser reads only the steps that it needs.
+                if isinstance(part, FoldedEvents):
+                    # The analyser reads only the steps that it needs.
                     self._analyser.read_to(part.last)
                 else:
                     self._analyser.feed(self.store.trace.events_of(part))
