@@ -55,12 +55,10 @@ class Decoder:
         elif len(self._shapes) > _MOST_SHAPES:
             self._shapes.reset()
         rows, done = self._take_rows(batch), 0
-        for before, record in batch.others:
-            if self.definitions.is_replaced_by(record):
-                yield from self._parts(batch, range(done, before), rows)
-                self._shapes.reset()
-                done = before
-            self.definitions.add(record)
+        for before in self.definitions.take(batch.others):
+            yield from self._parts(batch, range(done, before), rows)
+            self._shapes.reset()
+            done = before
         yield from self._parts(batch, range(done, len(batch.events) // EVENT.size), rows)
         if batch.is_damaged:
             raise DamagedSegmentError

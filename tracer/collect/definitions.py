@@ -1,7 +1,7 @@
 """What one process's numbers stand for in the trace: its queues, buffers, footprints and events."""
 
 import hashlib
-from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 
 from ..hot_loops import LazyMap
 from ..spool.layout import (
@@ -13,7 +13,7 @@ from ..spool.layout import (
     SpooledQueue,
     members_of,
 )
-from ..spool.records import DamagedSegmentError, Record, SpooledFootprint, SpooledStack
+from ..spool.records import DamagedSegmentError, Record, SpooledFootprint, SpooledStack, read_traits
 from ..symbols.resolver import module_name
 from ..trace.events import Call, EventId, Gap, GapKind, Memory, Operation, StackId
 from ..trace.migrations import current_gap_kind
@@ -32,11 +32,14 @@ _MISSING = Gap(
 _OPERATIONS = members_of(Operation)
 _LARGEST_INTEGER = 2**63 - 1
 _KNOWN_FOOTPRINTS = 32768
+_KNOWN_TRAITS = 16384
 _LONGEST_KEY = 256
 
 StoredFootprint = tuple[int, bytes]
 """Its id, and its likeness: what it shares with those that differ only in their offsets."""
 _NO_FOOTPRINT = 0, b""
+_Traits = tuple[str, int, int, str, int, int, int, int]
+"""An `AccessRow` from its mode on."""
 
 
 def _key_of(data: bytes) -> bytes:
@@ -53,9 +56,10 @@ class Definitions:
         self._store = store
         self._modules = modules
         self.process = process
-        self._tensors = LazyMap[str, int](lambda name: store.tensor_ids[stored_name(name)])
-        self._digests: OrderedDict[bytes, StoredFootprint] = OrderedDict()
-        """The footprints that were used last."""
+        self._traits = LazyMap(self._stored_traits)
+        self._recent: dict[bytes, StoredFootprint] = {}
+        self._older: dict[bytes, StoredFootprint] = {}
+        """The footprints that were used last, in two generations."""
         self._forget_segment()
 
     def _forget_segment(self) -> None:
@@ -74,8 +78,18 @@ class Definitions:
         self._forget_segment()
         self._add_buffer(ORDINARY_MEMORY)
 
-    def is_replaced_by(self, record: Record) -> bool:
-        """Whether the record gives a number a new meaning."""
+    def take(self, records: Iterable[tuple[int, Record]]) -> Iterator[int]:
+        """Adds them in turn. Ahead of one that gives a number a new meaning, yields its place."""
+        footprints = self._footprints
+        for place, record in records:
+            if isinstance(record, SpooledFootprint) and record.id not in footprints:
+                footprints[record.id] = record  # Most records are these.
+                continue
+            if self._is_replaced_by(record):
+                yield place
+            self.add(record)
+
+    def _is_replaced_by(self, record: Record) -> bool:
         if isinstance(record, SpooledFootprint):
             return record.id in self._footprints
         if isinstance(record, SpooledStack):
@@ -134,33 +148,39 @@ class Definitions:
         if not number:
             return _NO_FOOTPRINT
         record = self._footprints[number]
-        key, digests = _key_of(record.packed), self._digests
-        known = digests.pop(key, None)
+        key = _key_of(record.packed)
+        known = self._recent.get(key) or self._older.get(key)
         if not (known and self._store.holds_footprint(known[0])):
             known = self._add_footprint(record)
-        digests[key] = known
-        if len(digests) > _KNOWN_FOOTPRINTS:
-            digests.popitem(last=False)
+        self._recent[key] = known
+        if len(self._recent) > _KNOWN_FOOTPRINTS:
+            self._older, self._recent = self._recent, {}
         return known
 
     def _add_footprint(self, footprint: SpooledFootprint) -> StoredFootprint:
-        buffers, tensors, accesses = self.buffers, self._tensors, []
         spooled, unplaced = footprint.accesses()
-        for (
-            buffer, offset, length, mode, exact, operand, width, stride, row_list, tensor, consumer
-        ) in spooled:  # fmt: skip
-            if (offset + length | width | stride) > _LARGEST_INTEGER:
-                raise DamagedSegmentError
-            row = (
-                buffers[buffer], offset, length, mode, int(exact), tensors[tensor],
-                consumer[:LONGEST_NAME], operand, width, stride, row_list,
-            )  # fmt: skip
-            accesses.append(row)
-        if len(accesses) > LARGEST_FOOTPRINT:
+        if len(spooled) > LARGEST_FOOTPRINT:
             raise DamagedSegmentError
-        if not accesses:
+        if not spooled:
             return _NO_FOOTPRINT
+        buffers, known, accesses = self.buffers, self._traits, []
+        for buffer, offset, length, traits in spooled:
+            if offset + length > _LARGEST_INTEGER:
+                raise DamagedSegmentError
+            accesses.append((buffers[buffer], offset, length) + known[traits])  # noqa: RUF005
         return self._store.add_footprint(accesses), _key_of(unplaced)
+
+    def _stored_traits(self, traits: bytes) -> _Traits:
+        if len(self._traits) > _KNOWN_TRAITS:
+            self._traits.reset()
+        access = read_traits(traits)
+        if access.width | access.stride > _LARGEST_INTEGER:
+            raise DamagedSegmentError
+        tensor = self._store.tensor_ids[stored_name(access.tensor)]
+        return (
+            str(access.mode), int(access.exact), tensor, access.consumer[:LONGEST_NAME],
+            access.operand, access.width, access.stride, access.row_list,
+        )  # fmt: skip
 
     def _add_call(self, call: SpooledCall) -> None:
         if call.operation not in _OPERATIONS:

@@ -37,14 +37,17 @@ _EVENTS = re.compile(
 LATEST_TIME = 2**62
 _CHECK_MODULUS = 0xFFFFFFFF
 _PIECE = 4096
-_ACCESS = layout.struct_of(SpooledAccess, slice(-1))  # It ends with the length of `tensor`.
+_RANGE = layout.struct_of(SpooledAccess, slice(3))
+_TRAITS = layout.struct_of(SpooledAccess, slice(3, -1))  # It ends with the length of `tensor`.
 _OFFSET = layout.struct_of(SpooledAccess, slice(1, 2))
 _OFFSET_START = layout.struct_of(SpooledAccess, slice(1)).size
 _TEXT_LENGTH = layout.struct_of(SpooledAccess, slice(-1, None))
+_ACCESS = struct.Struct(f"{_RANGE.format}{_TRAITS.size - _TEXT_LENGTH.size}x{layout.TEXT.code}")
+"""Its range, and the length of `tensor`."""
 _ID = layout.struct_of(layout.IdRecord)
 _ROW_GROUPS = layout.struct_of(layout.RowGroupsRecord)
-_ROWS = int(RecordType.ROWS)
-_MODES = {number: str(mode) for number, mode in layout.members_of(Mode).items()}
+_ROWS, _FOOTPRINT = int(RecordType.ROWS), int(RecordType.FOOTPRINT)
+_MODES = layout.members_of(Mode)
 
 
 class DamagedSegmentError(Exception):
@@ -77,33 +80,32 @@ class SpooledFootprint(NamedTuple):
     id: int
     packed: bytes
 
-    def accesses(self) -> tuple[list[tuple[Any, ...]], bytes]:
-        """The fields of each `SpooledAccess`, and the bytes with each offset reduced to 0 or 1.
+    def accesses(self) -> tuple[list[tuple[int, int, int, bytes]], bytes]:
+        """Each one's allocation, offset, length and traits; and the bytes with offsets of 0 or 1.
 
-        A graph has thousands, so no cursor is used.
+        The traits are the other fields of a `SpooledAccess`. They repeat, so they are left packed.
         """
-        packed, position, accesses, unplaced = self.packed, 0, [], bytearray(self.packed)
+        packed, end, accesses, unplaced = self.packed, 0, [], bytearray(self.packed)
         try:
-            while position < len(packed):
-                buffer, offset, length, mode, exact, operand, width, stride, row_list, size = (
-                    _ACCESS.unpack_from(packed, position)
-                )
-                _OFFSET.pack_into(unplaced, position + _OFFSET_START, offset > 0)
-                middle = position + _ACCESS.size + size
-                start = middle + _TEXT_LENGTH.size
-                position = start + _TEXT_LENGTH.unpack_from(packed, middle)[0]
-                tensor = packed[middle - size : middle].decode("utf-8", "backslashreplace")
-                consumer = packed[start:position].decode("utf-8", "backslashreplace")
-                access = (
-                    buffer, offset, length, _MODES[mode], exact, operand, width, stride, row_list,
-                    tensor, consumer,
-                )  # fmt: skip
-                accesses.append(access)
-        except (struct.error, LookupError) as error:
+            while (start := end) < len(packed):
+                allocation, offset, length, tensor_size = _ACCESS.unpack_from(packed, start)
+                _OFFSET.pack_into(unplaced, start + _OFFSET_START, offset > 0)
+                end += _ACCESS.size + tensor_size
+                end += _TEXT_LENGTH.size + _TEXT_LENGTH.unpack_from(packed, end)[0]
+                accesses.append((allocation, offset, length, packed[start + _RANGE.size : end]))
+        except struct.error as error:
             raise DamagedSegmentError from error
-        if position > len(packed):
+        if end > len(packed):
             raise DamagedSegmentError
         return accesses, bytes(unplaced)
+
+
+def read_traits(traits: bytes) -> SpooledAccess:
+    """An access that has these traits, and an empty range. Raises LookupError for a wrong mode."""
+    mode, exact, operand, width, stride, row_list, size = _TRAITS.unpack_from(traits)
+    text, end = layout.TEXT.decode, _TRAITS.size + size
+    names = text(traits[_TRAITS.size : end]), text(traits[end + _TEXT_LENGTH.size :])
+    return SpooledAccess(0, 0, 0, _MODES[mode], exact, operand, width, stride, row_list, *names)
 
 
 Record = (
@@ -174,10 +176,6 @@ def read_stack(data: bytes) -> SpooledStack:
     return SpooledStack(number, tuple(frames))
 
 
-def _read_footprint(data: bytes) -> SpooledFootprint:
-    return new_tuple(SpooledFootprint, (*_ID.unpack_from(data), data[_ID.size :]))
-
-
 @lru_cache(maxsize=64)
 def _rows_of_size(size: int) -> tuple[struct.Struct, str]:
     """How to read a record of rows, and the text to put its numbers in."""
@@ -192,7 +190,6 @@ _DEFINITIONS: dict[int, Callable[[bytes], Record]] = {
     RecordType.QUEUE: lambda data: _Cursor(data).read(SpooledQueue),
     RecordType.BUFFER: lambda data: _Cursor(data).read(SpooledBuffer),
     RecordType.STACK: read_stack,
-    RecordType.FOOTPRINT: _read_footprint,
     RecordType.GAP: lambda data: Gap(*_Cursor(data).read(layout.GapRecord)),
     RecordType.CALL: lambda data: _Cursor(data).read(SpooledCall),
     RecordType.MODULE: lambda data: _Cursor(data).read(SpooledModule),
@@ -217,27 +214,30 @@ def read_batch(data: bytes) -> Batch:
     others: list[tuple[int, Record]] = []
     rows: dict[int, str] = {}
     position = count = 0
-    is_damaged = False
+    is_damaged, limit = False, len(data)
     while True:
         if events := _EVENTS.match(data, position):
-            runs.append(run := events[0])
-            position += len(run)
-            count += len(run) // EVENT.size
-        if (start := position + RECORD_HEADER.size) > len(data):
+            runs.append(events[0])
+            count += (events.end() - position) // EVENT.size
+            position = events.end()
+        if (start := position + RECORD_HEADER.size) > limit:
             break
         kind, size = RECORD_HEADER.unpack_from(data, position)
-        if start + size > len(data):
+        if (end := start + size) > limit:
             break
         try:
-            if kind == _ROWS:
+            if kind == _FOOTPRINT and size >= _ID.size:
+                fields = _ID.unpack_from(data, start)[0], data[start + _ID.size : end]
+                others.append((count, new_tuple(SpooledFootprint, fields)))
+            elif kind == _ROWS:
                 numbers, template = _rows_of_size(size)
                 rows[count] = template % numbers.unpack_from(data, start)
             else:
-                others.append((count, _DEFINITIONS[kind](data[start : start + size])))
+                others.append((count, _DEFINITIONS[kind](data[start:end])))
         except (struct.error, LookupError):
             is_damaged = True
             break
-        position = start + size
+        position = end
     if _is_intact(data[:position]):
         return Batch(b"".join(runs), others, rows, position, is_damaged)
     return read_batch(data[: _first_damage(data)])._replace(is_damaged=True)

@@ -187,9 +187,9 @@ class Store:
         return number
 
     def holds_footprint(self, number: int) -> bool:
-        """False once trimming has dropped it."""
+        """Of one that `add_footprint` has taken: False once trimming has dropped it."""
         sql = "SELECT 1 FROM accesses WHERE footprint_id = ?"
-        return number in self._new_footprints or bool(self.one(sql, number))
+        return not self.trims or number in self._new_footprints or bool(self.one(sql, number))
 
     def add_step(self, events: Sequence[tuple[Any, ...]]) -> int:
         """Takes each event's details and distance. Returns the id of the first."""
