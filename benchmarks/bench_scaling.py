@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import Result, paired
-from hazard_trace.tracer.trace.events import Buffer, DecodedEvent, Memory, Mode, Operation, Run
+from hazard_trace.tracer.trace.events import Buffer, Memory, Mode, Operation, Run
 from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
 from hazard_trace.tracer.trace.writer import OPERATION_IDS, Store
 
@@ -34,7 +34,7 @@ class Program:
         store.add("queues", 1, "GPU0", "CUDA", "GPU0", "backend", False, "")
         nature = BUFFER.name, BUFFER.backend, BUFFER.device, "pinned", "any", BUFFER.size
         store.add("buffers", 1, *nature, True, False, 1, 0)
-        self.events: list[DecodedEvent] = []
+        self.events: list[tuple[object, ...]] = []
 
     def footprint(self, mode: Mode, slots: range, named: bool = False) -> int:
         names = {slot: self.store.tensor_ids[f"t{slot}" if named else "x"] for slot in slots}
@@ -45,10 +45,12 @@ class Program:
     def add(
         self, operation: Operation, queue: int, footprint: int = 0, related: int = 0, rows: str = ""
     ) -> int:
-        buffer = BUFFER.id if operation is Operation.TENSOR_SET else 0
-        details = OPERATION_IDS[operation], queue, footprint, 0, buffer, 0, 0, 0, 1, 0, 0
+        buffer = BUFFER.id if operation is Operation.TENSOR_SET else None
+        details = OPERATION_IDS[operation], queue or None, footprint or None, None, buffer
         number = self.store.next_id("events")
-        self.events.append((number, details, 0, related, rows))
+        self.events.append(
+            (number, *details, None, None, None, 1, 0, None, 0, related or None, rows or None)
+        )
         return number
 
     def launch(self, footprint: int, rows: str = "") -> None:
@@ -61,7 +63,7 @@ class Program:
         self.add(Operation.WAIT_END, HOST, related=self.add(Operation.SYNCHRONIZE, GPU))
 
     def finish(self) -> None:
-        self.store.add_events([self.events])
+        self.store.add_events([list(zip(*self.events, strict=True))])
         self.store.set_run(Run("", "", "program", "", exit_status=0))
         self.store.finish()
 

@@ -1,7 +1,8 @@
 """The speed tricks of the loops that run once for each event or access."""
 
 import gc
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ _BATCHES_PER_SEARCH = 256
 
 new_tuple = tuple.__new__
 """`new_tuple(Event, values)` is several times faster than a named tuple's own constructor."""
+SQL_NULL = math.nan
+"""SQLite takes it for NULL, and Python binds it several times faster than None."""
 
 
 class LazyMap(dict[Key, Value]):
@@ -26,6 +29,10 @@ class LazyMap(dict[Key, Value]):
     def __missing__(self, key: Key) -> Value:
         value = self[key] = self._load(key)
         return value
+
+    def each(self, keys: Iterable[Key]) -> Iterator[Value]:
+        """Twice as fast as a subscript for each."""
+        return map(self.__getitem__, keys)
 
     def reset(self) -> None:
         self.clear()

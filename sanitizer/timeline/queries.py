@@ -5,10 +5,11 @@ from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from ...tracer.trace.events import EventId, Operation, Queue
+from ...tracer.trace.reader import LAST_ID
 from ..analysis.result import Analysis
 from ..core.conflict import Conflict
 from .lookup import Lookup
-from .tables import EDGES, LAST_EVENT, OCCURRENCES, SPANS, IndexTables, Row
+from .tables import EDGES, OCCURRENCES, SPANS, IndexTables, Row
 
 Lane = int
 """0 for the host; a queue's place in `Index.queues`, from 1."""
@@ -105,7 +106,7 @@ class Index:
 
     def step(self, shapes: Sequence[int], event: EventId, forward: bool) -> Occurrence | None:
         """The nearest occurrence beyond an event, with the last operation that conflicts."""
-        first, last = (event + 1, LAST_EVENT) if forward else (0, event - 1)
+        first, last = (event + 1, LAST_ID) if forward else (0, event - 1)
         nearest = [row[1] for row in self._nearest(shapes, first, last, forward)]
         if not nearest:
             return None

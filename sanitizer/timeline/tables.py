@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...tracer.errors import HazardTraceError
 from ...tracer.trace.events import EventId
+from ...tracer.trace.reader import LAST_ID
 
 Row = tuple[Any, ...]
 
@@ -48,7 +49,6 @@ OCCURRENCES = Table(
     (1, 2, 6),
 )
 TABLES = SPANS, EDGES, OCCURRENCES
-LAST_EVENT = 2**63 - 1
 
 
 class RepeatedRows(NamedTuple):
@@ -88,7 +88,7 @@ class IndexTables:
             distance = steps * repeats.period if repeats else 0
             for row in self._stored(table, group, start - distance, end - distance, forward):
                 if repeats:
-                    row = table.moved(row, distance, range(repeats.oldest, LAST_EVENT))
+                    row = table.moved(row, distance, range(repeats.oldest, LAST_ID))
                 yield (
                     (*row[:-1], row[-1] + steps * repeats.gain) if repeats and repeats.gain else row
                 )
@@ -104,8 +104,8 @@ class IndexTables:
             step = (event - repeats.first) // repeats.period
             start = repeats.first + step * repeats.period
             return range(start, start + repeats.period), repeats, step + 1
-        start = known[after - 1].end if after else -LAST_EVENT
-        return range(start, known[after].first if after < len(known) else LAST_EVENT + 1), None, 0
+        start = known[after - 1].end if after else -LAST_ID
+        return range(start, known[after].first if after < len(known) else LAST_ID + 1), None, 0
 
     def _stored(
         self, table: Table, group: int, first: EventId, last: EventId, forward: bool

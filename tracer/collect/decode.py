@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..hot_loops import LazyMap
 from ..spool.layout import SpooledBuffer, members_of
 from ..spool.records import (
     EVENT,
@@ -22,6 +21,9 @@ _FORMS = {1: "2d", 2: "n"}
 _LARGEST_NUMBER = 2**62
 _MOST_SHAPES = 1 << 15
 
+_ShapeKey = bytes | tuple[bytes, int]
+"""An event's packed details, with the distance back to its related event if it has one."""
+
 
 class Decoder:
     """Decodes one process's batches, in turn with other decoders. After damage, make a new one."""
@@ -36,13 +38,13 @@ class Decoder:
         """The recorder's own number of the last event that was decoded."""
         self._rows: dict[int, str] = {}
         """Those of the next batch's first event, if the last one ended with them."""
-        self._shapes = LazyMap(self._shape)
-        """By packed details and distance, while the recorder's numbers keep their meaning."""
+        self._shapes: dict[_ShapeKey, Shape] = {}
+        """They hold while the recorder's numbers keep their meaning."""
         self._forget_loops()
 
     def begin_segment(self) -> None:
         self._rows = {}
-        self._shapes.reset()
+        self._shapes.clear()
         self.definitions.begin_segment()
 
     def decode(self, batch: Batch) -> Iterator[Part]:
@@ -53,11 +55,11 @@ class Decoder:
         if self._trims != self._store.trims or self._loops.is_full:
             self._forget_loops()
         elif len(self._shapes) > _MOST_SHAPES:
-            self._shapes.reset()
+            self._shapes.clear()
         rows, done = self._take_rows(batch), 0
         for before in self.definitions.take(batch.others):
             yield from self._parts(batch, range(done, before), rows)
-            self._shapes.reset()
+            self._shapes.clear()
             done = before
         yield from self._parts(batch, range(done, len(batch.events) // EVENT.size), rows)
         if batch.is_damaged:
@@ -82,7 +84,7 @@ class Decoder:
 
     def _forget_loops(self) -> None:
         self._loops, self._trims = LoopFinder(self._store), self._store.trims
-        self._shapes.reset()
+        self._shapes.clear()
         self._longest_distance = 0
 
     def _parts(self, batch: Batch, places: range, rows: dict[int, str]) -> Iterator[Part]:
@@ -110,9 +112,9 @@ class Decoder:
 
     def _shapes_of(self, packed: bytes) -> list[Shape]:
         """The loop that runs for each event."""
-        known = self._shapes
+        known, add = self._shapes.get, self._add_shape
         shapes = [
-            known[details, number - related if related else None]
+            known(key := (details, number - related) if related else details) or add(key)
             for number, related, details in EVENT.iter_unpack(packed)
         ]
         # Between two batches lie the ids of other processes, and the numbers of lost events.
@@ -122,11 +124,12 @@ class Decoder:
         ):
             if related and number - related > place:
                 earlier = self.definitions.earlier_event(related)
-                shapes[place] = known[details, first_id + place - earlier if earlier else None]
+                key = (details, first_id + place - earlier) if earlier else details
+                shapes[place] = known(key) or add(key)
         return shapes
 
-    def _shape(self, key: tuple[bytes, int | None]) -> Shape:
-        packed, distance = key
+    def _add_shape(self, key: _ShapeKey) -> Shape:
+        packed, distance = key if isinstance(key, tuple) else (key, None)
         if distance is not None:
             if distance < 1:
                 raise DamagedSegmentError
@@ -136,17 +139,18 @@ class Decoder:
         )
         defined = self.definitions
         footprint, likeness = defined.footprint(number)
-        details = (
-            OPERATION_IDS[_OPERATIONS[operation]],
-            defined.queues[queue],
-            footprint,
-            defined.queues[source],
-            buffer and defined.buffers[buffer],
-            gpu_event,
-            defined.stacks[stack],
-            defined.calls[call],
+        kind, on_queue = OPERATION_IDS[_OPERATIONS[operation]], defined.queues[queue] or None
+        rest = (
+            defined.queues[source] or None,
+            defined.buffers[buffer] if buffer else None,
+            gpu_event or None,
+            defined.stacks[stack] or None,
+            defined.calls[call] or None,
             defined.process,
             thread,
-            _FORMS.get(form, 0),
+            _FORMS.get(form),
+            distance,
         )
-        return self._loops.shape(details, distance or 0, likeness)
+        symbol = self._loops.symbol((kind, on_queue, likeness, rest))
+        shape = self._shapes[key] = kind, on_queue, footprint or None, *rest, symbol
+        return shape

@@ -167,7 +167,7 @@ class Definitions:
         for buffer, offset, length, traits in spooled:
             if offset + length > _LARGEST_INTEGER:
                 raise DamagedSegmentError
-            accesses.append((buffers[buffer], offset, length) + known[traits])  # noqa: RUF005
+            accesses.append((buffers[buffer], offset, length) + known[traits])
         return self._store.add_footprint(accesses), _key_of(unplaced)
 
     def _stored_traits(self, traits: bytes) -> _Traits:

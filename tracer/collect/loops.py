@@ -6,16 +6,15 @@ repeats. Alike means equal but for the time, the picked rows and offsets other t
 
 from array import array
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count, repeat
 from operator import itemgetter, ne
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..hot_loops import new_tuple
-from ..trace.events import DecodedEvent, EventDetails, EventId, footprint_of, with_footprint
-from ..trace.folds import Fold, FoldedEvents
-from ..trace.schema import LARGEST_FOLD, LONGEST_STEP
+from ..trace.events import EventColumns, EventId
+from ..trace.folds import Fold, FoldedEvents, related_events
+from ..trace.schema import DETAILS, FOOTPRINT_DETAIL, LARGEST_FOLD, LONGEST_STEP
 from ..trace.writer import Store
 
 FEWEST_REPEATED = 64
@@ -25,18 +24,11 @@ WINDOW = 32
 _KNOWN_STEPS = 8
 _MOST_SYMBOLS = 1 << 15
 _TIME_BITS = 32
-_SYMBOL = itemgetter(2)
+_SYMBOL = itemgetter(len(DETAILS) + 1)
 
-Part = list[DecodedEvent] | FoldedEvents
-
-
-class Shape(NamedTuple):
-    """An event without its time and its rows."""
-
-    details: EventDetails
-    distance: int
-    """Back to its related event; 0 if it has none."""
-    symbol: str
+Part = EventColumns | FoldedEvents
+Shape = tuple[Any, ...]
+"""An event without its time and its rows: a `StepRow`, and then its symbol."""
 
 
 class Events(NamedTuple):
@@ -49,18 +41,17 @@ class Events(NamedTuple):
     rows: dict[int, str]
     """By place. Few events have any."""
 
-    def one_by_one(self, places: range) -> list[DecodedEvent]:
+    def at(self, places: Sequence[int]) -> EventColumns:
         first, shapes, times, origin, rows = self
-        stretch = slice(places.start, places.stop)
-        events = [
-            (number, details, time - origin, distance and number - distance, "")
-            for number, (details, distance, _), time in zip(
-                count(first + places.start), shapes[stretch], times[stretch], strict=False
-            )
+        *details, distances, _ = zip(*[shapes[place] for place in places], strict=True)
+        ids = [first + place for place in places]
+        return [
+            ids,
+            *details,
+            [times[place] - origin for place in places],
+            related_events(ids, distances),
+            list(map(rows.get, places)) if rows else [None] * len(ids),
         ]
-        for place in filter(rows.get, places) if rows else ():
-            events[place - places.start] = (*events[place - places.start][:-1], rows[place])
-        return events
 
 
 @dataclass(eq=False)
@@ -105,11 +96,9 @@ class LoopFinder:
         """Whether it has met so many kinds of event that a new one should take over."""
         return len(self._symbols) > _MOST_SYMBOLS
 
-    def shape(self, details: EventDetails, distance: int, likeness: bytes) -> Shape:
-        """The likeness stands for all the footprints that are like the event's own."""
-        key = with_footprint(details, likeness), distance
-        symbol = self._symbols.setdefault(key, chr(len(self._symbols)))
-        return new_tuple(Shape, (details, distance, symbol))
+    def symbol(self, likeness: Hashable) -> str:
+        """Takes what an event shares with all those that are like it."""
+        return self._symbols.setdefault(likeness, chr(len(self._symbols)))
 
     def divide(self, events: Events) -> Iterator[Part]:
         """The events in order, those that repeat a step apart from those that do not."""
@@ -122,7 +111,7 @@ class LoopFinder:
             if self._expected and size >= min(WINDOW, total - place):
                 step, phase = self._expected
                 if done < place:
-                    yield events.one_by_one(range(done, place))
+                    yield events.at(range(done, place))
                 yield self._fold(events, range(place, place + size), step, phase)
                 done = place = place + size
                 self._expected = step, (phase + size) % len(step.text)
@@ -130,7 +119,7 @@ class LoopFinder:
                 place = min(place + WINDOW, total)
                 self._expected = self._recognise(known + place)
         if done < total:
-            yield events.one_by_one(range(done, total))
+            yield events.at(range(done, total))
         self._text = self._text[-2 * LONGEST_STEP :]
         del self._history[: -2 * LONGEST_STEP]
 
@@ -165,22 +154,18 @@ class LoopFinder:
         return period if text.startswith(text[start:end], start - period) else 0
 
     def _fold(self, events: Events, places: range, step: _LoopStep, phase: int) -> FoldedEvents:
-        step.id = step.id or self._store.add_step(
-            [(*shape.details, shape.distance) for shape in step.shapes]
-        )
+        step.id = step.id or self._store.add_step([shape[:-1] for shape in step.shapes])
         period, first, shapes = len(step.shapes), events.first, events.shapes
         heads, folds = [], []
         for place, epoch, times in _pack_times(events.times, places):
-            heads += events.one_by_one(range(place, place + 1))
+            heads.append(place)
             in_step = step.id, period, (phase + place - places.start) % period
             base = (epoch << _TIME_BITS) - events.time_origin
             folds.append(Fold(first + place, len(times), *in_step, base, times.tobytes()))
         varied = {*_unusual(shapes, places, step, phase), *filter(places.__contains__, events.rows)}
         rows = events.rows.get
-        variations = [
-            (first + at, footprint_of(shapes[at].details), rows(at, "")) for at in sorted(varied)
-        ]
-        return FoldedEvents(heads, folds, variations)
+        variations = [(first + at, shapes[at][FOOTPRINT_DETAIL], rows(at)) for at in sorted(varied)]
+        return FoldedEvents(events.at(heads), folds, variations)
 
 
 def _unusual(shapes: list[Shape], places: range, step: _LoopStep, phase: int) -> Iterator[int]:

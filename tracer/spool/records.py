@@ -36,7 +36,7 @@ _EVENTS = re.compile(
 )
 LATEST_TIME = 2**62
 _CHECK_MODULUS = 0xFFFFFFFF
-_PIECE = 4096
+_PIECE = 16384
 _RANGE = layout.struct_of(SpooledAccess, slice(3))
 _TRAITS = layout.struct_of(SpooledAccess, slice(3, -1))  # It ends with the length of `tensor`.
 _OFFSET = layout.struct_of(SpooledAccess, slice(1, 2))

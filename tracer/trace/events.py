@@ -1,7 +1,7 @@
 """What a trace holds, as plain values."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
@@ -213,20 +213,9 @@ class Event(NamedTuple):
 
 AccessRow = tuple[int, int, int, str, int, int, str, int, int, int, int]
 """An access's columns from `buffer_id` on. 0 or "" stands for a missing tensor or consumer."""
-EventDetails = tuple[Any, ...]
-"""An event's fields from `operation` to `thread`, with ids in place of objects, and 0 for None.
-Then comes the `form` of a transfer, which only the SQL views show."""
-DecodedEvent = tuple[EventId, EventDetails, int, EventId, str]
-"""An event's id, details, time, related event or 0, and rows or "". Repeats share their details."""
-
-
-def footprint_of(details: EventDetails) -> int:
-    footprint: int = details[2]
-    return footprint
-
-
-def with_footprint(details: EventDetails, footprint: object) -> EventDetails:
-    return details[0], details[1], footprint, *details[3:]
+EventColumns = Sequence[Sequence[Any]]
+"""Some events, one field after another, with ids in place of objects. After `thread` comes the
+`form` of a transfer, which only the SQL views show."""
 
 
 PYTHON_MODULE = "<python>"

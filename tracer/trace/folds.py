@@ -8,23 +8,28 @@ that it picks, and its footprint where that has other offsets than the step's.
 import sqlite3
 from array import array
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
-from itertools import cycle
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 from ..errors import MissingRowError
 from ..hot_loops import LazyMap
-from .events import DecodedEvent, EventDetails, EventId, Stretch, footprint_of, with_footprint
-from .rows import check_rows
-from .schema import DETAILS
+from .events import EventColumns, EventId, Stretch
+from .schema import DETAILS, FOOTPRINT_DETAIL
 
 _FOLDS = """SELECT {} FROM folds WHERE id <= ?2 AND id + size > ?1
     AND id >= coalesce((SELECT max(id) FROM folds WHERE id <= ?1), 0) ORDER BY id"""
-_STEP = f"""SELECT coalesce(distance, 0), {", ".join(f"coalesce({one}, 0)" for one in DETAILS)}
-    FROM steps WHERE id >= ? AND id < ? ORDER BY id"""
+_STEP = f"SELECT {', '.join(DETAILS)}, distance FROM steps WHERE id >= ? AND id < ? ORDER BY id"
 _VARIATIONS = "SELECT id, footprint_id, rows FROM variations WHERE id BETWEEN ? AND ? ORDER BY id"
 _LONGEST_LOOP = 1 << 20
 """In events. A longer one is given in parts, so that finding its end stays cheap."""
+
+StepRow = tuple[Any, ...]
+"""An event's `DETAILS`, and the distance back to its related event."""
+
+
+def related_events(ids: Iterable[EventId], distances: Iterable[int | None]) -> list[EventId | None]:
+    return [distance and number - distance for number, distance in zip(ids, distances, strict=True)]
 
 
 class Fold(NamedTuple):
@@ -74,21 +79,17 @@ class Folds:
             return fold.id, fold.id + fold.size - 1
         return event, event
 
-    def unfold(self, fold: Fold, first: EventId, last: EventId) -> list[DecodedEvent]:
+    def unfold(self, fold: Fold, first: EventId, last: EventId) -> EventColumns:
         """Its events among those."""
         ids = range(max(first, fold.id), min(last + 1, fold.id + fold.size))
         skipped = ids.start - fold.id
         step = self._step(fold, (fold.phase + skipped) % fold.period, len(ids))
-        times, base = array("I", fold.times)[skipped:], fold.base_ns
-        events = [
-            (number, details, base + time, distance and number - distance, "")
-            for number, time, (distance, details) in zip(ids, times, cycle(step), strict=False)
-        ]
-        for number, footprint, rows in self._query(_VARIATIONS, (ids.start, ids.stop - 1)):
-            _, details, time, related, _ = events[place := number - ids.start]
-            details = with_footprint(details, footprint or 0)
-            events[place] = number, details, time, related, check_rows(rows) if rows else ""
-        return events
+        *details, distances = map(list, zip(*islice(cycle(step), len(ids)), strict=True))
+        times = [fold.base_ns + time for time in array("I", fold.times)[skipped:][: len(ids)]]
+        rows = [None] * len(ids)
+        for number, *varied in self._query(_VARIATIONS, (ids.start, ids.stop - 1)):
+            details[FOOTPRINT_DETAIL][number - ids.start], rows[number - ids.start] = varied
+        return [ids, *details, times, related_events(ids, distances), rows]
 
     def next_loop(self, first: EventId, begins_by: EventId, last: EventId) -> Loop | None:
         """The first one that has an event from `first` to `begins_by`, cut off at both ends."""
@@ -144,21 +145,20 @@ class Folds:
         offsets = LazyMap[int, list[int]](
             lambda footprint: [at for one, at in self._query(sql, (footprint,)) if one in buffers]
         )
-        step = [footprint_of(row[1:]) for row in self._rows(loop.step_id, loop.period)]
+        step = [row[FOOTPRINT_DETAIL] for row in self._rows(loop.step_id, loop.period)]
         for number, footprint, rows in self._query(_VARIATIONS, (loop.first, loop.last)):
             usual = offsets[step[(number - loop.alignment) % loop.period]]
             found = usual and offsets[footprint], rows if in_rows else None
             if found != (usual, None):
                 yield number, found
 
-    def _step(self, fold: Fold, phase: int, most: int) -> list[tuple[int, EventDetails]]:
+    def _step(self, fold: Fold, phase: int, most: int) -> list[StepRow]:
         """Up to so many rows of its step, from that one on and round to the start."""
         start, size = fold.step_id + phase, min(most, fold.period)
         rows = self._rows(start, min(size, fold.period - phase))
-        rows += self._rows(fold.step_id, size - len(rows))
-        return [(row[0], row[1:]) for row in rows]
+        return rows + self._rows(fold.step_id, size - len(rows))
 
-    def _rows(self, first: int, count: int) -> list[EventDetails]:
+    def _rows(self, first: int, count: int) -> list[StepRow]:
         rows = self._query(_STEP, (first, first + count)).fetchall()
         if len(rows) < count:
             raise MissingRowError("a step's events are missing")
@@ -168,11 +168,11 @@ class Folds:
 class FoldedEvents(NamedTuple):
     """Adjacent events that repeat a step, as they are to be stored."""
 
-    heads: list[DecodedEvent]
+    heads: EventColumns
     """The first event of each fold."""
     folds: list[Fold]
-    variations: list[tuple[EventId, int, str]]
-    """An event, its footprint or 0, and its rows or an empty text."""
+    variations: list[tuple[EventId, int | None, str | None]]
+    """An event, its footprint and its rows."""
 
     @property
     def last(self) -> EventId:

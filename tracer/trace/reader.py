@@ -2,11 +2,11 @@
 
 import sqlite3
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import StrEnum
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -21,8 +21,8 @@ from .events import (
     AccessRow,
     Buffer,
     Call,
-    DecodedEvent,
     Event,
+    EventColumns,
     EventId,
     Footprint,
     Frame,
@@ -44,7 +44,14 @@ from .events import (
 )
 from .folds import Folds
 from .rows import check_rows
-from .schema import DEEPEST_STACK, LARGEST_FOOTPRINT, LAST_EVENT, index_name, is_unfinished
+from .schema import (
+    DEEPEST_STACK,
+    EVENT_COLUMNS,
+    LARGEST_FOOTPRINT,
+    LAST_EVENT,
+    index_name,
+    is_unfinished,
+)
 from .validation import check_contents
 
 _Member = TypeVar("_Member", bound=StrEnum)
@@ -53,10 +60,12 @@ _CACHED_ACCESSES = 150_000
 _COST_OF_AN_OBJECT = 3
 """Of a cached footprint or buffer, in accesses."""
 _FOLLOWED_FOOTPRINTS = 1024
-_LAST_ID = 2**63 - 1
-_EVENTS = """
-    SELECT id, operation_id, queue_id, footprint_id, source_queue_id, buffer_id, gpu_event,
-           stack_id, call_id, process_id, thread, time_ns, related_id, rows
+_EVENTS_AT_ONCE = 128
+_NULL: dict[Any, Any] = {None: None}
+"""An event need not have a queue, a buffer, a footprint or a call."""
+LAST_ID = 2**63 - 1
+"""The largest that SQLite can hold."""
+_EVENTS = f"""SELECT {", ".join(EVENT_COLUMNS)}
     FROM events NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id"""
 _ACCESSES = f"""
     SELECT buffer_id, offset, length, mode, exact, tensor_id, consumer, operand, width, stride,
@@ -98,15 +107,15 @@ class Trace:
         self.just_written: dict[int, list[AccessRow]] = {}
         """The footprints that this connection has added last. They need not be read back."""
         self._cached_accesses = 0
-        self._last_change = self._newest_buffer_read = 0
+        self._last_change = self._newest_buffer_read = self._newest_followed = 0
         self._living_buffers: WeakValueDictionary[int, Buffer] = WeakValueDictionary()
         self._living_footprints: WeakValueDictionary[int, Footprint] = WeakValueDictionary()
         self.folds = Folds(connection)
-        self.queues = LazyMap(self._load_queue)
-        self.buffers = LazyMap(self._load_buffer)
-        self._footprints = LazyMap(self._load_footprint)
+        self.queues = LazyMap(self._load_queue, _NULL)
+        self.buffers = LazyMap(self._load_buffer, _NULL)
+        self._footprints = LazyMap(self._load_footprint, _NULL)
         self._operations = LazyMap(self._load_operation)
-        self._calls = LazyMap(self._load_call)
+        self._calls = LazyMap(self._load_call, _NULL)
         self._tensors = LazyMap[Any, str](self._load_tensor, {None: "", 0: ""})
         self._frames = LazyMap(self._load_frame)
         self._stacks = LazyMap[Any, Stack](self._load_stack, {None: ()})
@@ -178,72 +187,51 @@ class Trace:
         return map(StoredRow._make, self._query("SELECT kind, data FROM results ORDER BY id"))
 
     def events(
-        self, first: EventId = 0, last: EventId = _LAST_ID, most: int = -1
+        self, first: EventId = 0, last: EventId = LAST_ID, most: int = -1
     ) -> Iterator[Event]:
         """In order of their ids. The events of several processes can alternate."""
-        events = chain.from_iterable(self._stretches(first, last))
+        events = chain.from_iterable(map(self.events_of, self._stretches(first, last)))
         return events if most < 0 else islice(events, most)
 
-    def _stretches(self, first: EventId, last: EventId) -> Iterator[Iterable[Event]]:
+    def _stretches(self, first: EventId, last: EventId) -> Iterator[EventColumns]:
         for fold in self.folds.between(first, last) if first <= last else ():
             if first < fold.id:
-                yield self._single_events(first, fold.id - 1)
-            yield self.events_of(self.folds.unfold(fold, first, last))
+                yield from self._single_events(first, fold.id - 1)
+            yield self.folds.unfold(fold, first, last)
             first = fold.id + fold.size
-        yield self._single_events(first, last)
+        yield from self._single_events(first, last)
 
-    def _single_events(self, first: EventId, last: EventId) -> Iterator[Event]:
-        operations, calls, queues = self._operations, self._calls, self.queues
-        buffers, footprints = self.buffers, self._footprints
-        for (
-            number, operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
-            thread, time, related, rows,
-        ) in self._query(_EVENTS, (first, last)):  # fmt: skip
-            fields = (
-                number,
-                operations[operation],
-                None if queue is None else queues[queue],
-                None if footprint is None else footprints[footprint],
-                None if source is None else queues[source],
-                None if buffer is None else buffers[buffer],
-                gpu_event,
-                stack,
-                None if call is None else calls[call],
-                process,
-                thread,
-                time,
-                related,
-                None if rows is None else check_rows(rows),
-            )
-            yield new_tuple(Event, fields)
+    def _single_events(self, first: EventId, last: EventId) -> Iterator[EventColumns]:
+        cursor = self._query(_EVENTS, (first, last))
+        while rows := cursor.fetchmany(_EVENTS_AT_ONCE):
+            yield list(zip(*rows, strict=True))
 
-    def events_of(self, decoded: Iterable[DecodedEvent]) -> list[Event]:
-        """What `events` would give for these, whose footprints and definitions the trace holds."""
-        operations, calls, queues = self._operations, self._calls, self.queues
-        buffers, footprints, events = self.buffers, self._footprints, []
-        for number, details, time, related, rows in decoded:
-            (
-                operation, queue, footprint, source, buffer, gpu_event, stack, call, process,
-                thread, _,
-            ) = details  # fmt: skip
-            fields = (
-                number,
-                operations[operation],
-                queues[queue] if queue else None,
-                footprints[footprint] if footprint else None,
-                queues[source] if source else None,
-                buffers[buffer] if buffer else None,
-                gpu_event or None,
-                stack or None,
-                calls[call] if call else None,
-                process,
-                thread,
-                time,
-                related or None,
-                rows or None,
-            )
-            events.append(new_tuple(Event, fields))
-        return events
+    def events_of(self, columns: EventColumns) -> Iterator[Event]:
+        """The trace must hold their footprints and definitions, which are read as they are met."""
+        (
+            ids, operations, queues, footprints, sources, buffers, gpu_events, stacks, calls,
+            processes, threads, _, times, related, rows,
+        ) = columns  # fmt: skip
+        for text in set(rows) - {None}:
+            check_rows(text)
+        fields = zip(
+            ids,
+            self._operations.each(operations),
+            self.queues.each(queues),
+            self._footprints.each(footprints),
+            self.queues.each(sources),
+            self.buffers.each(buffers),
+            gpu_events,
+            stacks,
+            self._calls.each(calls),
+            processes,
+            threads,
+            times,
+            related,
+            rows,
+            strict=True,
+        )
+        return map(new_tuple, repeat(Event), fields)
 
     def event(self, number: EventId) -> Event:
         for event in list(self.events(number, number)):
@@ -263,7 +251,9 @@ class Trace:
         Footprints that repeat often are among the first to have been loaded. Each of those stays
         one object while it is pending, so that its repeats are known.
         """
-        self._living_footprints.update(islice(self._footprints.items(), _FOLLOWED_FOOTPRINTS))
+        followed = dict(islice(self._footprints.items(), len(_NULL), _FOLLOWED_FOOTPRINTS))
+        self._living_footprints.update(followed)
+        self._newest_followed = max([self._newest_followed, *followed])
         for cache in (self._footprints, self.buffers, self._tensors):
             cache.reset()
         self._cached_accesses = 0
@@ -319,7 +309,8 @@ class Trace:
     def _load_footprint(self, number: int) -> Footprint:
         if self._cached_accesses > _CACHED_ACCESSES:
             self._let_go()
-        footprint = self._living_footprints.get(number) or self._read_footprint(number)
+        living = self._living_footprints.get(number) if number <= self._newest_followed else None
+        footprint = living or self._read_footprint(number)
         self._cached_accesses += len(footprint.accesses) + _COST_OF_AN_OBJECT
         return footprint
 

@@ -20,7 +20,10 @@ DETAILS = (
     "operation_id", "queue_id", "footprint_id", "source_queue_id", "buffer_id", "gpu_event",
     "stack_id", "call_id", "process_id", "thread", "form",
 )  # fmt: skip
-"""The columns that `events` and `steps` share, in the order of `EventDetails`."""
+"""The columns that `events` and `steps` share."""
+FOOTPRINT_DETAIL = DETAILS.index("footprint_id")
+EVENT_COLUMNS = ("id", *DETAILS, "time_ns", "related_id", "rows")
+"""In the order of `EventColumns`."""
 
 
 class Column(NamedTuple):

@@ -1,23 +1,22 @@
 """Writes a trace."""
 
-import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
-from functools import cache, partial
-from itertools import chain, repeat
-from operator import itemgetter
+from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
-from ..hot_loops import LazyMap
+from ..hot_loops import SQL_NULL, LazyMap
 from ..privacy import public_name, scrub
-from .events import AccessRow, Call, DecodedEvent, Gap, Operation, Run, footprint_of
-from .folds import FoldedEvents
+from .events import AccessRow, Call, EventColumns, Gap, Operation, Run
+from .folds import FoldedEvents, StepRow
 from .migrations import format_of, migrated_tables, stored_tables
 from .reader import Trace
 from .schema import (
     COUNTED_TABLES,
     DETAILS,
+    EVENT_COLUMNS,
     FORMAT_VERSION,
     LAST_EVENT,
     LONGEST_NAME,
@@ -25,6 +24,7 @@ from .schema import (
     TABLES,
     VIEWS,
     WORKING_TABLES,
+    columns,
     create_schema,
     create_table,
     prepare_for_folds,
@@ -38,49 +38,46 @@ _LAST_IDS = {
     "footprints": """SELECT max(coalesce((SELECT max(id) FROM working_footprints), 0),
                                 coalesce((SELECT max(footprint_id) FROM accesses), 0))""",
 }
+_COLUMNS = {**TABLES, "working_footprints": columns("last_event INTEGER")}
 _ROWS_AT_ONCE = 64
 """One statement for many rows takes half the time of one for each."""
-_EVENT_COLUMNS = ("id", "time_ns", "related_id", "rows", *DETAILS)
+_Columns = dict[str, Sequence[Any]]
 
 
-def _row_template(table: str, bound: Sequence[str] = ()) -> str:
-    """Its columns' values in SQL. `{0}` stands for the first that is bound, `{1}` for the next.
-
-    Python binds None several times slower than a number, so 0 stands for it up to here.
-    """
-    bound = bound or list(TABLES[table])
-    slots = (
-        ("nullif({%d}, 0)" if column.may_be_null else "{%d}") % bound.index(name)
-        for name, column in TABLES[table].items()
-    )
-    return ", ".join(slots)
-
-
-_ROW_TEMPLATES = {
-    "events": _row_template("events", _EVENT_COLUMNS),
-    "steps": _row_template("steps"),
-    "variations": "{0}, nullif({1}, 0), nullif({2}, '')",
-    "accesses": """NULL, {0}, {1}, {2}, {3}, {4}, {5}, nullif({6}, 0), nullif({7}, ''),
-        CASE WHEN {7} != '' THEN {8} END, {9}, {10}, {11}""",
-    "working_footprints": "{0}, {1}",
-}
-
-
-@cache
-def _adding(table: str, count: int) -> tuple[str, int]:
-    """The statement for so many rows, and how many values it binds.
+@lru_cache(maxsize=128)
+def _adding(table: str, constant: tuple[str, ...], varying: tuple[str, ...], count: int) -> str:
+    """The statement for so many rows. It binds the constants, and then one column after another.
 
     Its slots are numbered, since SQLite is slower to take columns in another order.
     """
-    width = len(set(re.findall(r"{\d+}", _ROW_TEMPLATES[table])))
-    slots = [f"?{number}" for number in range(1, width * count + 1)]
-    rows = (_ROW_TEMPLATES[table].format(*slots[at:]) for at in range(0, len(slots), width))
+    rows = []
+    for row in range(count):
+        slots = {name: f"?{at}" for at, name in enumerate(constant, 1)}
+        for at, name in enumerate(varying):
+            slots[name] = f"?{len(constant) + at * count + row + 1}"
+        rows.append(", ".join(slots.get(name, "NULL") for name in _COLUMNS[table]))
     action = "REPLACE" if table in WORKING_TABLES else "FAIL"
-    return f"INSERT OR {action} INTO {table} VALUES ({'), ('.join(rows)})", len(slots)
+    return f"INSERT OR {action} INTO {table} VALUES ({'), ('.join(rows)})"
 
 
-def _flat(rows: Iterable[tuple[Any, ...]]) -> list[Any]:
-    return list(chain.from_iterable(rows))
+def _named(names: Iterable[str], rows: Iterable[tuple[Any, ...]]) -> _Columns:
+    """No columns, if there are no rows."""
+    return dict(zip(names, zip(*rows, strict=True), strict=False))
+
+
+def _is_constant(column: Sequence[Any]) -> bool:
+    return bool(column[0] == column[-1] and column.count(column[0]) == len(column))
+
+
+def _bound(
+    constants: list[Any], varying: list[Sequence[Any]], starts: range
+) -> Iterator[list[Any]]:
+    """The values of each statement."""
+    for start in starts:
+        values, stop = constants.copy(), start + starts.step
+        for column in varying:
+            values += column[start:stop]
+        yield values
 
 
 def stored_name(name: str) -> str:
@@ -130,7 +127,9 @@ class Store:
         self.trace = Trace(connection)
         """What has been written, up to the last `add_events`."""
         self.trace.reload()
-        self.last_ids = {kind: self.one(sql) or 0 for kind, sql in _LAST_IDS.items()}
+        self.last_ids: dict[str, int] = {
+            kind: self.one(sql) or 0 for kind, sql in _LAST_IDS.items()
+        }
         tensors = dict(self.query("SELECT name, id FROM tensors"))
         self.tensor_ids = LazyMap[str, int](partial(self.add, "tensors"), {"": 0, **tensors})
         """By stored name. Like `call_ids`, it adds the row for one that is new."""
@@ -144,7 +143,7 @@ class Store:
         """Rises whenever rows may have been dropped."""
         self._gaps = set(self.trace.gaps)
         self._new_footprints: dict[int, list[AccessRow]] = {}
-        self._used_footprints: set[int] = set()
+        self._used_footprints: set[int | None] = set()
 
     def one(self, sql: str, *parameters: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -159,7 +158,7 @@ class Store:
     def next_id(self, kind: str) -> int:
         """An id that not even a dropped row has had."""
         self.last_ids[kind] += 1
-        return int(self.last_ids[kind])
+        return self.last_ids[kind]
 
     def add(self, table: str, *values: object) -> int:
         """Adds one row, and returns its id."""
@@ -182,7 +181,7 @@ class Store:
 
     def add_footprint(self, accesses: list[AccessRow]) -> int:
         """Returns its id. The next `add_events` writes it."""
-        number = self.next_id("footprints")
+        number = self.last_ids["footprints"] = self.last_ids["footprints"] + 1
         self._new_footprints[number] = accesses
         return number
 
@@ -191,55 +190,69 @@ class Store:
         sql = "SELECT 1 FROM accesses WHERE footprint_id = ?"
         return not self.trims or number in self._new_footprints or bool(self.one(sql, number))
 
-    def add_step(self, events: Sequence[tuple[Any, ...]]) -> int:
-        """Takes each event's details and distance. Returns the id of the first."""
+    def add_step(self, events: Sequence[StepRow]) -> int:
+        """Returns the id of the first."""
         first = self.last_ids["steps"] + 1
         self.last_ids["steps"] += len(events)
-        self._add_rows("steps", _flat((at, *event) for at, event in enumerate(events, first)))
-        self._used_footprints.update(map(footprint_of, events))
+        ids = range(first, first + len(events))
+        self._add_rows("steps", {"id": ids, **_named((*DETAILS, "distance"), events)})
         if not self.one("SELECT 1 FROM places"):
             prepare_for_folds(self.connection)
-        return int(first)
+        return first
 
-    def add_events(self, parts: Iterable[list[DecodedEvent] | FoldedEvents]) -> None:
+    def add_events(self, parts: Iterable[EventColumns | FoldedEvents]) -> None:
         """`last_ids` must cover their ids, and all that they refer to must have been added."""
         footprints, self._new_footprints = self._new_footprints, {}
-        values: list[int | str] = []
-        for number, accesses in footprints.items():
-            for access in accesses:
-                values.append(number)
-                values += access
-        self._add_rows("accesses", values)
-        self._used_footprints.update(footprints)
+        if footprints:
+            self._add_accesses(footprints)
         self._add_parts(parts)
-        used, self._used_footprints = sorted(self._used_footprints - {0}), set()
-        self._add_rows("working_footprints", _flat(zip(used, repeat(self.last_ids["events"]))))
+        used, self._used_footprints = sorted(filter(None, self._used_footprints)), set()
+        last_events = [self.last_ids["events"]] * len(used)
+        self._add_rows("working_footprints", {"id": used, "last_event": last_events})
         self.trace.reload()
         self.trace.just_written = footprints
 
-    def _add_parts(self, parts: Iterable[list[DecodedEvent] | FoldedEvents]) -> None:
-        values: list[Any] = []
+    def _add_accesses(self, footprints: dict[int, list[AccessRow]]) -> None:
+        table = _named(list(TABLES["accesses"])[2:], chain.from_iterable(footprints.values()))
+        table["footprint_id"] = [number for number, rows in footprints.items() for _ in rows]
+        operands = zip(table["operand"], table["consumer"], strict=True)
+        table["operand"] = [operand if consumer else None for operand, consumer in operands]
+        for name in ("tensor_id", "consumer"):
+            table[name] = [value or None for value in table[name]]
+        self._add_rows("accesses", table)
+
+    def _add_parts(self, parts: Iterable[EventColumns | FoldedEvents]) -> None:
+        events: list[list[Any]] = [[] for _ in EVENT_COLUMNS]
+        folds, variations = [], []
         for part in parts:
             if isinstance(part, FoldedEvents):
-                self.insert("folds", part.folds)
-                self._add_rows("variations", _flat(part.variations))
-                self._used_footprints.update(map(itemgetter(1), part.variations))
-            events = part.heads if isinstance(part, FoldedEvents) else part
-            for number, details, time, related, rows in events:
-                values += number, time, related, rows or 0
-                values += details
-        self._add_rows("events", values)
-        footprints = values[_EVENT_COLUMNS.index("footprint_id") :: len(_EVENT_COLUMNS)]
-        self._used_footprints.update(footprints)
+                folds += part.folds
+                variations += part.variations
+            singles = part.heads if isinstance(part, FoldedEvents) else part
+            for column, values in zip(events, singles, strict=True):
+                column += values
+        self.insert("folds", folds)
+        self._add_rows("variations", _named(TABLES["variations"], variations))
+        self._add_rows("events", dict(zip(EVENT_COLUMNS, events, strict=True)))
 
-    def _add_rows(self, table: str, values: list[Any]) -> None:
-        """Takes the values that the table's template binds, row after row."""
-        start = 0
-        for count in (_ROWS_AT_ONCE, 1):
-            sql, step = _adding(table, count)
-            starts = range(start, len(values) - step + 1, step)
-            self.connection.executemany(sql, (values[at : at + step] for at in starts))
-            start += len(starts) * step
+    def _add_rows(self, table: str, values: _Columns) -> None:
+        """Most of the time goes to binding values, so a constant column is bound only once."""
+        if not (size := len(next(iter(values.values()), ()))):
+            return
+        self._used_footprints.update(values.get("footprint_id", ()))
+        constants, varying = {}, {}
+        for name, column in values.items():
+            if size < _ROWS_AT_ONCE or not _is_constant(column):
+                if _COLUMNS[table][name].may_be_null:
+                    column = [SQL_NULL if value is None else value for value in column]
+                varying[name] = column
+            elif column[0] is not None:
+                constants[name] = column[0]
+        rest = size - size % _ROWS_AT_ONCE
+        for starts in filter(None, (range(0, rest, _ROWS_AT_ONCE), range(rest, size))):
+            sql = _adding(table, tuple(constants), tuple(varying), starts.step)
+            bound = _bound(list(constants.values()), list(varying.values()), starts)
+            self.connection.executemany(sql, bound)
 
     def set_run(self, run: Run) -> None:
         values = (getattr(run, column) for column in TABLES["run"] if column != "id")

@@ -10,11 +10,10 @@ from hazard_trace.sanitizer.analysis.stored import to_rows
 from hazard_trace.sanitizer.gate.verdict import Gate
 from hazard_trace.sanitizer.rules.detector import Detector
 from hazard_trace.sanitizer.timeline.cache import open_index
-from hazard_trace.sanitizer.timeline.tables import LAST_EVENT
 from hazard_trace.tracer.progress import SILENT
 from hazard_trace.tracer.trace.connection import connect
 from hazard_trace.tracer.trace.events import Buffer, Memory
-from hazard_trace.tracer.trace.reader import Trace, open_trace
+from hazard_trace.tracer.trace.reader import LAST_ID, Trace, open_trace
 from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.live import LiveReport
@@ -46,9 +45,9 @@ def timeline_of(trace, probes):
     with open_index(trace) as index:
         shapes = index.shapes(index.analysis.conflicts)
         return {
-            "spans": [index.spans(lane, 0, LAST_EVENT, 10**9) for lane in index.queue_lanes],
-            "waits": index.waits(0, LAST_EVENT),
-            "occurrences": index.occurrences(shapes, 0, LAST_EVENT),
+            "spans": [index.spans(lane, 0, LAST_ID, 10**9) for lane in index.queue_lanes],
+            "waits": index.waits(0, LAST_ID),
+            "occurrences": index.occurrences(shapes, 0, LAST_ID),
             "at": [
                 (
                     index.span(event),
@@ -87,7 +86,7 @@ def test_random_loops_have_the_conflicts_that_brute_force_finds(kind, tmp_path):
         Spooler(make_spool(tmp_path / f"{seed}"), story).write()
         pairs = {found[:2] for found in brute_force_conflicts(story.log, KINDS[kind][1])}
         with open_index(collected(tmp_path / f"{seed}", tmp_path / f"{seed}.db")) as index:
-            found = index.occurrences(index.shapes(index.analysis.conflicts), 0, LAST_EVENT)
+            found = index.occurrences(index.shapes(index.analysis.conflicts), 0, LAST_ID)
 
         assert {(one.earlier, one.later) for one in found} <= pairs, f"seed {seed}"
         assert {one.later for one in found} == {later for _, later in pairs}, f"seed {seed}"

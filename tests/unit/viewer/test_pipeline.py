@@ -66,8 +66,13 @@ def test_the_analysis_gets_the_events_that_are_stored_and_reads_none_back(
     stories = [*(random_story(seed, layer) for layer in Layer), by_rows(1, 2, None), strided()]
     stories += [with_more_findings(serving(9)), hung()]
     fed, feed = [], Analyser.feed
+
+    def noting_feed(self, events):
+        fed.extend(events := list(events))
+        feed(self, events)
+
     with monkeypatch.context() as patch:
-        patch.setattr(Analyser, "feed", lambda self, new: fed.extend(new) or feed(self, new))
+        patch.setattr(Analyser, "feed", noting_feed)
         reads = count_calls(patch, Trace, "events")
         result, trace = run(tmp_path, stories, seed=seed, lost="104-0-1.*" if seed % 2 else None)
 
