@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import Result, paired
 from hazard_trace.tracer.trace.events import Buffer, Memory, Mode, Operation, Run
-from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
+from hazard_trace.tracer.trace.rows import RowGroups, template_of_rows
 from hazard_trace.tracer.trace.writer import OPERATION_IDS, Store
 
 HOST, GPU = 0, 1
@@ -117,7 +117,7 @@ def picking_rows(program: Program, size: int) -> int:
     table = 1, 0, 128 * size, "write", 0, program.store.tensor_ids["x"], "", 0, 64, 64, 1
     graph = program.store.add_footprint([table])
     for row in range(0, 2 * size, 2):
-        rows = encode_rows([RowGroups(1, row, 1)])
+        rows = template_of_rows(1) % RowGroups(1, row, 1)
         program.launch(graph, rows)
         program.write(program.footprint(Mode.WRITE, range(row + 1, row + 2)))
     program.write(program.footprint(Mode.WRITE, range(1)))

@@ -18,6 +18,7 @@ from hazard_trace.tracer.trace.events import (
     Queue,
     Run,
 )
+from hazard_trace.tracer.trace.rows import template_of_rows
 
 GPU = Queue(1, "GPU0", "CUDA", "GPU0")
 OTHER_GPU = Queue(2, "GPU1", "CUDA", "GPU1")
@@ -34,6 +35,10 @@ def read(buffer, start=0, end=64, tensor="x", exact=True):
 
 def write(buffer, start=0, end=64, tensor="x", exact=True):
     return Access(buffer, start, end - start, Mode.WRITE, exact, tensor)
+
+
+def encode_rows(groups):
+    return template_of_rows(len(groups)) % tuple(number for one in groups for number in one)
 
 
 def frames(*functions, module="libprogram.so"):

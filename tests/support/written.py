@@ -16,10 +16,9 @@ from hazard_trace.tracer.trace.events import (
     Run,
     Simulation,
 )
-from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.tracer.trace.schema import TABLES
 from hazard_trace.tracer.trace.writer import Store, state_row_counts
-from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, write
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, encode_rows, frames, read, write
 
 HOSTILE = "\x1b[2J[bold]x[/]\n```|<b>&]]>{0}'; DROP TABLE events;--\u202e\uffff"
 HOSTILE_SHOWN = "\\x1b[2J[bold]x[/]\\n```|<b>&]]>{0}';"

@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from ..errors import DamagedTraceError
@@ -27,10 +25,6 @@ class RowGroups(NamedTuple):
 def template_of_rows(groups: int) -> str:
     """The text of so many `RowGroups`, with a %d for each number."""
     return f"[{','.join(['[%d,%d,%d,%d,%d]'] * groups)}]"
-
-
-def encode_rows(groups: Sequence[tuple[int, ...]]) -> str:
-    return template_of_rows(len(groups)) % tuple(chain.from_iterable(groups))
 
 
 def check_rows(text: str) -> str:

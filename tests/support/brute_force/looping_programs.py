@@ -3,12 +3,11 @@
 import random
 
 from hazard_trace.tracer.trace.events import Call, Layer, Operation
-from hazard_trace.tracer.trace.rows import encode_rows
 from support.brute_force.backend_programs import BackendProgram, IntegratedProgram
 from support.brute_force.backends import BackendGraph
 from support.brute_force.runtime_programs import RuntimeProgram
 from support.brute_force.runtimes import RuntimeGraph
-from support.story import PAGEABLE, Story
+from support.story import PAGEABLE, Story, encode_rows
 
 KINDS = {
     "ggml": (BackendProgram, BackendGraph),

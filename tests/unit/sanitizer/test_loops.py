@@ -14,14 +14,24 @@ from hazard_trace.tracer.progress import SILENT
 from hazard_trace.tracer.trace.connection import connect
 from hazard_trace.tracer.trace.events import Buffer, Memory
 from hazard_trace.tracer.trace.reader import LAST_ID, Trace, open_trace
-from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.live import LiveReport
 from support.brute_force import brute_force_conflicts
 from support.brute_force.looping_programs import KINDS, looping_story
 from support.counting import count_calls
 from support.spools import Spooler, collected, judged, live_run, make_spool, without_folding
-from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, frames, read, table, write
+from support.story import (
+    DEVICE,
+    GPU,
+    OTHER_GPU,
+    PINNED,
+    Story,
+    encode_rows,
+    frames,
+    read,
+    table,
+    write,
+)
 from support.tool import query
 
 SEEDS = 10

@@ -10,10 +10,9 @@ from hazard_trace.sanitizer.core.ranges.overlaps import find_overlaps
 from hazard_trace.sanitizer.gate.suppressions import tensor_of
 from hazard_trace.tracer.errors import HazardTraceError
 from hazard_trace.tracer.trace.events import Access, Footprint, Mode
-from hazard_trace.tracer.trace.rows import encode_rows
 from support.counting import count_calls
 from support.spools import Spooler, collected, judged, make_spool
-from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, table, write
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, encode_rows, read, table, write
 from support.written import save, wait
 
 SIDE = 1100

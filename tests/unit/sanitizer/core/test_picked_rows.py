@@ -6,10 +6,10 @@ import pytest
 
 from hazard_trace.sanitizer.core import pending, repeats
 from hazard_trace.sanitizer.core.ranges import row_index
-from hazard_trace.tracer.trace.rows import RowGroups, encode_rows
+from hazard_trace.tracer.trace.rows import RowGroups
 from support.brute_force import detected_conflicts
 from support.counting import count_calls
-from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, read, table, write
+from support.story import DEVICE, GPU, OTHER_GPU, PINNED, Story, encode_rows, read, table, write
 
 
 def random_rows(chance):

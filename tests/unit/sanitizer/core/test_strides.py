@@ -7,8 +7,8 @@ import pytest
 
 from hazard_trace.sanitizer.core.ranges.strides import share_bytes
 from hazard_trace.tracer.errors import DamagedTraceError
-from hazard_trace.tracer.trace.rows import RowGroups, decode_rows, encode_rows
-from support.story import DEVICE, GPU, OTHER_GPU, Story, read, table, write
+from hazard_trace.tracer.trace.rows import RowGroups, decode_rows
+from support.story import DEVICE, GPU, OTHER_GPU, Story, encode_rows, read, table, write
 
 
 def spelled_out(access, rows=None):

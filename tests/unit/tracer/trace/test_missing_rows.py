@@ -8,11 +8,10 @@ from hazard_trace.sanitizer.api import check
 from hazard_trace.tracer.errors import TraceError
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.trace.events import Gap, GapKind
-from hazard_trace.tracer.trace.rows import encode_rows
 from hazard_trace.tracer.trace.schema import TABLES
 from support.released import unpack_spool, unpack_trace
 from support.spools import Spooler, collected, judged, make_spool
-from support.story import DEVICE, GPU, read, table
+from support.story import DEVICE, GPU, encode_rows, read, table
 from support.tool import assert_one_line_error, query, tool
 from support.written import alter, serving, with_more_findings
 
