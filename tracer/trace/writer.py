@@ -233,7 +233,11 @@ class Store:
                 column += values
         self.insert("folds", folds)
         self._add_rows("variations", _named(TABLES["variations"], variations))
-        self._add_rows("events", dict(zip(EVENT_COLUMNS, events, strict=True)))
+        table: _Columns = dict(zip(EVENT_COLUMNS, events, strict=True))
+        ids, newest = table["id"], self.one("SELECT max(id) FROM events")
+        if ids and ids[-1] - len(ids) == newest:
+            del table["id"]  # SQLite gives the same ones, and need not check them.
+        self._add_rows("events", table)
 
     def _add_rows(self, table: str, values: _Columns) -> None:
         """Most of the time goes to binding values, so a constant column is bound only once."""
