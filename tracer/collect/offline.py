@@ -13,6 +13,7 @@ from ..errors import TraceError
 from ..spool.manifest import DamagedManifestError, Manifest, new_run
 from ..spool.segments import ProcessKey, SpoolContents, list_segments
 from ..trace.claims import claim, holding_claims, is_held
+from ..trace.conclusion import confirm_results
 from ..trace.connection import DAMAGE, LIVE_TRACE, connect
 from ..trace.events import Gap, GapKind
 from ..trace.migrations import format_of
@@ -28,6 +29,7 @@ _NO_MANIFEST = Gap(
     "the spool's run.json is missing or damaged: how the program was started and stopped, and "
     "whether a workload or a simulation failed, is not known",
 )
+_OWN_PATH = "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'"
 
 
 class Backfill(NamedTuple):
@@ -74,6 +76,7 @@ def taking_over(spool: Path, output: Path, root: Path | None) -> Iterator[Backfi
                 if not has_its_start:
                     store.add_gap(DAMAGED)
                 yield Backfill(Collector(store, spool, root), contents, manifest, running)
+                confirm_results(draft, Path(os.fsdecode(store.one(_OWN_PATH))))
     except (OSError, sqlite3.OperationalError) as error:
         raise cannot_write(output, error) from error
     except DAMAGE as error:

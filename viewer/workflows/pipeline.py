@@ -8,6 +8,7 @@ from ...sanitizer.analysis.analyser import Analyser
 from ...sanitizer.analysis.stored import analyzer_version, evidence, to_rows
 from ...tracer.collect.collector import BATCH_BYTES, Collector, DecodedBatch
 from ...tracer.collect.offline import taking_over
+from ...tracer.errors import DamagedTraceError, TraceError
 from ...tracer.hot_loops import spare_survivors, without_cycle_collection
 from ...tracer.progress import BYTES, SILENT, Progress
 from ...tracer.spool.segments import Segment
@@ -41,7 +42,7 @@ class Pipeline:
         self._trimmer = Trimmer(self.store, max_size or _NO_LIMIT)
         self.batch_bytes = min(BATCH_BYTES, self._trimmer.limit // _BATCHES_PER_LIMIT)
         self._analyser: Analyser | None = None
-        self._stored_conflicts = 0
+        self._single_events = self._stored_conflicts = 0
         self._stale_at = 0.0
         self._full_batches = count(1)
 
@@ -60,6 +61,8 @@ class Pipeline:
         if batch is None:
             return None
         self.store.add_events(batch.parts)
+        singles = (part for part in batch.parts if not isinstance(part, FoldedEvents))
+        self._single_events += sum(len(ids) for ids, *_ in singles)
         if self._analyser:
             for part in batch.parts:
                 if isinstance(part, FoldedEvents):
@@ -68,6 +71,11 @@ class Pipeline:
                 else:
                     self._analyser.feed(self.store.trace.events_of(part))
         return batch.size
+
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Whether most events are in no fold. Reading those back costs more than analysing them."""
+        return self._single_events >= max(WORTH_CONCLUDING, self.store.trace.last_event // 2)
 
     def analyser(self) -> Analyser:
         """The analyser, which has been fed every event that has been taken."""
@@ -111,7 +119,27 @@ def collect(
     max_size: int | None = None,
     root: Path | None = None,
 ) -> None:
-    """Makes a trace from a spool, which stays as it is. Only a complete trace replaces `output`."""
+    """Makes a trace from a spool, which stays as it is. Only a complete trace replaces `output`.
+
+    One that is slow to read is analysed on the way, so that `check` need not read it.
+    """
+    try:
+        _collect(spool, output, progress, max_size, root, concludes=True)
+    except Exception as error:
+        if isinstance(error, TraceError) and not isinstance(error, DamagedTraceError):
+            raise
+        # A bug in the analysis must not cost the trace. `check` will meet it, and report it.
+        _collect(spool, output, progress, max_size, root, concludes=False)
+
+
+def _collect(
+    spool: Path,
+    output: Path,
+    progress: Progress,
+    max_size: int | None,
+    root: Path | None,
+    concludes: bool,
+) -> None:
     progress.advance("Reading the spool", 0, 0)
     with taking_over(spool, output, root) as backfill:
         if backfill:
@@ -122,8 +150,12 @@ def collect(
             progress.advance(COLLECTING, done, total, BYTES)
             for segments in contents.processes:
                 while size := pipeline.take(segments):
+                    if concludes and pipeline.is_slow_to_read:
+                        pipeline.analyser()
                     done += size
                     progress.advance(COLLECTING, done, total, BYTES)
             pipeline.keep_size(is_last=True)
+            if concludes:
+                pipeline.conclude()
             collector.finish(manifest, progress, running)
         progress.advance(SAVING, 0, 0)

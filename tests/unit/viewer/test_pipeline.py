@@ -22,7 +22,7 @@ from support.counting import count_calls
 from support.spools import Spooler, collected, judged, live_run, make_spool
 from support.story import DEVICE, GPU, PINNED, Story, read, write
 from support.tool import tool
-from support.written import alter, by_rows, hung, serving, strided, with_more_findings
+from support.written import alter, by_rows, hung, serving, strided, wait, with_more_findings
 
 
 def run(folder, stories, max_size=None, seed=0, lost=None):
@@ -164,3 +164,46 @@ def test_or_another_release_reads_it(concluded, monkeypatch):
 
     assert render_json(judged(trace)) == render_json(result)
     assert fed
+
+
+@pytest.fixture
+def long_spool(tmp_path, monkeypatch):
+    """One process's calls never repeat, and take several batches."""
+    monkeypatch.setattr(pipeline, "WORTH_CONCLUDING", 100)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 4096)
+    story = serving(2)
+    for size in range(1, 1000):
+        story.launch(GPU, write(DEVICE, 0, size))
+        wait(story, GPU)
+    spool = make_spool(tmp_path / "spool \udcff")
+    Spooler(spool, story).write()
+    return spool
+
+
+def test_collect_concludes_a_trace_that_is_slow_to_read(long_spool, monkeypatch):
+    trace = collected(long_spool, long_spool / "trace.db")
+    fed = count_calls(monkeypatch, Analyser, "feed")
+    stored = judged(trace)
+    assert stored.findings and not fed
+
+    alter(trace, "DELETE FROM conclusion")
+    assert render_json(judged(trace)) == render_json(stored)
+    assert fed
+
+
+def test_but_not_one_of_loops(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "WORTH_CONCLUDING", 100)
+    Spooler(spool := make_spool(tmp_path / "spool"), serving(500)).write()
+    fed = count_calls(monkeypatch, Analyser, "feed")
+    collected(spool, tmp_path / "trace.db")
+
+    assert not fed
+
+
+def test_a_bug_in_the_analysis_does_not_stop_collect(long_spool, tmp_path, monkeypatch):
+    whole = judged(collected(long_spool, tmp_path / "whole.db"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Analyser, "feed", lambda *given: 1 / 0)
+        trace = collected(long_spool, tmp_path / "trace.db")
+
+    assert render_json(judged(trace)) == render_json(whole)
