@@ -61,6 +61,8 @@ class Operation(StrEnum):
     EVENT_WAIT_IGNORED = "event_wait_ignored"
     BLOCK_FREE = "block_free"
     """PyTorch's allocator has taken a block back. That is no access: only its next use is."""
+    GRAPH_STEP = "graph_step"
+    """A copy or a kernel inside a ggml graph on several streams. It conflicts only with others."""
 
 
 QUEUED_WORK = frozenset(Operation) - {
@@ -86,6 +88,21 @@ class Mode(StrEnum):
     READ = "read"
     WRITE = "write"
     FREE = "free"
+
+
+class KernelUse(StrEnum):
+    """The consumer of an access that was read from a kernel's code."""
+
+    LOAD = "load"
+    STORE = "store"
+    ATOMIC = "atomic"
+
+    @classmethod
+    def of(cls, mode: Mode) -> "KernelUse":
+        return cls.LOAD if mode is Mode.READ else cls.STORE
+
+
+_KERNEL_USES = frozenset(KernelUse)
 
 
 class Memory(StrEnum):
@@ -158,7 +175,7 @@ class Access(NamedTuple):
     """False when the range is only an upper bound."""
     tensor: str = ""
     consumer: str = ""
-    """For a graph's read: the first operator that uses the tensor."""
+    """For a graph's read: the first operator that uses the tensor. Or else a `KernelUse`."""
     operand: int | None = None
     width: int = 0
     stride: int = 0
@@ -169,6 +186,10 @@ class Access(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + self.length
+
+    @property
+    def is_from_kernel_code(self) -> bool:
+        return self.consumer in _KERNEL_USES
 
 
 _SMALL_FOOTPRINT = 8
@@ -271,6 +292,7 @@ class GapKind(StrEnum):
     UNRECORDED = "unrecorded", Effect.BLIND
     GRAPHS = "graphs", Effect.BLIND
     KERNELS = "kernels", Effect.BLIND
+    POINTERS = "pointers", Effect.BLIND
     BLAS = "blas", Effect.BLIND
     CALLBACK = "callback", Effect.BLIND
     CONTEXTS = "contexts", Effect.BLIND
@@ -281,6 +303,7 @@ class GapKind(StrEnum):
 
     INTERFACE = "interface", Effect.NOTE
     UNWATCHED = "unwatched", Effect.NOTE
+    BOUNDS = "bounds", Effect.NOTE
     RULES = "rules", Effect.NOTE
     WORKLOAD = "workload", Effect.NOTE
     UNTESTED = "untested", Effect.NOTE
