@@ -72,7 +72,8 @@ def advice(finding: GroupedFinding) -> str:
     if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
         # A brief stack leaves out ggml's frames, so it would not show this one.
         shared = common_function(example.earlier.stack, example.later.stack)
-        place = f"; both come from {shared.label}" if shared and is_ggml(shared) else ""
+        is_hidden = shared and is_ggml(shared) and not _is_inside_graph(example)
+        place = f"; both come from {shared.label}" if shared and is_hidden else ""
         return (
             f"record an event on {earlier} after the first operation, and make {later} wait for "
             f"it before the second ({record}, {wait_for_event}){place}"
@@ -90,10 +91,16 @@ def advice(finding: GroupedFinding) -> str:
 def _remedies(conflict: Conflict) -> tuple[str, ...]:
     """The functions to use, of the layer that the program itself calls."""
     call = conflict.earlier.event.call
-    if call is None or any(map(is_ggml, conflict.earlier.stack)):
+    if call is None or (
+        any(map(is_ggml, conflict.earlier.stack)) and not _is_inside_graph(conflict)
+    ):
         return "ggml_backend_synchronize", "ggml_backend_event_record", "ggml_backend_event_wait"
     prefix = "cu" if re.match("cu[A-Z]", call.name) else call.layer
     return tuple(prefix + name for name in ("StreamSynchronize", "EventRecord", "StreamWaitEvent"))
+
+
+def _is_inside_graph(conflict: Conflict) -> bool:
+    return conflict.earlier.event.operation is Operation.GRAPH_STEP
 
 
 def _overwrites_inputs(finding: GroupedFinding) -> bool:

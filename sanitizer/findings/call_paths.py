@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ...tracer.trace.events import Frame, Operation, Stack
 from .callers import (
     call_site,
+    is_generated,
     is_ggml,
     is_platform_code,
     is_program_code,
@@ -32,9 +33,6 @@ _GGML_OPERATIONS = frozenset(
         Operation.HOST_GRAPH,
     }
 )
-# What a toolkit compiles into a program: a static runtime, its C++ overloads, and launch stubs.
-_TOOLKIT_FUNCTION = re.compile(r"(?:^| )(?:cu|cuda|cublas|hip)[A-Z]|__device_stub_")
-_BARE_NAME = re.compile(r"(\w+)(?:<.*)?$")
 
 
 def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
@@ -47,7 +45,7 @@ def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:
         if _is_implementation(frame, operation) or frame in path:
             continue
         path.append(frame)
-        if frame.exported and is_program_code(frame) and not _is_generated(path):
+        if frame.exported and is_program_code(frame) and not is_generated(path):
             break
     return tuple(path)
 
@@ -80,17 +78,3 @@ def _is_implementation(frame: Frame, operation: Operation) -> bool:
     if _GGML_BACKEND.match(frame.module):
         return operation in _GGML_OPERATIONS
     return is_platform_code(frame) or bool(_GPU_LIBRARY.match(frame.module))
-
-
-def _is_generated(path: list[Frame]) -> bool:
-    """Whether the last frame is the toolkit's.
-
-    nvcc calls a stub from a function with the kernel's name, which the stub's name holds mangled.
-    """
-    *inner, frame = path
-    if frame.is_python:
-        return False
-    name = _BARE_NAME.search(frame.label)
-    stub = inner[-1].label if inner and "__device_stub_" in inner[-1].label else ""
-    is_wrapper = name is not None and f"{len(name[1])}{name[1]}" in stub
-    return is_wrapper or bool(_TOOLKIT_FUNCTION.search(frame.label))

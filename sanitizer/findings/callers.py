@@ -16,6 +16,10 @@ _INTERPRETER_MODULES = ("libpython", "python3", "_ctypes.", "_cffi_backend.")
 # For an interpreter that is linked into a program, and for what Cython generates.
 _INTERPRETER_FUNCTION = re.compile(r"_?Py([A-Z][A-Za-z]*)?_\w+$|__[pP]yx_|ffi_")
 _BACKEND_GRAPH = re.compile(r"ggml_backend_(?!sched_|meta_)\w+_graph_compute$")
+# What a toolkit compiles into a program: a static runtime, its C++ overloads, and launch stubs.
+_TOOLKIT_FUNCTION = re.compile(r"(?:^| )(?:cu|cuda|cublas|hip)[A-Z]|__device_stub_")
+_LAUNCH_FUNCTION = re.compile(r"(?:^| )(?:__)?(?:cuda|hip)Launch\w*Kernel|__device_stub_")
+_BARE_NAME = re.compile(r"(\w+)(?:<.*)?$")
 _PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _STANDARD_LIBRARY = re.compile(r"<frozen |.*/lib(?:64)?/python3\.\d+t?/")
 
@@ -45,6 +49,29 @@ def is_program_code(frame: Frame) -> bool:
     return not (is_ggml(frame) or is_platform_code(frame) or is_incidental)
 
 
+def is_generated(path: Sequence[Frame]) -> bool:
+    """Whether the last of these frames, innermost first, is a GPU toolkit's."""
+    frame = path[-1]
+    return not frame.is_python and (
+        _calls_stub(path) or bool(_TOOLKIT_FUNCTION.search(frame.label))
+    )
+
+
+def _calls_stub(path: Sequence[Frame]) -> bool:
+    """nvcc calls a stub from a function with the kernel's name, which the stub's holds mangled."""
+    name = _BARE_NAME.search(path[-1].label)
+    stub = path[-2].label if len(path) > 1 and "__device_stub_" in path[-2].label else ""
+    return name is not None and f"{len(name[1])}{name[1]}" in stub
+
+
+def _outside_launch_stubs(frames: list[Frame]) -> list[Frame]:
+    """From the function that launches a kernel outwards. All of them if that has no frame."""
+    for depth, frame in enumerate(frames):
+        if not (_LAUNCH_FUNCTION.search(frame.label) or _calls_stub(frames[: depth + 1])):
+            return frames[depth:]
+    return frames
+
+
 def outside_backend(stack: Iterable[Frame]) -> list[Frame]:
     """Without the frames in which a statically linked backend runs a graph."""
     frames = list(stack)
@@ -66,9 +93,14 @@ def native_part(stack: Iterable[Frame]) -> Stack:
 
 def own_frames(stack: Iterable[Frame]) -> list[Frame]:
     """The program's. Under Python, those of its scripts, or else of its installed packages."""
-    frames = list(filter(is_program_code, outside_backend(stack)))
+    frames = _outside_launch_stubs(list(filter(is_program_code, outside_backend(stack))))
     python = [frame for frame in frames if frame.is_python]
     return [frame for frame in python if not _package(frame)] or python or frames
+
+
+def backend_frames(stack: Iterable[Frame]) -> list[Frame]:
+    """For a step inside a ggml graph, whose place in the backend says more than its callers do."""
+    return _outside_launch_stubs([frame for frame in stack if not is_platform_code(frame)])
 
 
 def call_site(stack: Iterable[Frame]) -> Stack:

@@ -49,7 +49,7 @@ def _is_verified(event: Event) -> bool:
     if event.operation in _NOT_A_BACKEND_CALL:
         return True
     if event.call:
-        # What a kernel does with its arguments is a guess. A library's call has exact operands.
+        # Without its code, what a kernel does with its arguments is a guess.
         if event.operation is Operation.KERNEL_LAUNCH:
             return any(access.exact for access in (event.footprint or NO_ACCESSES).accesses)
         rule = _rule_of_event(event)

@@ -92,8 +92,9 @@ _STORED = Exposure("It waits for a kernel, which may reach pinned memory through
 
 
 def is_guessed(event: Event, footprint: Footprint) -> bool:
-    """Whether it is a kernel whose accesses are known only from its arguments."""
-    return event.operation is _KERNEL_LAUNCH and not any(one.exact for one in footprint.outline)
+    """Whether it is a kernel whose accesses are known only from its arguments or its code."""
+    is_stated = (one.exact and not one.is_from_kernel_code for one in footprint.outline)
+    return event.operation is _KERNEL_LAUNCH and not any(is_stated)
 
 
 def exposure_of_guess(

@@ -43,7 +43,7 @@ template <class T, class Index> __device__ void put(T* to, Index i, unsigned val
 }
 
 template <class T, class Index> __device__ __noinline__ unsigned get(const T* from, Index i) {
-    return from[i];
+    return from[i] % 1000003;
 }
 """
 
@@ -229,7 +229,7 @@ class _Statements:
         pointer = self.pick(scope.pointers)
         element = f"{self.pick((pointer, pointer, pointer, 'view'))}[{index}]"
         forms = {
-            f"checksum = checksum * 31 + {element};": 4,
+            f"checksum = checksum * 31 + {element} % 1000003;": 4,
             f"checksum = checksum * 31 + get({pointer}, {index});": 1,
             f"{element} = checksum;": 4,
             f"{element} += checksum | 1;": 1,

@@ -93,7 +93,7 @@ def test_a_stage_of_the_sanitizer_imports_only_earlier_ones(stage, earlier):
 
 
 def test_a_part_of_the_tracer_imports_only_earlier_ones():
-    tiers = ["trace", "symbols coverage spool", "collect", "workloads", "launch", "doctor"]
+    tiers = ["trace", "symbols coverage spool kernels", "collect", "workloads", "launch", "doctor"]
     ranks = {f"tracer/{name}": rank for rank, tier in enumerate(tiers) for name in tier.split()}
 
     for part, rank in ranks.items():

@@ -17,6 +17,7 @@ from ..trace.writer import Store
 from .decode import Decoder
 from .definitions import Definitions
 from .ending import describe_ending
+from .launches import KernelCode
 from .loops import Part
 from .modules import ModuleWriter
 
@@ -63,6 +64,7 @@ class Collector:
     def __init__(self, store: Store, spool: Path, root: Path | None = None) -> None:
         self.store = store
         self.modules = ModuleWriter(store, spool, root)
+        self._code = KernelCode(spool, store.add_gap)
         self._spool = spool
         self._bookmarks: dict[ProcessKey, _Bookmark] = {}
         for number, *fields in store.query("SELECT * FROM working_processes"):
@@ -138,7 +140,7 @@ class Collector:
         is_resumed = mark.decoder is None and mark.sequence == segment.sequence
         decoder = mark.decoder = mark.decoder or Decoder(
             self.store,
-            Definitions(self.store, self.modules, mark.id),
+            Definitions(self.store, self.modules, self._code, mark.id),
             self._time_origin(mark.key),
             mark.number,
         )

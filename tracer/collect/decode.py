@@ -69,7 +69,7 @@ class Decoder:
         """Takes the definitions from records that an earlier decoder has been through."""
         self._take_rows(batch)
         for _, record in batch.others:
-            if not isinstance(record, SpooledBuffer):
+            if not isinstance(record, SpooledBuffer) or record.variable:
                 self.definitions.add(record)
         if batch.is_damaged:
             raise DamagedSegmentError
@@ -142,7 +142,7 @@ class Decoder:
         kind, on_queue = OPERATION_IDS[_OPERATIONS[operation]], defined.queues[queue] or None
         rest = (
             defined.queues[source] or None,
-            defined.buffers[buffer] if buffer else None,
+            defined.buffers.ids[buffer] if buffer else None,
             gpu_event or None,
             defined.stacks[stack] or None,
             defined.calls[call] or None,

@@ -8,29 +8,36 @@ from ..spool.layout import (
     UNHOOKED_CALL,
     SpooledBuffer,
     SpooledCall,
+    SpooledKernel,
     SpooledModule,
     SpooledProcess,
     SpooledQueue,
     members_of,
 )
-from ..spool.records import DamagedSegmentError, Record, SpooledFootprint, SpooledStack, read_traits
+from ..spool.records import (
+    DamagedSegmentError,
+    DefinedKernel,
+    Record,
+    SpooledFootprint,
+    SpooledLaunch,
+    SpooledStack,
+    read_traits,
+)
 from ..symbols.resolver import module_name
-from ..trace.events import Call, EventId, Gap, GapKind, Memory, Operation, StackId
+from ..trace.events import Call, EventId, Gap, GapKind, Operation, StackId
 from ..trace.migrations import current_gap_kind
-from ..trace.schema import LARGEST_FOOTPRINT, LONGEST_NAME
+from ..trace.schema import LARGEST_FOOTPRINT, LARGEST_INTEGER, LONGEST_NAME
 from ..trace.writer import Store, stored_name
+from .buffers import BufferNumbers
+from .launches import KernelCode
 from .modules import ModuleWriter
 
-ORDINARY_MEMORY = SpooledBuffer(
-    0, 0, 0, 0, Memory.HOST, True, False, "any", "ordinary memory", "", ""
-)
 _MISSING = Gap(
     GapKind.LOST,
     "events were lost: part of the spool is missing, or was deleted to stay within --max-size "
     "before it could be analysed",
 )
 _OPERATIONS = members_of(Operation)
-_LARGEST_INTEGER = 2**63 - 1
 _KNOWN_FOOTPRINTS = 32768
 _KNOWN_TRAITS = 16384
 _LONGEST_KEY = 256
@@ -52,10 +59,12 @@ class Definitions:
     It maps the recorder's numbers to ids, and 0 to 0. One that is not defined raises LookupError.
     """
 
-    def __init__(self, store: Store, modules: ModuleWriter, process: int) -> None:
+    def __init__(self, store: Store, modules: ModuleWriter, code: KernelCode, process: int) -> None:
         self._store = store
         self._modules = modules
+        self._code = code
         self.process = process
+        self.buffers = BufferNumbers(store, process)
         self._traits = LazyMap(self._stored_traits)
         self._recent: dict[bytes, StoredFootprint] = {}
         self._older: dict[bytes, StoredFootprint] = {}
@@ -66,17 +75,12 @@ class Definitions:
         self.queues = LazyMap[int, int](self._known_queue, {0: 0})
         self.stacks: dict[int, StackId] = {0: 0}
         self.calls = {0: 0}
-        self.buffers = LazyMap(self._known_buffer)
         self._footprints: dict[int, SpooledFootprint] = {}
+        self._kernels: dict[int, SpooledKernel] = {}
 
     def begin_segment(self) -> None:
-        """A buffer that the new segment does not define again is gone."""
-        self._store.query(
-            "UPDATE working_buffers SET last_event = ? WHERE last_event IS NULL AND process_id = ?",
-            (self.next_event - 1, self.process),
-        )
         self._forget_segment()
-        self._add_buffer(ORDINARY_MEMORY)
+        self.buffers.begin_segment(self.next_event - 1)
 
     def take(self, records: Iterable[tuple[int, Record]]) -> Iterator[int]:
         """Adds them in turn. Ahead of one that gives a number a new meaning, yields its place."""
@@ -90,7 +94,7 @@ class Definitions:
             self.add(record)
 
     def _is_replaced_by(self, record: Record) -> bool:
-        if isinstance(record, SpooledFootprint):
+        if isinstance(record, SpooledFootprint | SpooledLaunch):
             return record.id in self._footprints
         if isinstance(record, SpooledStack):
             return record.id in self.stacks
@@ -100,14 +104,24 @@ class Definitions:
         match record:
             case SpooledFootprint():
                 self._footprints[record.id] = record
+            case SpooledLaunch():
+                self._add_launch(record)
+            case DefinedKernel():
+                self._kernels[record.id] = record.kernel
             case SpooledStack():
                 self.stacks[record.id] = self._modules.stack_id(record.frames)
             case SpooledBuffer():
-                self._add_buffer(record)
+                self.buffers.add(record)
             case SpooledQueue():
                 self._add_queue(record)
             case SpooledCall():
                 self._add_call(record)
+            case _:
+                self._note(record)
+
+    def _note(self, record: Record) -> None:
+        """Takes one that defines no number."""
+        match record:
             case SpooledModule():
                 self._modules.check_imports(record.path)
             case SpooledProcess():
@@ -163,9 +177,9 @@ class Definitions:
             raise DamagedSegmentError
         if not spooled:
             return _NO_FOOTPRINT
-        buffers, known, accesses = self.buffers, self._traits, []
+        buffers, known, accesses = self.buffers.ids, self._traits, []
         for buffer, offset, length, traits in spooled:
-            if offset + length > _LARGEST_INTEGER:
+            if offset + length > LARGEST_INTEGER:
                 raise DamagedSegmentError
             accesses.append((buffers[buffer], offset, length) + known[traits])
         return self._store.add_footprint(accesses), _key_of(unplaced)
@@ -174,13 +188,21 @@ class Definitions:
         if len(self._traits) > _KNOWN_TRAITS:
             self._traits.reset()
         access = read_traits(traits)
-        if access.width | access.stride > _LARGEST_INTEGER:
+        if access.width | access.stride > LARGEST_INTEGER:
             raise DamagedSegmentError
         tensor = self._store.tensor_ids[stored_name(access.tensor)]
         return (
             str(access.mode), int(access.exact), tensor, access.consumer[:LONGEST_NAME],
             access.operand, access.width, access.stride, access.row_list,
         )  # fmt: skip
+
+    def _add_launch(self, launch: SpooledLaunch) -> None:
+        if launch.kernel not in self._kernels:
+            raise DamagedSegmentError
+        kernel = self._kernels[launch.kernel]
+        self._footprints[launch.id] = self._code.footprint(
+            kernel, launch, self.buffers.number_of_variable
+        )
 
     def _add_call(self, call: SpooledCall) -> None:
         if call.operation not in _OPERATIONS:
@@ -194,58 +216,19 @@ class Definitions:
         else:
             self._store.add_gap(Gap(current_gap_kind(*gap), gap.detail))
 
-    def _find(self, table: str, number: int) -> int:
-        """The id in a working table; 0 if it has none."""
-        sql = f"SELECT id FROM {table} WHERE process_id = ? AND number = ?"
+    def _find_queue(self, number: int) -> int:
+        """0 if it has no id."""
+        sql = "SELECT id FROM working_queues WHERE process_id = ? AND number = ?"
         return int(self._store.one(sql, self.process, number) or 0)
 
     def _known_queue(self, number: int) -> int:
-        if not (queue := self._find("working_queues", number)):
+        if not (queue := self._find_queue(number)):
             raise LookupError(number)
         return queue
 
     def _add_queue(self, queue: SpooledQueue) -> None:
-        if queue.id and not self._find("working_queues", queue.id):
+        if queue.id and not self._find_queue(queue.id):
             names = map(stored_name, (queue.name, queue.backend, queue.device, str(queue.kind)))
             row = self.process, *names, queue.integrated, stored_name(queue.version)
             ids = self.process, queue.id, self._store.add("queues", *row)
             self._store.query("INSERT INTO working_queues VALUES (?, ?, ?)", ids)
-
-    def _known_buffer(self, number: int) -> int:
-        if not (buffer := self._find("working_buffers", number)):
-            raise LookupError(number)
-        return self._keep_buffer(number, buffer)
-
-    def _keep_buffer(self, number: int, buffer: int) -> int:
-        """Spares it from trimming while this segment lasts. Returns its id."""
-        sql = "REPLACE INTO working_buffers VALUES (?, ?, ?, NULL)"
-        self._store.query(sql, (self.process, number, buffer))
-        self.buffers[number] = buffer
-        return buffer
-
-    def _add_buffer(self, buffer: SpooledBuffer) -> None:
-        """The recorder defines a buffer again when it has learnt more of it."""
-        store = self._store
-        if max(buffer.size, buffer.allocation_offset) > _LARGEST_INTEGER:
-            raise DamagedSegmentError
-        # A segment may define a buffer ahead of the allocation that holds it.
-        if buffer.allocation != buffer.id and not self._find("working_buffers", buffer.allocation):
-            self._add_buffer(buffer._replace(id=buffer.allocation, allocation_offset=0))
-        known = self._find("working_buffers", buffer.id)
-        row = (
-            self._keep_buffer(buffer.id, known or store.next_id("buffers")),
-            self.process,
-            *map(stored_name, (buffer.name, buffer.backend, buffer.device)),
-            str(buffer.memory),
-            buffer.usage,
-            buffer.size or None,
-            buffer.plain,
-            buffer.pooled,
-            self.buffers[buffer.allocation],
-            buffer.allocation_offset,
-        )
-        if known and row == store.query("SELECT * FROM buffers WHERE id = ?", (known,)).fetchone():
-            return
-        store.insert("buffers", [row])
-        if known:
-            store.query("INSERT INTO working_changes VALUES (NULL, ?)", (known,))

@@ -42,6 +42,17 @@ class RecordType(IntEnum):
     MODULE = auto()
     ROWS = auto()
     """Any number of `RowGroupsRecord`s, which belong to the event that follows."""
+    KERNEL = auto()
+    """An `IdRecord`, and a `SpooledKernel`."""
+    LAUNCH = auto()
+    """A footprint with a `LaunchRecord` behind its id, from which the collector refines it."""
+
+
+class Compression(Enum):
+    NONE = auto()
+    LZ4 = auto()
+    ZLIB = auto()
+    ZSTD = auto()
 
 
 class Form(Enum):
@@ -63,6 +74,7 @@ ENUMS: dict[type[Enum], Numbering] = {
     RecordType: Numbering("I", first=1),
     Operation: Numbering("H", first=1),
     Form: Numbering("H"),
+    Compression: Numbering("B"),
     Mode: Numbering("B"),
     Memory: Numbering("B"),
     Layer: Numbering("B"),
@@ -89,6 +101,7 @@ def _usage_name(number: int) -> str:
 
 TEXT = Encoding("H", "std::string_view", lambda data: data.decode(errors="backslashreplace"))
 PathText = Annotated[str, TEXT._replace(decode=lambda data: data.decode(errors="surrogateescape"))]
+Blob = Annotated[bytes, TEXT._replace(decode=bytes)]
 Flag = Annotated[bool, Encoding("?", "bool", bool)]
 Int8 = Annotated[int, Encoding("b", "std::int8_t")]
 UInt16 = Annotated[int, Encoding("H", "std::uint16_t")]
@@ -177,6 +190,37 @@ class SpooledBuffer(NamedTuple):
     name: str
     backend: str
     device: str
+    variable: str = ""
+    """For a variable of device code: the number of its image, a space, and its symbol."""
+
+
+class SpooledKernel(NamedTuple):
+    image: UInt32
+    """Each load of an image has a number of its own, as it has variables of its own."""
+    ptx_file: str
+    symbol: str
+    name: str
+
+
+class PtxHeader(NamedTuple):
+    """Starts a file of the spool, ahead of an image's PTX as the image holds it."""
+
+    compression: Compression
+    unpacked_size: UInt64
+    has_newer_code: Flag
+    """Whether the image has machine code for a later generation of GPUs than its PTX is for."""
+
+
+class LaunchRecord(NamedTuple):
+    kernel: UInt32
+    is_graph_step: Flag
+    device: str
+    sizes: Blob
+    """Six of 32 bits: the grid's, and a block's."""
+    arguments: Blob
+    """Each is padded to a multiple of 8 bytes."""
+    pointers: Blob
+    """For each of the footprint's accesses, its pointer's place in `arguments`, in 16 bits."""
 
 
 class SpooledAccess(NamedTuple):
@@ -227,7 +271,7 @@ class RowGroupsRecord(NamedTuple):
 LAYOUTS = (
     SegmentHeader, RecordHeader, EventRecord, SpooledProcess, SpooledModule, SpooledCall,
     SpooledQueue, SpooledBuffer, SpooledAccess, GapRecord, IdRecord, FrameRecord, FunctionRecord,
-    RowGroupsRecord,
+    RowGroupsRecord, SpooledKernel, PtxHeader, LaunchRecord,
 )  # fmt: skip
 
 

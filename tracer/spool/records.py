@@ -3,7 +3,7 @@
 import re
 import struct
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +16,7 @@ from .layout import (
     SpooledAccess,
     SpooledBuffer,
     SpooledCall,
+    SpooledKernel,
     SpooledModule,
     SpooledProcess,
     SpooledQueue,
@@ -48,6 +49,9 @@ _ID = layout.struct_of(layout.IdRecord)
 _ROW_GROUPS = layout.struct_of(layout.RowGroupsRecord)
 _ROWS, _FOOTPRINT = int(RecordType.ROWS), int(RecordType.FOOTPRINT)
 _MODES = layout.members_of(Mode)
+_MODE_NUMBERS = {mode: number for number, mode in _MODES.items()}
+_SIZES = struct.Struct("<6I")
+_POSITION = struct.Struct("<H")
 
 
 class DamagedSegmentError(Exception):
@@ -80,6 +84,18 @@ class SpooledFootprint(NamedTuple):
     id: int
     packed: bytes
 
+    @classmethod
+    def of(cls, number: int, accesses: Iterable[SpooledAccess]) -> "SpooledFootprint":
+        parts: list[bytes] = []
+        for allocation, offset, length, mode, *numbers, tensor, consumer in accesses:
+            first, second = tensor.encode(), consumer.encode()
+            parts += (
+                _RANGE.pack(allocation, offset, length),
+                _TRAITS.pack(_MODE_NUMBERS[mode], *numbers, len(first)),
+            )
+            parts += first, _TEXT_LENGTH.pack(len(second)), second
+        return cls(number, b"".join(parts))
+
     def accesses(self) -> tuple[list[tuple[int, int, int, bytes]], bytes]:
         """Each one's allocation, offset, length and traits; and the bytes with offsets of 0 or 1.
 
@@ -108,6 +124,23 @@ def read_traits(traits: bytes) -> SpooledAccess:
     return SpooledAccess(0, 0, 0, _MODES[mode], exact, operand, width, stride, row_list, *names)
 
 
+class DefinedKernel(NamedTuple):
+    id: int
+    kernel: SpooledKernel
+
+
+class SpooledLaunch(NamedTuple):
+    id: int
+    """Among the footprints."""
+    kernel: int
+    is_graph_step: bool
+    device: str
+    sizes: tuple[int, ...]
+    arguments: bytes
+    guesses: dict[int, SpooledAccess]
+    """By the place of each pointer in `arguments`."""
+
+
 Record = (
     SpooledProcess
     | SpooledModule
@@ -116,6 +149,8 @@ Record = (
     | SpooledBuffer
     | SpooledStack
     | SpooledFootprint
+    | DefinedKernel
+    | SpooledLaunch
     | Gap
 )
 
@@ -176,6 +211,21 @@ def read_stack(data: bytes) -> SpooledStack:
     return SpooledStack(number, tuple(frames))
 
 
+def _read_kernel(data: bytes) -> DefinedKernel:
+    cursor = _Cursor(data)
+    return DefinedKernel(cursor.read(layout.IdRecord).id, cursor.read(SpooledKernel))
+
+
+def _read_launch(data: bytes) -> SpooledLaunch:
+    cursor = _Cursor(data)
+    number = cursor.read(layout.IdRecord).id
+    kernel, is_step, device, sizes, arguments, pointers = cursor.read(layout.LaunchRecord)
+    guesses = {place: cursor.read(SpooledAccess) for (place,) in _POSITION.iter_unpack(pointers)}
+    if any(place % 8 or place + 8 > len(arguments) for place in guesses):
+        raise struct.error("a pointer is not among the arguments")
+    return SpooledLaunch(number, kernel, is_step, device, _SIZES.unpack(sizes), arguments, guesses)
+
+
 @lru_cache(maxsize=64)
 def _rows_of_size(size: int) -> tuple[struct.Struct, str]:
     """How to read a record of rows, and the text to put its numbers in."""
@@ -190,6 +240,8 @@ _DEFINITIONS: dict[int, Callable[[bytes], Record]] = {
     RecordType.QUEUE: lambda data: _Cursor(data).read(SpooledQueue),
     RecordType.BUFFER: lambda data: _Cursor(data).read(SpooledBuffer),
     RecordType.STACK: read_stack,
+    RecordType.KERNEL: _read_kernel,
+    RecordType.LAUNCH: _read_launch,
     RecordType.GAP: lambda data: Gap(*_Cursor(data).read(layout.GapRecord)),
     RecordType.CALL: lambda data: _Cursor(data).read(SpooledCall),
     RecordType.MODULE: lambda data: _Cursor(data).read(SpooledModule),

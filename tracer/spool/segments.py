@@ -38,7 +38,7 @@ class Segment(NamedTuple):
 
     @classmethod
     def open(cls, path: Path) -> "Segment":
-        data = _read(path, 0, HEADER.size)
+        data = read_regular_file(path, 0, HEADER.size)
         if len(data) < HEADER.size:
             raise DamagedSegmentError
         header = layout.SegmentHeader(*HEADER.unpack(data))
@@ -55,18 +55,18 @@ class Segment(NamedTuple):
         """About `size` bytes of records, and at least one."""
         left = self.used - start
         try:
-            data = _read(self.path, start, min(max(size, RECORD_HEADER.size), left))
+            data = read_regular_file(self.path, start, min(max(size, RECORD_HEADER.size), left))
             if len(data) >= RECORD_HEADER.size:
                 first_size = RECORD_HEADER.size + RECORD_HEADER.unpack_from(data)[1]
                 if len(data) < first_size <= left:
-                    data = _read(self.path, start, first_size)
+                    data = read_regular_file(self.path, start, first_size)
         except FileNotFoundError:
             data = b""
         batch = read_batch(data)
         return batch if batch.size else batch._replace(is_damaged=True)
 
 
-def _read(path: Path, start: int, size: int) -> bytes:
+def read_regular_file(path: Path, start: int, size: int) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except PermissionError as error:

@@ -73,6 +73,7 @@ STEPS = {
             **{table: columns(declared) for table, declared in _RESULT_TABLES.items()},
         },
     ),
+    3: Step(queries={}, earlier_columns={}),  # It only added values.
 }
 """By the format that each leads to."""
 

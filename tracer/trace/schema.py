@@ -4,9 +4,10 @@ import sqlite3
 from typing import NamedTuple
 
 APPLICATION_ID = int.from_bytes(b"HZTR")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """A change to the tables, or to what their values mean, raises it and adds to migrations.py."""
 
+LARGEST_INTEGER = 2**63 - 1
 LONGEST_NAME = 4096
 LONGEST_ROWS = 1 << 20
 DEEPEST_STACK = 1024
@@ -191,7 +192,7 @@ def _unfolding_view() -> str:
 def prepare_for_folds(connection: sqlite3.Connection) -> None:
     """Until a trace has a fold, its views can look an event up by its key."""
     places = ((place + 1, 4 * place + 1) for place in range(LARGEST_FOLD))
-    connection.executemany("INSERT INTO places VALUES (?, ?)", places)
+    connection.executemany("REPLACE INTO places VALUES (?, ?)", places)
     connection.execute("DROP VIEW all_events")
     connection.execute(f"CREATE VIEW all_events AS {_unfolding_view()}")
 

@@ -106,6 +106,8 @@ def upgrade(connection: sqlite3.Connection) -> None:
     for view, query in VIEWS.items():
         connection.execute(f"DROP VIEW IF EXISTS {view}")
         connection.execute(f"CREATE VIEW {view} AS {query}")
+    if connection.execute("SELECT 1 FROM places").fetchone():
+        prepare_for_folds(connection)
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 

@@ -88,9 +88,9 @@ class Narrator:
         second = f"{self.actor(occurrence.later_lane)} {VERBS[overlap.later.mode]} the same bytes: "
         second += wording.describe_operation(later, with_actor=False)
         lines = [
-            StoryLine(f"#{earlier.event.id}", first, wording.describe_callers(earlier.stack)),
+            StoryLine(f"#{earlier.event.id}", first, wording.describe_callers_of(earlier)),
             StoryLine(MISSING, self.missing(occurrence)),
-            StoryLine(f"#{later.event.id}", second, wording.describe_callers(later.stack)),
+            StoryLine(f"#{later.event.id}", second, wording.describe_callers_of(later)),
         ]
         if last := self._wait_at(occurrence.last_wait, lane):
             call, text, callers = self.wait(last)

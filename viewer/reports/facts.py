@@ -53,7 +53,7 @@ def _side(side: ConflictSide, mode: Mode, full: bool) -> Iterator[Fact]:
     yield mode, wording.describe_operation(side)
     if full:
         yield from ((FRAME, wording.describe_frame(frame)) for frame in side.stack)
-    elif callers := wording.describe_callers(side.stack):
+    elif callers := wording.describe_callers_of(side):
         yield "", callers
 
 

@@ -8,7 +8,7 @@ from ...sanitizer.analysis.result import Analysis
 from ...sanitizer.core.conflict import ConflictSide
 from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.advice import actors, uses_gone_memory
-from ...sanitizer.findings.callers import brief_name, call_site, own_frames
+from ...sanitizer.findings.callers import backend_frames, brief_name, call_site, own_frames
 from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.findings.purpose import purpose_of
 from ...sanitizer.gate.verdict import Gate, Result, Verdict
@@ -65,6 +65,12 @@ def describe_callers(stack: Stack) -> str:
     own = own_frames(stack)
     through = [frame for frame in call_site(stack)[:1] if own[0].is_python and frame != own[0]]
     return " < ".join(map(brief_name, [*through, *own][:_BRIEF_FRAMES]))
+
+
+def describe_callers_of(side: ConflictSide) -> str:
+    if side.event.operation is Operation.GRAPH_STEP:
+        return " < ".join(map(brief_name, backend_frames(side.stack)[:_BRIEF_FRAMES]))
+    return describe_callers(side.stack)
 
 
 def label_queues(analysis: Analysis, others: Iterable[Queue] = ()) -> dict[Queue, str]:
@@ -153,7 +159,7 @@ def describe_standing(finding: GroupedFinding, gate: Gate) -> str:
 def describe_tensor(access: Access) -> str:
     """The tensor's name, with its first use if ggml made the name up."""
     is_made_up = any(prefix in access.tensor for prefix in ("leaf_", "node_"))
-    if not (is_made_up and access.consumer):
+    if not (is_made_up and access.consumer) or access.is_from_kernel_code:
         return access.tensor
     return f"{access.tensor} ({_describe_use(access)})"
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ....tracer.errors import HazardTraceError
 from ....tracer.hot_loops import new_tuple
-from ....tracer.trace.events import Access, Buffer, Footprint, Mode
+from ....tracer.trace.events import Access, Buffer, Footprint, KernelUse, Mode
 from ....tracer.trace.rows import decode_rows
 from .strides import covers, has_gaps, picked, share_bytes
 from .witnesses import Pair, witnesses
@@ -38,11 +38,15 @@ class Overlap(NamedTuple):
 
     @property
     def is_certain(self) -> bool:
-        """An upper bound surely touches the other access only if that one covers all of it."""
+        """An upper bound surely touches the other access only if that one covers all of it.
+
+        One that is from a kernel's code may touch nothing at all.
+        """
         earlier, later = self.earlier, self.later
         if earlier.exact == later.exact:
             return earlier.exact
-        return covers(earlier, later) if earlier.exact else covers(later, earlier)
+        exact, bound = (earlier, later) if earlier.exact else (later, earlier)
+        return covers(exact, bound) and not bound.is_from_kernel_code
 
     @property
     def depends_on_rows(self) -> bool:
@@ -57,6 +61,8 @@ _MOST_EFFORT = 20_000_000
 """In comparisons. Without strides or tables, even the largest two footprints need fewer."""
 _COST_OF_A_PAIR = 10
 _FEW_PAIRS = 64
+_ATOMIC = str(KernelUse.ATOMIC)
+"""Two atomic accesses never race."""
 
 _KINDS = {
     (Mode.READ, Mode.WRITE): Kind.WRITE_AFTER_READ,
@@ -160,7 +166,7 @@ def _intersect(first: Access, second: Access) -> bool:
 def _overlap(first: Access, second: Access) -> Overlap | None:
     """For two accesses whose ranges intersect."""
     kind = _KINDS.get((first.mode, second.mode))
-    if kind is None:
+    if kind is None or first.consumer == second.consumer == _ATOMIC:
         return None
     shared = share_bytes(first, second) if has_gaps(first) or has_gaps(second) else True
     if shared is None:

@@ -112,7 +112,8 @@ def _groups(accesses: list[Access]) -> list[_Group]:
     """A conflict goes by the earlier tensor's name if there is one, so the nameless are apart."""
     groups = defaultdict(list)
     for one in accesses:
-        groups[one.mode, one.exact, bool(one.tensor), has_gaps(one) and one.stride].append(one)
+        use = one.is_from_kernel_code and one.consumer
+        groups[one.mode, one.exact, use, bool(one.tensor), has_gaps(one) and one.stride].append(one)
     return list(map(_Group, groups.values()))
 
 

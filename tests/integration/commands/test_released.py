@@ -29,6 +29,8 @@ CORRECTED = {
 """The kinds of blind gap in each recording. The release let none of them rule out "clean"."""
 WORDING = {"summary", "memory", "order", "advice", "assumes", "undocumented", "reasons", "gaps"}
 """Keys whose sentences may change."""
+LAST_RELEASED_SUPPRESSION = 34
+"""Its line in the llama.cpp set, which has gained entries."""
 CASES = [(name, gate) for name in TRACES + SPOOLS for gate in expected(name) if gate != "views"]
 
 
@@ -110,6 +112,8 @@ def test_it_gives_the_released_results(trace_of, discrete_baseline, name, label)
     gate = [swaps.get(word, word) for word in then["gate"]]
 
     now = released.results_of(trace_of(name), gate + allowed, command)
+    unused = now["report"]["unused_suppressions"]
+    unused[:] = [one for one in unused if one["line"] <= LAST_RELEASED_SUPPRESSION]
 
     assert as_released(now["report"], then["report"]) == then["report"]
     assert now["report"]["coverage"]["blind"] == blind

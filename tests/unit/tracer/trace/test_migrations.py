@@ -91,9 +91,9 @@ def test_each_format_has_its_step():
 def test_a_new_trace_has_the_current_format_and_a_later_one_is_refused(tmp_path):
     trace = save(serving(), tmp_path / "trace.db")
 
-    assert query(trace, "PRAGMA user_version") == [(2,)]
-    with pytest.raises(TraceError, match=r"has trace format 3 .* up to 2; upgrade"):
-        check(alter(trace, "PRAGMA user_version = 3"))
+    assert query(trace, "PRAGMA user_version") == [(3,)]
+    with pytest.raises(TraceError, match=r"has trace format 4 .* up to 3; upgrade"):
+        check(alter(trace, "PRAGMA user_version = 4"))
 
 
 def test_the_gaps_of_format_1_get_their_kinds(tmp_path):

@@ -302,8 +302,28 @@ void BufferTable::define(const TrackedBuffer& tracked) {
                                static_cast<std::uint8_t>(tracked.usage),
                                tracked.name,
                                tracked.backend,
-                               tracked.device};
+                               tracked.device,
+                               tracked.variable};
     spool_.append(RecordType::Buffer, packed(record));
+    if (tracked.inside_graphs != 0) {
+        define_inside_graphs(tracked);
+    }
+}
+
+void BufferTable::define_inside_graphs(TrackedBuffer tracked) {
+    tracked.id = tracked.allocation = std::exchange(tracked.inside_graphs, 0);
+    tracked.allocation_offset = 0;
+    tracked.name += " (inside graphs)";
+    tracked.variable.clear();
+    define(tracked);
+}
+
+BufferId BufferTable::id_inside_graphs(TrackedBuffer& tracked) {
+    if (tracked.inside_graphs == 0) {
+        tracked.inside_graphs = new_id();
+        define_inside_graphs(tracked);
+    }
+    return tracked.inside_graphs;
 }
 
 void BufferTable::define_all() {

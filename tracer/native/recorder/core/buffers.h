@@ -37,6 +37,8 @@ struct TrackedBuffer {
     std::string name;
     std::string backend;
     std::string device;
+    std::string variable;       // See SpooledBuffer.
+    BufferId inside_graphs = 0; // The id under which the steps of graphs touch it, if any have.
 
     Place place(std::uint64_t offset, std::uint64_t length) const {
         const bool is_on_host = memory == Memory::Pinned || memory == Memory::Host;
@@ -138,6 +140,10 @@ class BufferTable {
     BufferId new_id() { return ++last_id_; }
     void define(const TrackedBuffer& tracked);
 
+    // A graph's steps are part of its own footprint, so they use a second buffer for the same
+    // bytes.
+    BufferId id_inside_graphs(TrackedBuffer& tracked);
+
   private:
     void describe(ggml::Buffer* buffer, TrackedBuffer& tracked) const;
     void map_host_memory(TrackedBuffer& tracked);
@@ -145,6 +151,7 @@ class BufferTable {
     bool evict(const char* start, const char* end);
     TrackedBuffer* allocation_filled_by(const TrackedBuffer& tracked);
     void name_allocation(TrackedBuffer& tracked);
+    void define_inside_graphs(TrackedBuffer tracked);
     void republish_objects() const;
     void unmap(const TrackedBuffer& tracked);
     Place place_of_untracked_device_memory(const char* address, std::uint64_t length);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/arguments.h"
+#include "recorder/cuda_hip/kernels/table.h"
 #include "recorder/spool/definitions.h"
 #include "recorder/support/small_vector.h"
 
@@ -127,21 +128,53 @@ struct PackedFootprint {
 // An empty footprint has id 0.
 class FootprintTable {
   public:
-    explicit FootprintTable(Spool& spool) : known_(spool, RecordType::Footprint) {}
+    explicit FootprintTable(Spool& spool) : known_(spool), kernels_(spool) {}
 
     FootprintId intern(const Accesses& accesses) {
         const auto describe = [&](std::string& bytes) { pack_accesses(bytes, accesses); };
-        return accesses.empty() ? 0 : known_.intern(fingerprint(accesses), describe);
+        return accesses.empty()
+                   ? 0
+                   : known_.intern(RecordType::Footprint, fingerprint(accesses), describe);
     }
 
     FootprintId intern(const PackedFootprint& footprint) {
         const auto describe = [&](std::string& bytes) { bytes += footprint.bytes; };
-        return footprint.size() == 0 ? 0 : known_.intern(footprint.print, describe);
+        return footprint.size() == 0
+                   ? 0
+                   : known_.intern(RecordType::Footprint, footprint.print, describe);
     }
 
-    void forget() { known_.forget(); }
+    // The accesses are those of the launch's pointers. It may use variables even if it has none.
+    FootprintId intern(const Accesses& accesses, const kernels::Launched& launch,
+                       const std::string& device, bool is_graph_step) {
+        const LaunchRecord record{intern(*launch.kernel), is_graph_step,    device,
+                                  launch.sizes,           launch.arguments, launch.pointers};
+        Fingerprint print = fingerprint(accesses);
+        print.add(record.kernel, is_graph_step);
+        for (const std::string_view text :
+             {record.device, record.sizes, record.arguments, record.pointers}) {
+            print.add_bytes(text.data(), text.size());
+        }
+        return known_.intern(RecordType::Launch, print, [&](std::string& bytes) {
+            pack(bytes, record);
+            pack_accesses(bytes, accesses);
+        });
+    }
+
+    void forget() {
+        known_.forget();
+        kernels_.forget();
+    }
 
   private:
+    std::uint32_t intern(const kernels::Description& kernel) {
+        Fingerprint print;
+        print.add(kernel.number, 0);
+        return kernels_.intern(RecordType::Kernel, print, [&](std::string& bytes) {
+            pack(bytes, SpooledKernel{kernel.image, kernel.ptx_file, kernel.symbol, kernel.name});
+        });
+    }
+
     static Fingerprint fingerprint(const Accesses& accesses) {
         Fingerprint print;
         for (const Access& access : accesses) {
@@ -162,6 +195,7 @@ class FootprintTable {
     }
 
     Definitions known_;
+    Definitions kernels_;
 };
 
 } // namespace hazard

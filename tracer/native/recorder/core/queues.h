@@ -25,6 +25,7 @@ struct Queue {
     bool is_integrated = false;
     std::string ggml_version = "";
     bool replays_graphs = false; // A ggml backend that has launched a runtime's captured graph.
+    bool uses_several_streams = false; // A ggml backend whose last graph did.
 };
 
 struct GpuEvent {

@@ -115,6 +115,26 @@ EventNumber Recorder::note(EventRecord event, const Origin& origin) {
     return write(event);
 }
 
+FootprintId Recorder::intern_footprint(const Work& work) {
+    if (work.graph != nullptr) {
+        return footprints_.intern(work.graph->packed);
+    }
+    if (work.launch != nullptr && work.launch->has_pointers(work.accesses.size())) {
+        return footprints_.intern(work.accesses, *work.launch, work.queue->device,
+                                  work.operation == Operation::GraphStep);
+    }
+    return footprints_.intern(work.accesses);
+}
+
+void Recorder::note_step(const Work& step, const RuntimeFunction& function,
+                         const SavedStack* stack) {
+    EventRecord event = ordering_event(step.operation, step.queue, nullptr);
+    event.footprint = intern_footprint(step);
+    event.stack = stack != nullptr ? stacks_.intern(*stack) : stacks_.current();
+    event.call = intern_call({&function, step.operation});
+    write(event);
+}
+
 void Recorder::note_gone(const Accesses& accesses, const SavedStack& ender,
                          const RuntimeFunction& launch) {
     EventRecord event;
@@ -227,8 +247,7 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     event.buffer = work.buffer != nullptr ? work.buffer->id : 0;
     event.related = work.first_part;
     event.gpu_event = work.gpu_event;
-    event.footprint = work.graph != nullptr ? footprints_.intern(work.graph->packed)
-                                            : footprints_.intern(work.accesses);
+    event.footprint = intern_footprint(work);
     if (!work.rows.empty()) {
         std::string rows;
         for (const RowGroupsRecord& groups : work.rows) {

@@ -58,6 +58,7 @@ struct Work {
     IndexUploads uploads;
     // With a graph, `accesses` holds only those to host memory.
     std::shared_ptr<GraphFootprint> graph = nullptr;
+    const kernels::Launched* launch = nullptr;
 
     bool touches_memory() const {
         return graph != nullptr ? graph->packed.size() > 0 : !accesses.empty();
@@ -111,6 +112,10 @@ class Recorder {
     // Writes an event that touches no memory.
     EventNumber note(EventRecord event, const Origin& origin);
 
+    // Writes a copy or a kernel inside a ggml graph. The graph's own event is what is watched.
+    // A captured step has the stack of its capture; for another, `stack` is null.
+    void note_step(const Work& step, const RuntimeFunction& function, const SavedStack* stack);
+
     // Writes that these bytes, which a graph has just been launched on, had gone before that.
     void note_gone(const Accesses& accesses, const SavedStack& ender,
                    const RuntimeFunction& launch);
@@ -161,6 +166,7 @@ class Recorder {
     EventNumber note_work(const Work& work, const EventRecord& event, const Origin& origin);
     void follow_on_queue(const Work& work, EventNumber number);
     template <class Selector> void notice_stores_in(Selector selected);
+    FootprintId intern_footprint(const Work& work);
     CallId intern_call(const Origin& origin);
 
     StackTable stacks_{spool};

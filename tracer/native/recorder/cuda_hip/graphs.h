@@ -36,6 +36,8 @@ struct GraphNode {
     const void* external = nullptr; // Or a real event that they name.
     HostCallback* callback = nullptr;
     Spans spans = {};
+    kernels::Launched launch = {};
+    SavedStack stack = {};                                 // For a step of a ggml graph.
     std::vector<std::shared_ptr<Lifetime>> lifetimes = {}; // For each span. Some are null.
     std::size_t lane = 0; // Which of the capture's streams it was given to; 0 is the origin.
 };
@@ -45,6 +47,7 @@ struct CapturedGraph {
     std::vector<GraphNode> nodes; // Kernels with no known access are not kept.
     bool has_kernels = false;
     bool has_callbacks = false;
+    bool has_steps = false;   // Of a ggml graph, which have not been replayed yet.
     bool has_effects = false; // Whether a launch has anything to replay.
 
     bool may_have_kernels() const { return has_kernels || !is_captured; }
@@ -90,12 +93,16 @@ class GraphTable {
         Capture& capture = *capture_of(stream);
         CapturedGraph& graph = capture.graph;
         for (const Span& span : node.spans) {
-            node.lifetimes.push_back(lifetimes_.follow(span.address, span.length, span.side));
+            if (node.operation != Operation::GraphStep) {
+                node.lifetimes.push_back(lifetimes_.follow(span.address, span.length, span.side));
+            }
         }
         node.lane = capture.lane_of(stream);
-        const bool has_effect = !node.spans.empty() || node.external || node.callback;
+        const bool has_effect =
+            !node.spans.empty() || node.external || node.callback || node.launch.kernel;
         graph.has_effects |= has_effect;
         graph.has_kernels |= node.operation == Operation::KernelLaunch;
+        graph.has_steps |= node.operation == Operation::GraphStep;
         graph.has_callbacks |= node.callback != nullptr;
         if (has_effect || node.operation == Operation::EventRecord ||
             node.operation == Operation::EventWait) {
@@ -104,10 +111,12 @@ class GraphTable {
     }
 
     // These three return false, and add no node, unless the call belongs to a capture.
-    bool capture_work(const Queue& stream, Operation operation, const Spans& spans) {
+    bool capture_work(const Queue& stream, Operation operation, const Spans& spans,
+                      const kernels::Launched* launch = nullptr) {
         const bool is_captured = is_capturing(stream);
         if (is_captured) {
-            add_node(stream, {operation, 0, nullptr, nullptr, spans});
+            add_node(stream, {operation, 0, nullptr, nullptr, spans,
+                              launch != nullptr ? *launch : kernels::Launched{}});
         }
         return is_captured;
     }

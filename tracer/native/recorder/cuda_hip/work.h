@@ -4,8 +4,7 @@
 
 #include <functional>
 
-#include "recorder/cuda_hip/call.h"
-#include "recorder/ggml/call_scope.h"
+#include "recorder/cuda_hip/graph_steps.h"
 #include "recorder/pytorch/operator_call.h"
 
 namespace hazard::runtime {
@@ -143,6 +142,9 @@ class StreamWork {
     Spans spans;
     bool may_write_unnamed = false; // See expect_unnamed_writes.
 
+    // For a kernel whose spans are those of the launch's pointers.
+    void refine_by(const kernels::Launched& launch) { work_.launch = &launch; }
+
     // Prepares it, makes the call and commits it. Returns its event, or 0 if it has none.
     EventNumber submit(EventNumber first_part = 0) {
         EventNumber number = 0;
@@ -161,6 +163,10 @@ class StreamWork {
         const bool is_step = ggml_call != nullptr ? !ggml_call->is_transfer() : is_inside_ggml();
         if (is_step) {
             submit_step(call_, handle_);
+        }
+        if (is_step && should_record_step(call_) && !is_blocking()) {
+            with_recorder(
+                [&](Recorder& recorder) { record_step(recorder, call_, stream(recorder), spans); });
         }
         return is_step;
     }
@@ -205,7 +211,7 @@ class StreamWork {
         if (operator_ != nullptr && !is_blocking() && progress() == Progress::Pending) {
             operator_->note_transfer(queue, spans);
         }
-        if (recorder.graphs.capture_work(queue, work_.operation, spans)) {
+        if (recorder.graphs.capture_work(queue, work_.operation, spans, work_.launch)) {
             return 0;
         }
         const bool waits =

@@ -37,6 +37,15 @@ GgmlCallScope* GgmlCallScope::current() {
 void GgmlCallScope::attach(Work& work) {
     work_ = &work;
     outer_ = std::exchange(current_scope, this);
+    checks_steps_ = work.operation == Operation::GraphLaunch && work.queue != nullptr &&
+                    work.queue->uses_several_streams;
+}
+
+void GgmlCallScope::note_several_streams() {
+    if (work_->operation == Operation::GraphLaunch) {
+        has_several_streams_ = work_->queue->uses_several_streams = true;
+        checks_steps_ = !has_waited_;
+    }
 }
 
 // A replay may have put its own footprint on a stream already. One that differs must follow it.
@@ -54,6 +63,7 @@ void GgmlCallScope::expect_replay(Recorder& recorder, Executable& executable) {
     if (work_->operation != Operation::GraphLaunch) {
         return;
     }
+    has_several_streams_ |= !executable.branches.empty();
     std::shared_ptr<GraphFootprint>& known = executable.ggml_footprint;
     const bool is_first_step = has_unread_graph() && work_->graph == nullptr;
     if (is_first_step && known != nullptr && recorder.graphs.is_as_captured(executable) &&
@@ -130,6 +140,9 @@ void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Or
         return;
     }
     streams_.push_back({stream.id, origin, Stage::Recorded});
+    if (streams_.size() > 1) {
+        note_several_streams();
+    }
     Queue* backend = work_->queue;
     if (backend != nullptr && backend->stream == 0) {
         backend->stream = stream.id;
@@ -160,12 +173,15 @@ void GgmlCallScope::note_seen(Word handle) {
 }
 
 void GgmlCallScope::note_wait(const Queue& stream) {
+    has_waited_ = true;
+    checks_steps_ = false;
     if (work_->operation == Operation::Synchronize) {
         work_->queue->stream = stream.id;
     }
 }
 
 void GgmlCallScope::note_record(const Queue& stream) {
+    note_several_streams();
     seen_handles_.clear();
     if (UsedStream* used = find_used(stream)) {
         used->stage = Stage::EventFollowed;
@@ -173,6 +189,10 @@ void GgmlCallScope::note_record(const Queue& stream) {
 }
 
 void GgmlCallScope::finish() {
+    if ((checks_steps_ || has_waited_) && !has_several_streams_ &&
+        work_->operation == Operation::GraphLaunch) {
+        work_->queue->uses_several_streams = false;
+    }
     if (has_unread_graph() && !claimed_) {
         with_recorder([&](Recorder& recorder) { read_graph(recorder); });
     }

@@ -51,6 +51,11 @@ class GgmlCallScope {
     // are any when the call ends, the footprint is put on that stream once more.
     void note_record(const Queue& stream);
 
+    // Whether a graph's copies and kernels are recorded, to be checked against each other. That
+    // begins at its first event or second stream, or at its start if its backend's last graph had
+    // one. It ends at a wait of the host, after which the steps may depend on the prompt.
+    bool checks_steps() const { return checks_steps_; }
+
     // Records what the runtime's calls have not. Call it when the ggml call has returned.
     void finish();
 
@@ -71,11 +76,15 @@ class GgmlCallScope {
     void commit_part(Recorder& recorder, Queue& stream, const Origin& origin);
     void commit_unclaimed(Recorder& recorder);
     void notice_waits();
+    void note_several_streams();
 
     Work* work_ = nullptr;
     ggml::Graph* unread_graph_ = nullptr;
     GgmlCallScope* outer_ = nullptr;
     bool claimed_ = false; // A runtime call has accounted for the work.
+    bool checks_steps_ = false;
+    bool has_waited_ = false;
+    bool has_several_streams_ = false;
     SmallVector<Word, 4> seen_handles_;
     SmallVector<UsedStream, 4> streams_;
     std::uint32_t possible_waits_ = 0; // The recorder's count when those two were last true.

@@ -18,6 +18,7 @@
 namespace hazard {
 
 constexpr int kPopulateForWriting = 23; // MADV_POPULATE_WRITE, of Linux 5.14 and later.
+constexpr std::uint64_t kMaxRoomLeft = 64 << 20;
 
 // The value that makes a record, read as one little-endian number, a multiple of 2^32 - 1.
 [[gnu::always_inline]] inline std::uint32_t check_of(RecordType type, std::string_view payload) {
@@ -34,6 +35,21 @@ constexpr int kPopulateForWriting = 23; // MADV_POPULATE_WRITE, of Linux 5.14 an
     sum += word;
     sum = (sum & UINT32_MAX) + (sum >> 32);
     return ~static_cast<std::uint32_t>(sum + (sum >> 32));
+}
+
+// Growing past the process's limit would raise SIGXFSZ in the host. The last of a disk is left to
+// the host's own files, and to a file system that copies on write: that needs new room for each
+// flushed page that is touched again.
+inline bool may_grow(const OpenFile& file, std::size_t size, std::size_t growth) {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    struct statfs disk{};
+    if (fstatfs(file.descriptor, &disk) != 0 || disk.f_blocks == 0) {
+        return size + growth <= limit.rlim_cur;
+    }
+    const auto block = static_cast<std::uint64_t>(disk.f_bsize);
+    const std::uint64_t spared = std::min(kMaxRoomLeft, disk.f_blocks * block / 64);
+    return size + growth <= limit.rlim_cur && disk.f_bavail * block >= growth + spared;
 }
 
 class Segment : public std::enable_shared_from_this<Segment> {
@@ -124,7 +140,6 @@ class Segment : public std::enable_shared_from_this<Segment> {
     static constexpr std::size_t kStepAhead = 1 << 20;
     // A call's records stay in one segment, so the mapping leaves room for a very large graph.
     static constexpr std::size_t kMappingSize = 64 << 20;
-    static constexpr std::uint64_t kMaxRoomLeft = 64 << 20;
 
     // Both only grow, so the sum changes whenever one does.
     std::uint64_t revision() const {
@@ -166,10 +181,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
     bool reserve(const OpenFile& file, std::size_t size) {
         const std::size_t wanted = (size + kGrowthStep - 1) / kGrowthStep * kGrowthStep;
         const std::size_t growth = wanted - reserved_;
-        // Growing past this limit would raise SIGXFSZ in the host.
-        rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-        getrlimit(RLIMIT_FSIZE, &limit);
-        if (wanted > kMappingSize || wanted > limit.rlim_cur || !leaves_room(file, growth)) {
+        if (wanted > kMappingSize || !may_grow(file, reserved_, growth)) {
             return false;
         }
         int error = EINTR;
@@ -179,17 +191,6 @@ class Segment : public std::enable_shared_from_this<Segment> {
         }
         reserved_ = error == 0 ? wanted : reserved_;
         return error == 0;
-    }
-
-    // The last of a disk is left to the host's own files, and to a file system that copies on
-    // write: that needs new room for each flushed page that is touched again.
-    static bool leaves_room(const OpenFile& file, std::size_t growth) {
-        struct statfs disk{};
-        if (fstatfs(file.descriptor, &disk) != 0 || disk.f_blocks == 0) {
-            return true;
-        }
-        const auto block = static_cast<std::uint64_t>(disk.f_bsize);
-        return disk.f_bavail * block >= growth + std::min(kMaxRoomLeft, disk.f_blocks * block / 64);
     }
 
     // It is only advice: if it is late, or not taken, the host faults the pages in by itself.

@@ -9,12 +9,15 @@
 #include <numeric>
 
 #include "recorder/spool/process_identity.h"
+#include "recorder/support/hash.h"
+#include "recorder/support/thread_ids.h"
 
 namespace hazard {
 namespace {
 
 constexpr std::uint64_t kMinSegmentSize = 256 << 10;
 constexpr std::uint64_t kMaxSegmentSize = 8 << 20;
+constexpr std::uint64_t kMostBytesInFiles = 256 << 20;
 
 std::string_view setting(const char* name) {
     const char* text = std::getenv(name);
@@ -147,6 +150,27 @@ void Spool::gap(GapKind kind, std::string_view detail) {
         gaps_.emplace(detail, kind);
         append(RecordType::Gap, packed(GapRecord{kind.name, detail}));
     }
+}
+
+// The file gets its name only once it is whole.
+std::string Spool::keep_file(std::string_view bytes, std::string_view suffix) const {
+    Fingerprint print;
+    print.add_bytes(bytes.data(), bytes.size());
+    const std::string name = print.text() + std::string(suffix);
+    const std::string path = directory_ + "/" + name;
+    if (bytes.empty() || access(path.c_str(), F_OK) == 0) {
+        return bytes.empty() ? "" : name;
+    }
+    const std::string draft = path + "." + std::to_string(thread_id());
+    const OpenFile file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    const bool is_kept =
+        (size_of_files_ += bytes.size()) <= kMostBytesInFiles && may_grow(file, 0, bytes.size()) &&
+        write(file.descriptor, bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size()) &&
+        (!is_durable_ || fsync(file.descriptor) == 0) && rename(draft.c_str(), path.c_str()) == 0;
+    if (!is_kept) {
+        unlink(draft.c_str());
+    }
+    return is_kept ? name : "";
 }
 
 void Spool::mark_exited(int status) {

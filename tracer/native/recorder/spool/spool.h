@@ -41,6 +41,10 @@ class Spool {
         }
     }
 
+    // Keeps bytes that are too many for each segment in a file, which all processes share. Returns
+    // its name; empty if there is no room, or there are no bytes. It needs no lock.
+    std::string keep_file(std::string_view bytes, std::string_view suffix) const;
+
     // These three need no lock.
     bool is_durable() const { return is_durable_; }
     bool belongs_to_this_process() const { return owner_ == getpid(); }
@@ -72,6 +76,7 @@ class Spool {
     std::deque<std::size_t> kept_sizes_; // Under a limit: of the newest segments, oldest first.
     SegmentHeader next_header_;
     std::atomic<pid_t> owner_{0};
+    mutable std::atomic<std::uint64_t> size_of_files_{0};
     bool abandoned_ = false;
     std::map<std::string, GapKind, std::less<>> gaps_; // By their detail.
 };

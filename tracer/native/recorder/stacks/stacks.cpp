@@ -98,7 +98,7 @@ StackId StackTable::current() {
     Fingerprint print;
     print.add(own, own);
     print.add_bytes(outer_frames->data(), outer_frames->size());
-    return known_.intern(print,
+    return known_.intern(RecordType::Stack, print,
                          [&](std::string& bytes) { bytes += save_current() + *outer_frames; });
 }
 
@@ -154,11 +154,12 @@ SavedStack StackTable::save_current() {
 StackId StackTable::intern(const SavedStack& stack) {
     Fingerprint print;
     print.add_bytes(stack.data(), stack.size());
-    return known_.intern(print, [&](std::string& bytes) { bytes += stack; });
+    return known_.intern(RecordType::Stack, print, [&](std::string& bytes) { bytes += stack; });
 }
 
 [[gnu::noinline]] StackId StackTable::intern_current() {
-    return known_.intern(identify_current(), [&](std::string& bytes) { describe_current(bytes); });
+    return known_.intern(RecordType::Stack, identify_current(),
+                         [&](std::string& bytes) { describe_current(bytes); });
 }
 
 } // namespace hazard

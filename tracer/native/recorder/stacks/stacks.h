@@ -57,7 +57,7 @@ class StackTable {
     Frames native_; // With the next, the stack that was last identified.
     bool has_python_frames_ = false;
     FlatMap<Fingerprint, StackId, Fingerprint::Hash> known_under_python_; // By path and frames.
-    Definitions known_{spool_, RecordType::Stack};
+    Definitions known_{spool_};
     std::map<std::string, std::string, std::less<>> paths_; // By the loader's name.
     std::set<std::string> listed_modules_;
     unsigned long long unloads_ = 0;

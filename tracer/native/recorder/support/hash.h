@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 namespace hazard {
 
@@ -42,6 +43,8 @@ class Fingerprint {
     bool operator==(const Fingerprint& other) const {
         return low_ == other.low_ && high_ == other.high_;
     }
+
+    std::string text() const { return std::to_string(low_) + "-" + std::to_string(high_); }
 
     struct Hash {
         std::size_t operator()(const Fingerprint& print) const noexcept {

@@ -82,23 +82,32 @@ inline void state_gap_if_incomplete(const RuntimeCall& call, const Operands& ope
     state_gap_if_incomplete(call, operands);
 }
 
-// Not inlined, so that each of several hundred hooks is a jump.
-[[gnu::noinline]] inline void launch_routine(RuntimeCall& call, Routine routine, Family family) {
-    const StreamHandle handle{call.words[0], true};
-    if (runtime::is_inside_ggml()) {
-        runtime::submit_step(call, handle);
-    } else {
-        launch(call, handle, RoutineReader(call, routine).read(family));
+[[gnu::noinline]] inline void record_step(const RuntimeCall& call, StreamHandle handle,
+                                          const Operands& operands) {
+    with_recorder([&](Recorder& recorder) {
+        runtime::record_step(recorder, call, handle.resolve(recorder, call),
+                             spans_of(recorder, *call.function, operands));
+    });
+}
+
+template <class Read> void submit(RuntimeCall& call, StreamHandle handle, Read read_operands) {
+    if (!runtime::is_inside_ggml()) {
+        launch(call, handle, read_operands());
+        return;
+    }
+    runtime::submit_step(call, handle);
+    if (runtime::should_record_step(call)) {
+        record_step(call, handle, read_operands());
     }
 }
 
+// Not inlined, so that each of several hundred hooks is a jump.
+[[gnu::noinline]] inline void launch_routine(RuntimeCall& call, Routine routine, Family family) {
+    submit(call, {call.words[0], true}, [&] { return RoutineReader(call, routine).read(family); });
+}
+
 inline void launch_matmul(RuntimeCall& call) {
-    const StreamHandle handle{call.words[matmul::Stream]};
-    if (runtime::is_inside_ggml()) {
-        runtime::submit_step(call, handle);
-    } else {
-        launch(call, handle, MatmulReader(call).read());
-    }
+    submit(call, {call.words[matmul::Stream]}, [&] { return MatmulReader(call).read(); });
 }
 
 // SetVector, GetMatrix and their like. Each is the runtime's copy of the same form.

@@ -39,6 +39,19 @@ class Replay {
         commit_bound(Operation::GraphReplayEnd);
     }
 
+    // For a ggml graph. Its steps conflict in the same ways at each launch, so one is enough.
+    void run_steps_once() {
+        if (std::exchange(executable_.graph.has_steps, false) &&
+            recorder_.graphs.is_as_captured(executable_) &&
+            !recorder_.graphs.is_capturing(stream_)) {
+            for (const GraphNode& node : executable_.graph.nodes) {
+                if (node.callback == nullptr) {
+                    replay(node, lane(node.lane));
+                }
+            }
+        }
+    }
+
   private:
     GpuEventId assigned(GpuEventId& id) {
         return id != 0 ? id : id = recorder_.queues.new_gpu_event_id();
@@ -74,6 +87,8 @@ class Replay {
         } else if (recorder_.graphs.is_outdated(node)) {
             recorder_.spool.gap(gaps::kGraphs, "the program edits the nodes of graphs, so what was "
                                                "captured of them is not checked");
+        } else if (node.operation == Operation::GraphStep) {
+            note_step(recorder_, queue, node.spans, node.launch, *origin_.function, &node.stack);
         } else {
             replay_work(node, queue);
         }
@@ -93,7 +108,8 @@ class Replay {
                 living.push_back(span);
             }
         }
-        const Work work{node.operation, &queue, accesses_of(recorder_, living)};
+        Work work{node.operation, &queue, accesses_of(recorder_, living)};
+        work.launch = living.size() == node.spans.size() ? &node.launch : nullptr;
         recorder_.watch.exclude_written(work.accesses);
         recorder_.commit(work, origin_);
     }
@@ -116,12 +132,18 @@ class Replay {
 
 // Inside a ggml graph it is one more launch: ggml knows the accesses better than the nodes do.
 inline void launch_inside_ggml(RuntimeCall& call) {
+    bool has_steps = false;
     if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
         with_recorder([&](Recorder& recorder) {
-            ggml_call->expect_replay(recorder, recorder.graphs.executables[call.words[0]]);
+            Executable& executable = recorder.graphs.executables[call.words[0]];
+            ggml_call->expect_replay(recorder, executable);
+            has_steps = executable.graph.has_steps;
         });
     }
     forward_step(call, {call.words[1]});
+    if (has_steps && call.has_succeeded()) {
+        with_recorder([&](Recorder& recorder) { Replay(recorder, call).run_steps_once(); });
+    }
 }
 
 inline void launch_graph(RuntimeCall& call) {

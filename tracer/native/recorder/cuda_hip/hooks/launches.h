@@ -7,26 +7,40 @@
 
 namespace hazard::runtime {
 
+using Sizes = std::array<std::uint32_t, 6>; // The grid's, and a block's.
+
 struct Launch {
     Word kernel;
     Word stream;
+    Sizes sizes;
     const char** values; // The address of each argument,
     Word extra;          // or else that of a list that names them packed into one buffer.
+
+    bool has_arguments() const { return values != nullptr || extra != 0; }
 };
 
 // Each of its two dim3 takes two words.
 inline Launch runtime_launch(const RuntimeCall& call) {
-    return {call.words[0], call.words[7], call.pointer<const char*>(5), 0};
+    Launch launch{call.words[0], call.words[7], {}, call.pointer<const char*>(5), 0};
+    std::memcpy(&launch.sizes[0], &call.words[1], sizeof(Sizes) / 2);
+    std::memcpy(&launch.sizes[3], &call.words[3], sizeof(Sizes) / 2);
+    return launch;
 }
 
 inline Launch module_launch(const RuntimeCall& call, Word extra) {
-    return {call.words[0], call.words[8], call.pointer<const char*>(9), extra};
+    Launch launch{call.words[0], call.words[8], {}, call.pointer<const char*>(9), extra};
+    std::copy_n(&call.words[1], launch.sizes.size(), launch.sizes.begin());
+    return launch;
 }
 
 inline Launch configured_launch(const RuntimeCall& call, Word extra) {
-    const auto* configuration = call.pointer<LaunchConfiguration>(0);
-    const Word stream = configuration != nullptr ? to_word(configuration->stream) : 0;
-    return {call.words[1], stream, call.pointer<const char*>(2), extra};
+    Launch launch{call.words[1], 0, {}, call.pointer<const char*>(2), extra};
+    if (const auto* configuration = call.pointer<LaunchConfiguration>(0)) {
+        launch.stream = to_word(configuration->stream);
+        std::copy_n(configuration->grid, 3, &launch.sizes[0]);
+        std::copy_n(configuration->block, 3, &launch.sizes[3]);
+    }
+    return launch;
 }
 
 // CUDA ends the list with 0, and HIP with 3.
@@ -45,52 +59,75 @@ inline std::string_view packed_arguments(const Word* extra) {
     return buffer != nullptr && size != nullptr ? std::string_view(buffer, *size) : "";
 }
 
-// Adds a span for each pointer in an argument. It reaches to the end of its allocation, or of
-// PyTorch's block in that, since a kernel's extent is not known.
-inline void add_pointers(Spans& spans, const BufferTable& buffers,
-                         const kernels::Parameter& parameter, std::string_view argument) {
-    for (; argument.size() >= sizeof(Word); argument.remove_prefix(sizeof(Word))) {
-        const char* address = nullptr;
-        std::memcpy(&address, argument.data(), sizeof(address));
-        const TrackedBuffer* holder = buffers.holder_of(address);
-        // Pageable memory is out of a kernel's reach, and may have taken a released address.
-        if (holder != nullptr && holder->memory != Memory::Host &&
-            (!holder->is_released || holder->memory == Memory::Device)) {
-            const std::uint64_t length = pytorch::cached_blocks().reach_of(
-                address, static_cast<std::size_t>(holder->base + holder->size - address));
-            const Mode mode = parameter.is_read_only ? Mode::Read : Mode::Write;
-            spans.push_back({address, length, mode, Side::Device, false, parameter.name});
-            spans.back().may_be_no_pointer = parameter.size > sizeof(Word);
-        }
+// The span of a word of an argument, if that is a pointer. It reaches to the end of its allocation,
+// or of PyTorch's block in that: only the collector can tell how far the kernel goes.
+inline std::optional<Span> span_from(const char* address, const kernels::Parameter& parameter,
+                                     const BufferTable& buffers) {
+    const TrackedBuffer* holder = buffers.holder_of(address);
+    // Pageable memory is out of a kernel's reach, and may have taken a released address.
+    if (holder == nullptr || holder->memory == Memory::Host ||
+        (holder->is_released && holder->memory != Memory::Device)) {
+        return std::nullopt;
     }
+    const std::uint64_t length = pytorch::cached_blocks().reach_of(
+        address, static_cast<std::size_t>(holder->base + holder->size - address));
+    const Mode mode = parameter.is_read_only ? Mode::Read : Mode::Write;
+    Span span{address, length, mode, Side::Device, false, parameter.name};
+    span.may_be_no_pointer = parameter.size > sizeof(Word);
+    return span;
 }
 
-inline void add_arguments(Spans& spans, const BufferTable& buffers, const Launch& launch,
-                          const kernels::Parameters& parameters) {
-    const std::string_view packed = packed_arguments(reinterpret_cast<Word*>(launch.extra));
-    for (std::size_t index = 0; index < parameters.size(); ++index) {
-        const kernels::Parameter& parameter = parameters[index];
-        if (launch.values == nullptr) {
-            const std::size_t offset = std::min(parameter.offset, packed.size());
-            add_pointers(spans, buffers, parameter, packed.substr(offset, parameter.size));
-        } else if (launch.values[index] != nullptr) {
-            add_pointers(spans, buffers, parameter, {launch.values[index], parameter.size});
-        }
+inline std::string_view argument_of(const Launch& launch, std::size_t index,
+                                    const kernels::Parameter& parameter) {
+    if (launch.values == nullptr) {
+        const std::string_view packed = packed_arguments(reinterpret_cast<Word*>(launch.extra));
+        return packed.substr(std::min(parameter.offset, packed.size()), parameter.size);
     }
+    const char* value = launch.values[index];
+    return value != nullptr ? std::string_view(value, parameter.size) : "";
+}
+
+// Adds a span for each pointer among the arguments. Returns what a kernel with PTX was given.
+inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers,
+                                        const Launch& launch,
+                                        const std::shared_ptr<const kernels::Description>& kernel) {
+    kernels::Launched given;
+    const bool has_ptx = !kernel->ptx_file.empty();
+    for (std::size_t index = 0; index < kernel->parameters.size(); ++index) {
+        const kernels::Parameter& parameter = kernel->parameters[index];
+        const std::string_view argument = argument_of(launch, index, parameter);
+        for (std::size_t at = 0; at + sizeof(Word) <= argument.size(); at += sizeof(Word)) {
+            const char* address = nullptr;
+            std::memcpy(&address, &argument[at], sizeof(address));
+            if (const std::optional<Span> span = span_from(address, parameter, buffers)) {
+                spans.push_back(*span);
+                given.add_pointer(at);
+            }
+        }
+        given.add_argument(has_ptx ? argument : "");
+    }
+    if (has_ptx && given.arguments.size() <= UINT16_MAX) {
+        given.kernel = kernel;
+        given.sizes.assign(reinterpret_cast<const char*>(&launch.sizes), sizeof(Sizes));
+    }
+    return given;
 }
 
 [[gnu::noinline]] inline void launch_outside_ggml(RuntimeCall& call, const Launch& launch) {
     StreamWork work(call, Operation::KernelLaunch, {launch.stream});
     work.may_write_unnamed = true;
-    const bool has_arguments = launch.values != nullptr || launch.extra != 0;
-    const bool needs_guess = has_arguments && !is_inside_known_operator();
-    const auto kernel = needs_guess ? kernels::describe(call, launch.kernel) : nullptr;
+    const auto kernel = !is_inside_known_operator()
+                            ? kernels::describe(call, launch.kernel, launch.has_arguments())
+                            : nullptr;
+    kernels::Launched given;
+    work.refine_by(given);
     // The lock is taken only if there is something to prepare.
     const Recorder& known = unlocked_recorder();
-    if (kernel != nullptr || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
+    const bool is_known = kernel != nullptr && kernel->is_known;
+    if (is_known || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
         with_recorder([&](Recorder& recorder) {
-            if (kernel != nullptr) {
-                add_arguments(work.spans, recorder.buffers, launch, kernel->parameters);
+            if (is_known) {
+                given = read_arguments(work.spans, recorder.buffers, launch, kernel);
             }
             work.prepare(recorder);
         });
@@ -98,11 +135,27 @@ inline void add_arguments(Spans& spans, const BufferTable& buffers, const Launch
     call.forward_then([&](Recorder& recorder) { work.commit(recorder); });
 }
 
+// The graph's footprint holds the tensors of a kernel that cannot be described, so that is no gap.
+[[gnu::noinline]] inline void record_kernel_step(const RuntimeCall& call, const Launch& launch) {
+    const auto kernel = call.is_hip() ? nullptr : kernels::describe(call, launch.kernel, false);
+    if (kernel != nullptr && !kernel->ptx_file.empty()) {
+        with_recorder([&](Recorder& recorder) {
+            Spans spans;
+            const kernels::Launched given = read_arguments(spans, recorder.buffers, launch, kernel);
+            Queue& stream = StreamHandle{launch.stream}.resolve(recorder, call);
+            record_step(recorder, call, stream, spans, given);
+        });
+    }
+}
+
 inline void launch_kernel(RuntimeCall& call, const Launch& launch) {
-    if (is_inside_ggml()) {
-        submit_step(call, {launch.stream});
-    } else {
+    if (!is_inside_ggml()) {
         launch_outside_ggml(call, launch);
+        return;
+    }
+    submit_step(call, {launch.stream});
+    if (should_record_step(call)) {
+        record_kernel_step(call, launch);
     }
 }
 

@@ -37,15 +37,21 @@ template <class Update> void after_finding(RuntimeCall& call, Update update) {
 }
 
 inline void register_image(KernelTable& table, const RuntimeCall& call) {
-    table.images[call.returned] = std::make_shared<LoadedImage>(LoadedImage{call.pointer(0)});
+    table.add_image(call.returned, {call.pointer(0)});
 }
 
 inline void register_kernel(KernelTable& table, const RuntimeCall& call) {
     table.kernels[call.words[1]] = {table.images[call.words[0]], call.words[1], call.pointer(3)};
 }
 
+inline kernels::Variable variable_of(KernelTable& table, Word image, const std::string& symbol) {
+    const std::shared_ptr<LoadedImage>& loaded = table.images[image];
+    return {kernels::variable_name(symbol),
+            loaded != nullptr ? std::to_string(loaded->number) + " " + symbol : ""};
+}
+
 inline void register_variable(KernelTable& table, const RuntimeCall& call) {
-    table.variables[call.words[1]] = kernels::variable_name(call.pointer(3));
+    table.variables[call.words[1]] = variable_of(table, call.words[0], call.pointer(3));
 }
 
 inline void alias_image(KernelTable& table, const RuntimeCall& call) {
@@ -66,12 +72,20 @@ inline void alias_kernel(KernelTable& table, const RuntimeCall& call) {
     }
 }
 
-inline kernels::ImageKernels read_image_in_memory(const char* start) {
-    return kernels::read_kernels(kernels::Image(start));
+inline LoadedImage read_image(const RuntimeCall& call, const kernels::Image& image) {
+    LoadedImage loaded;
+    loaded.kernels = std::make_shared<kernels::ImageKernels>(
+        kernels::driver_knows_parameters(call) ? kernels::ImageKernels() : read_kernels(image));
+    loaded.ptx_file = call.is_hip() ? "" : keep_ptx(image);
+    return loaded;
 }
 
-inline kernels::ImageKernels read_image_file(const char* path) {
-    const OpenFile file(path, O_RDONLY | O_NONBLOCK);
+inline LoadedImage read_image_in_memory(const RuntimeCall& call) {
+    return read_image(call, kernels::Image(call.pointer(1)));
+}
+
+inline LoadedImage read_image_file(const RuntimeCall& call) {
+    const OpenFile file(call.pointer(1), O_RDONLY | O_NONBLOCK);
     struct stat status{};
     const auto size =
         static_cast<std::size_t>(fstat(file.descriptor, &status) == 0 ? status.st_size : 0);
@@ -80,25 +94,23 @@ inline kernels::ImageKernels read_image_file(const char* path) {
         return {};
     }
     const std::shared_ptr<void> mapping(start, [size](void* pages) { munmap(pages, size); });
-    return kernels::read_kernels(kernels::Image(static_cast<const char*>(start), size));
+    return read_image(call, kernels::Image(static_cast<const char*>(start), size));
 }
 
 // The program may free its image once the call returns, so it is read at once.
-inline void load_image(RuntimeCall& call, kernels::ImageKernels (*read)(const char*)) {
+inline void load_image(RuntimeCall& call, LoadedImage (*read)(const RuntimeCall&)) {
     if (!call.forward()) {
         return;
     }
     const int saved_errno = errno;
-    std::shared_ptr<LoadedImage> image;
+    LoadedImage image;
     try {
-        if (!kernels::driver_knows_parameters(call)) {
-            const auto found = std::make_shared<kernels::ImageKernels>(read(call.pointer(1)));
-            image = std::make_shared<LoadedImage>(LoadedImage{nullptr, found});
-        }
+        image = read(call);
     } catch (const std::bad_alloc&) {
     }
     errno = saved_errno;
-    update_kernels(call, [&](KernelTable& table, auto&) { table.images[call.result(0)] = image; });
+    update_kernels(call,
+                   [&](KernelTable& table, auto&) { table.add_image(call.result(0), image); });
 }
 
 inline void unload_image(RuntimeCall& call) {

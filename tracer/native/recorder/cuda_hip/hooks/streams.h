@@ -113,9 +113,9 @@ inline void record_event(Recorder& recorder, const RuntimeCall& call, bool is_ex
     if (!recorder.graphs.capture_record(stream, call.pointer(0), is_external)) {
         recorder.record_gpu_event(&stream, recorder.queues.gpu_event(call.pointer(0)),
                                   call.origin(Operation::EventRecord));
-        if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
-            ggml_call->note_record(stream);
-        }
+    }
+    if (GgmlCallScope* ggml_call = GgmlCallScope::current()) {
+        ggml_call->note_record(stream);
     }
 }
 

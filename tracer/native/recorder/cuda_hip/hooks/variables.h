@@ -2,20 +2,21 @@
 #pragma once
 
 #include "recorder/cuda_hip/hooks/memory.h"
+#include "recorder/cuda_hip/hooks/modules.h"
 #include "recorder/cuda_hip/hooks/transfers.h"
-#include "recorder/cuda_hip/kernels/signature.h"
 
 namespace hazard::runtime {
 
 // Returns its name, in a form that stays valid.
 inline std::string_view add_variable(Recorder& recorder, const RuntimeCall& call,
-                                     TrackedBuffer variable, const std::string& name) {
+                                     TrackedBuffer variable, const kernels::Variable& named) {
     const TrackedBuffer* known = recorder.buffers.find_allocation(variable.base);
     if (known == nullptr || known->is_released || known->size != variable.size) {
-        variable.name = name;
+        variable.name = named.name;
+        variable.variable = named.identity;
         record_allocation(recorder, call, variable);
     }
-    return *recorder.kernels.names.insert(name).first;
+    return *recorder.kernels.names.insert(named.name).first;
 }
 
 // Returns the variable whose shadow on the host is at `symbol`, with no address if that is unknown.
@@ -30,9 +31,8 @@ inline Block resolve_symbol(const RuntimeCall& call, Word symbol) {
         return {};
     }
     with_recorder([&](Recorder& recorder) {
-        const auto name = recorder.kernels.variables.try_emplace(symbol, "a device variable").first;
-        variable.name =
-            add_variable(recorder, call, new_allocation(call, variable.start, size), name->second);
+        variable.name = add_variable(recorder, call, new_allocation(call, variable.start, size),
+                                     recorder.kernels.variables[symbol]);
     });
     return variable;
 }
@@ -52,7 +52,7 @@ inline void find_global(RuntimeCall& call, Memory memory) {
         with_recorder([&](Recorder& recorder) {
             add_variable(recorder, call,
                          new_allocation(call, call.result<char*>(0), call.result(1), memory),
-                         kernels::variable_name(call.pointer(3)));
+                         variable_of(recorder.kernels, call.words[2], call.pointer(3)));
         });
     }
 }

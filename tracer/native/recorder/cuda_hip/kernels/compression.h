@@ -4,11 +4,10 @@
 #include <dlfcn.h>
 
 #include "common/modules.h"
+#include "generated/spool_layout.h"
 #include "recorder/cuda_hip/kernels/bytes.h"
 
 namespace hazard::kernels {
-
-enum class Compression { Lz4, Zlib, Zstd };
 
 inline Word call_library(const char* library, const char* name, const Arguments& arguments) {
     void* handle = can_list_modules() ? dlopen(library, RTLD_LAZY | RTLD_LOCAL) : nullptr;

@@ -2,7 +2,7 @@
 // this under the recorder's lock.
 #pragma once
 
-#include "recorder/cuda_hip/kernels/images.h"
+#include "recorder/cuda_hip/kernels/ptx_file.h"
 #include "recorder/cuda_hip/kernels/signature.h"
 #include "recorder/cuda_hip/queries.h"
 
@@ -71,14 +71,31 @@ inline Word drivers_handle(const RuntimeCall& call, Word handle, const Kernel& k
     return function;
 }
 
-inline Description read_from_image(const Kernel& kernel) {
-    std::string symbol;
+// Empty if its library has been unloaded.
+inline std::string registered_symbol(const Kernel& kernel) {
     try {
-        symbol =
-            kernel.static_symbol != nullptr ? Image(kernel.static_symbol).text() : kernel.symbol;
+        return kernel.static_symbol != nullptr ? Image(kernel.static_symbol).text() : kernel.symbol;
     } catch (const Unreadable&) {
-        return {}; // Its library has been unloaded.
+        return "";
     }
+}
+
+inline std::string keep_ptx(const Image& image) {
+    return is_recording() ? unlocked_recorder().spool.keep_file(ptx_file_of(image), ".ptx") : "";
+}
+
+inline std::string kept_ptx_of(LoadedImage& image) {
+    std::optional<std::string> file;
+    with_recorder([&](Recorder&) { file = image.ptx_file; });
+    if (!file) {
+        file = keep_ptx(Image(image.address));
+        with_recorder([&](Recorder&) { image.ptx_file = file; });
+    }
+    return *file;
+}
+
+inline Description read_from_image(const Kernel& kernel) {
+    const std::string symbol = registered_symbol(kernel);
     if (kernel.image == nullptr) {
         return {symbol};
     }
@@ -94,6 +111,7 @@ inline Description read_from_image(const Kernel& kernel) {
 
 inline void name_parameters(Description& description, std::set<std::string>& names) {
     const Signature signature = read_signature(description.symbol);
+    description.name = signature.name;
     const bool agrees = signature.points_to_const.size() == description.parameters.size();
     for (std::size_t index = 0; index < description.parameters.size(); ++index) {
         Parameter& parameter = description.parameters[index];
@@ -106,7 +124,7 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
 }
 
 [[gnu::noinline]] inline std::shared_ptr<const Description> examine(const RuntimeCall& call,
-                                                                    Word handle) {
+                                                                    Word handle, bool is_needed) {
     std::optional<Kernel> kernel;
     with_recorder([&](Recorder& recorder) { kernel = recorder.kernels.kernels[handle]; });
     if (!kernel) {
@@ -119,8 +137,15 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
     if (!description->is_known && (kernel->image != nullptr || description->symbol.empty())) {
         *description = read_from_image(*kernel);
     }
+    // A handle may have been reused for a kernel of another image.
+    if (description->is_known && kernel->image != nullptr && !call.is_hip() &&
+        description->symbol == registered_symbol(*kernel)) {
+        description->image = kernel->image->number;
+        description->ptx_file = kept_ptx_of(*kernel->image);
+    }
     with_recorder([&](Recorder& recorder) {
-        if (!description->is_known) {
+        description->number = ++recorder.kernels.last_number;
+        if (!description->is_known && is_needed) {
             recorder.spool.gap(gaps::kKernels, "the parameters of some kernels are not known, so "
                                                "what those read and write is not checked");
         }
@@ -131,7 +156,9 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
 }
 
 // Returns what is known of the kernel that `call` launches. Null only if nothing is being recorded.
-inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word handle) {
+// If that `is_needed`, it is a gap to know nothing.
+inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word handle,
+                                                   bool is_needed) {
     std::shared_ptr<const Description> known;
     with_recorder(
         [&](Recorder& recorder) { known = recorder.kernels.kernels[handle].description; });
@@ -139,7 +166,9 @@ inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word
     const bool may_be_reused = known && call.function->is_driver && driver_knows_parameters(call);
     const char* symbol = may_be_reused ? ask_for_symbol(handle).first : nullptr;
     if (known == nullptr || (symbol != nullptr && known->symbol != symbol)) {
-        abandon_if_out_of_memory([&] { known = examine(call, handle); });
+        const int saved_errno = errno;
+        abandon_if_out_of_memory([&] { known = examine(call, handle, is_needed); });
+        errno = saved_errno;
     }
     return known;
 }

@@ -34,8 +34,15 @@ struct FatBinaryEntry {
     std::uint32_t header_size;
     std::uint64_t size;
     std::uint32_t packed_size;
-    std::uint32_t about_its_target[5];
+    std::uint32_t about_its_format[2], architecture, about_its_name[2];
     std::uint64_t flags, unused, unpacked_size;
+
+    Compression compression() const {
+        if ((flags & kLz4Flag) != 0) {
+            return Compression::Lz4;
+        }
+        return (flags & kZstdFlag) != 0 ? Compression::Zstd : Compression::None;
+    }
 };
 
 struct BundleEntry {
@@ -54,30 +61,38 @@ inline ImageKernels read_any(const Image& image, int depth);
 
 inline ImageKernels read_fat_binary_entry(const Image& contents, const FatBinaryEntry& entry,
                                           int depth) {
-    if ((entry.flags & (kLz4Flag | kZstdFlag)) == 0) {
+    if (entry.compression() == Compression::None) {
         return read_any(contents, depth);
     }
-    const Compression method = (entry.flags & kLz4Flag) != 0 ? Compression::Lz4 : Compression::Zstd;
     const std::string packed = contents.read(0, entry.packed_size);
-    return read_any(Image(decompress(method, packed, entry.unpacked_size)), depth);
+    return read_any(Image(decompress(entry.compression(), packed, entry.unpacked_size)), depth);
 }
 
-// Its entries are the same kernels for several GPUs, so the first that can be read will do.
-inline ImageKernels read_fat_binary(const Image& image, int depth) {
-    const auto header = image.value<FatBinaryHeader>(0);
-    const Image entries = image.part(header.header_size, header.size);
-    ImageKernels found;
+// They are the same kernels for several GPUs. `visit` takes each with its contents, and returns
+// whether to go on.
+template <class Visit> void visit_entries(const Image& fat_binary, Visit visit) {
+    const auto header = fat_binary.value<FatBinaryHeader>(0);
+    const Image entries = fat_binary.part(header.header_size, header.size);
     std::size_t position = 0;
-    for (std::size_t count = 0; found.empty() && count < kMostEntries; ++count) {
+    for (std::size_t count = 0; position < header.size && count < kMostEntries; ++count) {
         const auto entry = entries.value<FatBinaryEntry>(position);
-        const Image contents = entries.part(position + entry.header_size, entry.size);
+        if (!visit(entry, entries.part(position + entry.header_size, entry.size))) {
+            return;
+        }
         position += entry.header_size + entry.size;
+    }
+}
+
+// The first entry that can be read will do.
+inline ImageKernels read_fat_binary(const Image& image, int depth) {
+    ImageKernels found;
+    visit_entries(image, [&](const FatBinaryEntry& entry, const Image& contents) {
         try {
             found = read_fat_binary_entry(contents, entry, depth);
         } catch (const Unreadable&) {
-            continue;
         }
-    }
+        return found.empty();
+    });
     return found;
 }
 

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -32,6 +33,8 @@ constexpr std::size_t kLargestParameter = 32 << 10;
 struct LoadedImage {
     const char* address = nullptr;
     std::shared_ptr<const ImageKernels> kernels = nullptr;
+    std::optional<std::string> ptx_file = {}; // Its name in the spool; empty if it has no PTX.
+    std::uint32_t number = 0;
 };
 
 // What is found out about a kernel at its first launch.
@@ -39,6 +42,37 @@ struct Description {
     std::string symbol;
     bool is_known = false;
     Parameters parameters = {};
+    std::string name = "";
+    std::uint32_t number = 0;
+    std::uint32_t image = 0;
+    std::string ptx_file = ""; // Empty if the collector has no code to read.
+};
+
+// What the collector needs to follow one launch through its PTX, as a LaunchRecord has it.
+struct Launched {
+    std::shared_ptr<const Description> kernel = nullptr; // Null if it has no PTX.
+    std::string sizes = "";
+    std::string arguments = "";
+    std::string pointers = "";
+
+    // At that place in the argument that is added next.
+    void add_pointer(std::size_t place) {
+        const auto position = static_cast<std::uint16_t>(arguments.size() + place);
+        pointers.append(reinterpret_cast<const char*>(&position), sizeof(position));
+    }
+
+    void add_argument(std::string_view bytes) {
+        arguments.append(bytes).append(-bytes.size() % sizeof(Word), '\0');
+    }
+
+    bool has_pointers(std::size_t count) const {
+        return kernel != nullptr && pointers.size() == count * sizeof(std::uint16_t);
+    }
+};
+
+struct Variable {
+    std::string name = "a device variable";
+    std::string identity = ""; // As SpooledBuffer::variable has it.
 };
 
 struct Kernel {
@@ -52,9 +86,15 @@ struct Kernel {
 struct KernelTable {
     std::unordered_map<Word, std::shared_ptr<LoadedImage>> images;
     std::unordered_map<Word, Kernel> kernels;
-    std::unordered_map<Word, std::string> variables; // Their names, by their shadows on the host.
+    std::unordered_map<Word, Variable> variables; // By their shadows on the host.
     // Of parameters and variables. Captured graphs refer to them, so they stay.
     std::set<std::string> names;
+    std::uint32_t last_number = 0; // Of images and descriptions.
+
+    void add_image(Word handle, LoadedImage image) {
+        image.number = ++last_number;
+        images[handle] = std::make_shared<LoadedImage>(std::move(image));
+    }
 };
 
 } // namespace hazard::kernels

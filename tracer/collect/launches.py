@@ -1,0 +1,117 @@
+"""Narrows the recorder's guess of what a launch touches to what the kernel's PTX does."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from ..kernels.arguments import Launch
+from ..kernels.extents import Piece
+from ..kernels.kernel import Effects, Kernel, TouchedBytes
+from ..kernels.ptx import PtxModule
+from ..spool.layout import SpooledAccess, SpooledBuffer, SpooledKernel
+from ..spool.ptx_files import read_ptx_file
+from ..spool.records import SpooledFootprint, SpooledLaunch
+from ..symbols.demangle import function_name
+from ..trace.events import Gap, GapKind, KernelUse, Layer, Memory, Mode
+
+_KNOWN_MODULES = 4
+_KNOWN_KERNELS = 4096
+_MOST_NAMED = 16
+"""So many kernels are named in the gaps of each kind."""
+_NEWER_CODE = "it also has machine code for newer GPUs than its PTX is for"
+
+
+class KernelCode:
+    """The kernels of a spool's PTX files. Each is read at its first launch."""
+
+    def __init__(self, spool: Path, add_gap: Callable[[Gap], None]) -> None:
+        self._spool, self._add_gap = spool, add_gap
+        self._module = lru_cache(_KNOWN_MODULES)(self._read_module)
+        self._code = lru_cache(_KNOWN_KERNELS)(self._read_kernel)
+        self._named: dict[GapKind, set[str]] = {GapKind.POINTERS: set(), GapKind.BOUNDS: set()}
+
+    def footprint(
+        self,
+        kernel: SpooledKernel,
+        launch: SpooledLaunch,
+        number_of_variable: Callable[[SpooledBuffer], int],
+    ) -> SpooledFootprint:
+        guesses = launch.guesses
+        code, has_newer_code = self._code(kernel.ptx_file, kernel.symbol)
+        effects = code.effects(Launch(launch.sizes, launch.arguments, tuple(guesses)))
+        if has_newer_code:
+            effects = effects._replace(is_complete=False, limit=effects.limit or _NEWER_CODE)
+        if launch.is_graph_step:  # The graph's own footprint is the bound.
+            sure = (one for one in effects.extents if one.is_sure and one.target in guesses)
+            accesses = [part for one in sure for part in _placed(one, guesses[int(one.target)])]
+            return SpooledFootprint.of(launch.id, accesses)
+        self._state_gaps(kernel.name, effects)
+        accesses = []
+        for extent in effects.extents:
+            if isinstance(extent.target, int):
+                accesses += _placed(extent, guesses[extent.target])
+            elif size := code.variables[extent.target].size:
+                variable = _variable(kernel, extent.target, size, launch.device)
+                whole = _whole(number_of_variable(variable), variable)
+                accesses += _placed(extent, whole)
+        if not effects.is_complete:
+            accesses += (one._replace(consumer=KernelUse.of(one.mode)) for one in guesses.values())
+        return SpooledFootprint.of(launch.id, accesses)
+
+    def _read_module(self, file: str) -> tuple[PtxModule, bool]:
+        text, has_newer_code = read_ptx_file(self._spool, file)
+        return PtxModule(text), has_newer_code
+
+    def _read_kernel(self, file: str, symbol: str) -> tuple[Kernel, bool]:
+        module, has_newer_code = self._module(file)
+        return Kernel(module, symbol), has_newer_code
+
+    def _state_gaps(self, name: str, effects: Effects) -> None:
+        if effects.follows_pointers:
+            what = "uses memory that neither an argument nor a variable names, as through a "
+            self._state(GapKind.POINTERS, name, what + "pointer that it loads; that is not checked")
+        if effects.limit:
+            self._state(GapKind.BOUNDS, name, f"has bytes that are guessed: {effects.limit}")
+
+    def _state(self, kind: GapKind, name: str, what: str) -> None:
+        named = self._named[kind]
+        if len(named) < _MOST_NAMED:
+            named.add(name)
+        self._add_gap(Gap(kind, f"{f'the kernel {name}' if name in named else 'a kernel'} {what}"))
+
+
+@lru_cache(maxsize=1024)
+def _variable(kernel: SpooledKernel, symbol: str, size: int, device: str) -> SpooledBuffer:
+    """As the recorder defines one when the program names it."""
+    name = function_name(symbol).replace("(anonymous namespace)::", "")
+    kinds = Memory.DEVICE, False, False, "any"
+    return SpooledBuffer(
+        0, 0, 0, size, *kinds, name, Layer.CUDA, device, f"{kernel.image} {symbol}"
+    )
+
+
+def _whole(number: int, variable: SpooledBuffer) -> SpooledAccess:
+    return SpooledAccess(
+        number, 0, variable.size, Mode.WRITE, False, -1, 0, 0, 0, variable.name, ""
+    )
+
+
+def _placed(extent: TouchedBytes, reach: SpooledAccess) -> Iterator[SpooledAccess]:
+    """The part that lies between the allocation's start and the end of the pointer's reach."""
+    start, width, stride, rows = extent.piece
+    start += reach.offset
+    end = min(Piece(start, width, stride, rows).end, reach.offset + reach.length)
+    if start < 0 and stride and extent.is_sure:
+        start %= stride
+    elif start < 0:
+        start = stride = 0
+    if start < end:
+        yield reach._replace(
+            offset=start,
+            length=end - start,
+            mode=extent.mode,
+            exact=extent.is_sure,
+            width=width if stride else 0,
+            stride=stride,
+            consumer=extent.use,
+        )

@@ -1,0 +1,53 @@
+// Copies an image's PTX into the spool, still compressed, for the collector to read.
+#pragma once
+
+#include "recorder/cuda_hip/kernels/images.h"
+#include "recorder/spool/records.h"
+
+namespace hazard::kernels {
+
+constexpr std::uint16_t kPtxEntry = 1;
+constexpr std::size_t kLargestPtx = 64 << 20;
+
+inline std::uint32_t generation_of(const FatBinaryEntry& entry) {
+    return entry.architecture / 10;
+}
+
+inline std::string newest_ptx_in(const Image& fat_binary) {
+    FatBinaryEntry newest{};
+    std::optional<Image> contents;
+    std::uint32_t newest_generation = 0;
+    visit_entries(fat_binary, [&](const FatBinaryEntry& entry, const Image& its_contents) {
+        newest_generation = std::max(newest_generation, generation_of(entry));
+        if (entry.kind == kPtxEntry && entry.architecture >= newest.architecture) {
+            newest = entry;
+            contents = its_contents;
+        }
+        return true;
+    });
+    const Compression compression = newest.compression();
+    const std::size_t size = compression == Compression::None ? newest.size : newest.packed_size;
+    require(contents.has_value() && size <= kLargestPtx);
+    const bool has_newer_code = newest_generation > generation_of(newest);
+    return packed(PtxHeader{compression, newest.unpacked_size, has_newer_code}) +
+           contents->read(0, size);
+}
+
+// Returns the bytes of the file; none if the image has no PTX.
+inline std::string ptx_file_of(Image image) {
+    try {
+        if (image.begins_with(kCudaWrapperMagic)) {
+            image = Image(image.value<Wrapper>(0).contents);
+        }
+        if (image.begins_with(kFatBinaryMagic)) {
+            return newest_ptx_in(image);
+        }
+        const std::string text = image.text();
+        require(text.size() <= kLargestPtx && text.find(".entry") != text.npos);
+        return packed(PtxHeader{Compression::None, text.size(), false}) + text;
+    } catch (const Unreadable&) {
+        return "";
+    }
+}
+
+} // namespace hazard::kernels
