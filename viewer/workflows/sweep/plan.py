@@ -12,7 +12,7 @@ from ....sanitizer.gate.mistakes import suggest
 from ....tracer.errors import HazardTraceError
 from ....tracer.privacy import home_directory
 from .build import LlamaBuild, NotOfferedError
-from .table import SCENARIOS, SERVER, USUAL_OPTIONS, Scenario
+from .table import EVERY_DEVICE, SCENARIOS, SERVER, USUAL_OPTIONS, Scenario
 
 
 class PlannedRun(NamedTuple):
@@ -37,7 +37,10 @@ class Invocation(NamedTuple):
 
 def plan_runs(build: LlamaBuild, models: Sequence[Path], only: Sequence[str]) -> list[PlannedRun]:
     """The table on each ggml GPU, then on the stand-ins, then with each of the user's models."""
-    pairs = [(one, device) for one in SCENARIOS for device in one.devices.split()]
+    offered = set(EVERY_DEVICE.split()).union(*build.standins.values())
+    pairs = [
+        (one, device) for one in SCENARIOS for device in one.devices.split() if device in offered
+    ]
     pairs += [
         (scenario, standin)
         for scenario, device in pairs

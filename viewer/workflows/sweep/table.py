@@ -42,6 +42,8 @@ _SPLIT_TENSORS = "-sm tensor -fa on -fit off"
 _NO_REUSE = "LLAMA_GRAPH_REUSE_DISABLE=1"
 # From 32 tokens a ubatch on, the GPU also computes with weights that stay on the host.
 _LARGE_UBATCH = "-ub 32"
+# Over 128 tokens, a split product takes several streams of each GPU.
+_MANY_COLUMNS = "-c 256 -b 256 -ub 256 --chunks 1"
 _HOST_EXPERTS = f"-ot exps=CPU {_LARGE_UBATCH}"
 
 # A finding is shown with the command of the first that has it, so the simple ones come first.
@@ -74,6 +76,8 @@ SCENARIOS = (
     Scenario("split-perplexity", "discrete", gpus=2, program=PERPLEXITY),
     Scenario("split-no-graph-reuse", "discrete", gpus=2, variables=_NO_REUSE, for_any_model=True),
     Scenario("split-row", "discrete", "-sm row", gpus=2),
+    Scenario("split-row-columns", "cuda", f"-sm row {_MANY_COLUMNS}", gpus=2, program=PERPLEXITY),
+    Scenario("concurrent-streams", "cuda", "-fa on -np 1", variables="GGML_CUDA_GRAPH_OPT=1"),
     Scenario("split-tensor", "discrete", f"{_SPLIT_TENSORS} -np 1", gpus=2, for_any_model=True),
     Scenario("split-tensor", "vulkan metal", f"{_SPLIT_TENSORS} -np 1", gpus=2),
     Scenario("split-tensor-mtp", "discrete", f"{_SPLIT_TENSORS} {_MTP} -np 1", "mtp", gpus=2),
@@ -103,7 +107,8 @@ STANDINS_FOR = {
     "cuda": {"discrete": "cuda"},
     "hip": {"discrete": "hip", "integrated": "hip-apu"},
 }
-"""A build with that runtime repeats each device's configurations on a stand-in."""
+"""A build with that runtime repeats each device's configurations on a stand-in. Only such a
+build has the scenarios that name a stand-in."""
 
 
 class Refusal(NamedTuple):

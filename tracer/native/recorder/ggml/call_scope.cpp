@@ -48,6 +48,15 @@ void GgmlCallScope::note_several_streams() {
     }
 }
 
+void GgmlCallScope::note_second_stream(Recorder& recorder, const Queue& stream) {
+    note_several_streams();
+    if (checks_steps_ && unchecked_steps_.queue != 0 && !stream.clock.covers(unchecked_steps_)) {
+        recorder.spool.gap(gaps::kGraphs, "inside a ggml graph, " + stream.name +
+                                              " began work without waiting for the first stream, "
+                                              "whose steps so far were not recorded");
+    }
+}
+
 // A replay may have put its own footprint on a stream already. One that differs must follow it.
 void GgmlCallScope::read_graph(Recorder& recorder) {
     const std::shared_ptr<GraphFootprint> replayed = work_->graph;
@@ -141,7 +150,7 @@ void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Or
     }
     streams_.push_back({stream.id, origin, Stage::Recorded});
     if (streams_.size() > 1) {
-        note_several_streams();
+        note_second_stream(recorder, stream);
     }
     Queue* backend = work_->queue;
     if (backend != nullptr && backend->stream == 0) {
@@ -149,6 +158,9 @@ void GgmlCallScope::record_on_stream(Recorder& recorder, Queue& stream, const Or
     }
     claimed_ = true;
     commit_part(recorder, stream, origin);
+    if (!checks_steps_ && !has_waited_ && work_->operation == Operation::GraphLaunch) {
+        unchecked_steps_ = {streams_[0].id, work_->first_part};
+    }
 }
 
 void GgmlCallScope::commit_part(Recorder& recorder, Queue& stream, const Origin& origin) {

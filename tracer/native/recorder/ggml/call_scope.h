@@ -77,11 +77,13 @@ class GgmlCallScope {
     void commit_unclaimed(Recorder& recorder);
     void notice_waits();
     void note_several_streams();
+    void note_second_stream(Recorder& recorder, const Queue& stream);
 
     Work* work_ = nullptr;
     ggml::Graph* unread_graph_ = nullptr;
     GgmlCallScope* outer_ = nullptr;
-    bool claimed_ = false; // A runtime call has accounted for the work.
+    bool claimed_ = false;         // A runtime call has accounted for the work.
+    Submission unchecked_steps_{}; // The part that began before its steps were recorded.
     bool checks_steps_ = false;
     bool has_waited_ = false;
     bool has_several_streams_ = false;
