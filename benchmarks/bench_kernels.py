@@ -23,6 +23,7 @@ from hazard_trace.tracer.spool.records import DefinedKernel, SpooledLaunch
 from hazard_trace.tracer.spool.segments import HEADER, list_segments
 from hazard_trace.viewer.workflows.sweep.models import write_model
 from llama_builds import DEMO_BUILD, fetch_build, fetch_cuda_build
+from preloaded import Command
 
 BUILD = 7880
 SAMPLE = 400
@@ -101,7 +102,7 @@ def whole_build(library: Path) -> Iterator[Result]:
     sampled = defaultdict(list)
     for text, name in random.Random(1).sample(kernels, SAMPLE):
         sampled[text].append(name)
-    outcomes = []
+    outcomes: list[Outcome] = []
     for text, names in sampled.items():
         module = PtxModule(text)
         outcomes += (first_launch(module, name, made_up_launch(module, name)) for name in names)
@@ -132,7 +133,7 @@ def launched_kernels(folder: Path, programs: Path) -> Iterator[Outcome]:
     write_model(original)
     for kind in QUANTISATIONS:
         model = folder / f"{kind}.gguf"
-        quantise = [fetch_build(DEMO_BUILD) / "bin/llama-quantize", original, model, kind]
+        quantise: Command = [fetch_build(DEMO_BUILD) / "bin/llama-quantize", original, model, kind]
         subprocess.run(quantise, check=True, capture_output=True)
         command = [str(programs / "llama-bench"), "-m", str(model), *WORK]
         record_into(spool, CURRENT, command, *SIMULATED, "--devices", "2")

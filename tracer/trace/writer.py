@@ -230,7 +230,7 @@ class Store:
             if isinstance(part, FoldedEvents):
                 folds += part.folds
                 variations += part.variations
-            singles = part.heads if isinstance(part, FoldedEvents) else part
+            singles: EventColumns = part.heads if isinstance(part, FoldedEvents) else part
             for column, values in zip(events, singles, strict=True):
                 column += values
         self.insert("folds", folds)
