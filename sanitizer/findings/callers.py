@@ -19,6 +19,7 @@ _BACKEND_GRAPH = re.compile(r"ggml_backend_(?!sched_|meta_)\w+_graph_compute$")
 # What a toolkit compiles into a program: a static runtime, its C++ overloads, and launch stubs.
 _TOOLKIT_FUNCTION = re.compile(r"(?:^| )(?:cu|cuda|cublas|hip)[A-Z]|__device_stub_")
 _LAUNCH_FUNCTION = re.compile(r"(?:^| )(?:__)?(?:cuda|hip)Launch\w*Kernel|__device_stub_")
+_WRAPPER_PREFIX = "__wrapper__device_stub_"
 _BARE_NAME = re.compile(r"(\w+)(?:<.*)?$")
 _PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _STANDARD_LIBRARY = re.compile(r"<frozen |.*/lib(?:64)?/python3\.\d+t?/")
@@ -64,10 +65,17 @@ def _calls_stub(path: Sequence[Frame]) -> bool:
     return name is not None and f"{len(name[1])}{name[1]}" in stub
 
 
+def _calls_wrapper(path: Sequence[Frame]) -> bool:
+    """For a template there is one more function between those two, which is named after it."""
+    callee = path[-2].label if len(path) > 1 else ""
+    return _WRAPPER_PREFIX in callee and callee.replace(_WRAPPER_PREFIX, "") == path[-1].label
+
+
 def _outside_launch_stubs(frames: list[Frame]) -> list[Frame]:
     """From the function that launches a kernel outwards. All of them if that has no frame."""
     for depth, frame in enumerate(frames):
-        if not (_LAUNCH_FUNCTION.search(frame.label) or _calls_stub(frames[: depth + 1])):
+        path = frames[: depth + 1]
+        if not (_LAUNCH_FUNCTION.search(frame.label) or _calls_stub(path) or _calls_wrapper(path)):
             return frames[depth:]
     return frames
 
