@@ -1,5 +1,7 @@
 """Narrows the recorder's guess of what a launch touches to what the kernel's PTX does."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +20,13 @@ _KNOWN_MODULES = 4
 _KNOWN_KERNELS = 4096
 _MOST_NAMED = 16
 """So many kernels are named in the gaps of each kind."""
+_UNNAMED_SCOPE = re.compile(r"^_INTERNAL_\w+::|\(anonymous namespace\)::")
 _NEWER_CODE = "it also has machine code for newer GPUs than its PTX is for"
+_UNWATCHED = (
+    "reads pinned memory through a pointer that is not declared const, so the host's direct "
+    "stores to it are not watched; --watch-reads watches them"
+)
+_OVERRUN = "uses bytes outside the allocation that its argument points into; those are not checked"
 
 
 class KernelCode:
@@ -28,7 +36,7 @@ class KernelCode:
         self._spool, self._add_gap = spool, add_gap
         self._module = lru_cache(_KNOWN_MODULES)(self._read_module)
         self._code = lru_cache(_KNOWN_KERNELS)(self._read_kernel)
-        self._named: dict[GapKind, set[str]] = {GapKind.POINTERS: set(), GapKind.BOUNDS: set()}
+        self._named: dict[GapKind, set[str]] = defaultdict(set)
 
     def footprint(
         self,
@@ -45,7 +53,7 @@ class KernelCode:
             sure = (one for one in effects.extents if one.is_sure and one.target in guesses)
             accesses = [part for one in sure for part in _placed(one, guesses[int(one.target)])]
             return SpooledFootprint.of(launch.id, accesses)
-        self._state_gaps(kernel.name, effects)
+        self._state_gaps(kernel.name, launch, effects)
         accesses = []
         for extent in effects.extents:
             if isinstance(extent.target, int):
@@ -66,12 +74,17 @@ class KernelCode:
         module, has_newer_code = self._module(file)
         return Kernel(module, symbol), has_newer_code
 
-    def _state_gaps(self, name: str, effects: Effects) -> None:
+    def _state_gaps(self, name: str, launch: SpooledLaunch, effects: Effects) -> None:
         if effects.follows_pointers:
             what = "uses memory that neither an argument nor a variable names, as through a "
             self._state(GapKind.POINTERS, name, what + "pointer that it loads; that is not checked")
         if effects.limit:
             self._state(GapKind.BOUNDS, name, f"has bytes that are guessed: {effects.limit}")
+        for extent in effects.extents:
+            if extent.mode is Mode.READ and extent.target in launch.unwatched:
+                self._state(GapKind.UNWATCHED, name, _UNWATCHED)
+            if isinstance(extent.target, int) and _overruns(extent, launch.guesses[extent.target]):
+                self._state(GapKind.BOUNDS, name, _OVERRUN)
 
     def _state(self, kind: GapKind, name: str, what: str) -> None:
         named = self._named[kind]
@@ -83,11 +96,17 @@ class KernelCode:
 @lru_cache(maxsize=1024)
 def _variable(kernel: SpooledKernel, symbol: str, size: int, device: str) -> SpooledBuffer:
     """As the recorder defines one when the program names it."""
-    name = function_name(symbol).replace("(anonymous namespace)::", "")
+    name = _UNNAMED_SCOPE.sub("", function_name(symbol))
     kinds = Memory.DEVICE, False, False, "any"
     return SpooledBuffer(
         0, 0, 0, size, *kinds, name, Layer.CUDA, device, f"{kernel.image} {symbol}"
     )
+
+
+def _overruns(extent: TouchedBytes, reach: SpooledAccess) -> bool:
+    """A correct kernel does so where virtual memory is mapped in several pieces."""
+    piece = extent.piece
+    return extent.is_sure and (piece.start < -reach.offset or piece.end > reach.length)
 
 
 def _whole(number: int, variable: SpooledBuffer) -> SpooledAccess:

@@ -46,6 +46,8 @@ class RecordType(IntEnum):
     """An `IdRecord`, and a `SpooledKernel`."""
     LAUNCH = auto()
     """A footprint with a `LaunchRecord` behind its id, from which the collector refines it."""
+    PTX = auto()
+    """A `PtxHeader`, and an image's PTX as the image holds it. Each is a file of its own."""
 
 
 class Compression(Enum):
@@ -203,8 +205,6 @@ class SpooledKernel(NamedTuple):
 
 
 class PtxHeader(NamedTuple):
-    """Starts a file of the spool, ahead of an image's PTX as the image holds it."""
-
     compression: Compression
     unpacked_size: UInt64
     has_newer_code: Flag
@@ -221,6 +221,8 @@ class LaunchRecord(NamedTuple):
     """Each is padded to a multiple of 8 bytes."""
     pointers: Blob
     """For each of the footprint's accesses, its pointer's place in `arguments`, in 16 bits."""
+    unwatched: Blob
+    """Those of the places that point to pinned memory in which the host's stores go unseen."""
 
 
 class SpooledAccess(NamedTuple):

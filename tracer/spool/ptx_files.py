@@ -4,7 +4,8 @@ import struct
 from pathlib import Path
 
 from . import layout
-from .layout import Compression
+from .layout import Compression, RecordType
+from .records import payload_of
 from .segments import read_regular_file
 
 LARGEST_PTX = 128 << 20
@@ -20,7 +21,8 @@ def read_ptx_file(spool: Path, name: str) -> tuple[str, bool]:
     import zstandard
 
     try:
-        data = read_regular_file(spool / Path(name).name, 0, LARGEST_PTX)
+        record = read_regular_file(spool / Path(name).name, 0, LARGEST_PTX)
+        data = payload_of(record, RecordType.PTX)
         compression, size, has_newer_code = _HEADER.unpack_from(data)
         text, size = data[_HEADER.size :], min(size, LARGEST_PTX)
         if _COMPRESSIONS[compression] is Compression.LZ4:

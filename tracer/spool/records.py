@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..hot_loops import new_tuple
 from ..trace.events import Gap, Mode
 from ..trace.rows import template_of_rows
+from ..trace.schema import LARGEST_INTEGER, LONGEST_NAME
 from . import layout
 from .layout import (
     RecordType,
@@ -88,7 +89,7 @@ class SpooledFootprint(NamedTuple):
     def of(cls, number: int, accesses: Iterable[SpooledAccess]) -> "SpooledFootprint":
         parts: list[bytes] = []
         for allocation, offset, length, mode, *numbers, tensor, consumer in accesses:
-            first, second = tensor.encode(), consumer.encode()
+            first, second = tensor[:LONGEST_NAME].encode(), consumer[:LONGEST_NAME].encode()
             parts += (
                 _RANGE.pack(allocation, offset, length),
                 _TRAITS.pack(_MODE_NUMBERS[mode], *numbers, len(first)),
@@ -139,6 +140,7 @@ class SpooledLaunch(NamedTuple):
     arguments: bytes
     guesses: dict[int, SpooledAccess]
     """By the place of each pointer in `arguments`."""
+    unwatched: tuple[int, ...]
 
 
 Record = (
@@ -219,11 +221,20 @@ def _read_kernel(data: bytes) -> DefinedKernel:
 def _read_launch(data: bytes) -> SpooledLaunch:
     cursor = _Cursor(data)
     number = cursor.read(layout.IdRecord).id
-    kernel, is_step, device, sizes, arguments, pointers = cursor.read(layout.LaunchRecord)
-    guesses = {place: cursor.read(SpooledAccess) for (place,) in _POSITION.iter_unpack(pointers)}
+    kernel, is_step, device, sizes, arguments, pointers, unwatched = cursor.read(
+        layout.LaunchRecord
+    )
+    guesses = {place: cursor.read(SpooledAccess) for place in _places_in(pointers)}
     if any(place % 8 or place + 8 > len(arguments) for place in guesses):
         raise struct.error("a pointer is not among the arguments")
-    return SpooledLaunch(number, kernel, is_step, device, _SIZES.unpack(sizes), arguments, guesses)
+    if any(guess.offset + guess.length > LARGEST_INTEGER for guess in guesses.values()):
+        raise struct.error("a pointer reaches further than any memory")
+    given = _SIZES.unpack(sizes), arguments, guesses, _places_in(unwatched)
+    return SpooledLaunch(number, kernel, is_step, device, *given)
+
+
+def _places_in(packed: bytes) -> tuple[int, ...]:
+    return tuple(place for (place,) in _POSITION.iter_unpack(packed))
 
 
 @lru_cache(maxsize=64)
@@ -293,6 +304,14 @@ def read_batch(data: bytes) -> Batch:
     if _is_intact(data[:position]):
         return Batch(b"".join(runs), others, rows, position, is_damaged)
     return read_batch(data[: _first_damage(data)])._replace(is_damaged=True)
+
+
+def payload_of(record: bytes, kind: RecordType) -> bytes:
+    """Of a record that fills a file. Raises struct.error if it is damaged."""
+    expected = kind, len(record) - RECORD_HEADER.size
+    if RECORD_HEADER.unpack_from(record)[:2] != expected or not _is_intact(record):
+        raise struct.error("the record is not whole")
+    return record[RECORD_HEADER.size :]
 
 
 def times_of(events: bytes) -> "array[int]":

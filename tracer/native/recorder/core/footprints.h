@@ -148,11 +148,12 @@ class FootprintTable {
     FootprintId intern(const Accesses& accesses, const kernels::Launched& launch,
                        const std::string& device, bool is_graph_step) {
         const LaunchRecord record{intern(*launch.kernel), is_graph_step,    device,
-                                  launch.sizes,           launch.arguments, launch.pointers};
+                                  launch.sizes,           launch.arguments, launch.pointers,
+                                  launch.unwatched};
         Fingerprint print = fingerprint(accesses);
         print.add(record.kernel, is_graph_step);
         for (const std::string_view text :
-             {record.device, record.sizes, record.arguments, record.pointers}) {
+             {record.device, record.sizes, record.arguments, record.pointers, record.unwatched}) {
             print.add_bytes(text.data(), text.size());
         }
         return known_.intern(RecordType::Launch, print, [&](std::string& bytes) {

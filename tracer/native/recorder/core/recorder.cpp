@@ -207,7 +207,11 @@ void Recorder::prepare(const Work& work) {
             return !touched_only ||
                    std::any_of(work.accesses.begin(), work.accesses.end(), overlaps);
         });
-        watch.exclude_written(work.accesses);
+        if (work.launch != nullptr) {
+            watch.exclude_written_by_kernel(work.accesses);
+        } else {
+            watch.exclude_written(work.accesses);
+        }
     }
     if (guards::enabled) {
         guards::lift_for(work.accesses);

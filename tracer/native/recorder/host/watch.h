@@ -133,6 +133,19 @@ class HostWatch {
         }
     }
 
+    // The same for a kernel. One that only may write these bytes hides the host's stores to them.
+    void exclude_written_by_kernel(const Accesses& accesses) {
+        for (const Access& access : accesses) {
+            if (!access.exact && writes_host_memory(access) && !guards::watches_reads &&
+                is_watched(access.place.range)) {
+                spool_.gap(gaps::kUnwatched,
+                           "pinned memory that pending work reads is not watched for direct stores "
+                           "once a kernel may write there; --watch-reads watches it");
+            }
+        }
+        exclude_written(accesses);
+    }
+
     // Stops watching for operations that the host has waited for.
     void retire(const Clock& clock) {
         watches_.retire(clock);
@@ -182,6 +195,11 @@ class HostWatch {
 
     static bool writes_host_memory(const Access& access) {
         return access.mode != Mode::Read && access.place.host_address != nullptr;
+    }
+
+    bool is_watched(const Range& range) const {
+        return std::any_of(watches_.begin(), watches_.end(),
+                           [&](const Watch& watch) { return watch.place.range.overlaps(range); });
     }
 
     // If the hole overlaps the watch, adds what is left of that to `pieces`, and returns true.

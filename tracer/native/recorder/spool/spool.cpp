@@ -152,25 +152,31 @@ void Spool::gap(GapKind kind, std::string_view detail) {
     }
 }
 
-// The file gets its name only once it is whole.
-std::string Spool::keep_file(std::string_view bytes, std::string_view suffix) const {
+std::string Spool::keep_ptx(std::string_view payload) const {
     Fingerprint print;
-    print.add_bytes(bytes.data(), bytes.size());
-    const std::string name = print.text() + std::string(suffix);
+    print.add_bytes(payload.data(), payload.size());
+    const std::string name = print.text() + ".ptx";
     const std::string path = directory_ + "/" + name;
-    if (bytes.empty() || access(path.c_str(), F_OK) == 0) {
-        return bytes.empty() ? "" : name;
+    if (access(path.c_str(), F_OK) != 0 &&
+        (size_of_files_ += payload.size()) <= kMostBytesInFiles) {
+        const RecordHeader header{RecordType::Ptx, static_cast<std::uint32_t>(payload.size()),
+                                  check_of(RecordType::Ptx, payload)};
+        write_file(path, packed(header).append(payload));
     }
+    return name;
+}
+
+// The file gets its name only once it is whole.
+void Spool::write_file(const std::string& path, std::string_view bytes) const {
     const std::string draft = path + "." + std::to_string(thread_id());
     const OpenFile file(draft, O_WRONLY | O_CREAT | O_TRUNC);
-    const bool is_kept =
-        (size_of_files_ += bytes.size()) <= kMostBytesInFiles && may_grow(file, 0, bytes.size()) &&
+    const bool is_whole =
+        may_grow(file, 0, bytes.size()) &&
         write(file.descriptor, bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size()) &&
-        (!is_durable_ || fsync(file.descriptor) == 0) && rename(draft.c_str(), path.c_str()) == 0;
-    if (!is_kept) {
+        (!is_durable_ || fsync(file.descriptor) == 0);
+    if (!is_whole || rename(draft.c_str(), path.c_str()) != 0) {
         unlink(draft.c_str());
     }
-    return is_kept ? name : "";
 }
 
 void Spool::mark_exited(int status) {

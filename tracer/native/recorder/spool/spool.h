@@ -41,9 +41,9 @@ class Spool {
         }
     }
 
-    // Keeps bytes that are too many for each segment in a file, which all processes share. Returns
-    // its name; empty if there is no room, or there are no bytes. It needs no lock.
-    std::string keep_file(std::string_view bytes, std::string_view suffix) const;
+    // Keeps a Ptx record in a file, which all processes share. Returns its name even if there is no
+    // room for it, so that the collector misses it and says so. It needs no lock.
+    std::string keep_ptx(std::string_view payload) const;
 
     // These three need no lock.
     bool is_durable() const { return is_durable_; }
@@ -64,6 +64,7 @@ class Spool {
     inline void append_inlined(RecordType type, std::string_view payload);
     bool start_segment();
     void delete_oldest_segments();
+    void write_file(const std::string& path, std::string_view bytes) const;
     void mark_loss_in_directory() const;
     std::string path_of(std::size_t sequence) const;
 

@@ -110,7 +110,7 @@ class Replay {
         }
         Work work{node.operation, &queue, accesses_of(recorder_, living)};
         work.launch = living.size() == node.spans.size() ? &node.launch : nullptr;
-        recorder_.watch.exclude_written(work.accesses);
+        recorder_.watch.exclude_written_by_kernel(work.accesses);
         recorder_.commit(work, origin_);
     }
 

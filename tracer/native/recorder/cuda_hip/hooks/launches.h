@@ -16,7 +16,10 @@ struct Launch {
     const char** values; // The address of each argument,
     Word extra;          // or else that of a list that names them packed into one buffer.
 
-    bool has_arguments() const { return values != nullptr || extra != 0; }
+    // Without arguments there are no parameters to find, but the kernel may still use variables.
+    bool is_described_by(const kernels::Description& description) const {
+        return description.is_known || (values == nullptr && extra == 0);
+    }
 };
 
 // Each of its two dim3 takes two words.
@@ -59,22 +62,30 @@ inline std::string_view packed_arguments(const Word* extra) {
     return buffer != nullptr && size != nullptr ? std::string_view(buffer, *size) : "";
 }
 
-// The span of a word of an argument, if that is a pointer. It reaches to the end of its allocation,
-// or of PyTorch's block in that: only the collector can tell how far the kernel goes.
-inline std::optional<Span> span_from(const char* address, const kernels::Parameter& parameter,
-                                     const BufferTable& buffers) {
+// The buffer that a word of an argument points into. Null if it is no pointer.
+inline const TrackedBuffer* target_of(const char* address, const BufferTable& buffers) {
     const TrackedBuffer* holder = buffers.holder_of(address);
     // Pageable memory is out of a kernel's reach, and may have taken a released address.
-    if (holder == nullptr || holder->memory == Memory::Host ||
-        (holder->is_released && holder->memory != Memory::Device)) {
-        return std::nullopt;
-    }
+    const bool is_in_reach = holder != nullptr && holder->memory != Memory::Host &&
+                             (!holder->is_released || holder->memory == Memory::Device);
+    return is_in_reach ? holder : nullptr;
+}
+
+// A pointer's span reaches to the end of its allocation, or of PyTorch's block in that: only the
+// collector can tell how far the kernel goes.
+inline Span span_from(const char* address, const kernels::Parameter& parameter,
+                      const TrackedBuffer& target) {
     const std::uint64_t length = pytorch::cached_blocks().reach_of(
-        address, static_cast<std::size_t>(holder->base + holder->size - address));
+        address, static_cast<std::size_t>(target.base + target.size - address));
     const Mode mode = parameter.is_read_only ? Mode::Read : Mode::Write;
     Span span{address, length, mode, Side::Device, false, parameter.name};
     span.may_be_no_pointer = parameter.size > sizeof(Word);
     return span;
+}
+
+// Where a kernel may write, a change of the bytes does not show that the host has stored there.
+inline bool hides_host_stores(const kernels::Parameter& parameter, const TrackedBuffer& target) {
+    return target.memory == Memory::Pinned && !parameter.is_read_only && !guards::watches_reads;
 }
 
 inline std::string_view argument_of(const Launch& launch, std::size_t index,
@@ -99,9 +110,9 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
         for (std::size_t at = 0; at + sizeof(Word) <= argument.size(); at += sizeof(Word)) {
             const char* address = nullptr;
             std::memcpy(&address, &argument[at], sizeof(address));
-            if (const std::optional<Span> span = span_from(address, parameter, buffers)) {
-                spans.push_back(*span);
-                given.add_pointer(at);
+            if (const TrackedBuffer* target = target_of(address, buffers)) {
+                spans.push_back(span_from(address, parameter, *target));
+                given.add_pointer(at, hides_host_stores(parameter, *target));
             }
         }
         given.add_argument(has_ptx ? argument : "");
@@ -116,14 +127,17 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
 [[gnu::noinline]] inline void launch_outside_ggml(RuntimeCall& call, const Launch& launch) {
     StreamWork work(call, Operation::KernelLaunch, {launch.stream});
     work.may_write_unnamed = true;
-    const auto kernel = !is_inside_known_operator()
-                            ? kernels::describe(call, launch.kernel, launch.has_arguments())
-                            : nullptr;
+    const auto kernel =
+        is_inside_known_operator() ? nullptr : kernels::describe(call, launch.kernel);
+    const bool is_known = kernel != nullptr && launch.is_described_by(*kernel);
+    if (kernel != nullptr && !is_known) {
+        state_gap(gaps::kKernels, "the parameters of some kernels are not known, so "
+                                  "what those read and write is not checked");
+    }
     kernels::Launched given;
     work.refine_by(given);
     // The lock is taken only if there is something to prepare.
     const Recorder& known = unlocked_recorder();
-    const bool is_known = kernel != nullptr && kernel->is_known;
     if (is_known || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
         with_recorder([&](Recorder& recorder) {
             if (is_known) {
@@ -137,8 +151,8 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
 
 // The graph's footprint holds the tensors of a kernel that cannot be described, so that is no gap.
 [[gnu::noinline]] inline void record_kernel_step(const RuntimeCall& call, const Launch& launch) {
-    const auto kernel = call.is_hip() ? nullptr : kernels::describe(call, launch.kernel, false);
-    if (kernel != nullptr && !kernel->ptx_file.empty()) {
+    const auto kernel = call.is_hip() ? nullptr : kernels::describe(call, launch.kernel);
+    if (kernel != nullptr && kernel->is_known && !kernel->ptx_file.empty()) {
         with_recorder([&](Recorder& recorder) {
             Spans spans;
             const kernels::Launched given = read_arguments(spans, recorder.buffers, launch, kernel);

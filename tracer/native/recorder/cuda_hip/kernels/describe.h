@@ -80,8 +80,10 @@ inline std::string registered_symbol(const Kernel& kernel) {
     }
 }
 
+// Returns the name of its file in the spool; empty if it has no PTX.
 inline std::string keep_ptx(const Image& image) {
-    return is_recording() ? unlocked_recorder().spool.keep_file(ptx_file_of(image), ".ptx") : "";
+    const std::string record = is_recording() ? ptx_record_of(image) : "";
+    return record.empty() ? "" : unlocked_recorder().spool.keep_ptx(record);
 }
 
 inline std::string kept_ptx_of(LoadedImage& image) {
@@ -124,7 +126,7 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
 }
 
 [[gnu::noinline]] inline std::shared_ptr<const Description> examine(const RuntimeCall& call,
-                                                                    Word handle, bool is_needed) {
+                                                                    Word handle) {
     std::optional<Kernel> kernel;
     with_recorder([&](Recorder& recorder) { kernel = recorder.kernels.kernels[handle]; });
     if (!kernel) {
@@ -138,17 +140,13 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
         *description = read_from_image(*kernel);
     }
     // A handle may have been reused for a kernel of another image.
-    if (description->is_known && kernel->image != nullptr && !call.is_hip() &&
+    if (kernel->image != nullptr && !call.is_hip() &&
         description->symbol == registered_symbol(*kernel)) {
         description->image = kernel->image->number;
         description->ptx_file = kept_ptx_of(*kernel->image);
     }
     with_recorder([&](Recorder& recorder) {
         description->number = ++recorder.kernels.last_number;
-        if (!description->is_known && is_needed) {
-            recorder.spool.gap(gaps::kKernels, "the parameters of some kernels are not known, so "
-                                               "what those read and write is not checked");
-        }
         name_parameters(*description, recorder.kernels.names);
         recorder.kernels.kernels[handle].description = description;
     });
@@ -156,9 +154,7 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
 }
 
 // Returns what is known of the kernel that `call` launches. Null only if nothing is being recorded.
-// If that `is_needed`, it is a gap to know nothing.
-inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word handle,
-                                                   bool is_needed) {
+inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word handle) {
     std::shared_ptr<const Description> known;
     with_recorder(
         [&](Recorder& recorder) { known = recorder.kernels.kernels[handle].description; });
@@ -167,7 +163,7 @@ inline std::shared_ptr<const Description> describe(const RuntimeCall& call, Word
     const char* symbol = may_be_reused ? ask_for_symbol(handle).first : nullptr;
     if (known == nullptr || (symbol != nullptr && known->symbol != symbol)) {
         const int saved_errno = errno;
-        abandon_if_out_of_memory([&] { known = examine(call, handle, is_needed); });
+        abandon_if_out_of_memory([&] { known = examine(call, handle); });
         errno = saved_errno;
     }
     return known;

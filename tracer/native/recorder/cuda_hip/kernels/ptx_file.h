@@ -9,6 +9,11 @@ namespace hazard::kernels {
 constexpr std::uint16_t kPtxEntry = 1;
 constexpr std::size_t kLargestPtx = 64 << 20;
 
+// PTX that is too large is left out, which the collector then states as a gap.
+inline std::size_t kept_size(std::size_t size) {
+    return size <= kLargestPtx ? size : 0;
+}
+
 inline std::uint32_t generation_of(const FatBinaryEntry& entry) {
     return entry.architecture / 10;
 }
@@ -27,14 +32,14 @@ inline std::string newest_ptx_in(const Image& fat_binary) {
     });
     const Compression compression = newest.compression();
     const std::size_t size = compression == Compression::None ? newest.size : newest.packed_size;
-    require(contents.has_value() && size <= kLargestPtx);
+    require(contents.has_value());
     const bool has_newer_code = newest_generation > generation_of(newest);
     return packed(PtxHeader{compression, newest.unpacked_size, has_newer_code}) +
-           contents->read(0, size);
+           contents->read(0, kept_size(size));
 }
 
-// Returns the bytes of the file; none if the image has no PTX.
-inline std::string ptx_file_of(Image image) {
+// Returns the payload of a Ptx record; empty if the image has no PTX.
+inline std::string ptx_record_of(Image image) {
     try {
         if (image.begins_with(kCudaWrapperMagic)) {
             image = Image(image.value<Wrapper>(0).contents);
@@ -42,8 +47,9 @@ inline std::string ptx_file_of(Image image) {
         if (image.begins_with(kFatBinaryMagic)) {
             return newest_ptx_in(image);
         }
-        const std::string text = image.text();
-        require(text.size() <= kLargestPtx && text.find(".entry") != text.npos);
+        std::string text = image.text();
+        require(text.find(".entry") != text.npos);
+        text.resize(kept_size(text.size()));
         return packed(PtxHeader{Compression::None, text.size(), false}) + text;
     } catch (const Unreadable&) {
         return "";

@@ -60,8 +60,13 @@ inline bool is_pointer_to_const(std::string_view type) {
            type.substr(star - kConst.size(), kConst.size()) == kConst;
 }
 
+// nvcc puts one without linkage in a namespace whose name changes from build to build.
 inline std::string variable_name(const std::string& symbol) {
-    const std::string name = demangled(symbol);
+    std::string name = demangled(symbol);
+    const std::size_t separator = name.find("::");
+    if (name.rfind("_INTERNAL_", 0) == 0 && separator != name.npos) {
+        name.erase(0, separator + 2);
+    }
     return (name.empty() ? symbol : name).substr(0, kLongestName);
 }
 

@@ -54,11 +54,16 @@ struct Launched {
     std::string sizes = "";
     std::string arguments = "";
     std::string pointers = "";
+    std::string unwatched = "";
 
     // At that place in the argument that is added next.
-    void add_pointer(std::size_t place) {
+    void add_pointer(std::size_t place, bool is_unwatched) {
         const auto position = static_cast<std::uint16_t>(arguments.size() + place);
-        pointers.append(reinterpret_cast<const char*>(&position), sizeof(position));
+        const std::string_view bytes(reinterpret_cast<const char*>(&position), sizeof(position));
+        pointers.append(bytes);
+        if (is_unwatched) {
+            unwatched.append(bytes);
+        }
     }
 
     void add_argument(std::string_view bytes) {
