@@ -68,7 +68,7 @@ def try_case(target: Target, case: Case, must_be_clean: bool = False) -> Outcome
     if recording.status == SKIPPED_STATUS:
         return Outcome(recording.output)
     judge = _faults_of_correct if case.fixed or must_be_clean else _faults_of_racy
-    faults = [*_faults_of_run(recording), *judge(target, case.pair, recording)]
+    faults = [*_faults_of_run(recording), *judge(target, case, recording)]
     if faults and not target.standin:
         faults.append(f"without the recorder: {_unrecorded(case)}")
     result = f"; result {recording.output}" if _has_result(target, case.pair) else ""
@@ -86,13 +86,27 @@ def _faults_of_run(recording: Recording) -> Iterator[str]:
         yield f"it exited with status {recording.status}"
 
 
-def _faults_of_racy(target: Target, pair: Pair, recording: Recording) -> Iterator[str]:
-    shapes = [(one.kind, one.earlier.operation) for one in recording.report.findings]
-    if (pair.kind, pair.earlier) not in shapes:
+def _faults_of_racy(target: Target, case: Case, recording: Recording) -> Iterator[str]:
+    pair = case.pair
+    certainties = [
+        one.certainty
+        for one in recording.report.findings
+        if (one.kind, one.earlier.operation) == (pair.kind, pair.earlier)
+    ]
+    if not certainties:
         yield f"a {pair.kind} after a {pair.earlier} was not found"
+    elif _is_read_from_ptx(target, case) and "certain" not in certainties:
+        yield "the kernel has PTX, so its finding should be certain"
 
 
-def _faults_of_correct(target: Target, pair: Pair, recording: Recording) -> Iterator[str]:
+def _is_read_from_ptx(target: Target, case: Case) -> bool:
+    """A static cudart may load its kernels through calls that are not seen."""
+    is_of_kernel = case.pair.earlier == "kernel_launch"
+    return is_of_kernel and target.runtime == "cuda" and case.program != "static"
+
+
+def _faults_of_correct(target: Target, case: Case, recording: Recording) -> Iterator[str]:
+    pair = case.pair
     if recording.report.verdict != "clean":
         yield "the verdict should be clean"
     if not recording.query(_ACCESSES, pair.earlier, pair.checks_result):

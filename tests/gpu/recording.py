@@ -65,7 +65,7 @@ def record(
     options: Sequence[str] = (),
     allow_gap: Sequence[str] = (),
 ) -> Recording:
-    """Into NAME.db. Findings that are only possible count, as those on kernels are."""
+    """Into NAME.db. Findings that are only possible count, as those on kernels without PTX."""
     trace, output, errors = (Path(f"{name}.{kind}") for kind in ("db", "out", "err"))
     with output.open("w") as stdout, errors.open("w") as stderr:
         run = [*TOOL, "run", "-o", str(trace), *target.simulation, *options, "--", *command]
