@@ -7,25 +7,24 @@ Check that commit out in RELEASE, install its `dev` extra, and run this from the
 The files are a record of that release. A failing test is no reason to write them again.
 """
 
-import json
 import lzma
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 
+from pinning import VARIABLES, anonymous, leave_killed_spool, record, release, write_json
+
 from support import released
-from support.bare import EXITED, on_standin, segments_in
+from support.bare import on_standin
 from support.builds import KNOWN_HARMLESS, compile_program, get_build
 from support.doctor import fetch_bindings
 from support.gpu_toolkits import toolkit
 from support.released import FOLDER
-from support.tool import REPOSITORY, TOOL, query, tool
+from support.tool import REPOSITORY, tool
 from tiny_model import write_model
 
 RUNTIME_STEPS = {
@@ -47,11 +46,6 @@ GATES = {
     },
     "ggml-clean": {"baseline": [*KNOWN_HARMLESS, "--baseline", "baseline.json"]},
 }
-
-
-def record(name, command, *options, **settings):
-    result = tool("run", "-o", f"{name}.db", *options, "--", *command, **settings)
-    assert Path(f"{name}.db").is_file(), result.stderr
 
 
 def record_ggml():
@@ -76,53 +70,21 @@ def record_runtimes(program):
     record("python", [sys.executable, script], "--simulate", "cuda", env=bindings)
 
 
-def wait_until(condition):
-    while not condition():
-        time.sleep(0.1)
-
-
 def leave_spools(program):
     """One of a `run` that is killed halfway through its collecting, and one of `env`."""
-    # A spool writes `~` for the home directory, so it names no folder of this machine.
-    variables = os.environ | {"HOME": sys.prefix}
     steps = ["refill", "contexts", "await_input", "two_streams", "write_combined"]
-    command = [TOOL, "run", "-o", "killed.db", "--", program, *steps]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=variables) as run:
-        contexts = "SELECT 1 FROM gaps WHERE detail LIKE 'several contexts%'"
-        wait_until(lambda: Path("killed.db").exists() and query("killed.db", contexts))
-        (spool,) = Path().glob("killed.db.*.spool")
-        run.send_signal(signal.SIGSTOP)
-        run.stdin.close()
-        wait_until(lambda: segments_in(spool)[-1].flags & EXITED)
-        run.kill()
-    Path("killed.db").unlink()
-    for needless in ("ballast", "live.db-shm"):
-        (spool / needless).unlink()
-    spool.rename("killed")
+    contexts = "SELECT 1 FROM gaps WHERE detail LIKE 'several contexts%'"
+    leave_killed_spool(program, steps, contexts)
     lines = tool("env", "service").stdout.splitlines()
-    variables |= dict(line.split("=", 1) for line in lines)
+    variables = VARIABLES | dict(line.split("=", 1) for line in lines)
     subprocess.run([program, "ordered", "write_combined"], env=variables, check=True)
     shutil.rmtree("service/lib")
-
-
-def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
-
-
-def write_json(path, value):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(value, indent=1) + "\n")
 
 
 def pin(name, trace):
     gates = {"plain": [], **GATES.get(name, {})}
     results = {label: released.results_of(trace, gate, release) for label, gate in gates.items()}
     write_json(FOLDER / f"expected/{name}.json", {"views": released.views_of(trace), **results})
-
-
-def release(*arguments):
-    result = tool(*arguments, cwd=FOLDER)
-    return result.returncode, result.stdout
 
 
 def main():

@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import json
 import lzma
+import sqlite3
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -21,6 +22,7 @@ from hazard_trace.viewer import exit_codes
 from hazard_trace.viewer.cli import cli
 
 FOLDER = Path(__file__).parents[1] / "released"
+FORMAT_2 = FOLDER / "format-2"
 TRACES = sorted(path.name.removesuffix(".db.xz") for path in FOLDER.glob("traces/*"))
 SPOOLS = ["killed", "service"]
 SERVERS = {
@@ -29,29 +31,31 @@ SERVERS = {
     "ggml-old": (5649, "integrated"),
 }
 """The traces of llama-server under --exercise, with the build and the device."""
+_LOGS = ("event_log", "access_log", "stack_log")
 
 
-def expected(name):
-    return json.loads((FOLDER / f"expected/{name}.json").read_text())
+def expected(name, release=FOLDER):
+    return json.loads((release / f"expected/{name}.json").read_text())
 
 
-def unpack_trace(name, folder):
+def unpack_trace(name, folder, release=FOLDER):
     path = folder / f"{name}.db"
-    path.write_bytes(lzma.decompress((FOLDER / f"traces/{name}.db.xz").read_bytes()))
+    path.write_bytes(lzma.decompress((release / f"traces/{name}.db.xz").read_bytes()))
     return path
 
 
-def unpack_spool(name, folder):
+def unpack_spool(name, folder, release=FOLDER):
     (folder / name).mkdir()
-    with tarfile.open(FOLDER / f"spools/{name}.tar.xz") as archive:
+    with tarfile.open(release / f"spools/{name}.tar.xz") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             (folder / member.name).write_bytes(archive.extractfile(member).read())
     return folder / name
 
 
-def collect_spool(name, folder, command):
+def collect_spool(name, folder, command, release=FOLDER):
     """Under an empty root, so that this machine's libraries give no frame a name."""
-    spool, trace, root = unpack_spool(name, folder), folder / f"{name}.db", folder / "root"
+    spool = unpack_spool(name, folder, release)
+    trace, root = folder / f"{name}.db", folder / "root"
     root.mkdir()
     assert command("collect", spool, "-o", trace, "--root", root)[0] == 0
     return trace
@@ -65,13 +69,23 @@ def views_of(trace, released=None):
         for view in released or VIEWS:
             wanted = ", ".join(f"[{one}]" for one in released[view]["columns"]) if released else "*"
             cursor = connection.execute(f"SELECT {wanted} FROM ({VIEWS[view]})")
-            rows = sorted(map(json.dumps, cursor))
-            views[view] = {
-                "columns": [column[0] for column in cursor.description],
-                "rows": len(rows),
-                "sha256": hashlib.sha256("\n".join(rows).encode()).hexdigest(),
-            }
+            views[view] = _summary_of(cursor)
     return views
+
+
+def stored_views_of(trace):
+    """The same of the views that the file itself holds, as any SQL client sees them."""
+    with closing(sqlite3.connect(trace)) as connection:
+        return {view: _summary_of(connection.execute(f"SELECT * FROM {view}")) for view in _LOGS}
+
+
+def _summary_of(cursor):
+    rows = sorted(map(json.dumps, cursor))
+    return {
+        "columns": [column[0] for column in cursor.description],
+        "rows": len(rows),
+        "sha256": hashlib.sha256("\n".join(rows).encode()).hexdigest(),
+    }
 
 
 def results_of(trace, gate, command):

@@ -1,4 +1,4 @@
-"""What the first release wrote, printed and offered still holds. tests/released has its files."""
+"""What earlier releases wrote, printed and offered still holds. tests/released has their files."""
 
 import json
 from contextlib import chdir
@@ -11,11 +11,12 @@ from hazard_trace.sanitizer.api import check
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.tracer.trace.reader import open_trace
+from hazard_trace.tracer.trace.schema import FORMAT_VERSION
 from hazard_trace.viewer.cli import cli
 from support import released
 from support.builds import KNOWN_HARMLESS
-from support.released import FOLDER, SERVERS, SPOOLS, TRACES, expected
-from support.tool import report_of, tool
+from support.released import FOLDER, FORMAT_2, SERVERS, SPOOLS, TRACES, expected
+from support.tool import query, report_of, tool
 
 CORRECTED = {
     "callback": ["callback"],
@@ -120,6 +121,39 @@ def test_it_gives_the_released_results(trace_of, discrete_baseline, name, label)
     assert (now["status"], now["sarif_results"]) == (then["status"], then["sarif_results"])
     assert set(now["sarif_keys"]) >= set(then["sarif_keys"])
     assert set(now["junit_keys"]) >= set(then["junit_keys"])
+
+
+def assert_as_in_format_2(name, trace):
+    then, now = expected(name, FORMAT_2), released.results_of(trace, [], command)
+    report = then["plain"]["report"]
+
+    assert query(trace, "SELECT 1 FROM folds")
+    assert released.stored_views_of(trace) == then["views"]
+    with open_trace(trace) as opened:
+        assert len(list(opened.events())) == then["views"]["event_log"]["rows"]
+    assert as_released(now["report"], report) == report
+    assert (now["status"], now["sarif_results"]) == (1, then["plain"]["sarif_results"])
+
+
+def test_a_format_2_trace_with_folds_opens_whole_and_unchanged(tmp_path):
+    trace = released.unpack_trace("folded", tmp_path, FORMAT_2)
+    before = trace.read_bytes()
+
+    assert_as_in_format_2("folded", trace)
+    assert (trace.read_bytes(), list(tmp_path.iterdir())) == (before, [trace])
+    assert query(trace, "PRAGMA user_version") == [(2,)]
+
+
+def test_collect_takes_a_killed_run_of_format_2_on_with_its_folds(tmp_path):
+    live = released.unpack_spool("killed", tmp_path, FORMAT_2) / "live.db"
+    assert query(live, "PRAGMA user_version") == [(2,)]
+    assert query(live, "SELECT 1 FROM folds")
+    (tmp_path / "again").mkdir()
+
+    trace = released.collect_spool("killed", tmp_path / "again", command, FORMAT_2)
+
+    assert query(trace, "PRAGMA user_version") == [(FORMAT_VERSION,)]
+    assert_as_in_format_2("killed", trace)
 
 
 @pytest.mark.parametrize("name", CORRECTED)
