@@ -36,11 +36,11 @@ def pairs(tmp_path_factory):
     return built
 
 
-def check_pair(run, program, simulate, name, kind, later, arguments):
+def check_pair(run, program, simulate, name, kind, later, arguments, certainty):
     racy = run([program, name], "--simulate", simulate, gate=STRICT)
     fixed = run([program, name, "fixed"], "--simulate", simulate, gate=STRICT)
 
-    assert (racy.status, racy.shapes) == (1, {(kind, KERNEL, later, "possible")})
+    assert (racy.status, racy.shapes) == (1, {(kind, KERNEL, later, certainty)})
     assert racy.tensors == arguments
     fixed.assert_clean()
     assert fixed.report["coverage"]["gaps"] == []
@@ -52,7 +52,10 @@ def check_pair(run, program, simulate, name, kind, later, arguments):
 @pytest.mark.parametrize("runtime", ["cuda13", "hip"])
 @pytest.mark.parametrize("name", PAIRS)
 def test_racy_and_fixed(run, pairs, runtime, name):
-    check_pair(run, pairs(runtime), runtime.rstrip("0123456789"), name, *PAIRS[name])
+    # A store is known only to lie between the pointer and the end of its allocation.
+    certainty = "possible" if runtime == "hip" or name == "host_store" else "certain"
+
+    check_pair(run, pairs(runtime), runtime.rstrip("0123456789"), name, *PAIRS[name], certainty)
 
 
 @pytest.mark.slow
@@ -60,15 +63,18 @@ def test_cuda_12_and_a_parameter_of_more_than_4_kib(run, pairs):
     program = pairs("cuda12", "-DLARGE_PARAMETERS", "-arch=sm_80")
     expected = "write-after-write", MEMSET, {"argument 1 of run_table"}
 
-    check_pair(run, program, "cuda", "large_parameter", *expected)
+    check_pair(run, program, "cuda", "large_parameter", *expected, "certain")
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("kernels")
-def test_such_a_finding_does_not_fail_the_default_gate(run, pairs):
-    recording = run([pairs("cuda13"), "two_writers"], "--simulate", "cuda")
+def test_without_ptx_a_finding_does_not_fail_the_default_gate(run, pairs):
+    program = pairs("cuda13", "-gencode", "arch=compute_80,code=sm_80")
 
-    assert (recording.status, len(recording.findings)) == (0, 1)
+    recording = run([program, "two_writers"], "--simulate", "cuda")
+
+    assert recording.status == 0
+    assert recording.shapes == {("write-after-write", KERNEL, KERNEL, "possible")}
 
 
 @pytest.fixture(scope="module")

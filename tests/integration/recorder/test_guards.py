@@ -103,7 +103,7 @@ def test_a_kernels_argument_is_guarded_and_hides_no_exact_range(run, tmp_path, m
     command = [nvcc("guarded_kernels.cu", tmp_path / "program"), memory]
 
     assert counts_of(run(command, "--simulate", "cuda", WATCH)) == {
-        ("read-after-write", "kernel_launch", "host_read", "possible"): 2,
+        ("read-after-write", "kernel_launch", "host_read", "possible"): 1,
         READ: 1,
     }
     run([*command, "fixed"], "--simulate", "cuda", WATCH).assert_clean()
