@@ -172,7 +172,7 @@ class FootprintTable {
         Fingerprint print;
         print.add(kernel.number, 0);
         return kernels_.intern(RecordType::Kernel, print, [&](std::string& bytes) {
-            pack(bytes, SpooledKernel{kernel.image, kernel.ptx_file, kernel.symbol, kernel.name});
+            pack(bytes, SpooledKernel{kernel.image, kernel.ptx.file, kernel.symbol, kernel.name});
         });
     }
 

@@ -103,7 +103,7 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
                                         const Launch& launch,
                                         const std::shared_ptr<const kernels::Description>& kernel) {
     kernels::Launched given;
-    const bool has_ptx = !kernel->ptx_file.empty();
+    const bool has_ptx = !kernel->ptx.file.empty();
     for (std::size_t index = 0; index < kernel->parameters.size(); ++index) {
         const kernels::Parameter& parameter = kernel->parameters[index];
         const std::string_view argument = argument_of(launch, index, parameter);
@@ -150,9 +150,11 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
 }
 
 // The graph's footprint holds the tensors of a kernel that cannot be described, so that is no gap.
+// ggml fits a launch to its GPU's code, so PTX for another would give wrong bytes.
 [[gnu::noinline]] inline void record_kernel_step(const RuntimeCall& call, const Launch& launch) {
     const auto kernel = call.is_hip() ? nullptr : kernels::describe(call, launch.kernel);
-    if (kernel != nullptr && kernel->is_known && !kernel->ptx_file.empty()) {
+    if (kernel != nullptr && kernel->is_known && !kernel->ptx.file.empty() &&
+        kernels::describes_this_gpu(kernel->ptx)) {
         with_recorder([&](Recorder& recorder) {
             Spans spans;
             const kernels::Launched given = read_arguments(spans, recorder.buffers, launch, kernel);

@@ -76,7 +76,7 @@ inline LoadedImage read_image(const RuntimeCall& call, const kernels::Image& ima
     LoadedImage loaded;
     loaded.kernels = std::make_shared<kernels::ImageKernels>(
         kernels::driver_knows_parameters(call) ? kernels::ImageKernels() : read_kernels(image));
-    loaded.ptx_file = call.is_hip() ? "" : keep_ptx(image);
+    loaded.ptx = call.is_hip() ? kernels::KeptPtx{} : keep_ptx(image);
     return loaded;
 }
 

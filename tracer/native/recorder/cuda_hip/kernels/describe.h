@@ -80,20 +80,30 @@ inline std::string registered_symbol(const Kernel& kernel) {
     }
 }
 
-// Returns the name of its file in the spool; empty if it has no PTX.
-inline std::string keep_ptx(const Image& image) {
-    const std::string record = is_recording() ? ptx_record_of(image) : "";
-    return record.empty() ? "" : unlocked_recorder().spool.keep_ptx(record);
+inline KeptPtx keep_ptx(const Image& image) {
+    const auto [record, other_generations] = is_recording() ? find_ptx(image) : FoundPtx{};
+    return {record.empty() ? "" : unlocked_recorder().spool.keep_ptx(record), other_generations};
 }
 
-inline std::string kept_ptx_of(LoadedImage& image) {
-    std::optional<std::string> file;
-    with_recorder([&](Recorder&) { file = image.ptx_file; });
-    if (!file) {
-        file = keep_ptx(Image(image.address));
-        with_recorder([&](Recorder&) { image.ptx_file = file; });
+inline KeptPtx kept_ptx_of(LoadedImage& image) {
+    std::optional<KeptPtx> ptx;
+    with_recorder([&](Recorder&) { ptx = image.ptx; });
+    if (!ptx) {
+        ptx = keep_ptx(Image(image.address));
+        with_recorder([&](Recorder&) { image.ptx = ptx; });
     }
-    return *file;
+    return *ptx;
+}
+
+// Whether the current GPU runs that PTX, or machine code of the same generation.
+inline bool describes_this_gpu(const KeptPtx& ptx) {
+    constexpr Word kMajorCapability = 75;
+    static DriverFunction get_attribute("cuDeviceGetAttribute");
+    const auto device = static_cast<Word>(current_device(Layer::Cuda));
+    unsigned generation = 0;
+    return ptx.other_generations.none() ||
+           (get_attribute(to_word(&generation), kMajorCapability, device) &&
+            (generation >= ptx.other_generations.size() || !ptx.other_generations[generation]));
 }
 
 inline Description read_from_image(const Kernel& kernel) {
@@ -143,7 +153,7 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
     if (kernel->image != nullptr && !call.is_hip() &&
         description->symbol == registered_symbol(*kernel)) {
         description->image = kernel->image->number;
-        description->ptx_file = kept_ptx_of(*kernel->image);
+        description->ptx = kept_ptx_of(*kernel->image);
     }
     with_recorder([&](Recorder& recorder) {
         description->number = ++recorder.kernels.last_number;

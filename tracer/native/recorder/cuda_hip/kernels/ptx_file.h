@@ -18,12 +18,18 @@ inline std::uint32_t generation_of(const FatBinaryEntry& entry) {
     return entry.architecture / 10;
 }
 
-inline std::string newest_ptx_in(const Image& fat_binary) {
+struct FoundPtx {
+    std::string record = ""; // The payload of a Ptx record; empty if the image has no PTX.
+    std::bitset<64> other_generations = {};
+};
+
+inline FoundPtx newest_ptx_in(const Image& fat_binary) {
     FatBinaryEntry newest{};
     std::optional<Image> contents;
-    std::uint32_t newest_generation = 0;
+    std::bitset<64> generations;
     visit_entries(fat_binary, [&](const FatBinaryEntry& entry, const Image& its_contents) {
-        newest_generation = std::max(newest_generation, generation_of(entry));
+        require(generation_of(entry) < generations.size());
+        generations.set(generation_of(entry));
         if (entry.kind == kPtxEntry && entry.architecture >= newest.architecture) {
             newest = entry;
             contents = its_contents;
@@ -33,13 +39,13 @@ inline std::string newest_ptx_in(const Image& fat_binary) {
     const Compression compression = newest.compression();
     const std::size_t size = compression == Compression::None ? newest.size : newest.packed_size;
     require(contents.has_value());
-    const bool has_newer_code = newest_generation > generation_of(newest);
-    return packed(PtxHeader{compression, newest.unpacked_size, has_newer_code}) +
-           contents->read(0, kept_size(size));
+    generations.reset(generation_of(newest));
+    const bool has_newer_code = (generations >> generation_of(newest)).any();
+    const PtxHeader header{compression, newest.unpacked_size, has_newer_code};
+    return {packed(header) + contents->read(0, kept_size(size)), generations};
 }
 
-// Returns the payload of a Ptx record; empty if the image has no PTX.
-inline std::string ptx_record_of(Image image) {
+inline FoundPtx find_ptx(Image image) {
     try {
         if (image.begins_with(kCudaWrapperMagic)) {
             image = Image(image.value<Wrapper>(0).contents);
@@ -50,9 +56,9 @@ inline std::string ptx_record_of(Image image) {
         std::string text = image.text();
         require(text.find(".entry") != text.npos);
         text.resize(kept_size(text.size()));
-        return packed(PtxHeader{Compression::None, text.size(), false}) + text;
+        return {packed(PtxHeader{Compression::None, text.size(), false}) + text};
     } catch (const Unreadable&) {
-        return "";
+        return {};
     }
 }
 

@@ -1,6 +1,7 @@
 // The kernels that a program has loaded, by the handles that it launches them with.
 #pragma once
 
+#include <bitset>
 #include <map>
 #include <memory>
 #include <optional>
@@ -29,11 +30,16 @@ using ImageKernels = std::map<std::string, Parameters>;
 constexpr std::size_t kMostParameters = 4096;
 constexpr std::size_t kLargestParameter = 32 << 10;
 
+struct KeptPtx {
+    std::string file = ""; // Its name in the spool; empty if the collector has no code to read.
+    std::bitset<64> other_generations = {}; // Of the GPUs that have machine code of their own.
+};
+
 // One that is part of a program's file stays in place, and is read when it is first needed.
 struct LoadedImage {
     const char* address = nullptr;
     std::shared_ptr<const ImageKernels> kernels = nullptr;
-    std::optional<std::string> ptx_file = {}; // Its name in the spool; empty if it has no PTX.
+    std::optional<KeptPtx> ptx = {};
     std::uint32_t number = 0;
 };
 
@@ -45,7 +51,7 @@ struct Description {
     std::string name = "";
     std::uint32_t number = 0;
     std::uint32_t image = 0;
-    std::string ptx_file = ""; // Empty if the collector has no code to read.
+    KeptPtx ptx = {};
 };
 
 // What the collector needs to follow one launch through its PTX, as a LaunchRecord has it.
