@@ -101,17 +101,19 @@ def _placed(extent: TouchedBytes, reach: SpooledAccess) -> Iterator[SpooledAcces
     start, width, stride, rows = extent.piece
     start += reach.offset
     end = min(Piece(start, width, stride, rows).end, reach.offset + reach.length)
-    if start < 0 and stride and extent.is_sure:
+    parts = [(max(start, 0), end, stride)]
+    if start < 0 and stride:
         start %= stride
-    elif start < 0:
-        start = stride = 0
-    if start < end:
-        yield reach._replace(
-            offset=start,
-            length=end - start,
-            mode=extent.mode,
-            exact=extent.is_sure,
-            width=width if stride else 0,
-            stride=stride,
-            consumer=extent.use,
-        )
+        parts = [(0, min(start - stride + width, end), 0), (start, end, stride)]
+    for start, end, stride in parts:
+        has_gaps = stride and end - start > width
+        if start < end:
+            yield reach._replace(
+                offset=start,
+                length=end - start,
+                mode=extent.mode,
+                exact=extent.is_sure,
+                width=width if has_gaps else 0,
+                stride=stride if has_gaps else 0,
+                consumer=extent.use,
+            )
