@@ -6,7 +6,7 @@ from .boxes import Range
 from .geometry import Sizes
 from .opcodes import Space
 from .state import POINTER_SIZE
-from .values import Affine, Region, origins_of, start_of, unknown
+from .values import NEAR_NULL, Affine, Region, origins_of, start_of, unknown
 
 _KNOWN_ALIGNMENT = 256
 """Of a pointer, only the lowest byte is looked at. Kernels test it to choose wider accesses."""
@@ -47,6 +47,23 @@ class Arguments:
         """Of an argument, from the start that stands for it."""
         return self._bytes[int(memory.name)] % memory.alignment
 
+    def distance(self, value: Affine) -> Affine:
+        """Without its pointers if they cancel, as the two ends of a range do."""
+        starts = {
+            variable: variable.start_of.name
+            for variable in value.terms
+            if variable.start_of and isinstance(variable.start_of.name, int)
+        }
+        result, used = value, 0
+        for variable, place in starts.items() if self._knows_numbers else ():
+            address = int.from_bytes(self._bytes[place : place + POINTER_SIZE], "little")
+            result = result.replaced(variable, Affine(address // _KNOWN_ALIGNMENT))
+            used |= _bits(place, POINTER_SIZE)
+        if abs(result.constant) >= NEAR_NULL:
+            return value
+        self.used |= used
+        return result
+
     def _word(self, start: int) -> Affine:
         if start not in self._starts:
             return self._number(start, POINTER_SIZE)
@@ -54,11 +71,15 @@ class Arguments:
 
     def _number(self, start: int, size: int) -> Affine:
         number = int.from_bytes(self._bytes[start : start + size], "little")
-        if not self._knows_numbers and (number or size != POINTER_SIZE):
+        if not self._knows_numbers and (number or size != POINTER_SIZE or start % size):
             return unknown()
-        self.used |= (1 << 8 * size) - 1 << 8 * start
+        self.used |= _bits(start, size)
         return Affine(number).wrapped(8 * size)
 
     def _lowest_byte(self, start: int) -> int:
-        self.used |= 0xFF << 8 * start
+        self.used |= _bits(start, 1)
         return self._bytes[start] if self._knows_numbers else 0
+
+
+def _bits(start: int, size: int) -> int:
+    return (1 << 8 * size) - 1 << 8 * start

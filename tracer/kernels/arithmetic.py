@@ -19,6 +19,7 @@ from .values import (
     either,
     of,
     origins_of,
+    size_of,
     start_of,
     unknown,
     unknown_condition,
@@ -28,6 +29,8 @@ Remainders = dict[tuple[Affine, int], Affine]
 """The unknown ones, by dividend and divisor, so that two divisions of one value agree."""
 
 _MOST_QUOTIENTS = 4
+_MOST_TERMS = 24
+_LARGEST_CONDITION = 64
 _BITWISE: dict[str, Callable[[int, int], int]] = {
     "and": operator.and_,
     "or": operator.or_,
@@ -78,44 +81,56 @@ class Arithmetic:
     """For one set of threads."""
 
     def __init__(
-        self, boxes: Boxes, may_divide: bool, geometry: Geometry, remainders: Remainders
+        self,
+        boxes: Boxes,
+        may_divide: bool,
+        geometry: Geometry,
+        remainders: Remainders,
+        distance: Callable[[Affine], Affine],
     ) -> None:
+        self._distance = distance
         self._boxes, self._may_divide = boxes, may_divide
         self._geometry, self._remainders = geometry, remainders
 
     def result(self, opcode: Opcode, operands: list[Value]) -> Value:
         """Any result that is narrower than its register is left for `exactly` to extend."""
         name, kind = opcode.name, opcode.types[-1] if opcode.types else Type(1, False, True)
-        if name == "isspacep":
+        if name == "isspacep" and operands:
             spaces = {memory.space for memory in as_number(operands[0]).origins}
             is_known = spaces in ({Space.GLOBAL}, {Space.SHARED}, {Space.LOCAL})
             return opcode.space in spaces if is_known else unknown_condition()
         if kind.bits == 1:
-            return _logic(name, list(map(as_condition, operands)))
+            condition = _logic(name, list(map(as_condition, operands)))
+            return condition if size_of(condition) <= _LARGEST_CONDITION else unknown_condition()
         if name == "selp" and len(operands) == 3:
             return self.select(as_condition(operands[2]), *map(as_number, operands[:2]))
         numbers = list(map(as_number, operands))
         if name == "setp":
             return self._compare(opcode, *numbers) if len(numbers) == 2 else unknown_condition()
         bits = opcode.types[0].bits * (2 if "wide" in opcode.modifiers else 1)
-        return self._number(opcode, kind, numbers).wrapped(bits)
+        value = self._number(opcode, kind, numbers).wrapped(bits)
+        if len(value.terms) > _MOST_TERMS:
+            return unknown(*self._range(value), value.origins)
+        return value
 
     def _number(self, opcode: Opcode, kind: Type, numbers: list[Affine]) -> Affine:
         match opcode.name, numbers:
             case "mov", [value]:
                 return value
             case "add", [first, second]:
-                return self._tightened(first + second)
+                return self.tightened(first + second)
             case "sub", [first, second]:
-                return self._tightened(first - second)
+                return self.tightened(first - second)
             case "neg" | "not" as name, [value]:
                 return value * -1 - (name == "not")
             case "mul" | "mad", [first, second, *added]:
-                return self._tightened(sum(added, self._multiply(opcode, first, second)))
+                return self.tightened(sum(added, self._multiply(opcode, first, second)))
+            case "cvt", [value] if opcode.types[0].bits < kind.bits:
+                return self._distance(value)
             case "cvt", [value]:
                 return self.exactly(value, kind) if opcode.types[0].bits > kind.bits else value
-            case "cvta", [value]:
-                return start_of(SHARED) if opcode.space is Space.SHARED else value
+            case "cvta" | "mapa" as name, [value, *_]:
+                return start_of(SHARED) if opcode.space is Space.SHARED or name == "mapa" else value
             case "and" | "or" | "xor" as name, [first, second]:
                 return self._bitwise(name, first, second, kind.bits)
         return self._by_cases(opcode.name, kind, numbers)
@@ -145,7 +160,7 @@ class Arithmetic:
                     self.exactly(part, part_kind) * (1 << place * part_kind.bits)
                     for place, part in enumerate(parts)
                 )
-                return sum(shifted, Affine(0))
+                return self.tightened(sum(shifted, Affine(0)))
         return unknown()
 
     def exactly(self, value: Affine, kind: Type) -> Affine:
@@ -154,6 +169,9 @@ class Arithmetic:
         low, high = self._range(value)
         if least <= low and high <= most:
             return value
+        low, high = self._range(self._distance(value))
+        if least <= low and high <= most:
+            return value  # Added to one of its pointers, it must still lead to the other's memory.
         reduced = self._remainder(value - least, 1 << kind.bits) + least
         if origins := value.origins - reduced.origins if kind.bits == 64 else None:
             return unknown(least, most, origins)
@@ -192,7 +210,7 @@ class Arithmetic:
     def field(self, value: Affine, start: int, bits: int) -> Affine:
         return self.divided(self._remainder(value, 1 << start + bits), 1 << start)[0]
 
-    def _tightened(self, value: Affine) -> Affine:
+    def tightened(self, value: Affine) -> Affine:
         """A quotient times its divisor is the dividend less the remainder, which may cancel."""
         for variable in list(value.terms):
             weight = value.terms.get(variable, 0)
@@ -200,7 +218,7 @@ class Arithmetic:
                 divisor, product = variable.multiple
                 other = value.replaced(variable, Affine(0)) + product * (weight // divisor)
                 (low, high), (least, most) = self._range(other), self._range(value)
-                value = other if high - low <= most - least else value
+                value = other if variable.origins or high - low <= most - least else value
         return value
 
     def _range(self, value: Affine) -> Range:
@@ -227,10 +245,10 @@ class Arithmetic:
         kind, relations = opcode.types[-1], opcode.modifiers
         negated = {_NEGATIONS[word] for word in relations if word in _NEGATIONS}
         if "eq" in relations or "eq" in negated:
-            difference = self.exactly(first - second, kind._replace(is_signed=True))
+            difference = self.exactly(self._distance(first - second), kind._replace(is_signed=True))
             holds: Condition = Both(AtLeastZero(difference), AtLeastZero(difference * -1))
         elif known := (negated or relations) & _LEAST_DIFFERENCES.keys():
-            difference = self.exactly(first, kind) - self.exactly(second, kind)
+            difference = self._distance(self.exactly(first, kind) - self.exactly(second, kind))
             holds = AtLeastZero(difference - _LEAST_DIFFERENCES[min(known)])
         else:
             return unknown_condition()
@@ -267,7 +285,9 @@ class Arithmetic:
         (low, high), (least, most) = self._range(value), self._range(divisor)
         if least <= 0 <= most:
             return unknown(), unknown()
-        if least == most > 0 and low >= 0:
+        if least == most > 0 and (
+            low >= 0 or not gcd(value.constant, *value.terms.values()) % least
+        ):
             return self.divided(value, least)
         if least == most > 0 and high <= 0:
             quotient, remainder = self.divided(value * -1, least)
@@ -279,7 +299,7 @@ class Arithmetic:
 
     def _extreme(self, name: str, first: Affine, second: Affine) -> Affine:
         pair = (first, second) if name == "max" else (second, first)
-        result = self.select(AtLeastZero(first - second), *pair)
+        result = self.select(AtLeastZero(self._distance(first - second)), *pair)
         if result in pair or result.origins:
             return result
         lows, highs = zip(self._range(first), self._range(second), strict=True)
@@ -320,7 +340,7 @@ class Arithmetic:
         if not mask or above != _lowest_bit(above):  # Its bits are not in one run.
             return unknown(0, mask)
         upper = value if above >> bits else self._remainder(value, above)
-        return self.divided(upper, lowest)[0] * lowest
+        return self.tightened(self.divided(upper, lowest)[0] * lowest)
 
 
 def _logic(name: str, conditions: list[Condition]) -> Condition:

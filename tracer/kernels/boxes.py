@@ -78,7 +78,9 @@ def divide(boxes: Boxes, condition: Condition) -> Division:
 def _divide_by_sign(boxes: Boxes, value: Affine) -> Division:
     parts: dict[bool | None, Boxes] = {True: [], False: [], None: []}
     for box in boxes:
-        for answer, part in _signs(box, value):
+        for count, (answer, part) in enumerate(_signs(box, value)):
+            if count > 4 * MOST_BOXES:
+                raise TooCostlyError
             parts[answer].append(part)
     for box in parts[None]:
         for answer in (True, False):

@@ -10,6 +10,8 @@ from .boxes import Box, range_in
 from .values import Affine
 
 MOST_PIECES = 32
+_MOST_STRIDES = 4
+"""Only the pieces of so many strides are united, as each stride takes a pass over all runs."""
 _FAR = 1 << 30
 """An unknown offset that may reach further back is taken to start at its pointer."""
 _ENDLESS = 1 << 56
@@ -99,10 +101,11 @@ def union(pieces: Iterable[Piece]) -> list[Piece]:
     for piece in set(pieces):
         by_stride[piece.stride].append(piece)
     runs, strided = by_stride.pop(0, []), []
-    for stride, alike in sorted(by_stride.items(), reverse=True):
-        united = list(_union_in_rows(alike + runs, stride))
-        runs = [piece for piece in united if not piece.stride]
-        strided += [piece for piece in united if piece.stride]
+    for place, (stride, alike) in enumerate(sorted(by_stride.items(), reverse=True)):
+        if place < _MOST_STRIDES:
+            alike = list(_union_in_rows(alike + runs, stride))
+            runs = [piece for piece in alike if not piece.stride]
+        strided += [piece for piece in alike if piece.stride]
     intervals = _joined((piece.start, piece.end) for piece in runs)
     runs = [Piece(start, end - start) for start, end in intervals]
     return sorted(_evenly_spaced(runs) + [one for one in strided if not is_covered(one, runs)])

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from .program import Block
-from .ptx import NotUnderstoodError
+from .ptx import Effort, NotUnderstoodError
 
 Edges = dict[Block, list[Block]]
-
-_MOST_NESTED_BLOCKS = 400_000
 
 
 def ordered(start: Block, following: Callable[[Block], Iterable[Block]]) -> list[Block]:
@@ -41,30 +39,33 @@ def predecessors_in(blocks: list[Block]) -> Edges:
 
 def drop_failures(entry: Block, end: Block) -> None:
     """Takes out the branches from which no thread can finish. A program that took one has died."""
-    blocks = [block for block in blocks_from(entry) if not block.fails]
-    finishing = set(ordered(end, predecessors_in(blocks).__getitem__))
+    blocks, failure = blocks_from(entry), Block()
+    predecessors = predecessors_in([block for block in blocks if not block.fails])
+    predecessors[failure] = [block for block in blocks if block.fails]
+    finishing, failing = (set(ordered(one, predecessors.__getitem__)) for one in (end, failure))
     if entry not in finishing:
         raise NotUnderstoodError("its PTX never returns")
-    for block in blocks_from(entry):
+    for block in blocks:
         successors = [one for one in block.successors if one in finishing]
         if block in finishing and len(successors) < len(block.successors):
-            endless = next(one for one in block.successors if one not in finishing)
-            if not any(one.fails for one in ordered(endless, lambda one: one.successors)):
+            if not all(one in finishing or one in failing for one in block.successors):
                 raise NotUnderstoodError("it has an endless loop")
             block.successors, block.condition = successors, ""
 
 
-def post_dominators(blocks: list[Block], end: Block) -> dict[Block, Block]:
+def post_dominators(blocks: list[Block], end: Block, effort: Effort) -> dict[Block, Block]:
     """For each block, the nearest one that lies on all its ways to the end."""
     backwards = ordered(end, predecessors_in(blocks).__getitem__)
     rank = {block: place for place, block in enumerate(backwards)}
     nearest, has_changed = {end: end}, True
     while has_changed:
         has_changed = False
+        effort.spend(len(backwards))
         for block in backwards[1:]:
             known = [one for one in block.successors if one in nearest]
             first, second = known[0], known[-1]
             while first is not second:
+                effort.spend(1)
                 if rank[first] > rank[second]:
                     first = nearest[first]
                 else:
@@ -74,21 +75,20 @@ def post_dominators(blocks: list[Block], end: Block) -> dict[Block, Block]:
     return nearest
 
 
-def deciding_branches(blocks: list[Block], nearest: dict[Block, Block]) -> Edges:
+def deciding_branches(blocks: list[Block], nearest: dict[Block, Block], effort: Effort) -> Edges:
     """For each block, those whose branches decide whether it runs."""
-    deciders, size = defaultdict(list), 0
+    deciders = defaultdict(list)
     for block in blocks:
         for decided in block.successors if block.condition else ():
             while decided is not nearest[block]:
                 deciders[decided].append(block)
-                decided, size = nearest[decided], size + 1
-        if size > _MOST_NESTED_BLOCKS:
-            raise NotUnderstoodError("it is too large")
+                decided = nearest[decided]
+                effort.spend(1)
     return deciders
 
 
-def find_loops(blocks: list[Block]) -> None:
-    predecessors, size = predecessors_in(blocks), 0
+def find_loops(blocks: list[Block], effort: Effort) -> None:
+    predecessors = predecessors_in(blocks)
     for head in blocks:
         if waiting := [one for one in predecessors[head] if one.order >= head.order]:
             body = {head}
@@ -98,6 +98,5 @@ def find_loops(blocks: list[Block]) -> None:
                 if block not in body:
                     body.add(block)
                     waiting += predecessors[block]
-            head.loop, size = frozenset(body), size + len(body)
-        if size > _MOST_NESTED_BLOCKS:
-            raise NotUnderstoodError("it is too large")
+            head.loop = frozenset(body)
+            effort.spend(sum(1 + len(block.instructions) for block in body))

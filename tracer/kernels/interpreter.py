@@ -11,13 +11,16 @@ from .geometry import Geometry
 from .loops import Edge, Induction, settled
 from .opcodes import Action, Opcode, Space
 from .program import Block
-from .ptx import AddressOperand, Instruction, NotUnderstoodError, Operand, TooCostlyError
+from .ptx import AddressOperand, Effort, Instruction, NotUnderstoodError, Operand
 from .slicing import ADDRESSED_MEMORY, Slice, address_of
 from .state import MOST_STATES, Threads, merged
-from .values import NEAR_NULL, SHARED, STRAY, Affine, Region, Value, of, start_of, unknown
+from .values import NEAR_NULL, SHARED, STRAY, Affine, Region, Value, size_of, start_of, unknown
 
 _TEXTURE_INSTRUCTIONS = ("tex", "tld4", "suld", "sust", "sured")
 _ANYWHERE = 0, 1 << 40
+_ANY_OFFSET = unknown()
+_GRID_WORKSPACE = {"%envreg1": Affine(0), "%envreg2": unknown(0, 1 << 31, frozenset([SHARED]))}
+"""The halves of the address of a cooperative launch's barrier, which no other work can see."""
 
 
 class Touch(NamedTuple):
@@ -29,29 +32,20 @@ class Touch(NamedTuple):
     boxes: Boxes
 
 
-class Effort:
-    """Is counted in instructions, so that a result does not depend on the machine."""
-
-    def __init__(self, allowed: int) -> None:
-        self.left = allowed
-
-    def spend(self, amount: int) -> None:
-        self.left -= amount
-        if self.left < 0:
-            raise TooCostlyError
-
-
 class Interpreter:
     def __init__(
         self, kernel: Slice, geometry: Geometry, arguments: Arguments, effort: Effort
     ) -> None:
         self._kernel, self._geometry = kernel, geometry
         self._arguments, self._effort = arguments, effort
-        self._constants = dict(geometry.registers)
+        self._constants = geometry.registers | _GRID_WORKSPACE
+        effort.spend(len(kernel.variables) // 8)
         for name, variable in kernel.variables.items():
-            if variable.space is not Space.SHARED:
+            # The bytes of an `extern` array of no size cannot be placed.
+            if variable.space is not Space.SHARED and variable.size:
                 self._constants[name] = start_of(Region(variable.space, name, variable.alignment))
-        self._remainders: Remainders = {}
+        remainders: Remainders = {}
+        self._context = geometry, remainders, arguments.distance
         self.touches: list[Touch] = []
         self.not_understood = ""
         """The name of such an instruction, if a thread may reach one."""
@@ -68,6 +62,7 @@ class Interpreter:
         waiting: dict[Block, list[Threads]] = defaultdict(list, {start: [state]})
         repeating, exits = [], []
         while waiting:
+            self._effort.spend(len(waiting) // 32)
             block = min(waiting, key=lambda one: one.order)
             run = self._run_loop if block.loop and block.loop is not loop else self._run_block
             for arrived in merged(waiting.pop(block)):
@@ -95,7 +90,7 @@ class Interpreter:
         if not exits:
             raise NotUnderstoodError("it has an endless loop")
         without_doubts = settled(exits, first.boxes)
-        self.may_wait |= bool(without_doubts) and self._kernel.polls(head.loop)
+        self.may_wait |= bool(without_doubts) and head in self._kernel.polling
         return without_doubts or exits
 
     def _run_block(self, block: Block, state: Threads) -> list[Edge]:
@@ -103,8 +98,9 @@ class Interpreter:
         waiting, cases, edges = [(0, Threads(dict(state.values), state.boxes))], 1, []
         while waiting:
             place, state = waiting.pop()
-            self._effort.spend((len(block.instructions) - place + 4) * (len(state.boxes) + 3) // 4)
-            numbers = Arithmetic(state.boxes, cases < MOST_STATES, self._geometry, self._remainders)
+            steps = len(block.instructions) - place + 4 + len(state.values) // 128
+            self._effort.spend(steps * (len(state.boxes) + 3) // 4)
+            numbers = Arithmetic(state.boxes, cases < MOST_STATES, *self._context)
             try:
                 while place < len(block.instructions):
                     self._execute(block.instructions[place], state, numbers)
@@ -118,6 +114,7 @@ class Interpreter:
 
     def _leave(self, block: Block, state: Threads) -> list[Edge]:
         condition = as_condition(self._value(block.condition, state)) if block.condition else True
+        self._effort.spend(size_of(condition) // 4 * len(state.boxes))
         sides = zip(block.successors, divide(state.boxes, condition)[:2], strict=False)
         return [
             (target, Threads(state.values, boxes).only(target.live))
@@ -143,11 +140,13 @@ class Interpreter:
             case Action.COMPUTE if opcode.name == "mov" and len(sources) == 1 and targets:
                 whole = as_number(self._value(sources[0], state))
                 bits = opcode.types[0].bits // len(targets)
+                self._effort.spend(len(targets) - 1)
                 results = [numbers.field(whole, bits * n, bits) for n in range(len(targets))]
             case Action.LOAD | Action.STORE | Action.UPDATE:
                 results = self._access(instruction, state, numbers)
             case Action.FORGET:
                 for variable in targets:
+                    self._effort.spend(len(state.values) // 256)
                     local.forget(state.values, variable)
                 return
             case Action.UNKNOWN:
@@ -175,16 +174,19 @@ class Interpreter:
 
     def _blur_locals(self, state: Threads) -> None:
         for variable in self._kernel.addressed if ADDRESSED_MEMORY in self._kernel.needed else ():
-            local.store(state.values, variable, _ANYWHERE, 1, Affine(0))
+            self._effort.spend(1 + len(state.values) // 256)
+            local.store(state.values, variable, _ANYWHERE, 1, unknown())
 
     def _access(self, instruction: Instruction, state: Threads, numbers: Arithmetic) -> list[Value]:
         """Returns the values that it loads, if they are known."""
         opcode = instruction.opcode
         size = _size_of(instruction)
         places = self._places(as_number(self._value(address_of(instruction), state)), state)
+        self._effort.spend(len(places) // 2)
         results: list[Value] = []
         for memory, offset in places:
             if memory.space in (Space.LOCAL, Space.PARAM):
+                self._effort.spend(len(state.values) * opcode.lanes // 256)
                 starts = range_of(offset, state.boxes) if offset and size else _ANYWHERE
                 results = self._access_local(instruction, str(memory.name), starts, state, numbers)
             elif memory is STRAY and opcode.action is not Action.LOAD:
@@ -192,20 +194,24 @@ class Interpreter:
         for memory, offset in places if opcode.space not in (Space.LOCAL, Space.PARAM) else ():
             if memory.space not in (Space.LOCAL, Space.PARAM, SHARED.space):
                 boxes = state.boxes
-                if len(instruction.sources) > 3 and opcode.name.startswith("cp"):
-                    boxes = [box.doubting((opcode, True)) for box in boxes]  # It may copy less.
+                if _may_touch_less(instruction):
+                    boxes = [box.doubting((opcode, True)) for box in boxes]
                 self.touches.append(Touch(memory, offset if size else None, size, opcode, boxes))
         return results if len(places) == 1 else []
 
     def _places(self, address: Affine, state: Threads) -> list[tuple[Region, Affine | None]]:
-        """The memory that it may lie in, with its offset if that is the only one."""
+        """The memory that it may lie in, each with its offset."""
         pointing = [variable for variable in address.terms if variable.origins]
+        rest = Affine(address.constant, {k: v for k, v in address.terms.items() if not k.origins})
         memory = pointing[0].start_of if len(pointing) == 1 else None
         if memory and address.terms[pointing[0]] == memory.alignment:
             lead = self._arguments.offset_in(memory) if isinstance(memory.name, int) else 0
-            return [(memory, address - of(pointing[0]) * memory.alignment - lead)]
+            return [(memory, rest - lead)]
         if pointing:
-            return [(one, None) for one in sorted(address.origins, key=str)]
+            # The distance of two pointers is only an offset, so another must be among the rest.
+            is_distance = sum(1 if address.terms[one] > 0 else -1 for one in pointing) <= 0
+            origins = address.origins | {STRAY} if is_distance else address.origins
+            return [(one, rest + _ANY_OFFSET) for one in sorted(origins, key=str)]
         # An access near null would end the program, so no thread makes it.
         is_known = all(variable.axis is not None for variable in address.terms)
         is_null = is_known and max(map(abs, range_of(address, state.boxes))) < NEAR_NULL
@@ -243,7 +249,16 @@ class Interpreter:
             return local.load(state.values, name, starts, size, numbers)
         last = argument.stop - size
         first, second = (min(max(argument.start + one, argument.start), last) for one in starts)
+        self._effort.spend((second - first) // 32)
         return self._arguments.load((first, second), size)
+
+
+def _may_touch_less(instruction: Instruction) -> bool:
+    """A copy can be told to read fewer bytes, and a vector can leave out elements."""
+    opcode, targets, sources = instruction[:3]
+    if opcode.name.startswith("cp"):
+        return len(sources) > 3 and sources[3] != sources[2]
+    return opcode.lanes > 1 and "_" in targets + sources
 
 
 def _size_of(instruction: Instruction) -> int:
@@ -251,7 +266,7 @@ def _size_of(instruction: Instruction) -> int:
     opcode = instruction.opcode
     if opcode.name.startswith("cp"):
         size = instruction.sources[2] if len(instruction.sources) > 2 else 0
-        return size if isinstance(size, int) else 0
+        return size if isinstance(size, int) and size > 0 else 0
     if opcode.name.startswith("wmma"):
         return 0
     if not opcode.types:

@@ -1,5 +1,6 @@
 """What the launches of one kernel touch. Each distinct launch is worked out once."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -10,10 +11,10 @@ from .arguments import Arguments, Launch
 from .boxes import Boxes, united
 from .extents import FROM_POINTER, Bytes, Piece, around, bytes_at, limited
 from .geometry import Geometry, NeedsDigitError, any_geometry
-from .interpreter import Effort, Interpreter, Touch
+from .interpreter import Interpreter, Touch
 from .opcodes import Action, Space
 from .program import Program
-from .ptx import Declaration, NotUnderstoodError, PtxModule, TooCostlyError
+from .ptx import Declaration, Effort, NotUnderstoodError, PtxModule, TooCostlyError
 from .slicing import Slice
 from .state import POINTER_SIZE
 from .values import STRAY, Affine
@@ -61,12 +62,13 @@ class Kernel:
             self.variables = {one.name: one for one in program.module_variables()}
             sliced = Slice(program)
             self._slice = sliced if sliced.has_effects else None
-        except NotUnderstoodError as error:
-            self._limit = str(error)
+        except Exception as error:
+            self._limit = _reason(error)
         self._used = 0
         """The bits of the arguments that have mattered to any launch."""
         self._known: dict[Hashable, Effects] = {}
-        self._directions: dict[Hashable, Effects] = {}
+        self._directions: dict[Hashable, tuple[Effects, int]] = {}
+        """Each with the bits that it rests on."""
         self._allowance = _FIRST_ALLOWANCE
 
     def effects(self, launch: Launch) -> Effects:
@@ -79,7 +81,7 @@ class Kernel:
             return self._given_up("its PTX has other parameters than its launch")
         if self._allowance <= 0:
             limit = "too many of its launches differ"
-            return self._any_launch(self._slice, launch)._replace(limit=limit)
+            return self._any_launch(self._slice, launch)[0]._replace(limit=limit)
         arguments = Arguments(launch, knows_numbers=True)
         effects = self._work_out(self._slice, launch, arguments)
         if arguments.used & ~self._used or len(self._known) >= _KNOWN_LAUNCHES:
@@ -96,13 +98,13 @@ class Kernel:
         """Where the whole grid leaves a bound, two single threads can still give sure bytes."""
         geometry = Geometry(launch.sizes)
         try:
-            whole = self._run(sliced, geometry, arguments, MOST_EFFORT)
-            effects = self._summary(whole)
-            if effects.limit or whole.may_wait:
+            effects, may_wait = self._run(sliced, geometry, arguments, MOST_EFFORT)
+            if effects.limit or may_wait:
                 return effects
         except NotUnderstoodError as error:
-            effects = self._any_launch(sliced, launch)
-            if effects.limit or sliced.polls_anywhere:
+            effects, used = self._any_launch(sliced, launch)
+            arguments.used |= used
+            if effects.limit or sliced.polling:
                 return effects
             effects = effects._replace(limit=str(error))
         if all(extent.is_sure for extent in effects.extents) or not geometry.boxes[0].ranges:
@@ -110,49 +112,51 @@ class Kernel:
         extents = effects.extents
         for is_last in (False, True):
             with suppress(NotUnderstoodError):
-                run = self._run(sliced, geometry.narrowed(is_last), arguments, MOST_EFFORT // 4)
-                extents += tuple(one for one in self._summary(run).extents if one.is_sure)
+                own, _ = self._run(sliced, geometry.narrowed(is_last), arguments, MOST_EFFORT // 4)
+                extents += tuple(one for one in own.extents if one.is_sure)
         return effects._replace(extents=_tidied(_grouped(extents)))
 
-    def _any_launch(self, sliced: Slice, launch: Launch) -> Effects:
+    def _any_launch(self, sliced: Slice, launch: Launch) -> tuple[Effects, int]:
         """The direction of each pointer, which holds for all launches with these pointers."""
-        words = memoryview(launch.arguments).cast("Q")
-        key = launch.pointers, bytes(map(bool, words))
+        words = struct.iter_unpack("<Q", launch.arguments)
+        key = launch.pointers, bytes(map(any, words))
         if key not in self._directions:
             if len(self._directions) >= _KNOWN_LAUNCHES // POINTER_SIZE:
-                return self._given_up("too many of its launches differ")
+                return self._given_up("too many of its launches differ"), 0
+            arguments = Arguments(launch, knows_numbers=False)
             try:
-                arguments = Arguments(launch, knows_numbers=False)
-                run = self._run(sliced, any_geometry(), arguments, 3 * MOST_EFFORT)
-                self._directions[key] = self._summary(run)
+                effects, _ = self._run(sliced, any_geometry(), arguments, 3 * MOST_EFFORT)
             except NotUnderstoodError as error:
-                self._directions[key] = self._given_up(str(error))
+                effects = self._given_up(str(error))
+            self._directions[key] = effects, arguments.used
         return self._directions[key]
 
     def _run(
         self, sliced: Slice, geometry: Geometry, arguments: Arguments, allowed: int
-    ) -> Interpreter:
+    ) -> tuple[Effects, bool]:
+        """Also returns whether the kernel may wait for another."""
         effort = Effort(allowed)
         try:
             while True:
                 run = Interpreter(sliced, geometry, arguments, effort)
                 try:
                     run.run()
-                    return run
+                    return self._summary(run, Effort(allowed)), run.may_wait
                 except NeedsDigitError as error:
                     geometry = geometry.cut(error.axis, error.radix)
-        except RecursionError as error:
-            raise TooCostlyError from error
+        except Exception as error:
+            raise NotUnderstoodError(_reason(error)) from error
         finally:
             self._allowance -= allowed - effort.left
 
-    def _summary(self, run: Interpreter) -> Effects:
+    def _summary(self, run: Interpreter, effort: Effort) -> Effects:
         follows_pointers = any(touch.memory is STRAY for touch in run.touches)
         if run.not_understood:
             limit = f"`{run.not_understood[:40]}` is not understood"
             return self._given_up(limit)._replace(follows_pointers=follows_pointers)
         found: dict[_Kind, Bytes] = defaultdict(lambda: Bytes([], []))
         for kind, part in self._bytes_of(run.touches):
+            effort.spend(1 + (len(part.sure) + len(part.others)) // 4)
             found[kind].others.extend(part.others)
             (found[kind].others if run.may_wait else found[kind].sure).extend(part.sure)
         # A pointer that it has stored, or whose way was lost, may be among those that it follows.
@@ -179,6 +183,15 @@ class Kernel:
             for name, mode in modes.items()
         )
         return Effects(tuple(extents), is_complete=False, limit=limit)
+
+
+def _reason(error: Exception) -> str:
+    """A fault in the analysis costs one kernel its bytes, and not the collector its life."""
+    if isinstance(error, RecursionError):
+        error = TooCostlyError()
+    if isinstance(error, NotUnderstoodError):
+        return str(error)
+    return f"hazard-trace failed on its PTX with {type(error).__name__}; please report that"
 
 
 def _grouped(extents: tuple[TouchedBytes, ...]) -> dict[_Kind, Bytes]:

@@ -91,7 +91,9 @@ class Induction:
     def _counted(self, value: Value, count: Affine) -> Value:
         if isinstance(value, Affine):
             for variable in value.terms:
-                variable.multiple = None  # It may be in terms of the counter.
+                terms = variable.multiple[1].terms if variable.multiple else ()
+                if any(one is self._counter or one.multiple for one in terms):
+                    variable.multiple = None
             return value.replaced(self._counter, count)
         is_invariant = isinstance(value, bool) or value in self._second.values.values()
         return value if is_invariant else unknown_condition()
@@ -117,8 +119,9 @@ class Induction:
 
     def _is_like(self, earlier: Boxes) -> bool:
         """Whether the same iterations are reached, and the same of them surely."""
+        known = {box.doubts for box in self._second.boxes}
         old, new = (
-            [box for box in boxes if self._doubt in box.doubts] for boxes in (earlier, self._boxes)
+            [box for box in boxes if box.doubts not in known] for boxes in (earlier, self._boxes)
         )
         return not (without(earlier, self._boxes) or without(old, new) or without(new, old))
 

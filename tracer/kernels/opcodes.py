@@ -34,6 +34,7 @@ class Type(NamedTuple):
     bits: int
     is_signed: bool
     is_integer: bool
+    """Whether it is one whose values are followed, so of at most 64 bits."""
 
 
 class Opcode(NamedTuple):
@@ -54,15 +55,20 @@ class Opcode(NamedTuple):
         """Whether it can see what another kernel writes meanwhile."""
         return self.is_atomic or not self.modifiers.isdisjoint(("volatile", "cv", "cg"))
 
+    @property
+    def is_fence(self) -> bool:
+        """After one, a plain load can see that too."""
+        return self.name in ("fence", "membar")
+
 
 _ACTIONS = {
     name: action
     for action, names in {
-        Action.COMPUTE: """abs add and bfe bfi cvt cvta div isspacep mad max min mov mul neg not or
-            rem selp setp shl shr sub xor""",
+        Action.COMPUTE: """abs add and bfe bfi cvt cvta div isspacep mad mapa max min mov mul neg
+            not or rem selp setp shl shr sub xor""",
         Action.OPAQUE: """activemask addc applypriority bar barrier bfind bmsk brev brkpt clz cnot
             copysign cos createpolicy dp2a dp4a elect ex2 fence fma fns getctarank griddepcontrol
-            ldmatrix lg2 lop3 mad24 madc mapa match mbarrier membar mma movmatrix mul24 nanosleep
+            ldmatrix lg2 lop3 mad24 madc match mbarrier membar mma movmatrix mul24 nanosleep
             pmevent popc prefetch prefetchu prmt rcp redux rsqrt sad set setmaxnreg shf shfl sin
             slct sqrt stmatrix subc szext tanh testp vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4
             vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 vote vset vset2 vset4 vshl vshr
@@ -76,7 +82,7 @@ _ACTIONS = {
     for name in names.split()
 }
 _ATOMIC = ("relaxed", "acquire", "release")
-_TYPE = re.compile(r"(b|s|u|f|bf|tf|e\dm)(\d{1,3})(x\d)?")
+_TYPE = re.compile(r"(b|s|u|f|bf|tf|e\dm)(0|[1-9][0-9]{0,2})(x[1-9])?")
 _PREDICATE = Type(1, False, True)
 _LANES = {"v2": 2, "v4": 4, "v8": 8}
 
@@ -87,7 +93,8 @@ def type_named(word: str) -> Type | None:
     if not (found := _TYPE.fullmatch(word)):
         return None
     kind, bits, pair = found.groups()
-    return Type(int(bits) * int(pair[1] if pair else 1), kind == "s", kind in "bsu" and not pair)
+    is_integer = kind in "bsu" and bits in ("8", "16", "32", "64") and not pair
+    return Type(max(int(bits), 1) * int(pair[1] if pair else 1), kind == "s", is_integer)
 
 
 @lru_cache(maxsize=4096)
@@ -105,7 +112,7 @@ def opcode_named(text: str) -> Opcode:
         action in (Action.LOAD, Action.STORE, Action.UPDATE) and space is Space.SHARED
     ):
         action = Action.OPAQUE
-    elif "bulk" in words:
+    elif "bulk" in words or (action is Action.COMPUTE and not types and name != "isspacep"):
         action = Action.UNKNOWN
     lanes = next((_LANES[word] for word in words if word in _LANES), 1)
     return Opcode(name, action, frozenset(words[1:]), types, space, lanes)

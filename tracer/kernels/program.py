@@ -1,5 +1,6 @@
 """A kernel as one graph of basic blocks, with the functions that it calls inlined."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,24 +8,30 @@ from itertools import count
 
 from .opcodes import FORGET, Action, Space, opcode_named
 from .ptx import (
-    MOST_INSTRUCTIONS,
     AddressOperand,
     Declaration,
+    Effort,
     Instruction,
     NotUnderstoodError,
     Operand,
     PtxFunction,
     PtxModule,
+    cost_of,
     register_family,
     with_names,
 )
 
+_MOST_STEPS = 100_000
+"""For reading a kernel and inlining its calls. An instruction takes two or three."""
+_STEPS_PER_BRANCH = 8
 _HARMLESS_CALLS = ("vprintf",)
 _FAILING_CALLS = ("__assertfail",)
 _DEEPEST_CALL = 48
 _UNKNOWN_CALL = opcode_named("unknown")._replace(name="call")
 _IS_EQUAL = opcode_named("setp.eq.u32")
 _CASE = "#case"
+_COMPILERS_OWN = re.compile(r"\$|^__(?!nv_static)")
+"""With -rdc, the names of a program's static variables start with `__nv_static`."""
 
 
 @dataclass(eq=False)
@@ -51,8 +58,8 @@ def names_in(operands: tuple[Operand, ...]) -> Iterator[str]:
 
 class Program:
     def __init__(self, module: PtxModule, symbol: str) -> None:
-        self._module = module
-        self._functions = {symbol: (kernel := module.function(symbol))}
+        self._module, self._effort = module, Effort(_MOST_STEPS)
+        self._functions = {symbol: (kernel := module.function(symbol, self._effort))}
         self.parameters = kernel.parameters
         self.variables = {one.name: one for one in kernel.parameters} | kernel.variables
         """All that it names, be they its own or the module's."""
@@ -61,7 +68,6 @@ class Program:
         self.exit = Block()
         self._labels: dict[str, Block] = defaultdict(Block)
         self._copies = count()
-        self._size = 0
         self._add_body(kernel.body, self.exit, (symbol,))
         if any(not block.successors and not block.fails for block in self._labels.values()):
             raise NotUnderstoodError("its PTX is malformed")
@@ -70,11 +76,11 @@ class Program:
                 self.variables.setdefault(name, module.variables[name])
 
     def _add_body(self, body: list[Instruction | str], end: Block, calls: tuple[str, ...]) -> None:
-        self._size += len(body) + 1
-        if self._size > MOST_INSTRUCTIONS:
-            raise NotUnderstoodError("it is too large")
+        self._effort.spend(cost_of(body))
         for statement in body:
             if isinstance(statement, str):
+                if self._labels[statement].successors or self._labels[statement] is self._block:
+                    raise NotUnderstoodError("its PTX is malformed")
                 self._go_to(self._labels[statement], self._labels[statement])
             elif statement.guard:
                 skipped = Block()
@@ -91,6 +97,7 @@ class Program:
 
     def _branch(self, condition: str, value: bool, taken: Block, other: Block) -> None:
         """Goes on in `taken`."""
+        self._effort.spend(_STEPS_PER_BRANCH)
         self._block.condition = condition
         self._block.successors = [taken, other] if value else [other, taken]
         self._block = taken
@@ -114,7 +121,6 @@ class Program:
                 raise NotUnderstoodError("its PTX is malformed")
 
     def _switch(self, index: Operand, labels: list[str]) -> None:
-        self._size += len(labels)
         for number, label in enumerate(labels[:-1]):
             self._block.instructions.append(Instruction(_IS_EQUAL, (_CASE,), (index, number)))
             self._branch(_CASE, False, Block(), self._labels[label])
@@ -133,11 +139,12 @@ class Program:
     def _inline(self, callee: str, actual: list[str], calls: tuple[str, ...]) -> None:
         """The callee's parameters become the caller's variables that are passed for them."""
         if callee not in self._functions:
-            self._functions[callee] = self._module.function(callee)
+            self._functions[callee] = self._module.function(callee, self._effort)
         function = self._functions[callee]
         formal = [one.name for one in function.results + function.parameters]
         if len(formal) != len(actual) or not all(map(self._is_local, actual)):
             raise NotUnderstoodError("it passes arguments in registers")
+        self._effort.spend(len(function.variables) + len(function.widths))
         prefix = f"%{next(self._copies)}:"
         names = {name: prefix + name for name in _own_names(function) | function.variables.keys()}
         names |= zip(formal, actual, strict=True)
@@ -152,11 +159,11 @@ class Program:
         return name in self.variables and self.variables[name].space is Space.PARAM
 
     def module_variables(self) -> list[Declaration]:
-        """Those in device memory, but for the compiler's own strings and tables."""
+        """Those in device memory, but for the compiler's own strings, tables and temporaries."""
         return [
             one
             for one in self.variables.values()
-            if one.space in (Space.GLOBAL, Space.CONST) and not one.name.startswith(("$", "__"))
+            if one.space in (Space.GLOBAL, Space.CONST) and not _COMPILERS_OWN.search(one.name)
         ]
 
 

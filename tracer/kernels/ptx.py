@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 from .opcodes import FORGET, Action, Opcode, Space, opcode_named, type_named
 
-MOST_INSTRUCTIONS = 40_000
-"""In a kernel, with the functions that it calls."""
-
 _NAME = r"[A-Za-z_$%][\w$]*+"
 _COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
 _LIST = r"(?:\(([^()]*+)\)\s*+)?"
@@ -17,19 +14,20 @@ _HEADERS = [
 ]
 _SPACES = [re.compile(rf"\.{space}\s") for space in (Space.GLOBAL, Space.CONST)]
 _DECLARATION = re.compile(
-    rf"\.(global|const|shared|local|param)((?:\s++\.\w++(?:\([^()]{{0,80}}\)|\s++\d++)?)++)"
-    rf"\s++({_NAME})((?:\s*+\[\d*+\])*+)"
+    rf"\.(global|const|shared|local|param)((?:\s++\.\w++(?:\([^()]{{0,80}}\)|\s++\d++)?){{1,8}}+)"
+    rf"\s++({_NAME})((?:\s*+\[\d*+\]){{0,8}}+)",
+    re.ASCII,
 )
 _STATEMENT = re.compile(
     rf"\s*+(?:([{{}}])|({_NAME})\s*+:|\.(?:loc|file)\s[^\n]*+"
     rf"|(?:@\s*+(!?)\s*+({_NAME})\s++)?([\w.:]++)([^;]*+);)"
 )
-_OPERAND = re.compile(r"\[[^\]]*+\]|[^\s,{}()|\[\]]++")
+_OPERAND = re.compile(r"\[[^\[\]]*+\]|[^\s,{}()|\[\]]++")
 _FIRST_OPERAND = re.compile(r"\s*+(?:\{[^}]*+\}|[^,]*+)")
-_ADDRESS = re.compile(r"\[?\s*([^\s+\]]+?)\s*(?:\+\s*(-?\w+)\s*)?\]?")
+_ADDRESS = re.compile(r"\[?\s*+([^\s+\]]++)\s*+(?:\+\s*+(-?\w++)\s*+)?\]?")
 _NUMBER = re.compile(r"(-?)(?:0[xXfFdD]([\da-fA-F]+)|0[bB]([01]+)|(0[0-7]*)|(\d+))U?")
 _REGISTERS = re.compile(rf"({_NAME})(?:<(\d+)>)?")
-_MOST_SCOPED_REGISTERS = 256
+_CHARACTERS_PER_STEP = 64
 
 
 class NotUnderstoodError(Exception):
@@ -39,6 +37,18 @@ class NotUnderstoodError(Exception):
 class TooCostlyError(NotUnderstoodError):
     def __init__(self) -> None:
         super().__init__("it takes too long to follow")
+
+
+class Effort:
+    """Is counted in steps, so that a result does not depend on the machine."""
+
+    def __init__(self, allowed: int) -> None:
+        self.left = allowed
+
+    def spend(self, amount: int) -> None:
+        self.left -= amount
+        if self.left < 0:
+            raise TooCostlyError
 
 
 class AddressOperand(NamedTuple):
@@ -97,12 +107,13 @@ class PtxModule:
     def __contains__(self, function: str) -> bool:
         return function in self._headers
 
-    def function(self, name: str) -> PtxFunction:
+    def function(self, name: str, effort: Effort) -> PtxFunction:
         header = self._headers.get(name)
         if header is None or ".blocksareclusters" in header[4]:
             raise NotUnderstoodError("its PTX is missing or does not describe it")
+        effort.spend(len(header[0]) // _CHARACTERS_PER_STEP)
         results, parameters = (_parameters(header[group] or "") for group in (1, 3))
-        body = _Body(self._text, header.end())
+        body = _Body(self._text, header.end(), effort)
         return PtxFunction(results, parameters, body.statements, body.variables, body.widths)
 
 
@@ -160,7 +171,8 @@ class _Scope(NamedTuple):
 class _Body:
     """Reads from behind a function's opening brace to its closing one."""
 
-    def __init__(self, text: str, position: int) -> None:
+    def __init__(self, text: str, position: int, effort: Effort) -> None:
+        self._effort = effort
         self.statements: list[Instruction | str] = []
         self.variables: dict[str, Declaration] = {}
         self.widths: dict[str, int] = {}
@@ -168,16 +180,12 @@ class _Body:
         self._operands: dict[str, Operand] = {}
         self._tables: dict[str, list[str]] = {}
         self._unique = 0
-        for _ in range(4 * MOST_INSTRUCTIONS):
-            if not (found := _STATEMENT.match(text, position)) or len(self._scopes) > 32:
+        while self._scopes:
+            if not (found := _STATEMENT.match(text, position)):
                 raise NotUnderstoodError("its PTX is malformed")
+            effort.spend(1 + (found.end() - position) // _CHARACTERS_PER_STEP)
             position = found.end()
             self._take(*found.groups(""))
-            if not self._scopes:
-                return
-            if len(self.statements) > MOST_INSTRUCTIONS:
-                break
-        raise NotUnderstoodError("it is too large")
 
     def _take(self, brace: str, label: str, negated: str, guard: str, word: str, rest: str) -> None:
         if word.startswith("."):
@@ -215,9 +223,8 @@ class _Body:
             raise NotUnderstoodError("it has vector registers")
         for name, count in _REGISTERS.findall(names):
             is_scoped_list = count and len(self._scopes) > 1
-            if is_scoped_list and (len(count) > 3 or int(count) > _MOST_SCOPED_REGISTERS):
-                raise NotUnderstoodError("it is too large")
-            for one in [f"{name}{n}" for n in range(int(count))] if is_scoped_list else [name]:
+            self._effort.spend(int(count[:9]) if is_scoped_list else 1)
+            for one in [f"{name}{n}" for n in range(int(count[:9]))] if is_scoped_list else [name]:
                 family = register_family(self._name(one))
                 self.widths[family] = max(kind.bits, self.widths.get(family, 0))
 
@@ -238,15 +245,22 @@ class _Body:
             sources = ("", *sources)  # It stands for the result that it lacks.
         if opcode.name == "brx" and len(sources) == 2 and sources[1] in self._tables:
             sources = (sources[0], *self._tables[str(sources[1])])
-        if sources or targets or opcode.action is not Action.OPAQUE:
+        if sources or targets or opcode.action is not Action.OPAQUE or opcode.is_fence:
             self.statements.append(Instruction(opcode, targets, sources, guard, runs_if))
 
     def _close(self, scope: _Scope) -> None:
         if scope.names:
             inner = self.statements[scope.start :]
+            self._effort.spend(cost_of(inner))
             self.statements[scope.start :] = [with_names(one, scope.names) for one in inner]
             ended = tuple(name for name in scope.names.values() if name in self.variables)
             self.statements += [Instruction(FORGET, ended, ())] if ended else []
+
+
+def cost_of(statements: list[Instruction | str]) -> int:
+    """Of copying them."""
+    sizes = (len(one.targets + one.sources) for one in statements if not isinstance(one, str))
+    return len(statements) + sum(sizes) // 4
 
 
 def with_names(statement: Instruction | str, names: dict[str, str]) -> Instruction | str:

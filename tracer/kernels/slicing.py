@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from . import flow
 from .opcodes import Action, Space
 from .program import Block, Program, names_in
-from .ptx import AddressOperand, Instruction, NotUnderstoodError, register_family
+from .ptx import AddressOperand, Effort, Instruction, NotUnderstoodError, register_family
 from .state import POINTER_SIZE
 
 ADDRESSED_MEMORY = "*"
@@ -14,7 +14,7 @@ ADDRESSED_MEMORY = "*"
 
 _MEMORY_ACTIONS = (Action.LOAD, Action.STORE, Action.UPDATE)
 _LOCAL_SPACES = (Space.LOCAL, Space.PARAM)
-_MOST_LIVE_NAMES = 4_000_000
+_MOST_STEPS = 400_000
 
 
 class Slice:
@@ -42,8 +42,9 @@ class Slice:
         )
         self.needed: set[str] = set()
         """The registers and local variables that matter."""
-        nearest = flow.post_dominators(blocks, program.exit)
-        branching = self._mark(blocks, flow.deciding_branches(blocks, nearest))
+        effort = Effort(_MOST_STEPS)
+        nearest = flow.post_dominators(blocks, program.exit, effort)
+        branching = self._mark(blocks, flow.deciding_branches(blocks, nearest, effort))
         for block in blocks:
             block.instructions = list(filter(self._is_kept, block.instructions))
             if block.condition and block not in branching:
@@ -51,18 +52,24 @@ class Slice:
         self.entry = program.entry
         blocks = _join_straight_runs(self.entry)
         self.has_effects = any(_has_effect(one) for block in blocks for one in block.instructions)
-        flow.find_loops(blocks)
-        self.polls_anywhere = any(self.polls(block.loop) for block in blocks)
-        self._find_live_names(blocks)
+        flow.find_loops(blocks, effort)
+        self.polling = {block for block in blocks if block.loop and self._polls(block.loop)}
+        """The heads of the loops that may act on a value that another kernel is changing."""
+        self._find_live_names(blocks, effort)
 
     def width_of(self, register: str) -> int:
         return self._widths.get(register_family(register), 64)
 
-    def polls(self, loop: Iterable[Block]) -> bool:
-        """Whether it acts on a value that another kernel may be changing."""
-        instructions = (one for block in loop for one in block.instructions)
-        loads = (one for one in instructions if _has_effect(one) and one.opcode.may_poll)
-        return any(self.needed.intersection(one.targets) for one in loads)
+    def _polls(self, loop: Iterable[Block]) -> bool:
+        """A loaded value may reach a branch unseen: by a vote, shared memory or as a float."""
+        instructions = [one for block in loop for one in block.instructions]
+        has_fence = any(one.opcode.is_fence for one in instructions)
+        is_hidden = any(one.opcode.action is Action.OPAQUE and one.targets for one in instructions)
+        return any(
+            is_hidden or self.needed.intersection(one.targets)
+            for one in instructions
+            if _has_effect(one) and one.targets and (has_fence or one.opcode.may_poll)
+        )
 
     def _memory_of(self, instruction: Instruction) -> list[str]:
         """The local memory that a load or a store may reach."""
@@ -107,9 +114,10 @@ class Slice:
         return branching
 
     def _is_kept(self, instruction: Instruction) -> bool:
-        return _has_effect(instruction) or not self.needed.isdisjoint(self._sets(instruction))
+        is_needed = not self.needed.isdisjoint(self._sets(instruction))
+        return is_needed or _has_effect(instruction) or instruction.opcode.is_fence
 
-    def _find_live_names(self, blocks: list[Block]) -> None:
+    def _find_live_names(self, blocks: list[Block], effort: Effort) -> None:
         used: dict[Block, set[str]] = {}
         replaced: dict[Block, set[str]] = {}
         for block in blocks:
@@ -119,18 +127,19 @@ class Slice:
                 used[block].difference_update(instruction.targets)
                 used[block].update(self._uses(instruction))
             used[block] &= self.needed
-        has_changed, size = True, 0
+        has_changed = True
         while has_changed:
             has_changed = False
             for block in reversed(blocks):
                 later = frozenset().union(*(one.live for one in block.successors))
                 live = (later - replaced[block]) | used[block]
                 has_changed |= len(live) > len(block.live)
-                block.live, size = live, size + len(live) + 1
-                if size > _MOST_LIVE_NAMES:
-                    raise NotUnderstoodError("it is too large")
+                block.live = live
+                effort.spend(2 + len(live) // 10)
         for block in blocks:
-            block.live |= self.addressed if ADDRESSED_MEMORY in block.live else set()
+            if ADDRESSED_MEMORY in block.live:
+                effort.spend(len(self.addressed) // 10)
+                block.live |= self.addressed
 
 
 def address_of(instruction: Instruction) -> AddressOperand:

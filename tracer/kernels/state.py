@@ -79,12 +79,13 @@ def load(values: Values, variable: str, starts: Range, size: int, numbers: Arith
     for cell in cells:
         value, end = values[cell], min(cell.end, wanted.end)
         is_small = cell.end - cell.start <= POINTER_SIZE
-        if origins or max(cell.start, wanted.start) != position or not is_small:
+        if max(cell.start, wanted.start) != position or not is_small:
             return unknown(origins=origins)
         if isinstance(value, Affine):
             part = numbers.field(value, 8 * (position - cell.start), 8 * (end - position))
             result, position = result + part * 256 ** (position - wanted.start), end
-    return result if position == wanted.end else unknown(origins=origins)
+    # A pointer may have been copied in halves.
+    return numbers.tightened(result) if position == wanted.end else unknown(origins=origins)
 
 
 def store(values: Values, variable: str, starts: Range, size: int, value: Value) -> None:

@@ -135,6 +135,14 @@ def either(first: Condition, second: Condition) -> Condition:
     return Not(Both(Not(first), Not(second)))
 
 
+def size_of(condition: Condition) -> int:
+    if isinstance(condition, Not):
+        return 1 + size_of(condition.negated)
+    if isinstance(condition, Both):
+        return 1 + size_of(condition.first) + size_of(condition.second)
+    return 1
+
+
 def origins_of(alternatives: Iterable[Value]) -> frozenset[Region]:
     """Of a value that is one of these. Beside a pointer, any number but null may be one too."""
     numbers = [one for one in alternatives if isinstance(one, Affine)]
