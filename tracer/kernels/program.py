@@ -8,6 +8,7 @@ from itertools import count
 
 from .opcodes import FORGET, Action, Space, opcode_named
 from .ptx import (
+    MOST_STEPS,
     AddressOperand,
     Declaration,
     Effort,
@@ -21,8 +22,6 @@ from .ptx import (
     with_names,
 )
 
-_MOST_STEPS = 100_000
-"""For reading a kernel and inlining its calls. An instruction takes two or three."""
 _STEPS_PER_BRANCH = 8
 _HARMLESS_CALLS = ("vprintf",)
 _FAILING_CALLS = ("__assertfail",)
@@ -58,7 +57,7 @@ def names_in(operands: tuple[Operand, ...]) -> Iterator[str]:
 
 class Program:
     def __init__(self, module: PtxModule, symbol: str) -> None:
-        self._module, self._effort = module, Effort(_MOST_STEPS)
+        self._module, self._effort = module, Effort(MOST_STEPS)
         self._functions = {symbol: (kernel := module.function(symbol, self._effort))}
         self.parameters = kernel.parameters
         self.variables = {one.name: one for one in kernel.parameters} | kernel.variables

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from .opcodes import FORGET, Action, Opcode, Space, opcode_named, type_named
 
+MOST_STEPS = 100_000
+"""For reading a kernel and inlining its calls. An instruction takes two or three."""
+
 _NAME = r"[A-Za-z_$%][\w$]*+"
 _COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
 _LIST = r"(?:\(([^()]*+)\)\s*+)?"
@@ -107,7 +110,8 @@ class PtxModule:
     def __contains__(self, function: str) -> bool:
         return function in self._headers
 
-    def function(self, name: str, effort: Effort) -> PtxFunction:
+    def function(self, name: str, effort: Effort | None = None) -> PtxFunction:
+        effort = effort or Effort(MOST_STEPS)
         header = self._headers.get(name)
         if header is None or ".blocksareclusters" in header[4]:
             raise NotUnderstoodError("its PTX is missing or does not describe it")
