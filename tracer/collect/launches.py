@@ -84,7 +84,7 @@ class KernelCode:
             if extent.mode is Mode.READ and extent.target in launch.unwatched:
                 self._state(GapKind.UNWATCHED, name, _UNWATCHED)
             if isinstance(extent.target, int) and _overruns(extent, launch.guesses[extent.target]):
-                self._state(GapKind.BOUNDS, name, _OVERRUN)
+                self._state(GapKind.MEMORY, name, _OVERRUN)
 
     def _state(self, kind: GapKind, name: str, what: str) -> None:
         named = self._named[kind]

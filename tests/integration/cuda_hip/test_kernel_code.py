@@ -99,11 +99,11 @@ def test_a_pointer_from_device_memory_rules_out_clean(record, pairs):
     assert invoke("check", racy.trace, "--allow-gap", "pointers").returncode == 0
 
 
-def test_bytes_past_the_allocation_are_a_note(record, pairs):
-    (note,) = record(pairs, "past_the_end").gaps("bounds")
+def test_bytes_past_the_allocation_rule_out_clean(record, pairs):
+    overrun = record(pairs, "past_the_end")
     fixed = record(pairs, "past_the_end", "fixed")
 
-    assert "the kernel put uses bytes outside the allocation" in note
+    overrun.assert_inconclusive("the kernel put uses bytes outside the allocation")
     assert_clean_with_kernels(fixed)
     assert gaps_of(fixed) == []
 
