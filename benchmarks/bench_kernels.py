@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import zstandard
 from elftools.elf.elffile import ELFFile
 from release import CURRENT, SIMULATED, record_into
 
@@ -18,7 +17,8 @@ from harness import Result, cpu_seconds
 from hazard_trace.tracer.kernels.arguments import Launch
 from hazard_trace.tracer.kernels.kernel import Effects, Kernel
 from hazard_trace.tracer.kernels.ptx import PtxModule
-from hazard_trace.tracer.spool.ptx_files import read_ptx_file
+from hazard_trace.tracer.spool.layout import Compression
+from hazard_trace.tracer.spool.ptx_files import read_ptx_file, unpacked
 from hazard_trace.tracer.spool.records import DefinedKernel, SpooledLaunch
 from hazard_trace.tracer.spool.segments import HEADER, list_segments
 from hazard_trace.viewer.workflows.sweep.models import write_model
@@ -31,7 +31,7 @@ QUANTISATIONS = ("F16", "Q4_0", "Q4_K_M", "Q8_0")
 WORK = ("-sm", "row", "-p", "1,5,40,200", "-n", "2", "-fa", "0,1", "-r", "1", "-t", "1")
 
 FAT_BINARY = struct.Struct("<4s2xHQ")
-ENTRY = struct.Struct("<H2xIQI")
+ENTRY = struct.Struct("<H2xIQI36xQ")
 PTX_ENTRY = 1
 SOME_ADDRESS = 0x7F00_0000_0000
 
@@ -78,11 +78,11 @@ def modules_of(library: Path) -> Iterator[str]:
         _, header_size, size = FAT_BINARY.unpack_from(data, start)
         position, end = start + header_size, start + header_size + size
         while position < end:
-            kind, header_size, size, packed_size = ENTRY.unpack_from(data, position)
+            kind, header_size, size, packed_size, room = ENTRY.unpack_from(data, position)
             position += header_size
             if kind == PTX_ENTRY:
                 packed = data[position : position + packed_size]
-                yield zstandard.ZstdDecompressor().stream_reader(packed).read().decode()
+                yield unpacked(packed, Compression.ZSTD, room).decode()
             position += size
 
 

@@ -103,7 +103,8 @@ def test_bytes_past_the_allocation_rule_out_clean(record, pairs):
     overrun = record(pairs, "past_the_end")
     fixed = record(pairs, "past_the_end", "fixed")
 
-    overrun.assert_inconclusive("the kernel put uses bytes outside the allocation")
+    assert (overrun.status, overrun.report["coverage"]["blind"]) == (3, ["memory"])
+    assert "the kernel put uses bytes outside the allocation" in overrun.gaps("memory")[0]
     assert_clean_with_kernels(fixed)
     assert gaps_of(fixed) == []
 
