@@ -134,13 +134,14 @@ inline kernels::Launched read_arguments(Spans& spans, const BufferTable& buffers
         state_gap(gaps::kKernels, "the parameters of some kernels are not known, so "
                                   "what those read and write is not checked");
     }
+    const bool may_touch = is_known && !(kernel->parameters.empty() && kernel->ptx.file.empty());
     kernels::Launched given;
     work.refine_by(given);
     // The lock is taken only if there is something to prepare.
     const Recorder& known = unlocked_recorder();
-    if (is_known || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
+    if (may_touch || known.buffers.may_have_mapped_memory() || known.spool.is_durable()) {
         with_recorder([&](Recorder& recorder) {
-            if (is_known) {
+            if (may_touch) {
                 given = read_arguments(work.spans, recorder.buffers, launch, kernel);
             }
             work.prepare(recorder);
