@@ -1,6 +1,7 @@
 """The buffers of one process, from the recorder's numbers to rows of the trace."""
 
 import hashlib
+from functools import partial
 
 from ..hot_loops import LazyMap
 from ..spool.layout import SpooledBuffer
@@ -24,6 +25,7 @@ def _lasting_number(variable: SpooledBuffer) -> int:
 class BufferNumbers:
     def __init__(self, store: Store, process: int) -> None:
         self._store, self._process = store, process
+        self._find = partial(store.working_id, "working_buffers", process)
         self.ids = LazyMap(self._known)
         """By number. One that is not defined raises LookupError."""
         self._variables: dict[int, int] = {}
@@ -55,11 +57,6 @@ class BufferNumbers:
                 self._define(variable._replace(id=lasting, allocation=lasting))
             self.ids[number] = self.ids[lasting]
         return number
-
-    def _find(self, number: int) -> int:
-        """0 if it has no id."""
-        sql = "SELECT id FROM working_buffers WHERE process_id = ? AND number = ?"
-        return int(self._store.one(sql, self._process, number) or 0)
 
     def _known(self, number: int) -> int:
         if not (buffer := self._find(number)):

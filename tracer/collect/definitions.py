@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ..hot_loops import LazyMap
 from ..spool.layout import (
@@ -65,6 +66,7 @@ class Definitions:
         self._code = code
         self.process = process
         self.buffers = BufferNumbers(store, process)
+        self._find_queue = partial(store.working_id, "working_queues", process)
         self._traits = LazyMap(self._stored_traits)
         self._recent: dict[bytes, StoredFootprint] = {}
         self._older: dict[bytes, StoredFootprint] = {}
@@ -215,11 +217,6 @@ class Definitions:
             self._modules.note_unhooked_call(gap.detail)
         else:
             self._store.add_gap(Gap(current_gap_kind(*gap), gap.detail))
-
-    def _find_queue(self, number: int) -> int:
-        """0 if it has no id."""
-        sql = "SELECT id FROM working_queues WHERE process_id = ? AND number = ?"
-        return int(self._store.one(sql, self.process, number) or 0)
 
     def _known_queue(self, number: int) -> int:
         if not (queue := self._find_queue(number)):

@@ -152,6 +152,11 @@ class Store:
         row = self.query(sql, parameters).fetchone()
         return row and row[0]
 
+    def working_id(self, table: str, process: int, number: int) -> int:
+        """What a process's number stands for in a working table; 0 if nothing."""
+        sql = f"SELECT id FROM {table} WHERE process_id = ? AND number = ?"
+        return int(self.one(sql, process, number) or 0)
+
     def insert(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
         """A row with a known id replaces the earlier one."""
         slots = ", ".join("?" * len(TABLES[table]))
