@@ -1,17 +1,17 @@
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import click
 
 from ..console.terminal import show
 from ..exit_codes import FOR_VERDICT
-from .gate import GateOptions, gate_options, judge_with_progress, traces_argument
+from .gate import gate_options, judge_with_progress, traces_argument
 
 
 @click.command()
 @traces_argument
 @gate_options
-def check(traces: tuple[Path, ...], **gating: Unpack[GateOptions]) -> int:
+def check(traces: tuple[Path, ...], **options: Any) -> int:
     """Print the findings in each TRACE, merged by cause, and exit with one verdict.
 
     Exits 0 if clean, 1 on hazards, 2 on an error, 3 if inconclusive.
@@ -23,6 +23,6 @@ def check(traces: tuple[Path, ...], **gating: Unpack[GateOptions]) -> int:
     """
     from ..reports.text import render_text
 
-    result = judge_with_progress(traces, gating)
+    result = judge_with_progress(traces, options)
     show(render_text(result))
     return FOR_VERDICT[result.verdict]

@@ -4,19 +4,13 @@ import click
 
 from ..console.plain import printable
 from ..console.terminal import terminal_progress
+from .gate import ANY_PATH, output_option
 from .recording import max_size_option, require_linux
 
 
 @click.command()
-@click.argument("spool", metavar="DIR", type=click.Path(path_type=Path, readable=False))
-@click.option(
-    "-o",
-    "--output",
-    metavar="TRACE",
-    type=click.Path(path_type=Path, readable=False),
-    required=True,
-    help="The trace to write.",
-)
+@click.argument("spool", metavar="DIR", type=ANY_PATH)
+@output_option("TRACE", "The trace to write.", required=True)
 @max_size_option
 @click.option(
     "--root",

@@ -1,34 +1,29 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from .recording import limit_options, make_simulation, require_linux, simulation_options
+from .gate import ANY_PATH
+from .recording import (
+    limit_options,
+    make_limits,
+    make_simulation,
+    require_linux,
+    simulation_options,
+)
 
 
 @click.command()
-@click.argument("directory", metavar="DIR", type=click.Path(path_type=Path, readable=False))
+@click.argument("directory", metavar="DIR", type=ANY_PATH)
 @click.option(
     "--mounted-at",
     metavar="PATH",
-    type=click.Path(path_type=Path, readable=False),
+    type=ANY_PATH,
     help="Where the program sees DIR, if that is elsewhere, as in a container.",
 )
 @simulation_options
 @limit_options
-def env(
-    *,
-    directory: Path,
-    mounted_at: Path | None,
-    simulate: str | None,
-    devices: int | None,
-    schedule: str | None,
-    seed: int | None,
-    max_size: int,
-    durable: bool,
-    watch_reads: bool,
-    no_store_stacks: bool,
-    no_torch: bool,
-) -> None:
+def env(directory: Path, mounted_at: Path | None, **options: Any) -> None:
     """Print the variables that make a program record itself into DIR.
 
     The NAME=value lines suit a shell, a systemd EnvironmentFile and `docker --env-file`. DIR gets
@@ -41,14 +36,8 @@ def env(
     """
     require_linux()
     from ...tracer.launch.service import prepare_service
-    from ...tracer.spool.manifest import Limits
 
-    simulation = make_simulation(simulate, devices, schedule, seed)
-    variables = prepare_service(
-        directory,
-        Limits(max_size, durable, watch_reads, not no_store_stacks, not no_torch),
-        simulation,
-        mounted_at,
-    )
+    simulation = make_simulation(options)
+    variables = prepare_service(directory, make_limits(options), simulation, mounted_at)
     for name, value in variables.items():
         click.echo(f"{name}={value}")

@@ -1,25 +1,18 @@
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import click
 
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
-from .gate import GateOptions, gate_options, make_gate, trace_argument
+from .gate import gate_options, make_gate, output_option, trace_argument
 
 
 @click.command()
 @trace_argument
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE.json",
-    type=click.Path(path_type=Path, readable=False),
-    required=True,
-    help="The file to write.",
-)
+@output_option("FILE.json", "The file to write.", required=True)
 @gate_options
-def export(trace: Path, output: Path, **gating: Unpack[GateOptions]) -> None:
+def export(trace: Path, output: Path, **options: Any) -> None:
     """Write the timeline of TRACE as Trace Event JSON, for Perfetto. Exits 0 whatever the verdict.
 
     Each host thread and each queue has a track. Waits are slices, ordering edges are flows, and
@@ -34,6 +27,6 @@ def export(trace: Path, output: Path, **gating: Unpack[GateOptions]) -> None:
     from ..export.output import export_trace
 
     with terminal_progress() as progress:
-        export_trace(trace, output, make_gate(gating), progress)
+        export_trace(trace, output, make_gate(options), progress)
     size = decimal(output.stat().st_size)
     show(f"Wrote {printable(str(output))} ({size}). Open it at https://ui.perfetto.dev", err=True)

@@ -1,11 +1,11 @@
-"""The gate's options, which several commands share."""
+"""The options that several commands share: traces, output and the gate."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ...sanitizer.gate.verdict import Gate, Result
 
 Command = TypeVar("Command", bound=Callable[..., object])
+Options = dict[str, Any]
+"""What a command takes as `**options`. Each group of them has a function that makes its object."""
 
 
 def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -27,23 +29,28 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda inner, add: add(inner), reversed(options), command)
 
 
-trace_argument = click.argument("trace", type=click.Path(path_type=Path, readable=False))
+ANY_PATH = click.Path(path_type=Path, readable=False)
+trace_argument = click.argument("trace", type=ANY_PATH)
 traces_argument = click.argument(
-    "traces",
-    metavar="TRACE...",
-    nargs=-1,
-    required=True,
-    type=click.Path(path_type=Path, readable=False),
+    "traces", metavar="TRACE...", nargs=-1, required=True, type=ANY_PATH
 )
 
 
-class GateOptions(TypedDict):
-    """What `gate_options` passes to a command."""
+def output_option(metavar: str, summary: str, required: bool = False) -> Callable[..., Any]:
+    return click.option(
+        "-o", "--output", metavar=metavar, type=ANY_PATH, required=required, help=summary
+    )
 
-    fail_on: tuple[str, ...]
-    suppressions: tuple[str, ...]
-    baseline: str | None
-    allow_gap: tuple[str, ...]
+
+def format_option(*formats: str) -> Callable[..., Any]:
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats),
+        default="text",
+        show_default=True,
+        help="The report's format.",
+    )
 
 
 def _complete_suppressions(
@@ -87,10 +94,12 @@ gate_options = stacked(
 )
 
 
-def make_gate(options: GateOptions) -> "Gate":
+def make_gate(options: Options) -> "Gate":
     from ...sanitizer.gate.verdict import load_gate
 
-    return load_gate(**options)
+    return load_gate(
+        options["fail_on"], options["suppressions"], options["baseline"], options["allow_gap"]
+    )
 
 
 def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
@@ -99,7 +108,7 @@ def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
     return judge(_analyse(path, progress), gate)
 
 
-def judge_with_progress(paths: Sequence[Path], options: GateOptions) -> "Result":
+def judge_with_progress(paths: Sequence[Path], options: Options) -> "Result":
     """One verdict for all the traces. A file that is named twice counts once."""
     from ...sanitizer.gate.several import NamedRun, judge_runs
 

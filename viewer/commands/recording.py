@@ -3,7 +3,9 @@
 import os
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -12,11 +14,13 @@ import click
 from ...tracer.errors import HazardTraceError
 from ...tracer.launch.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
 from ...tracer.trace.events import Simulation
-from ..console.terminal import tell
-from .gate import stacked
+from ..console.terminal import tell, terminal_progress
+from .gate import Options, stacked
 
 if TYPE_CHECKING:
+    from ...tracer.spool.manifest import Limits
     from ...tracer.workloads.workload import Workload
+    from ..workflows.prove.runner import ProgramRunner
 
 DEFAULT_MAX_SIZE = "2GB"
 _SMALLEST_SIZE = 10**6
@@ -144,9 +148,15 @@ def require_linux() -> None:
         )
 
 
-def make_simulation(
-    device: str | None, devices: int | None, schedule: str | None, seed: int | None
-) -> Simulation | None:
+def make_limits(options: Options) -> "Limits":
+    from ...tracer.spool.manifest import Limits
+
+    stacks, torch = not options["no_store_stacks"], not options["no_torch"]
+    return Limits(options["max_size"], options["durable"], options["watch_reads"], stacks, torch)
+
+
+def make_simulation(options: Options) -> Simulation | None:
+    device, devices, schedule, seed = map(options.get, ("simulate", "devices", "schedule", "seed"))
     if device is not None:
         return Simulation(device, devices or 1, schedule or "eager", seed or 0)
     if (devices, schedule, seed) != (None, None, None):
@@ -154,12 +164,12 @@ def make_simulation(
     return None
 
 
-def make_workload(
-    exercise: bool, ready: str | None, drive: str | None, timeout: int
-) -> "Workload | None":
+def make_workload(options: Options) -> "Workload | None":
     from ...tracer.workloads.drive import Drive
     from ...tracer.workloads.llama_server.exercise import Exercise
 
+    exercise, timeout = options["exercise"], options["timeout"]
+    ready, drive = options["ready"], options["drive"]
     if ready is None and drive is None:
         return Exercise(timeout) if exercise else None
     if exercise:
@@ -169,6 +179,21 @@ def make_workload(
     if not _is_web_address(ready):
         raise click.UsageError("--ready takes a URL such as http://127.0.0.1:8080/health.")
     return Drive(ready, drive, timeout)
+
+
+@contextmanager
+def program_runner(
+    options: Options, simulation: Simulation | None, workload: "Workload | None", patience: float
+) -> Iterator["ProgramRunner"]:
+    """For a command that runs PROGRAM several times."""
+    from tempfile import TemporaryDirectory
+
+    from ...tracer.spool.manifest import Limits
+    from ..workflows.prove.runner import ProgramRunner
+
+    command, limits = options["command"], Limits(torch=not options["no_torch"])
+    with TemporaryDirectory(prefix="hazard-trace-") as folder, terminal_progress() as progress:
+        yield ProgramRunner(command, simulation, workload, Path(folder), limits, patience, progress)
 
 
 def _is_web_address(text: str) -> bool:

@@ -1,11 +1,11 @@
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Unpack
+from typing import Any
 
 import click
 
 from ..console.terminal import show
-from .gate import GateOptions, gate_options, judge_with_progress, traces_argument
+from .gate import format_option, gate_options, judge_with_progress, traces_argument
 
 FORMATS = {
     "text": "text:render_full_text",
@@ -19,16 +19,9 @@ FORMATS = {
 
 @click.command()
 @traces_argument
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(list(FORMATS)),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@format_option(*FORMATS)
 @gate_options
-def report(traces: tuple[Path, ...], output_format: str, **gating: Unpack[GateOptions]) -> None:
+def report(traces: tuple[Path, ...], output_format: str, **options: Any) -> None:
     """Print the findings in each TRACE, merged by cause. Exits 0 whatever the verdict.
 
     Text and JSON hold the full stacks. Markdown is short enough to paste in a bug report.
@@ -39,4 +32,4 @@ def report(traces: tuple[Path, ...], output_format: str, **gating: Unpack[GateOp
       hazard-trace report trace.db --format sarif > hazards.sarif
     """
     render = resolve_name(f"hazard_trace.viewer.reports.{FORMATS[output_format]}")
-    show(render(judge_with_progress(traces, gating)))
+    show(render(judge_with_progress(traces, options)))

@@ -1,17 +1,17 @@
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Any
 
 import click
 
+from ...sanitizer.findings.grouping import FINGERPRINT_LENGTH, ID_LENGTH, is_fingerprint, is_id
 from ...tracer.trace.events import Run
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
-from .gate import GateOptions, gate_options, judge_trace, make_gate
+from .gate import gate_options, judge_trace, make_gate, output_option
 from .recording import (
     limit_options,
+    make_limits,
     make_simulation,
     make_workload,
     program_argument,
@@ -20,10 +20,6 @@ from .recording import (
     workload_options,
 )
 
-if TYPE_CHECKING:
-    from ...tracer.launch.setting import Setting
-    from ...tracer.spool.manifest import Limits
-
 _SIGNAL_EXIT_BASE = 128
 
 
@@ -31,12 +27,8 @@ _SIGNAL_EXIT_BASE = 128
     context_settings={"allow_interspersed_args": False},
     options_metavar="[OPTIONS] --",
 )
-@click.option(
-    "-o",
-    "--output",
-    metavar="TRACE",
-    type=click.Path(path_type=Path, readable=False),
-    help="The trace to write. By default a new file, named for the program and the time.",
+@output_option(
+    "TRACE", "The trace to write. By default a new file, named for the program and the time."
 )
 @click.option("--check", is_flag=True, help="Exit with the verdict, not the program's status.")
 @gate_options
@@ -57,28 +49,7 @@ _SIGNAL_EXIT_BASE = 128
     "Repeatable.",
 )
 @program_argument
-def run(
-    *,
-    command: tuple[str, ...],
-    output: Path | None,
-    check: bool,
-    simulate: str | None,
-    devices: int | None,
-    schedule: str | None,
-    seed: int | None,
-    exercise: bool,
-    ready: str | None,
-    drive: str | None,
-    timeout: int,
-    max_size: int,
-    durable: bool,
-    watch_reads: bool,
-    no_store_stacks: bool,
-    no_torch: bool,
-    wait_after: str | None,
-    without_wait: tuple[str, ...],
-    **gating: Unpack[GateOptions],
-) -> int:
+def run(command: tuple[str, ...], output: Path | None, check: bool, **options: Any) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
 
     The program keeps its standard input, its output and its exit status. With --check the exit
@@ -91,23 +62,23 @@ def run(
     """
     require_linux()
     from ...tracer.launch.setting import Setting
-    from ...tracer.spool.manifest import Limits
     from ..reports.live import LiveReport
     from ..reports.text import render_text
+    from ..workflows.changed_waits import ignoring_waits, inserting_waits
     from ..workflows.record import record
 
-    if gating["fail_on"] and not check:
+    if options["fail_on"] and not check:
         raise click.UsageError("--fail-on needs --check.")
-    if gating["baseline"] is not None and not check:
+    if options["baseline"] is not None and not check:
         raise click.UsageError("--baseline needs --check.")
-    gate = make_gate(gating)
-    simulation = make_simulation(simulate, devices, schedule, seed)
-    workload = make_workload(exercise, ready, drive, timeout)
+    gate = make_gate(options)
+    simulation = make_simulation(options)
+    workload = make_workload(options)
     setting, live = Setting(), LiveReport(gate)
-    limits = Limits(max_size, durable, watch_reads, not no_store_stacks, not no_torch)
+    limits = make_limits(options)
     with (
-        _waiting_after(wait_after, setting),
-        _without_waits(without_wait, setting, limits),
+        inserting_waits(_finding_named(options["wait_after"]), setting),
+        ignoring_waits(_waits_named(options["without_wait"]), setting, limits),
         terminal_progress() as progress,
     ):
         trace = record(
@@ -119,41 +90,26 @@ def run(
     return FOR_VERDICT[result.verdict] if check else _program_status(result.analysis.run)
 
 
-def _waiting_after(finding: str | None, setting: "Setting") -> AbstractContextManager[None]:
-    from ...sanitizer.findings.grouping import (
-        FINGERPRINT_LENGTH,
-        ID_LENGTH,
-        earlier_site,
-        is_fingerprint,
-        is_id,
-    )
-    from ...tracer.launch.inserted_wait import inserting_waits
-
-    if finding is None:
-        return nullcontext()
-    identity = finding.strip().lower()
-    if not (is_id(identity) or is_fingerprint(identity)):
+def _finding_named(given: str | None) -> str:
+    if given is None:
+        return ""
+    name = given.strip().lower()
+    if not (is_id(name) or is_fingerprint(name)):
         raise click.UsageError(
             f"--wait-after takes a finding's whole id: the {ID_LENGTH} hex digits after its kind. "
             f"Or give its fingerprint, which has {FINGERPRINT_LENGTH}."
         )
-    return inserting_waits(identity, partial(earlier_site, identity), setting)
+    return name
 
 
-def _without_waits(
-    waits: tuple[str, ...], setting: "Setting", limits: "Limits"
-) -> AbstractContextManager[None]:
-    from ...sanitizer.findings.grouping import ID_LENGTH, is_id
-    from ...sanitizer.waits.sites import wait_id
-    from ...tracer.launch.ignored_wait import ignoring_waits
-
-    ids = dict.fromkeys(wait.strip().lower() for wait in waits)
+def _waits_named(given: tuple[str, ...]) -> list[str]:
+    ids = list(dict.fromkeys(wait.strip().lower() for wait in given))
     if not all(map(is_id, ids)):
         raise click.UsageError(
             f"--without-wait takes a wait's whole id: the {ID_LENGTH} hex digits that "
             "`hazard-trace waits` prints. Repeat the option for several."
         )
-    return ignoring_waits(ids, wait_id, setting, limits)
+    return ids
 
 
 def _program_status(outcome: Run) -> int:

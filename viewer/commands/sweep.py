@@ -2,38 +2,32 @@ import signal
 import tempfile
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..console.plain import printable
 from ..console.terminal import show, tell, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT
-from .gate import GateOptions, gate_options, make_gate
+from .gate import ANY_PATH, format_option, gate_options, make_gate, output_option
 from .recording import require_linux
 
 if TYPE_CHECKING:
     from ...sanitizer.gate.several import NamedRun
 
-_FORMATS = ("text", "json", "markdown")
-_ANY_PATH = click.Path(path_type=Path, readable=False)
-
 
 @click.command()
-@click.argument("bin_dir", type=_ANY_PATH)
-@click.option(
-    "-o",
-    "--output",
-    metavar="DIR",
-    type=_ANY_PATH,
-    help="The folder for the traces and the tiny models. By default a new one, named for the time.",
+@click.argument("bin_dir", type=ANY_PATH)
+@output_option(
+    "DIR",
+    "The folder for the traces and the tiny models. By default a new one, named for the time.",
 )
 @click.option(
     "-m",
     "--model",
     "models",
     metavar="MODEL",
-    type=_ANY_PATH,
+    type=ANY_PATH,
     multiple=True,
     help="Also run the main configurations with this GGUF model. Repeatable.",
 )
@@ -47,14 +41,7 @@ _ANY_PATH = click.Path(path_type=Path, readable=False)
 @click.option(
     "--list", "only_lists", is_flag=True, help="Print each configuration's command, and run none."
 )
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(_FORMATS),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@format_option("text", "json", "markdown")
 @click.option(
     "--timeout",
     metavar="SECONDS",
@@ -71,7 +58,7 @@ def sweep(
     only_lists: bool,
     output_format: str,
     timeout: int | None,
-    **gating: Unpack[GateOptions],
+    **options: Any,
 ) -> int:
     """Check the llama.cpp programs in BIN_DIR in many configurations, on simulated GPUs.
 
@@ -91,14 +78,16 @@ def sweep(
 
     if only_lists and output_format != "text":
         raise click.UsageError("--list prints only text; leave out --format.")
-    gate, build, folder = make_gate(gating), LlamaBuild(bin_dir), SweepFolder(output)
+    gate, build, folder = make_gate(options), LlamaBuild(bin_dir), SweepFolder(output)
     plan = plan_runs(build, models, only)
     if not only_lists:
         folder.prepare([run.name for run in plan])
     _stop_cleanly_on(signal.SIGTERM, signal.SIGHUP)
+    # These make a single run show what the sweep shows.
+    accepting = [word for name in options["suppressions"] for word in ("--suppressions", name)]
     scratch = tempfile.TemporaryDirectory() if only_lists else folder.scratch()
     with scratch as place, terminal_progress() as progress:
-        runner = Sweep(build, folder, Path(place), _arguments_of(gating), timeout, progress)
+        runner = Sweep(build, folder, Path(place), accepting, timeout, progress)
         runs = runner.describe(plan) if only_lists else runner.run(plan)
     if only_lists:
         show(_listing(runs))
@@ -115,11 +104,6 @@ def _stop_cleanly_on(*numbers: int) -> None:
     for number in numbers:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-
-
-def _arguments_of(gating: GateOptions) -> list[str]:
-    """The options that make a single run show what the sweep shows."""
-    return [word for name in gating["suppressions"] for word in ("--suppressions", name)]
 
 
 def _listing(runs: "list[NamedRun]") -> str:

@@ -1,13 +1,13 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import click
 
 from ...tracer.errors import HazardTraceError
 from ..console.terminal import terminal_progress
-from .gate import GateOptions, gate_options, make_gate, trace_argument
+from .gate import gate_options, make_gate, trace_argument
 
 
 @click.command()
@@ -22,7 +22,7 @@ from .gate import GateOptions, gate_options, make_gate, trace_argument
     show_envvar=True,
     help="The colours to start with.",
 )
-def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
+def view(trace: Path, theme: str, **options: Any) -> int:
     """Browse the findings and the timeline of TRACE in the terminal. Press ? for the keys.
 
     A large trace is analysed once, and opens at once from then on. One that `run` is still writing
@@ -36,7 +36,7 @@ def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
     from ...sanitizer.timeline.follow import follow
     from ...tracer.trace.reader import open_trace
 
-    gate = make_gate(gating)
+    gate = make_gate(options)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         with open_trace(trace):
             raise HazardTraceError(
@@ -52,4 +52,4 @@ def view(trace: Path, theme: str, **gating: Unpack[GateOptions]) -> int:
         from ..browser.app import browse
         from ..browser.model import Model
 
-        return browse(Model(trace.name, source, gate, list(gating["suppressions"])), theme)
+        return browse(Model(trace.name, source, gate, list(options["suppressions"])), theme)

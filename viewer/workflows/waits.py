@@ -6,8 +6,6 @@ reads protects pages, which a program can fail on.
 """
 
 import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ...sanitizer.waits.audit import Auditor
@@ -22,14 +20,10 @@ _SLOWDOWN = 20
 """A changed run may take so many times as long as the first."""
 
 
-def audit_program(
-    runner: ProgramRunner,
-    during_first_run: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> Audit:
+def audit_program(runner: ProgramRunner) -> Audit:
     progress = runner.progress
     tell("run 1: recording the program as it is")
-    with during_first_run():
-        first = runner.run()
+    first = runner.first_run()
     if first.failure:
         for line in [
             f"{first.failure}; the end of its output follows",

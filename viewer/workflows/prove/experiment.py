@@ -14,7 +14,6 @@ from ....sanitizer.analysis.occurrences import Occurrences, RacingPair
 from ....sanitizer.findings.grouping import GroupedFinding
 from ....sanitizer.gate.verdict import Gate, Result, judge
 from ....tracer.launch.holds import HoldPlan
-from ....tracer.progress import Progress
 from ....tracer.trace.reader import open_trace
 from .outputs import Change, RunOutput, changed_facts, describe_changes, stable_facts
 from .runner import ProgramRunner
@@ -44,14 +43,12 @@ class Trial:
 
 
 class Experiment:
-    def __init__(
-        self, runner: ProgramRunner, gate: Gate, trace: Path | None, progress: Progress
-    ) -> None:
+    def __init__(self, runner: ProgramRunner, gate: Gate, trace: Path | None) -> None:
         self._runner = runner
-        self._progress = progress
+        self._progress = progress = runner.progress
         self._occurrences = Occurrences()
         progress.say("running the program to find its hazards")
-        self.usual = [runner.run(trace=trace)]
+        self.usual = [runner.first_run(trace)]
         self.log = runner.log()
         with open_trace(trace or runner.trace) as opened:
             self.result: Result = judge(analyse(opened, progress, self._occurrences), gate)

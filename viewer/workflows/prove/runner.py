@@ -3,19 +3,15 @@
 import math
 import os
 import stat
+import threading
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from ....sanitizer.findings.grouping import earlier_site
-from ....sanitizer.waits.sites import wait_id
 from ....tracer.errors import TraceError
 from ....tracer.launch.holds import HoldPlan
-from ....tracer.launch.ignored_wait import ignoring_waits
-from ....tracer.launch.inserted_wait import inserting_waits
 from ....tracer.launch.setting import Setting, StandardStreams
+from ....tracer.process_tree import find_listeners
 from ....tracer.progress import SILENT, Progress
 from ....tracer.spool.manifest import NO_LIMITS, Limits
 from ....tracer.trace.events import Run, Simulation, describe_exit
@@ -23,6 +19,8 @@ from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
 from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
+from ...console.terminal import tell
+from ..changed_waits import ignoring_waits, inserting_waits
 from ..record import record
 from .outputs import OutputLine, RunOutput
 
@@ -48,6 +46,16 @@ class ProgramRunner:
         """The last run's trace, unless that was given another place."""
         return self.folder / "trace.db"
 
+    def first_run(self, trace: Path | None = None) -> RunOutput:
+        """The program's own output is not shown, so one that never ends would look like a hang."""
+        done = threading.Event()
+        if not self.workload:
+            threading.Thread(target=_notice_a_server, args=[done], daemon=True).start()
+        try:
+            return self.run(trace=trace)
+        finally:
+            done.set()
+
     def run(
         self,
         plan: HoldPlan | None = None,
@@ -61,11 +69,10 @@ class ProgramRunner:
         variables = (plan or HoldPlan()).save(self.folder / "holds")
         setting = Setting(variables, program, time_limit=time_limit)
         workload = self._fresh_workload()
-        select = partial(earlier_site, wait_after)
         start = time.monotonic()
         with (
-            inserting_waits(wait_after, select, setting) if wait_after else nullcontext(),
-            ignoring_waits(self.without_waits, wait_id, setting, self.limits, must_match=False),
+            inserting_waits(wait_after, setting),
+            ignoring_waits(self.without_waits, setting, self.limits, must_match=False),
         ):
             run = self._record(trace or self.trace, workload, setting)
         output = RunOutput(_describe_failure(run), seconds=time.monotonic() - start)
@@ -119,6 +126,14 @@ class _StepsOnly(Progress):
 
     def end(self) -> None:
         self._progress.end()
+
+
+def _notice_a_server(done: threading.Event) -> None:
+    while not done.wait(1):
+        if find_listeners(os.getpid()):
+            hint = "if it does not end by itself, give --exercise, or --ready with --drive"
+            tell(f"the program is a server; {hint}")
+            return
 
 
 def _input() -> Path:
