@@ -6,6 +6,7 @@ from itertools import pairwise, product
 from math import gcd, prod
 from typing import NamedTuple
 
+from ..trace.events import merged
 from .boxes import Box, range_in
 from .values import Affine
 
@@ -106,7 +107,7 @@ def union(pieces: Iterable[Piece]) -> list[Piece]:
             alike = list(_union_in_rows(alike + runs, stride))
             runs = [piece for piece in alike if not piece.stride]
         strided += [piece for piece in alike if piece.stride]
-    intervals = _joined((piece.start, piece.end) for piece in runs)
+    intervals = merged((piece.start, piece.end) for piece in runs)
     runs = [Piece(start, end - start) for start, end in intervals]
     return sorted(_evenly_spaced(runs) + [one for one in strided if not is_covered(one, runs)])
 
@@ -117,7 +118,7 @@ def _union_in_rows(pieces: list[Piece], stride: int) -> Iterator[Piece]:
     rectangles = [one for piece in pieces for one in _rectangles(piece, origin, stride)]
     bands: list[tuple[int, int, list[Interval]]] = []
     for top, bottom in pairwise(sorted({row for rows, _ in rectangles for row in rows})):
-        columns = _joined(across for (start, end), across in rectangles if start <= top < end)
+        columns = merged(across for (start, end), across in rectangles if start <= top < end)
         if bands and bands[-1][2] == columns:
             top = bands.pop()[0]
         bands.append((top, bottom, columns))
@@ -135,16 +136,6 @@ def _rectangles(piece: Piece, origin: int, stride: int) -> Iterator[tuple[Interv
         yield (top + 1, top + lower), (0, stride)
     if lower and right:
         yield (top + lower, top + lower + piece.rows), (0, right)
-
-
-def _joined(intervals: Iterable[Interval]) -> list[Interval]:
-    result: list[Interval] = []
-    for start, end in sorted(intervals):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(end, result[-1][1])
-        else:
-            result.append((start, end))
-    return result
 
 
 def _evenly_spaced(runs: list[Piece]) -> list[Piece]:

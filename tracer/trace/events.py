@@ -399,14 +399,14 @@ class Run:
         return bool(self.exit_status) and not self.told_to_stop
 
 
-def merged(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """The same events, in stretches that are in order and do not touch."""
-    result: list[Stretch] = []
-    for first, last in sorted(stretches):
-        if result and first <= result[-1][1] + 1:
-            result[-1] = result[-1][0], max(last, result[-1][1])
+def merged(ranges: Iterable[tuple[int, int]], slack: int = 0) -> list[tuple[int, int]]:
+    """In order. A range joins the one before if it starts at most `slack` after that one's end."""
+    result: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if result and start <= result[-1][1] + slack:
+            result[-1] = result[-1][0], max(end, result[-1][1])
         else:
-            result.append((first, last))
+            result.append((start, end))
     return result
 
 

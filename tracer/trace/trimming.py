@@ -61,7 +61,7 @@ class Trimmer:
         store.query("DELETE FROM results")
         store.insert("results", ((None, *row) for row in results))
         if self.is_due():
-            self._trim(merged(evidence))
+            self._trim(merged(evidence, slack=1))
         store.insert("summary", [(1, store.trace.last_event, self._first_kept, self._dropped)])
         store.trace.reload()
 

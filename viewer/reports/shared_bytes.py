@@ -1,12 +1,12 @@
 """The bytes that the two sides of a conflict share, where a side may touch only some rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...sanitizer.core.ranges.overlaps import Overlap
 from ...sanitizer.core.ranges.strides import has_gaps
 from ...sanitizer.findings.grouping import GroupedFinding
-from ...tracer.trace.events import Access
+from ...tracer.trace.events import Access, merged
 
 Range = tuple[int, int]
 
@@ -41,7 +41,7 @@ def shared_bytes(finding: GroupedFinding) -> SharedBytes:
     )
     pieces = [] if rows > _MOST_ROWS else [piece for one in overlaps for piece in _shared(one)]
     hulls = [(one.start, one.end) for one in overlaps]
-    return SharedBytes(overlaps, _merged(pieces or hulls), is_counted=bool(pieces))
+    return SharedBytes(overlaps, merged(pieces or hulls), is_counted=bool(pieces))
 
 
 def _shared(overlap: Overlap) -> Iterator[Range]:
@@ -56,13 +56,3 @@ def _rows(access: Access, start: int, end: int) -> Iterable[Range]:
     starts = range(start - (start - access.offset) % access.stride, end, access.stride)
     rows = ((max(row, start), min(row + access.width, end)) for row in starts)
     return ((first, last) for first, last in rows if first < last)
-
-
-def _merged(ranges: Sequence[Range]) -> list[Range]:
-    merged: list[Range] = []
-    for start, end in sorted(ranges):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return merged
