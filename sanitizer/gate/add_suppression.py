@@ -13,6 +13,7 @@ from typing import Any
 import tomlkit
 
 from ...tracer.errors import HazardTraceError
+from ...tracer.trace.drafts import replacing
 from ...tracer.trace.events import Operation
 from ..core.conflict import Conflict
 from ..findings.callers import is_program_code
@@ -93,17 +94,10 @@ def _entry(fields: dict[str, Any], after: str) -> str:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            path.open("ab").close()  # Renaming over a read-only file would succeed.
-            shutil.copymode(path, draft)
-            with suppress(PermissionError):
-                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+        # Renaming over a read-only file would succeed. A new one gets the user's usual mode.
+        path.open("ab").close()
+        shutil.copymode(path, draft)
+        with suppress(PermissionError):
+            os.chown(draft, path.stat().st_uid, path.stat().st_gid)

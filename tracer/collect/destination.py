@@ -1,16 +1,15 @@
 """The file that a trace goes to. Only a whole trace ever replaces it."""
 
-import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import TraceError
-from ..spool.manifest import Manifest, sync_folder
+from ..spool.manifest import Manifest
 from ..trace.claims import ClaimedError, is_held
 from ..trace.connection import LIVE_TRACE
+from ..trace.drafts import replacing
 from ..trace.events import Gap, GapKind
 
 TRACE_FULL = Gap(
@@ -38,21 +37,6 @@ def cannot_write(
     output: Path, error: Exception, remedy: str = "make room, or choose another -o"
 ) -> TraceError:
     return TraceError(f"cannot write {output}: {reason_of(error)}; {remedy}")
-
-
-@contextmanager
-def replacing(output: Path) -> Iterator[Path]:
-    """An empty, private file. It replaces `output` if the block ends without an error."""
-    descriptor, draft = tempfile.mkstemp(prefix=".hazard-trace-", dir=output.parent)
-    try:
-        yield Path(draft)
-        os.fsync(descriptor)
-        os.replace(draft, output)
-        sync_folder(output.parent)
-    finally:
-        os.close(descriptor)
-        for suffix in ("", "-wal", "-shm"):
-            Path(draft + suffix).unlink(missing_ok=True)
 
 
 @contextmanager

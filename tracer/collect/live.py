@@ -15,11 +15,12 @@ from pathlib import Path
 
 from ..errors import TraceError
 from ..process_tree import is_alive
-from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest, sync_folder
+from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest
 from ..spool.segments import ProcessKey, SpoolContents, list_segments
 from ..trace.claims import is_held
 from ..trace.conclusion import confirm_results
 from ..trace.connection import LIVE_TRACE
+from ..trace.drafts import sync_folder
 from ..trace.writer import Store
 from .collector import Collector
 from .destination import TRACE_FULL, cannot_write, copy_trace, drafting

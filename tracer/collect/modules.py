@@ -10,9 +10,9 @@ from ..coverage.runtime_imports import has_managed_variables, hooked, unmodelled
 from ..harmless_calls import is_harmless
 from ..hot_loops import LazyMap
 from ..progress import Progress
-from ..spool.manifest import write_privately
 from ..spool.records import Address, DamagedSegmentError, PythonLine, SpooledFrame
 from ..symbols.resolver import Module, module_file, module_name, open_module, python_frame
+from ..trace.drafts import replacing
 from ..trace.events import Frame, Gap, GapKind, StackId
 from ..trace.schema import DEEPEST_STACK, LONGEST_NAME
 from ..trace.writer import Store
@@ -48,7 +48,8 @@ class ModuleWriter:
     def save_paths(self) -> None:
         """Lets a later `collect` find the source lines of the frames written so far."""
         if self._saved_paths < len(self._paths):
-            write_privately(self._paths_file, json.dumps(self._paths))
+            with replacing(self._paths_file) as draft:
+                draft.write_text(json.dumps(self._paths))
             self._saved_paths = len(self._paths)
 
     def check_imports(self, module: str) -> None:

@@ -1,8 +1,6 @@
 """The launcher's part of a spool: what it knows of the run that the recorder does not."""
 
 import json
-import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from ..errors import TraceError
 from ..trace.connection import LIVE_TRACE
+from ..trace.drafts import replacing
 from ..trace.events import Gap, Run, Simulation
 from .segments import list_segments
 
@@ -50,7 +49,8 @@ class Manifest:
     """The start times of the processes that had ended before the run was told to stop."""
 
     def save(self, spool: Path) -> None:
-        write_privately(spool / _FILE_NAME, json.dumps(asdict(self)))
+        with replacing(spool / _FILE_NAME) as draft:
+            draft.write_text(json.dumps(asdict(self)))
 
     @staticmethod
     def is_in(spool: Path) -> bool:
@@ -104,24 +104,3 @@ def _checked(value: Any) -> Any:
         if isinstance(held, int) and held.bit_length() > 63:
             raise ValueError(name)
     return value
-
-
-def write_privately(path: Path, text: str) -> None:
-    """Replaces the file, whole or not at all, with one on the disk that only its owner can read."""
-    draft = path.with_name(f"{path.name}.draft")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes new names last through a power cut, where the file system can."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...sanitizer.gate.verdict import Gate
-from ...tracer.collect.destination import cannot_write, replacing
+from ...tracer.collect.destination import cannot_write
 from ...tracer.errors import HazardTraceError
 from ...tracer.progress import Progress
+from ...tracer.trace.drafts import replacing
 from ...tracer.trace.reader import open_trace
 from .exporter import Exporter
 from .trace_events import TraceEventFile
