@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..tracer.errors import HazardTraceError
 from ..tracer.trace.events import Frame
-from ..tracer.trace.reader import open_trace
-from .analysis.analyser import analyse
+from .analysis.analyser import analyse_file
 from .core.conflict import ConflictSide
 from .findings import grouping as findings
 from .findings.advice import advice, summary
@@ -67,8 +66,7 @@ def check(
     """Does what `hazard-trace check` does. Raises HazardTraceError for input that it cannot use."""
     report = None if baseline is None else os.fspath(baseline)
     gate = load_gate(_names(fail_on), _names(suppressions), report, _names(allow_gap))
-    with open_trace(Path(trace)) as opened:
-        result = judge(analyse(opened), gate)
+    result = judge(analyse_file(Path(trace)), gate)
     coverage = result.analysis.coverage
     return Report(
         verdict=str(result.verdict),

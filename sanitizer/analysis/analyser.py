@@ -4,13 +4,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import attrgetter
+from pathlib import Path
 
 from ...tracer.errors import DamagedTraceError
 from ...tracer.hot_loops import without_cycle_collection
 from ...tracer.progress import SILENT, Progress
 from ...tracer.trace.events import QUEUED_WORK, Event, EventId, Footprint, Operation, Queue
 from ...tracer.trace.folds import Loop
-from ...tracer.trace.reader import Trace
+from ...tracer.trace.reader import Trace, open_trace
 from ..core.conflict import Conflict
 from ..core.order import Edge, Observer
 from ..core.state import Comparisons, State
@@ -270,3 +271,8 @@ def analyse(
     if observer:
         observer.end_process()
     return stored_analysis(trace) or analyser.analysis()
+
+
+def analyse_file(path: Path, progress: Progress = SILENT) -> Analysis:
+    with open_trace(path) as trace:
+        return analyse(trace, progress)

@@ -4,29 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from itertools import chain
-from typing import NamedTuple
 
 from ...tracer.trace.events import Run
 from ..analysis.result import Analysis, Coverage
 from .configuration import configuration_of
-from .verdict import Gate, JudgedRun, Result, apply_gate, compare_with_baseline
+from .verdict import Gate, NamedRun, Result, apply_gate, compare_with_baseline
 
 _NO_RUN = Run(version="", started="", command="", environment="")
 
 
-class NamedRun(NamedTuple):
-    name: str
-    command: str
-    """The shell line that repeats it. Empty if that is not known."""
-    trace: str | None
-    analysis: Analysis | None
-    reason: str = ""
-    """Why it has no analysis: it was skipped, or else it failed."""
-    skipped: bool = False
-
-
 def judge_runs(runs: Sequence[NamedRun], gate: Gate) -> Result:
-    judged = [_judge_run(run, gate) for run in runs]
+    judged = [
+        replace(run, result=apply_gate(run.analysis, gate)) if run.analysis else run for run in runs
+    ]
     ran = [run for run in judged if not run.skipped]
     shared = by_text((run.name, doubt) for run in ran for doubt in run.reasons)
     doubts = [f"{', '.join(names)}: {doubt}" for doubt, names in shared.items()]
@@ -48,12 +38,6 @@ def by_text(said: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     for name, text in dict.fromkeys(said):
         names[text].append(name)
     return names
-
-
-def _judge_run(run: NamedRun, gate: Gate) -> JudgedRun:
-    result = apply_gate(run.analysis, gate) if run.analysis else None
-    reasons = result.doubts if result else [run.reason]
-    return JudgedRun(run.name, run.command, run.trace, result, reasons, run.skipped)
 
 
 def _combine(analyses: list[Analysis]) -> Analysis:

@@ -67,17 +67,24 @@ def load_gate(
 
 
 @dataclass(frozen=True, eq=False)
-class JudgedRun:
+class NamedRun:
     """One of several runs that have a verdict together."""
 
     name: str
     command: str
     """The shell line that repeats it. Empty if that is not known."""
-    trace: str | None
-    result: "Result | None"
-    reasons: list[str]
-    """Its doubts, or why it has no result."""
-    skipped: bool
+    trace: str | None = None
+    analysis: Analysis | None = None
+    reason: str = ""
+    """Why it has no analysis: it was skipped, or else it failed."""
+    skipped: bool = False
+    result: "Result | None" = None
+    """Of its analysis alone. `judge_runs` fills it in."""
+
+    @property
+    def reasons(self) -> list[str]:
+        """Its doubts, or why it has no result."""
+        return self.result.doubts if self.result else [self.reason]
 
     @property
     def verdict(self) -> str:
@@ -110,10 +117,10 @@ class Result:
     """The baseline's findings that are gone from all the configurations that had them."""
     not_retested: list[BaselineEntry] = field(default_factory=list)
     """Those that are absent, but only from other configurations or from incomplete runs."""
-    runs: list[JudgedRun] = field(default_factory=list)
+    runs: list[NamedRun] = field(default_factory=list)
     """Empty if the result is simply that of one trace."""
 
-    def runs_with(self, finding: GroupedFinding) -> list[JudgedRun]:
+    def runs_with(self, finding: GroupedFinding) -> list[NamedRun]:
         """The runs that show it. The first is the one that its example is from."""
         key = finding.fingerprint
         runs = [run for run in self.runs if key in run.findings]

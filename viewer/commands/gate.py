@@ -11,12 +11,10 @@ import click
 from click.shell_completion import CompletionItem
 
 from ...sanitizer.core.ranges.overlaps import Kind
-from ...tracer.progress import Progress
 from ...tracer.trace.events import BLIND_KINDS
 from ..console.terminal import terminal_progress
 
 if TYPE_CHECKING:
-    from ...sanitizer.analysis.result import Analysis
     from ...sanitizer.gate.verdict import Gate, Result
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -102,31 +100,19 @@ def make_gate(options: Options) -> "Gate":
     )
 
 
-def judge_trace(path: Path, gate: "Gate", progress: Progress) -> "Result":
-    from ...sanitizer.gate.verdict import judge
-
-    return judge(_analyse(path, progress), gate)
-
-
 def judge_with_progress(paths: Sequence[Path], options: Options) -> "Result":
     """One verdict for all the traces. A file that is named twice counts once."""
-    from ...sanitizer.gate.several import NamedRun, judge_runs
+    from ...sanitizer.analysis.analyser import analyse_file
+    from ...sanitizer.gate.several import judge_runs
+    from ...sanitizer.gate.verdict import NamedRun, judge
 
     paths = list({os.path.realpath(path): path for path in paths}.values())
     with terminal_progress() as progress:
         progress.advance("Reading the trace", 0, 0)
         gate = make_gate(options)
         if len(paths) == 1:
-            return judge_trace(paths[0], gate, progress)
+            return judge(analyse_file(paths[0], progress), gate)
         stems = Counter(path.stem for path in paths)
         names = {path: path.stem if stems[path.stem] == 1 else str(path) for path in paths}
-        runs = [NamedRun(names[path], "", str(path), _analyse(path, progress)) for path in paths]
+        runs = [NamedRun(names[one], "", str(one), analyse_file(one, progress)) for one in paths]
         return judge_runs(runs, gate)
-
-
-def _analyse(path: Path, progress: Progress) -> "Analysis":
-    from ...sanitizer.analysis.analyser import analyse
-    from ...tracer.trace.reader import open_trace
-
-    with open_trace(path) as trace:
-        return analyse(trace, progress)

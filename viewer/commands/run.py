@@ -8,7 +8,7 @@ from ...tracer.trace.events import Run
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
-from .gate import gate_options, judge_trace, make_gate, output_option
+from .gate import gate_options, make_gate, output_option
 from .recording import (
     limit_options,
     make_limits,
@@ -61,6 +61,8 @@ def run(command: tuple[str, ...], output: Path | None, check: bool, **options: A
         -- llama-server -m model.gguf -ngl 99 -np 4 -ub 16
     """
     require_linux()
+    from ...sanitizer.analysis.analyser import analyse_file
+    from ...sanitizer.gate.verdict import judge
     from ...tracer.launch.setting import Setting
     from ..reports.live import LiveReport
     from ..reports.text import render_text
@@ -84,7 +86,7 @@ def run(command: tuple[str, ...], output: Path | None, check: bool, **options: A
         trace = record(
             command, output, simulation, workload, progress, setting, limits=limits, report=live
         )
-        result = live.result or judge_trace(trace, gate, progress)
+        result = live.result or judge(analyse_file(trace, progress), gate)
     summary = f"\n{render_text(result)}\nTrace: {printable(str(trace))}"
     show(summary, err=True)
     return FOR_VERDICT[result.verdict] if check else _program_status(result.analysis.run)

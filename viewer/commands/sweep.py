@@ -13,7 +13,7 @@ from .gate import ANY_PATH, format_option, gate_options, make_gate, output_optio
 from .recording import require_linux
 
 if TYPE_CHECKING:
-    from ...sanitizer.gate.several import NamedRun
+    from ...sanitizer.gate.verdict import NamedRun
 
 
 @click.command()

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import click
 
-from ...sanitizer.analysis.analyser import analyse
+from ...sanitizer.analysis.analyser import analyse_file
 from ...sanitizer.gate.verdict import Gate, Verdict, judge
 from ...tracer.errors import HazardTraceError
 from ...tracer.launch.setting import Setting, StandardStreams
 from ...tracer.trace.events import Simulation
-from ...tracer.trace.reader import open_trace
 from ..console.plain import printable
 from ..console.terminal import show
 from ..reports import wording
@@ -89,8 +88,7 @@ def _run(script: Path, expected: Verdict) -> None:
         for line in output.read_text(errors="replace").splitlines():
             show(printable(line))
         output.unlink()
-    with open_trace(path) as trace:
-        result = judge(analyse(trace), Gate())
+    result = judge(analyse_file(path), Gate())
     if result.verdict is not expected:
         show(render_text(result))
         raise HazardTraceError(

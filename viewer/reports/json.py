@@ -12,7 +12,7 @@ from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.findings.writers import Writer
 from ...sanitizer.gate.baseline import BaselineEntry
 from ...sanitizer.gate.suppressions import Suppression
-from ...sanitizer.gate.verdict import JudgedRun, Result
+from ...sanitizer.gate.verdict import NamedRun, Result
 from ...tracer.trace.events import Queue
 from . import wording
 from .outstanding import OutstandingWork
@@ -44,8 +44,8 @@ def render_json(result: Result) -> str:
     return json.dumps(document, indent=2)
 
 
-def _run(run: JudgedRun) -> dict[str, Any]:
-    analysis = run.result.analysis if run.result else None
+def _run(run: NamedRun) -> dict[str, Any]:
+    analysis = run.analysis
     return {
         "name": run.name,
         "command": run.command or (analysis.run.command if analysis else ""),

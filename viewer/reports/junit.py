@@ -58,7 +58,7 @@ def _add_runs(suite: Element, result: Result) -> None:
     for run in result.runs:
         case = _case(suite, "configuration", printable(f"{run.name} is conclusive"))
         if run.skipped:
-            SubElement(case, "skipped", message=printable(run.reasons[0]))
+            SubElement(case, "skipped", message=printable(run.reason))
         else:
             _add_doubts(case, run.reasons)
             SubElement(case, "system-out").text = printable(describe_run(run))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...sanitizer.findings.grouping import GroupedFinding
 from ...sanitizer.gate.several import by_text
-from ...sanitizer.gate.verdict import JudgedRun, Result
+from ...sanitizer.gate.verdict import NamedRun, Result
 from ...tracer.trace.events import Run
 from ..console.plain import counted
 from . import wording
@@ -28,8 +28,8 @@ def describe_scope(result: Result) -> str:
     return f"{counted(len(result.runs), 'configuration')}: {tally}"
 
 
-def describe_run(run: JudgedRun) -> str:
-    about = describe_configuration(run.result.analysis.run) if run.result else run.reasons[0]
+def describe_run(run: NamedRun) -> str:
+    about = describe_configuration(run.analysis.run) if run.analysis else run.reason
     return f"{run.name}: {about}"
 
 
@@ -52,7 +52,7 @@ def verdict_facts(result: Result, full: bool) -> Iterator[tuple[str, str]]:
     else:
         for verdict, names in by_text((run.name, run.verdict) for run in ran).items():
             yield _label(verdict), ", ".join(names)
-    skipped = by_text((run.name, run.reasons[0]) for run in result.runs if run.skipped)
+    skipped = by_text((run.name, run.reason) for run in result.runs if run.skipped)
     yield from (("Skipped", f"{', '.join(names)}: {why}") for why, names in skipped.items())
 
 

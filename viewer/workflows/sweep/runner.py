@@ -9,13 +9,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
-from ....sanitizer.analysis.analyser import analyse
-from ....sanitizer.gate.several import NamedRun
+from ....sanitizer.analysis.analyser import analyse_file
+from ....sanitizer.gate.verdict import NamedRun
 from ....tracer.errors import HazardTraceError
 from ....tracer.privacy import scrub
 from ....tracer.progress import Progress
 from ....tracer.trace.events import describe_exit
-from ....tracer.trace.reader import open_trace
 from ...exit_codes import FOR_VERDICT
 from .build import LlamaBuild, NotOfferedError, OfferedOptions
 from .folder import SweepFolder
@@ -72,11 +71,11 @@ class Sweep:
             spell = self._speller(run.scenario.program)
             invocation = invocation_of(run, self.build, spell, self.folder.inputs)
         except NotOfferedError as error:
-            return NamedRun(run.name, "", None, None, str(error), skipped=True)
+            return NamedRun(run.name, "", reason=str(error), skipped=True)
         except HazardTraceError as error:
-            return NamedRun(run.name, "", None, None, str(error))
+            return NamedRun(run.name, "", reason=str(error))
         self._invocations[run] = invocation
-        return NamedRun(run.name, invocation.shell_line(self.gate_arguments), None, None)
+        return NamedRun(run.name, invocation.shell_line(self.gate_arguments))
 
     def _speller(self, program: str) -> Callable[[str], str]:
         # Older builds of the test ignore what they do not know, and would run whole for --help.
@@ -102,17 +101,16 @@ class Sweep:
         if ending.status not in FOR_VERDICT.values():
             last_words = scrub(ending.log.strip().rpartition("\n")[2])
             reason = f"its recording {describe_exit(ending.status)}: {last_words}"
-            return described._replace(reason=reason)
-        with open_trace(draft) as opened:
-            analysis = analyse(opened)
+            return replace(described, reason=reason)
+        analysis = analyse_file(draft)
         has_failed = analysis.run.failed or analysis.run.workload_failure
         if has_failed and (refusal := _refusal_in(ending.log, run.scenario)):
-            return NamedRun(run.name, "", None, None, refusal, skipped=True)
+            return NamedRun(run.name, "", reason=refusal, skipped=True)
         if ending.was_overdue:
             failure = f"it did not end in {seconds} s; --timeout allows it longer"
             analysis.run = replace(analysis.run, workload_failure=failure)
         self.folder.keep(draft, trace)
-        return described._replace(trace=str(trace), analysis=analysis)
+        return replace(described, trace=str(trace), analysis=analysis)
 
 
 def _complaint(log: str) -> str:

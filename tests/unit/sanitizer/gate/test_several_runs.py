@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from hazard_trace.sanitizer.analysis.analyser import analyse
-from hazard_trace.sanitizer.gate.several import NamedRun, judge_runs
-from hazard_trace.sanitizer.gate.verdict import Gate, load_gate
+from hazard_trace.sanitizer.gate.several import judge_runs
+from hazard_trace.sanitizer.gate.verdict import Gate, NamedRun, load_gate
 from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.reports.junit import render_junit
