@@ -1,9 +1,7 @@
 """What `doctor` prints. Every name from a file or a driver passes through `printable`."""
 
 import os
-import shutil
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import click
 
@@ -13,10 +11,9 @@ from ...tracer.doctor.diagnosis import Diagnosis
 from ...tracer.doctor.ggml_devices import GgmlDevice
 from ...tracer.doctor.program import ProgramFiles
 from ..console.plain import printable
+from .text import fact_lines
+from .wording import abridge
 
-_MAX_WIDTH = 110
-_MIN_WIDTH = 60
-_LABEL_WIDTH = 12
 _BRIEF_FILES = 4
 _STATIC_COPY = {
     "ggml": "not seen in {}, which links it statically and is stripped of its symbols; "
@@ -33,28 +30,15 @@ _Rows = Iterator[tuple[str, str]]
 
 def render_diagnosis(diagnosis: Diagnosis) -> str:
     """The verdict comes last, where it stays in sight."""
-    devices = _table([*_gpus(diagnosis), *_ggml_devices(diagnosis.ggml_devices)])
+    devices = fact_lines([*_gpus(diagnosis), *_ggml_devices(diagnosis.ggml_devices)])
     if (program := diagnosis.program) is None:
-        return f"{devices}\n\nName a program to see what can be recorded of it."
-    return "\n\n".join([_table(_program(program)), devices, _verdict(program)])
-
-
-def _table(rows: Iterable[tuple[str, str]]) -> str:
-    width = max(_MIN_WIDTH, min(shutil.get_terminal_size((_MAX_WIDTH, 24)).columns, _MAX_WIDTH))
-    wrapper = textwrap.TextWrapper(
-        width, subsequent_indent=" " * _LABEL_WIDTH, break_long_words=False, break_on_hyphens=False
-    )
-    lines = []
-    for label, text in rows:
-        wrapper.initial_indent = label.ljust(_LABEL_WIDTH)
-        lines += wrapper.wrap(printable(text))
-    return "\n".join(lines)
+        return "\n".join([*devices, "", "Name a program to see what can be recorded of it."])
+    return "\n".join([*fact_lines(_program(program)), "", *devices, "", _verdict(program)])
 
 
 def _files(names: list[str]) -> str:
-    if len(names) <= _BRIEF_FILES + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:_BRIEF_FILES])} and {len(names) - _BRIEF_FILES} more"
+    """One more name takes no more room than "and 1 more"."""
+    return abridge(names, _BRIEF_FILES + (len(names) == _BRIEF_FILES + 1))
 
 
 def _program(program: ProgramFiles) -> _Rows:

@@ -13,11 +13,11 @@ from ..console.plain import counted, printable
 from ..workflows.prove.experiment import Experiment, Trial
 from ..workflows.prove.outputs import SAME_TEXT, Change
 from . import facts, wording
-from .text import fact_lines, labelled
+from .text import detail_lines, fact_lines, labelled, verdict_line
 
 NOT_SHOWN = "not shown to change the result"
 
-_INDENT = 11
+_CONFIRMED = click.style("confirmed", fg="red", bold=True)
 _MAX_CHANGES = 25
 _MAX_ROWS = 3
 _LOG_LINES = 5
@@ -25,11 +25,11 @@ _LOG_LINES = 5
 
 def render_trial(trial: Trial, answers: int) -> str:
     finding = trial.finding
-    word = click.style("confirmed", fg="red", bold=True) if trial.confirmed else NOT_SHOWN
+    word = _CONFIRMED if trial.confirmed else NOT_SHOWN
     lines = [
         f"{finding.kind}  {click.style(finding.id, bold=True)}  {word}",
         labelled("", summary(finding), 2),
-        *(labelled(f"  {label}", text, _INDENT) for label, text in _facts(trial, answers) if text),
+        *detail_lines((label, text) for label, text in _facts(trial, answers) if text),
     ]
     if trial.changes and not trial.same_as:
         lines += ["", *_side_by_side(trial.changes)]
@@ -102,20 +102,15 @@ def render_summary(experiment: Experiment, trials: Sequence[Trial]) -> str:
     if experiment.usual[0].failure and experiment.log:
         lines += ["", "The program's last words:"]
         lines += [f"  {printable(line)}" for line in experiment.log[-_LOG_LINES:]]
-    confirmed = sum(trial.confirmed for trial in trials)
-    if confirmed:
-        verdict = click.style("confirmed", fg="red", bold=True)
-        verdict += f" ({counted(confirmed, 'finding')} of {len(trials)} changed the result)"
+    if confirmed := sum(trial.confirmed for trial in trials):
+        changed = f"{counted(confirmed, 'finding')} of {len(trials)} changed the result"
+        lines.append(f"\nVerdict: {_CONFIRMED} ({changed})")
     elif result.verdict is Verdict.CLEAN:
-        verdict = (
-            f"{click.style('clean', fg='green', bold=True)} ({wording.describe_verdict(result)})"
-        )
+        lines.append(verdict_line(Verdict.CLEAN, wording.describe_verdict(result)))
     else:
         why = f"{counted(len(trials), 'finding')} {NOT_SHOWN}" if trials else ""
-        verdict = click.style("inconclusive", fg="yellow", bold=True)
-        verdict += f" ({why or wording.describe_verdict(result)})"
-    lines += ["", f"Verdict: {verdict}", *(labelled("  -", doubt, 4) for doubt in result.doubts)]
-    return "\n".join(lines)
+        lines.append(verdict_line(Verdict.INCONCLUSIVE, why or wording.describe_verdict(result)))
+    return "\n".join([*lines, *(labelled("  -", doubt, 4) for doubt in result.doubts)])
 
 
 def _notes(experiment: Experiment) -> Iterator[facts.Fact]:

@@ -18,7 +18,7 @@ FILE_WIDTH = 100
 _COLOURS = {Verdict.CLEAN: "green", Verdict.HAZARDS: "red", Verdict.INCONCLUSIVE: "yellow"}
 _MAX_WIDTH = 110
 _MIN_WIDTH = 60
-_FINDING_LABEL_WIDTH = 11
+DETAIL_INDENT = 11
 _FOOTER_LABEL_WIDTH = 12
 
 
@@ -28,8 +28,7 @@ def render_text(result: Result, full: bool = False) -> str:
     for finding in result.findings:
         lines += [headline(finding, result.gate), *finding_lines(finding, full, result=result), ""]
     lines += fact_lines([*facts.run_facts(result, full), *facts.gate_facts(result)])
-    verdict = click.style(result.verdict, fg=_COLOURS[result.verdict], bold=True)
-    lines.append(f"\nVerdict: {verdict} ({wording.describe_verdict(result)})")
+    lines.append(verdict_line(result.verdict, wording.describe_verdict(result)))
     lead = "  also:" if result.verdict is Verdict.HAZARDS else "  -"
     lines += [labelled(lead, doubt, len(lead) + 1) for doubt in result.doubts]
     return "\n".join(lines)
@@ -70,10 +69,21 @@ def finding_lines(
     """With a result of several runs, the lines end with those that show the finding."""
     sightings = sighting_facts(finding, result, full) if result else []
     yield labelled("", summary(finding), 2, width)
-    for label, text in (*facts.finding_facts(finding, full), *sightings):
+    yield from detail_lines([*facts.finding_facts(finding, full), *sightings], width=width)
+
+
+def detail_lines(
+    details: Iterable[facts.Fact], indent: int = DETAIL_INDENT, width: int | None = None
+) -> Iterator[str]:
+    """The lines under a headline. A frame and a command are never wrapped."""
+    for label, text in details:
         if label == facts.FRAME:
-            yield " " * (_FINDING_LABEL_WIDTH + 2) + printable(text)
+            yield " " * (indent + 2) + printable(text)
         elif label == COMMAND:
-            yield f"  {label}".ljust(_FINDING_LABEL_WIDTH) + printable(text)
+            yield f"  {label}".ljust(indent) + printable(text)
         else:
-            yield labelled(f"  {label}", text, _FINDING_LABEL_WIDTH, width)
+            yield labelled(f"  {label}", text, indent, width)
+
+
+def verdict_line(verdict: Verdict, detail: str) -> str:
+    return f"\nVerdict: {click.style(verdict, fg=_COLOURS[verdict], bold=True)} ({detail})"

@@ -14,7 +14,7 @@ from ..console.plain import counted
 from . import facts, wording
 from .facts import FRAME, Fact
 from .markdown import code_span, fenced
-from .text import FILE_WIDTH, fact_lines, labelled
+from .text import FILE_WIDTH, detail_lines, fact_lines, labelled
 
 SCHEMA = 1
 COLOURS = {
@@ -24,7 +24,7 @@ COLOURS = {
     WaitStatus.UNPROVEN: "yellow",
     WaitStatus.NEEDED: "red",
 }
-_LABEL_WIDTH = 12
+_INDENT = 13
 _BRIEF_CALLERS = 3
 _OF_A_CONFLICT = ("tensors", "memory", "read", "write", "free", "", FRAME, "caveat")
 
@@ -106,11 +106,7 @@ def audit_facts(audit: Audit) -> Iterator[Fact]:
 def wait_lines(wait: AuditedWait, audit: Audit, full: bool = False) -> Iterator[str]:
     status = click.style(wait.status, fg=COLOURS[wait.status], bold=True)
     yield f"{status}  {click.style(wait.id, bold=True)}  {describe_cost(wait, audit)}"
-    for label, text in wait_facts(wait, full):
-        if label == FRAME:
-            yield labelled("", text, _LABEL_WIDTH + 3, width=1 << 16)
-        else:
-            yield labelled(f"  {label}", text, _LABEL_WIDTH + 1)
+    yield from detail_lines(wait_facts(wait, full), _INDENT)
 
 
 def render_text(audit: Audit) -> str:
