@@ -5,19 +5,12 @@ import re
 from ...tracer.trace.events import Mode, Operation
 from ..core.conflict import Conflict
 from ..core.ranges.overlaps import Kind
+from .call_paths import BLOCKING
 from .callers import caller_where_they_part, common_function, is_ggml
 from .grouping import GroupedFinding
 from .purpose import purpose_of
 from .pytorch import is_from_pytorch, pytorch_advice
 
-# ggml's blocking calls, which a runtime runs on a stream of their own.
-_BLOCKING = (
-    Operation.TENSOR_SET,
-    Operation.TENSOR_GET,
-    Operation.TENSOR_MEMSET,
-    Operation.TENSOR_COPY,
-    Operation.BUFFER_CLEAR,
-)
 _USED_AFTER_FREE = "used {what} that {earlier} could have freed already"
 _DEEDS = {
     Kind.WRITE_AFTER_READ: "overwrote {what} while {earlier} could still be reading them",
@@ -69,7 +62,7 @@ def advice(finding: GroupedFinding) -> str:
     if is_from_pytorch(example):
         return pytorch_advice(example)
     synchronize, record, wait_for_event = _remedies(example)
-    if example.later.queue is not None and example.later.event.operation not in _BLOCKING:
+    if example.later.queue is not None and example.later.event.operation not in BLOCKING:
         # A brief stack leaves out ggml's frames, so it would not show this one.
         shared = common_function(example.earlier.stack, example.later.stack)
         is_hidden = shared and is_ggml(shared) and not _is_inside_graph(example)

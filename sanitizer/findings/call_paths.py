@@ -19,20 +19,21 @@ _GPU_LIBRARY = re.compile(
     r"lib(cuda|cudart|cublas|cublasLt|nccl|amdhip64|hipblas|hipblaslt|rocblas|rccl)\.so|libhazard_"
 )
 _GGML_BACKEND = re.compile(r"libggml-(?!base\b)")
-_GGML_OPERATIONS = frozenset(
-    {
-        Operation.BUFFER_CLEAR,
-        Operation.TENSOR_SET,
-        Operation.TENSOR_GET,
-        Operation.TENSOR_MEMSET,
-        Operation.TENSOR_COPY,
-        Operation.TENSOR_SET_ASYNC,
-        Operation.TENSOR_GET_ASYNC,
-        Operation.TENSOR_COPY_ASYNC,
-        Operation.GRAPH_LAUNCH,
-        Operation.HOST_GRAPH,
-    }
-)
+# ggml's blocking calls, which a runtime runs on a stream of their own.
+BLOCKING = {
+    Operation.BUFFER_CLEAR,
+    Operation.TENSOR_SET,
+    Operation.TENSOR_GET,
+    Operation.TENSOR_MEMSET,
+    Operation.TENSOR_COPY,
+}
+_GGML_OPERATIONS = BLOCKING | {
+    Operation.TENSOR_SET_ASYNC,
+    Operation.TENSOR_GET_ASYNC,
+    Operation.TENSOR_COPY_ASYNC,
+    Operation.GRAPH_LAUNCH,
+    Operation.HOST_GRAPH,
+}
 
 
 def call_path(operation: Operation, stack: Iterable[Frame]) -> Stack:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 from ...tracer.trace.events import Access, Frame, Operation, Stack
 from ..core.conflict import Conflict, ConflictSide
@@ -114,13 +113,6 @@ def _digest(digits: int, *parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:digits]
 
 
-class Difference(NamedTuple):
-    """For each side, the innermost frame that a finding's namesakes do not all have."""
-
-    earlier: Frame | None = None
-    later: Frame | None = None
-
-
 @dataclass
 class GroupedFinding:
     """The conflicts of one cause. `api.Finding` is what the public API shows of it."""
@@ -141,7 +133,8 @@ class GroupedFinding:
     writers: Writers = field(default_factory=Writers)
     namesakes: int = 0
     """How many other findings have its id."""
-    difference: Difference = field(default_factory=Difference)
+    difference: tuple[Frame | None, Frame | None] = None, None
+    """For each side, the innermost frame that its namesakes do not all have."""
 
     @property
     def certainty(self) -> str:
@@ -202,8 +195,8 @@ class FindingGroups:
 def _tell_apart(findings: list[GroupedFinding]) -> None:
     earlier = _differing_frames([one.example.earlier for one in findings])
     later = _differing_frames([one.example.later for one in findings])
-    for finding, *frames in zip(findings, earlier, later, strict=True):
-        finding.namesakes, finding.difference = len(findings) - 1, Difference(*frames)
+    for finding, first, second in zip(findings, earlier, later, strict=True):
+        finding.namesakes, finding.difference = len(findings) - 1, (first, second)
 
 
 def _differing_frames(sides: list[ConflictSide]) -> list[Frame | None]:

@@ -65,20 +65,14 @@ def load_baseline(name: str) -> Baseline:
     return Baseline(name, {known.key: known for known in listed} | certain)
 
 
-class _KeepingText(json.JSONDecoder):
+def _read(name: str) -> tuple[str, Any]:
     """Returns the text beside its value, so that a mistake can be given a line."""
-
-    def decode(self, text: str, *_: Any) -> tuple[str, object]:
-        text = plain_text(text)
-        return text, super().decode(text)
-
-
-def _read(name: str) -> Any:
     try:
         data = Path(name).read_bytes()
         if data.startswith(b"SQLite format"):
             raise HazardTraceError(f"{name} is a trace, not a report; {_REMEDY}")
-        return json.loads(data, cls=_KeepingText)
+        text = plain_text(data.decode(json.detect_encoding(data), "surrogatepass"))
+        return text, json.loads(text)
     except OSError as error:
         raise HazardTraceError(f"cannot read {name}: {error.strerror}; {_REMEDY}") from error
     except UnicodeDecodeError as error:

@@ -11,6 +11,8 @@ import shutil
 import signal
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from ..process_tree import pending_signals, send_signal
 
@@ -74,3 +76,14 @@ def _start_witness() -> tuple[int, int]:
     )
     os.close(reader)
     return pid, writer
+
+
+@contextmanager
+def interrupted_when_told_to_stop() -> Iterator[None]:
+    """Makes the signals that would end the process act as Ctrl-C, so that we clean up."""
+    with ExitStack() as handlers:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                handlers.callback(signal.signal, number, signal.SIG_DFL)
+        yield

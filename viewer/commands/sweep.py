@@ -1,4 +1,3 @@
-import signal
 import tempfile
 from pathlib import Path
 from pkgutil import resolve_name
@@ -71,6 +70,7 @@ def sweep(
     """
     require_linux()
     from ...sanitizer.gate.several import judge_runs
+    from ...tracer.launch.signals import interrupted_when_told_to_stop
     from ..workflows.sweep.build import LlamaBuild
     from ..workflows.sweep.folder import SweepFolder
     from ..workflows.sweep.plan import plan_runs
@@ -82,7 +82,7 @@ def sweep(
     plan = plan_runs(build, models, only)
     if not only_lists:
         folder.prepare([run.name for run in plan])
-    _stop_cleanly_on(signal.SIGTERM, signal.SIGHUP)
+    click.get_current_context().with_resource(interrupted_when_told_to_stop())
     # These make a single run show what the sweep shows.
     accepting = [word for name in options["suppressions"] for word in ("--suppressions", name)]
     scratch = tempfile.TemporaryDirectory() if only_lists else folder.scratch()
@@ -97,13 +97,6 @@ def sweep(
     tell(f"the traces are in {folder.path}")
     show(render(result))
     return FOR_VERDICT[result.verdict]
-
-
-def _stop_cleanly_on(*numbers: int) -> None:
-    """Makes these signals act as Ctrl-C does, unless they are ignored, as under nohup."""
-    for number in numbers:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
 
 
 def _listing(runs: "list[NamedRun]") -> str:

@@ -1,13 +1,11 @@
 """The file that an export goes to. Only a whole export replaces it, and it is never a trace."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...sanitizer.gate.verdict import Gate
 from ...tracer.collect.destination import cannot_write
 from ...tracer.errors import HazardTraceError
+from ...tracer.launch.signals import interrupted_when_told_to_stop
 from ...tracer.progress import Progress
 from ...tracer.trace.drafts import replacing
 from ...tracer.trace.reader import open_trace
@@ -19,7 +17,7 @@ _DATABASE = b"SQLite format 3\0"
 
 def export_trace(path: Path, output: Path, gate: Gate, progress: Progress) -> None:
     _check_output(output)
-    with open_trace(path) as trace, _interrupted_when_told_to_stop():
+    with open_trace(path) as trace, interrupted_when_told_to_stop():
         try:
             with replacing(output.resolve()) as draft, draft.open("w") as file:
                 Exporter(trace, gate, TraceEventFile(file)).run(progress)
@@ -39,14 +37,3 @@ def _check_output(output: Path) -> None:
         raise HazardTraceError(
             f"there is no folder {output.parent}; create it, or choose another -o"
         )
-
-
-@contextmanager
-def _interrupted_when_told_to_stop() -> Iterator[None]:
-    """Makes the signals that would end the process act as Ctrl-C, so that no draft stays."""
-    with ExitStack() as handlers:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, signal.default_int_handler)
-                handlers.callback(signal.signal, number, signal.SIG_DFL)
-        yield
