@@ -67,9 +67,9 @@ class DynamicSection {
         return is_found;
     }
 
-    // Null unless the module itself defines the symbol.
-    const ElfSymbol* definition(std::string_view name) const {
-        const ElfSymbol* found = nullptr;
+    // 0 unless the module itself defines the symbol.
+    Word address_of(std::string_view name) const {
+        Word found = 0;
         if (const auto* header = table<GnuHashHeader>(DT_GNU_HASH)) {
             const auto* filter = reinterpret_cast<const Word*>(header + 1);
             const auto* buckets =
@@ -78,11 +78,11 @@ class DynamicSection {
             // An empty bucket holds zero, and the low bit marks the end of a chain.
             Elf_Symndx index =
                 header->bucket_count != 0 ? buckets[gnu_hash(name) % header->bucket_count] : 0;
-            while (index != 0 && (found = defined_at(index, name)) == nullptr) {
+            while (index != 0 && (found = defined_at(index, name)) == 0) {
                 index = (chains[index - header->first_symbol] & 1) == 0 ? index + 1 : 0;
             }
         } else if (const auto* counts = table<Elf_Symndx>(DT_HASH)) {
-            for (std::size_t index = 0; index < counts[1] && found == nullptr; ++index) {
+            for (std::size_t index = 0; index < counts[1] && found == 0; ++index) {
                 found = defined_at(index, name);
             }
         }
@@ -112,9 +112,10 @@ class DynamicSection {
         return 0;
     }
 
-    const ElfSymbol* defined_at(std::size_t index, std::string_view name) const {
+    Word defined_at(std::size_t index, std::string_view name) const {
         const ElfSymbol& symbol = table<ElfSymbol>(DT_SYMTAB)[index];
-        return symbol.st_shndx != SHN_UNDEF && name == text(symbol.st_name) ? &symbol : nullptr;
+        const bool is_it = symbol.st_shndx != SHN_UNDEF && name == text(symbol.st_name);
+        return is_it ? base_ + symbol.st_value : 0;
     }
 
     template <class Visit>

@@ -33,6 +33,10 @@ inline std::string_view file_name(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }
 
+inline bool starts_with(std::string_view text, std::string_view prefix) {
+    return text.substr(0, prefix.size()) == prefix;
+}
+
 // How many have been loaded and unloaded so far.
 struct ModuleCounts {
     unsigned long long loads = 0;

@@ -79,8 +79,8 @@ bool StaticGgml::is_in(const dl_phdr_info& module) {
     }
     const char* const kHooked = "ggml_backend_buffer_free";
     const bool is_shared =
-        !is_program(module) && section.definition(kHooked) &&
-        (section.refers_to(kHooked) || !section.definition("ggml_backend_unload"));
+        !is_program(module) && section.address_of(kHooked) != 0 &&
+        (section.refers_to(kHooked) || section.address_of("ggml_backend_unload") == 0);
     return !is_shared && has_operator_names(module);
 }
 
@@ -127,7 +127,7 @@ void StaticGgml::read_symbols(const dl_phdr_info& module, std::string_view file)
             std::string_view text = part_of(file, texts.sh_offset + symbol.st_name);
             text = text.substr(0, text.find('\0'));
             const Word start = module.dlpi_addr + symbol.st_value;
-            if ((text.rfind("ggml_", 0) == 0 || text == kRegistryVariable) &&
+            if ((starts_with(text, "ggml_") || text == kRegistryVariable) &&
                 symbol.st_shndx != SHN_UNDEF && segment_at(module, PT_LOAD, start) != nullptr) {
                 symbols_.emplace(text, AddressRange{start, start + symbol.st_size});
             }

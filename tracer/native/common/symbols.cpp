@@ -30,11 +30,6 @@ void* search_all_libraries(const char* name) {
     return nullptr;
 }
 
-std::string_view file_name_at(const void* address) {
-    Dl_info place{};
-    return file_name(dladdr(address, &place) != 0 ? place.dli_fname : "");
-}
-
 // As in libcudart.so.12 and libcudart.so.13. Those version their symbols, so the loader would
 // give the caller the one that it was linked with.
 bool are_in_other_versions(const void* first, const void* second) {
@@ -42,7 +37,7 @@ bool are_in_other_versions(const void* first, const void* second) {
     const std::string_view other = file_name_at(second);
     const std::size_t stem = one.find(".so.");
     return stem != std::string_view::npos && one != other &&
-           one.substr(0, stem + 4) == other.substr(0, stem + 4);
+           starts_with(other, one.substr(0, stem + 4));
 }
 
 } // namespace
@@ -54,6 +49,11 @@ void* find_among_dependencies(const char* name, const void* caller) {
         dlclose(library);
     }
     return symbol;
+}
+
+std::string_view file_name_at(const void* address) {
+    Dl_info place{};
+    return file_name(dladdr(address, &place) != 0 ? place.dli_fname : "");
 }
 
 const void* base_of_module(const void* address) {

@@ -13,7 +13,8 @@ void* find_definition(const char* name, const void* caller);
 // The same, but only in the library at `caller` and those that it depends on.
 void* find_among_dependencies(const char* name, const void* caller);
 
-// Where the module that holds `address` is loaded; null if none does.
+// The name of the module that holds `address`, and where it is loaded; empty or null if none does.
+std::string_view file_name_at(const void* address);
 const void* base_of_module(const void* address);
 
 // A handle on the loaded library that holds `address`. Until it is closed, it keeps that loaded.

@@ -103,9 +103,8 @@ class BackwardWait {
 } // namespace
 
 void attach_if_caller(const void* caller) {
-    Dl_info module{};
-    if (!has_tried_to_attach && can_list_modules() && dladdr(caller, &module) != 0 &&
-        file_name(module.dli_fname).substr(0, 7) == "libc10_") {
+    if (!has_tried_to_attach && can_list_modules() &&
+        starts_with(file_name_at(caller), "libc10_")) {
         abandon_if_out_of_memory(attach_to_torch);
     }
 }

@@ -17,7 +17,7 @@ inline SmallVector<const SavedStack*, 2>& waiting_for_backward() {
 inline bool is_thread_named(std::string_view start) {
     char name[16] = {};
     prctl(PR_GET_NAME, name);
-    return std::string_view(name).substr(0, start.size()) == start;
+    return starts_with(name, start);
 }
 
 inline bool is_autograd_thread() {

@@ -4,6 +4,7 @@
 // That leaves out views, `record_stream` and the argument of `ones_like`.
 #pragma once
 
+#include "common/modules.h"
 #include "recorder/pytorch/abi.h"
 
 namespace hazard::pytorch {
@@ -13,13 +14,13 @@ class OperatorRules {
     explicit OperatorRules(const FunctionSchema& schema) : schema_(schema) {}
 
     std::string_view name() const { return schema_.name.view(); }
-    bool is_built_in() const { return starts_with("aten::"); }
+    bool is_built_in() const { return starts_with(name(), "aten::"); }
 
     // The schemas of collectives, and those that are inferred from a C++ signature, mark no writes.
     bool states_effects() const {
         const auto is_written = [](const SchemaArgument& one) { return one.is_written(); };
         return is_built_in() ||
-               (!has("c10d") && !starts_with("symm_mem::") &&
+               (!has("c10d") && !starts_with(name(), "symm_mem::") &&
                 (schema_.returns.size() > 0 ||
                  std::any_of(schema_.arguments.begin(), schema_.arguments.end(), is_written)));
     }
@@ -63,11 +64,12 @@ class OperatorRules {
 
     bool writes(const SchemaArgument& argument, const Items<IValue>& inputs) const {
         if (argument.is_written()) { // A fused optimizer changes gradients only to unscale them.
-            const bool is_gradient = argument.name.view() == "grads" && starts_with("aten::_fused");
+            const bool is_gradient =
+                argument.name.view() == "grads" && starts_with(name(), "aten::_fused");
             const IValue* scale = is_gradient ? find("grad_scale", inputs) : nullptr;
             return scale == nullptr || scale->tensor() != nullptr;
         }
-        if (argument.name.view().substr(0, 8) == "running_" && is_built_in() && !has("backward")) {
+        if (starts_with(argument.name.view(), "running_") && is_built_in() && !has("backward")) {
             const IValue* training = find("training", inputs);
             return training != nullptr ? training->flag() : has("_stats") || has("with_update");
         }
@@ -112,13 +114,10 @@ class OperatorRules {
     // Tensor.tolist and Tensor.numpy are no operators. This is the last that they call.
     bool hands_out_elements() const { return name() == "aten::resolve_neg"; }
 
-    bool only_allocates() const { return starts_with("aten::empty"); }
+    bool only_allocates() const { return starts_with(name(), "aten::empty"); }
 
   private:
     bool has(std::string_view part) const { return name().find(part) != std::string_view::npos; }
-    bool starts_with(std::string_view start) const {
-        return name().substr(0, start.size()) == start;
-    }
 
     bool is_among(std::initializer_list<std::string_view> names) const {
         return is_built_in() && std::count(names.begin(), names.end(), name().substr(6)) > 0;

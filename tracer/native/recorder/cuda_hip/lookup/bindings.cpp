@@ -1,7 +1,5 @@
 #include "recorder/cuda_hip/lookup/bindings.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "recorder/cuda_hip/call.h"
@@ -77,13 +75,12 @@ Word add_binding(Source source, std::string_view name, Word original, Word* entr
 // file name is known by its allocator.
 bool is_programs_own(const char* name, const void* caller) {
     const void* function = find_definition(name, caller);
-    Dl_info place{};
-    if (dladdr(function, &place) == 0 || is_vendor_library(place.dli_fname)) {
-        return false;
-    }
-    return std::none_of(std::begin(kAllocators), std::end(kAllocators), [&](const char* allocator) {
-        return base_of_module(find_definition(allocator, function)) == place.dli_fbase;
-    });
+    const void* module = base_of_module(function);
+    const auto is_beside_it = [&](const char* allocator) {
+        return base_of_module(find_definition(allocator, function)) == module;
+    };
+    return module != nullptr && !is_vendor_library(file_name_at(function)) &&
+           std::none_of(std::begin(kAllocators), std::end(kAllocators), is_beside_it);
 }
 
 // A call by which a runtime or a backend does recorded work is accounted for. One that the program

@@ -42,7 +42,7 @@ inline bool is_vendor_library(std::string_view path) {
     const std::string_view stem = file.substr(0, file.find_first_of(".-"));
     return std::count(std::begin(kVendorLibraries), std::end(kVendorLibraries), stem) != 0 ||
            std::any_of(std::begin(kVendorFamilies), std::end(kVendorFamilies),
-                       [&](std::string_view family) { return stem.rfind(family, 0) == 0; });
+                       [&](std::string_view family) { return starts_with(stem, family); });
 }
 
 } // namespace hazard::runtime

@@ -23,26 +23,18 @@ struct Interpreter {
     bool is_trusted = false; // The layout has held for a whole stack.
 };
 
-// 0 unless the module itself defines the name. dlsym would take the loader's main lock, whose
-// holder may be waiting for the recorder, and would not see an interpreter that was opened with
-// RTLD_LOCAL.
-inline Word find_export(const dl_phdr_info& module, std::string_view name) {
-    const ElfSymbol* symbol = DynamicSection(module).definition(name);
-    return symbol != nullptr ? module.dlpi_addr + symbol->st_value : 0;
-}
-
 inline bool is_named_python(const dl_phdr_info& module) {
     const std::string path = module.dlpi_name[0] != '\0' ? module.dlpi_name : executable_path();
     const std::string_view name = file_name(path);
-    return name == "python" || name.rfind("python3", 0) == 0 || name.rfind("libpython3", 0) == 0;
+    return name == "python" || starts_with(name, "python3") || starts_with(name, "libpython3");
 }
 
-inline void read_version(const dl_phdr_info& module, Interpreter& found) {
+inline void read_version(const DynamicSection& exports, Interpreter& found) {
     if (const auto* packed =
-            reinterpret_cast<const unsigned long*>(find_export(module, "Py_Version"))) {
+            reinterpret_cast<const unsigned long*>(exports.address_of("Py_Version"))) {
         found.major = *packed >> 24 & 0xff;
         found.minor = *packed >> 16 & 0xff;
-    } else if (const Word describe = find_export(module, "Py_GetVersion")) {
+    } else if (const Word describe = exports.address_of("Py_GetVersion")) {
         // Before 3.11. It formats the text into a buffer of its own, and does nothing else.
         const std::string_view text = reinterpret_cast<const char* (*)()>(describe)();
         const char* end = text.data() + text.size();
@@ -51,20 +43,23 @@ inline void read_version(const dl_phdr_info& module, Interpreter& found) {
     }
 }
 
+// dlsym would take the loader's main lock, whose holder may be waiting for the recorder, and would
+// not see an interpreter that was opened with RTLD_LOCAL.
 inline std::optional<Interpreter> interpreter_in(const dl_phdr_info& module) {
-    const Word thread_state = find_export(module, "PyGILState_GetThisThreadState");
+    const DynamicSection exports(module);
+    const Word thread_state = exports.address_of("PyGILState_GetThisThreadState");
     if (thread_state == 0) {
         return std::nullopt;
     }
     Interpreter found;
     found.module = extent_of(module);
     found.is_whole_module = is_named_python(module);
-    read_version(module, found);
+    read_version(exports, found);
     const Word is_finalizing =
-        find_export(module, found.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+        exports.address_of(found.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     found.thread_state = reinterpret_cast<Word (*)()>(thread_state);
     found.is_finalizing = reinterpret_cast<int (*)()>(is_finalizing);
-    const bool is_free_threaded = find_export(module, "_Py_MergeZeroLocalRefcount") != 0;
+    const bool is_free_threaded = exports.address_of("_Py_MergeZeroLocalRefcount") != 0;
     for (const ReleaseLayout& layout : kLayouts) {
         if (is_finalizing != 0 && found.major == 3 && layout.minor_version == found.minor &&
             layout.is_free_threaded == is_free_threaded) {

@@ -2,8 +2,6 @@
 //
 // The answer comes from this library's own symbol table, as a real driver's does. dlsym could give
 // a preloaded hook instead.
-#include <dlfcn.h>
-
 #include <string>
 
 #include "common/modules.h"
@@ -63,9 +61,8 @@ constexpr Revision kRevisions[] = {
 #endif
 
 void* own_function(const std::string& name) {
-    const Word base = to_word(__ehdr_start);
-    const Symbol* symbol = DynamicSection(base, _DYNAMIC).definition(name);
-    return symbol != nullptr ? reinterpret_cast<void*>(base + symbol->st_value) : nullptr;
+    const DynamicSection exports(to_word(__ehdr_start), _DYNAMIC);
+    return reinterpret_cast<void*>(exports.address_of(name));
 }
 
 // Null only if the name cannot be one of this library's.
@@ -148,10 +145,8 @@ EARLY_CU_CALL(GetProcAddress,
 // NVIDIA's own libraries reach the driver through these tables, which are not documented. Its
 // compiler and its profiler can do without.
 HAZARD_EXPORT Status cuGetExportTable() {
-    Dl_info caller{};
-    dladdr(__builtin_return_address(0), &caller);
     for (const std::string_view library : {"libnvrtc", "libnvJitLink", "libcupti"}) {
-        if (caller.dli_fname != nullptr && starts_with(file_name(caller.dli_fname), library)) {
+        if (starts_with(file_name_at(__builtin_return_address(0)), library)) {
             return Status::NotSupported;
         }
     }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/dynamic_section.h"
+#include "common/modules.h"
 
 namespace hazard::standin {
 
@@ -18,10 +19,6 @@ struct Import {
 
 // These include the variables that a program keeps its own copy of.
 std::vector<Import> imports_of(const DynamicSection& object);
-
-inline bool starts_with(std::string_view text, std::string_view prefix) {
-    return text.substr(0, prefix.size()) == prefix;
-}
 
 // "cu" alone would also take curl_ and cufft.
 inline bool is_named_with(std::string_view symbol, std::string_view prefix) {

@@ -92,7 +92,7 @@ void MissingImports::add_definitions(const link_map& object) {
     for (const auto& [importer, imports] : unsettled_) {
         SymbolEdits edits;
         for (const auto& [import, original] : imports) {
-            if (section.definition(import.name) != nullptr) {
+            if (section.address_of(import.name) != 0) {
                 edits[import.symbol] = original;
             }
         }
@@ -123,7 +123,7 @@ void MissingImports::forget(const link_map& object) {
 
 bool MissingImports::is_defined(std::string_view name) const {
     return std::any_of(definers_.begin(), definers_.end(), [&](const link_map* object) {
-        return DynamicSection(*object).definition(name) != nullptr;
+        return DynamicSection(*object).address_of(name) != 0;
     });
 }
 
