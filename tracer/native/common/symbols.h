@@ -67,4 +67,17 @@ class HiddenFunction {
     std::atomic<const Route*> routes_{nullptr};
 };
 
+// Exports a hook that calls `prepare(caller)` ahead of the function that it hides.
+#define HAZARD_RUN_BEFORE(symbol, prepare)                                                         \
+    HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
+        static HiddenFunction hidden(#symbol);                                                     \
+        const void* caller = __builtin_return_address(0);                                          \
+        const AnyFunction original = hidden.resolve(caller);                                       \
+        if (original == nullptr) {                                                                 \
+            return 0;                                                                              \
+        }                                                                                          \
+        prepare(caller);                                                                           \
+        return HAZARD_ANY_ARGUMENTS.forward(original);                                             \
+    }
+
 } // namespace hazard

@@ -76,15 +76,6 @@ void update_registry(const void* caller) {
     }
 }
 
-Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* caller) {
-    const AnyFunction original = hidden.resolve(caller);
-    if (original == nullptr) {
-        return 0;
-    }
-    update_registry(caller);
-    return arguments.forward(original);
-}
-
 Word enter_static(const Arguments& arguments, AnyFunction original) {
     update_registry(nullptr);
     return arguments.forward(original);
@@ -92,12 +83,7 @@ Word enter_static(const Arguments& arguments, AnyFunction original) {
 
 } // namespace
 
-#define HOOK(symbol)                                                                               \
-    HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
-        static HiddenFunction hidden(#symbol);                                                     \
-        return dispatch(hidden, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));                \
-    }
-
+#define HOOK(symbol) HAZARD_RUN_BEFORE(symbol, update_registry)
 #include "sim/ggml/registry_readers.def"
 #undef HOOK
 

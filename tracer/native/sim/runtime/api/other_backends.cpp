@@ -38,7 +38,7 @@ void hide_other_backends(const void* caller) {
     }
 }
 
-Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* caller) {
+void update_registry(const void* caller) {
     static std::mutex mutex;
     static thread_local bool busy = false;
     if (!busy) {
@@ -47,21 +47,13 @@ Word dispatch(HiddenFunction& hidden, const Arguments& arguments, const void* ca
         hide_other_backends(caller);
         busy = false;
     }
-    const AnyFunction original = hidden.resolve(caller);
-    return original != nullptr ? arguments.forward(original) : 0;
 }
 
 } // namespace
 
-#define REGISTRY_HOOK(symbol)                                                                      \
-    HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
-        static HiddenFunction hidden(#symbol);                                                     \
-        return dispatch(hidden, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));                \
-    }
-
-REGISTRY_HOOK(ggml_backend_reg_count)
-REGISTRY_HOOK(ggml_backend_dev_count)
-REGISTRY_HOOK(ggml_backend_dev_by_name)
-REGISTRY_HOOK(ggml_backend_dev_by_type)
+HAZARD_RUN_BEFORE(ggml_backend_reg_count, update_registry)
+HAZARD_RUN_BEFORE(ggml_backend_dev_count, update_registry)
+HAZARD_RUN_BEFORE(ggml_backend_dev_by_name, update_registry)
+HAZARD_RUN_BEFORE(ggml_backend_dev_by_type, update_registry)
 
 } // namespace hazard::standin
