@@ -2,13 +2,12 @@
 set(EXPORTS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 file(GLOB SOURCES CONFIGURE_DEPENDS core/*.cpp api/*.cpp)
 
-add_library(standin_base OBJECT
-  loader/imports.cpp loader/stubs.cpp ${NATIVE}/sim/ggml/notes.cpp)
+add_library(standin_base OBJECT loader/stubs.cpp ${NATIVE}/sim/ggml/notes.cpp)
 add_library(standin_common OBJECT
   ${NATIVE}/common/modules.cpp ${NATIVE}/common/symbols.cpp
   ${NATIVE}/sim/ggml/scheduler.cpp)
 add_library_exporting(${EXPORTS} hazard_standin_audit MODULE
-  loader/audit.cpp loader/missing_imports.cpp $<TARGET_OBJECTS:standin_base>)
+  loader/audit.cpp $<TARGET_OBJECTS:standin_base>)
 
 foreach(vendor cuda hip)
   add_library_exporting(${EXPORTS} hazard_standin_${vendor} SHARED

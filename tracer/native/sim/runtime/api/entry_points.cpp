@@ -4,10 +4,9 @@
 // a preloaded hook instead.
 #include <string>
 
-#include "common/modules.h"
+#include "common/dynamic_section.h"
 #include "common/symbols.h"
 #include "sim/runtime/api/exports.h"
-#include "sim/runtime/loader/imports.h"
 #include "sim/runtime/loader/stubs.h"
 
 namespace hazard::standin {

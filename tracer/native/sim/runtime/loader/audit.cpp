@@ -10,7 +10,6 @@
 #include <list>
 #include <string>
 
-#include "common/modules.h"
 #include "sim/runtime/loader/missing_imports.h"
 
 namespace hazard::standin {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "sim/runtime/loader/imports.h"
+#include "sim/runtime/loader/stubs.h"
 
 namespace hazard::standin {
 
