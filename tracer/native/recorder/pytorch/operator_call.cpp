@@ -325,18 +325,23 @@ Spans OperatorCall::spans_of(const TensorUses& uses) const {
     return spans;
 }
 
+// One of its tensors that overlaps those bytes, with that mode if any has it. Null if none does.
+const OperatorCall::TensorUse* OperatorCall::tensor_at(const char* start, std::uint64_t size,
+                                                       Mode mode) const {
+    const TensorUse* best = nullptr;
+    for (const TensorUse& use : tensors_) {
+        if (use.tensor.overlaps(start, size) && (best == nullptr || use.mode == mode)) {
+            best = &use;
+        }
+    }
+    return best;
+}
+
 void OperatorCall::label(Spans& spans) {
     for (Span& span : spans) {
-        const TensorUse* best = nullptr;
-        for (const TensorUse& use : tensors_) {
-            if (use.tensor.overlaps(span.address, span.length) &&
-                (best == nullptr || use.mode == span.mode)) {
-                best = &use;
-            }
-        }
         const auto holds_span = [&](const CachedBlock& block) { return block.holds(span.address); };
-        if (best != nullptr) {
-            span.name = caller_.name_of(*best);
+        if (const TensorUse* use = tensor_at(span.address, span.length, span.mode)) {
+            span.name = caller_.name_of(*use);
         } else if (std::any_of(caller_.blocks_.begin(), caller_.blocks_.end(), holds_span)) {
             span.name = caller_.name_of_block();
         }
@@ -346,14 +351,8 @@ void OperatorCall::label(Spans& spans) {
 // As in "mat2 of aten::mm (float32[2, 512])". An inner operator's tensor takes its name from the
 // caller's that it is part of.
 std::string_view OperatorCall::name_of(const TensorUse& use) const {
-    const TensorUse* own = use.owner == this ? &use : nullptr;
-    if (own == nullptr) {
-        for (const TensorUse& one : tensors_) {
-            if (one.tensor.overlaps(use.tensor) && (own == nullptr || one.mode == use.mode)) {
-                own = &one;
-            }
-        }
-    }
+    const TensorUse* own =
+        use.owner == this ? &use : tensor_at(use.tensor.address, use.tensor.length, use.mode);
     const bool is_running = innermost_ != this;
     std::string name = own != nullptr                          ? own->argument
                        : is_running && use.mode == Mode::Write ? kResult

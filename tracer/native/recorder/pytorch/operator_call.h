@@ -71,6 +71,7 @@ class OperatorCall : public ObserverContext {
     void add_unnamed(Recorder& recorder, const Queue& stream, Spans& spans);
     void drop_transferred(Spans& spans) const;
     Spans spans_of(const TensorUses& uses) const;
+    const TensorUse* tensor_at(const char* start, std::uint64_t size, Mode mode) const;
     std::string_view name_of(const TensorUse& use) const;
     std::string_view name_of_block() const;
     std::string_view shown_name() const;

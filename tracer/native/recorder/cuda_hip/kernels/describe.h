@@ -85,14 +85,15 @@ inline KeptPtx keep_ptx(const Image& image) {
     return {record.empty() ? "" : unlocked_recorder().spool.keep_ptx(record), other_generations};
 }
 
-inline KeptPtx kept_ptx_of(LoadedImage& image) {
-    std::optional<KeptPtx> ptx;
-    with_recorder([&](Recorder&) { ptx = image.ptx; });
-    if (!ptx) {
-        ptx = keep_ptx(Image(image.address));
-        with_recorder([&](Recorder&) { image.ptx = ptx; });
+// What an image keeps in `field`. If that is empty, `read` fills it, without the recorder's lock.
+template <class Field, class Read> Field read_once(Field& field, Read read) {
+    Field value;
+    with_recorder([&](Recorder&) { value = field; });
+    if (!value) {
+        value = read();
+        with_recorder([&](Recorder&) { field = value; });
     }
-    return *ptx;
+    return value;
 }
 
 // Whether the current GPU runs that PTX, or machine code of the same generation.
@@ -111,12 +112,9 @@ inline Description read_from_image(const Kernel& kernel) {
     if (kernel.image == nullptr) {
         return {symbol};
     }
-    std::shared_ptr<const ImageKernels> all;
-    with_recorder([&](Recorder&) { all = kernel.image->kernels; });
-    if (all == nullptr) {
-        all = std::make_shared<ImageKernels>(read_kernels(Image(kernel.image->address)));
-        with_recorder([&](Recorder&) { kernel.image->kernels = all; });
-    }
+    const auto all = read_once(kernel.image->kernels, [&] {
+        return std::make_shared<ImageKernels>(read_kernels(Image(kernel.image->address)));
+    });
     const auto found = all->find(symbol);
     return found != all->end() ? Description{symbol, true, found->second} : Description{symbol};
 }
@@ -152,8 +150,9 @@ inline void name_parameters(Description& description, std::set<std::string>& nam
     // A handle may have been reused for a kernel of another image.
     if (kernel->image != nullptr && !call.is_hip() &&
         description->symbol == registered_symbol(*kernel)) {
-        description->image = kernel->image->number;
-        description->ptx = kept_ptx_of(*kernel->image);
+        LoadedImage& image = *kernel->image;
+        description->image = image.number;
+        description->ptx = *read_once(image.ptx, [&] { return keep_ptx(Image(image.address)); });
     }
     with_recorder([&](Recorder& recorder) {
         description->number = ++recorder.kernels.last_number;
