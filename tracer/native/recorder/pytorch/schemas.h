@@ -9,6 +9,24 @@
 
 namespace hazard::pytorch {
 
+// clang-format off
+constexpr std::string_view kPickingOperators[] = {
+    "index", "_unsafe_index", "_unsafe_masked_index", "index_select", "gather", "take",
+    "take_along_dim", "masked_select", "embedding", "embedding_bag", "_embedding_bag",
+    "_embedding_bag_forward_only", "embedding_renorm_", "index_put_", "_index_put_impl_",
+    "index_add_", "index_copy_", "index_fill_", "index_reduce_", "scatter_", "scatter_add_",
+    "scatter_reduce_", "put_", "masked_scatter_", "nll_loss_forward", "nll_loss2d_forward",
+    "grid_sampler_2d", "grid_sampler_3d", "fill_diagonal_", "tril_", "triu_", "tril", "triu",
+};
+
+constexpr std::string_view kShapeOperators[] = {
+    "resize_", "resize_as_", "set_", "set_data", "record_stream", "type_as", "result_type", "size",
+    "stride", "numel", "dim", "detach_", "t_", "transpose_", "swapaxes_", "swapdims_", "squeeze_",
+    "unsqueeze_", "as_strided_", "rename_", "requires_grad_", "retain_grad", "empty",
+    "_assert_tensor_metadata", "_shape_as_tensor", "_debug_has_internal_overlap",
+};
+// clang-format on
+
 class OperatorRules {
   public:
     explicit OperatorRules(const FunctionSchema& schema) : schema_(schema) {}
@@ -26,41 +44,7 @@ class OperatorRules {
     }
 
     // Whether it touches only those parts of its first argument that other data picks.
-    bool picks_from_first() const {
-        return is_among({"index",
-                         "_unsafe_index",
-                         "_unsafe_masked_index",
-                         "index_select",
-                         "gather",
-                         "take",
-                         "take_along_dim",
-                         "masked_select",
-                         "embedding",
-                         "embedding_bag",
-                         "_embedding_bag",
-                         "_embedding_bag_forward_only",
-                         "embedding_renorm_",
-                         "index_put_",
-                         "_index_put_impl_",
-                         "index_add_",
-                         "index_copy_",
-                         "index_fill_",
-                         "index_reduce_",
-                         "scatter_",
-                         "scatter_add_",
-                         "scatter_reduce_",
-                         "put_",
-                         "masked_scatter_",
-                         "nll_loss_forward",
-                         "nll_loss2d_forward",
-                         "grid_sampler_2d",
-                         "grid_sampler_3d",
-                         "fill_diagonal_",
-                         "tril_",
-                         "triu_",
-                         "tril",
-                         "triu"});
-    }
+    bool picks_from_first() const { return is_among(kPickingOperators); }
 
     bool writes(const SchemaArgument& argument, const Items<IValue>& inputs) const {
         if (argument.is_written()) { // A fused optimizer changes gradients only to unscale them.
@@ -83,32 +67,7 @@ class OperatorRules {
         };
         return std::any_of(schema_.arguments.begin(), schema_.arguments.end(), is_viewed) ||
                has("_like") || has("::new_") || has("::is_") || has("::_has_") || has("::sym_") ||
-               is_among({"resize_",
-                         "resize_as_",
-                         "set_",
-                         "set_data",
-                         "record_stream",
-                         "type_as",
-                         "result_type",
-                         "size",
-                         "stride",
-                         "numel",
-                         "dim",
-                         "detach_",
-                         "t_",
-                         "transpose_",
-                         "swapaxes_",
-                         "swapdims_",
-                         "squeeze_",
-                         "unsqueeze_",
-                         "as_strided_",
-                         "rename_",
-                         "requires_grad_",
-                         "retain_grad",
-                         "empty",
-                         "_assert_tensor_metadata",
-                         "_shape_as_tensor",
-                         "_debug_has_internal_overlap"});
+               is_among(kShapeOperators);
     }
 
     // Tensor.tolist and Tensor.numpy are no operators. This is the last that they call.
@@ -119,8 +78,9 @@ class OperatorRules {
   private:
     bool has(std::string_view part) const { return name().find(part) != std::string_view::npos; }
 
-    bool is_among(std::initializer_list<std::string_view> names) const {
-        return is_built_in() && std::count(names.begin(), names.end(), name().substr(6)) > 0;
+    template <class Names> bool is_among(const Names& names) const {
+        return is_built_in() &&
+               std::count(std::begin(names), std::end(names), name().substr(6)) > 0;
     }
 
     const IValue* find(std::string_view argument, const Items<IValue>& inputs) const {
