@@ -57,6 +57,10 @@ add_standalone_library(hazard_recorder ${RECORDER} $<TARGET_OBJECTS:common>)
 set_target_properties(hazard_recorder PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # It is preloaded, so its thread-local variables need no look-up through the loader.
 target_compile_options(hazard_recorder PRIVATE -ftls-model=initial-exec $<$<CONFIG:Release>:-O2>)
+# GCC's usual limits on inlining leave even accessors as calls in a file of this size.
+set(MORE_INLINING --param=inline-unit-growth=200 --param=max-inline-insns-auto=60
+                  --param=max-inline-insns-single=200)
+target_compile_options(hazard_recorder PRIVATE -fno-plt "$<$<CXX_COMPILER_ID:GNU>:${MORE_INLINING}>")
 add_standalone_library(hazard_simulator ${SIMULATOR} $<TARGET_OBJECTS:common>)
 add_standalone_library(hazard_demangle ${NATIVE}/demangle.cpp)
 

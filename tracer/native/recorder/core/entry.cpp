@@ -135,7 +135,7 @@ __attribute__((constructor)) void prime_unwinder() {
     unwind_stack();
 }
 
-[[gnu::noinline]] bool start_if_asked_to() {
+[[gnu::cold]] bool start_if_asked_to() {
     if (const char* directory = std::getenv("HAZARD_TRACE_SPOOL")) {
         start_guarded([&] { start_recording(directory); });
     }
@@ -151,13 +151,7 @@ bool is_recording() {
     return the_recorder.load(std::memory_order_acquire) != nullptr || start_if_asked_to();
 }
 
-bool ExportedHook::can_record(const void* caller, AnyFunction function) {
-    if (!is_recording()) {
-        return false;
-    }
-    if (accepted_.load(std::memory_order_acquire) == function) {
-        return true;
-    }
+[[gnu::cold]] bool ExportedHook::accept(const void* caller, AnyFunction function) {
     if (ggml_binding == Binding::NotTried) {
         start_guarded([&] { bind_ggml(caller); });
     }

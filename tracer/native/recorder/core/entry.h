@@ -24,9 +24,14 @@ class ExportedHook : public HiddenFunction {
 
     // Probes ggml if need be. Returns whether the call to `function`, which the code at `caller`
     // is making, can be recorded.
-    bool can_record(const void* caller, AnyFunction function);
+    bool can_record(const void* caller, AnyFunction function) {
+        return is_recording() &&
+               (accepted_.load(std::memory_order_acquire) == function || accept(caller, function));
+    }
 
   private:
+    bool accept(const void* caller, AnyFunction function);
+
     std::atomic<AnyFunction> accepted_{nullptr};
 };
 

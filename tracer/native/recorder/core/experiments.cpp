@@ -52,6 +52,14 @@ void make_wait(const DueWait& wait, bool through_driver) {
     }
 }
 
+[[gnu::cold]] void make_due_waits(bool through_driver) {
+    const std::vector<DueWait> waits(due_waits, due_waits + due_count);
+    due_count = 0;
+    for (const DueWait& wait : waits) {
+        make_wait(wait, through_driver);
+    }
+}
+
 } // namespace
 
 Experiments::Experiments(Spool& spool, StackTable& stacks)
@@ -91,13 +99,8 @@ void Experiments::wait_later(const Queue& queue) {
 }
 
 void insert_due_waits(bool through_driver) {
-    if (due_count == 0 || CallScope::is_open()) {
-        return;
-    }
-    const std::vector<DueWait> waits(due_waits, due_waits + due_count);
-    due_count = 0;
-    for (const DueWait& wait : waits) {
-        make_wait(wait, through_driver);
+    if (due_count != 0 && !CallScope::is_open()) {
+        make_due_waits(through_driver);
     }
 }
 

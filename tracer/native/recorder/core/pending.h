@@ -17,7 +17,8 @@ template <class Item> struct PendingList : std::vector<Item> {
     }
 
     bool retire(const Clock& waited_for) {
-        return erase_if([&](const Item& item) { return waited_for.covers(item.work); });
+        return !this->empty() &&
+               erase_if([&](const Item& item) { return waited_for.covers(item.work); });
     }
 
     bool involves(QueueId queue) const {

@@ -93,16 +93,14 @@ EventNumber Recorder::write(EventRecord& event) {
     return event.number;
 }
 
-// Within a segment, a call's id is its place in the order of definition.
 CallId Recorder::intern_call(const Origin& origin) {
-    const std::pair call{origin.function, origin.operation};
-    // The newest are those of the program's steady state.
-    const auto known = std::find(calls_.rbegin(), calls_.rend(), call);
-    if (known != calls_.rend()) {
-        return static_cast<CallId>(calls_.rend() - known);
-    }
-    calls_.push_back(call);
-    const auto id = static_cast<CallId>(calls_.size());
+    const CallId known = calls_.find(origin);
+    return known != 0 ? known : define_call(origin);
+}
+
+// Within a segment, a call's id is its place in the order of definition.
+[[gnu::cold]] CallId Recorder::define_call(const Origin& origin) {
+    const CallId id = calls_.insert(origin, static_cast<CallId>(calls_.size() + 1));
     spool.append(RecordType::Call, packed(SpooledCall{id, origin.function->layer, origin.operation,
                                                       origin.function->name}));
     stacks_.list_new_modules();
@@ -253,11 +251,11 @@ EventNumber Recorder::commit(const Work& work, const Origin& origin) {
     event.gpu_event = work.gpu_event;
     event.footprint = intern_footprint(work);
     if (!work.rows.empty()) {
-        std::string rows;
+        packed_rows_.clear();
         for (const RowGroupsRecord& groups : work.rows) {
-            pack(rows, groups);
+            pack(packed_rows_, groups);
         }
-        spool.append(RecordType::Rows, rows);
+        spool.append(RecordType::Rows, packed_rows_);
     }
     const EventNumber number = note_work(work, event, origin);
     if (work.graph != nullptr) {

@@ -22,6 +22,16 @@ namespace hazard {
 struct Origin {
     const RuntimeFunction* function = nullptr; // Null for a ggml call.
     Operation operation{}; // What that function does, whatever ggml means by it.
+
+    bool operator==(const Origin& other) const {
+        return function == other.function && operation == other.operation;
+    }
+
+    struct Hash {
+        std::size_t operator()(const Origin& origin) const {
+            return Fingerprint::mix(to_word(origin.function));
+        }
+    };
 };
 
 constexpr Origin kGgmlCall{};
@@ -168,14 +178,16 @@ class Recorder {
     template <class Selector> void notice_stores_in(Selector selected);
     FootprintId intern_footprint(const Work& work);
     CallId intern_call(const Origin& origin);
+    CallId define_call(const Origin& origin);
 
     StackTable stacks_{spool};
     Experiments experiments_{spool, stacks_};
     FootprintTable footprints_{spool};
-    std::vector<std::pair<const RuntimeFunction*, Operation>> calls_;
+    FlatMap<Origin, CallId, Origin::Hash> calls_;
     std::vector<QueueId> closed_queues_;
     std::size_t closed_since_removal_ = 0;
     EventRecord widened_upload_; // The newest upload of a part of some weights.
+    std::string packed_rows_;    // Kept for its room.
     Clock waited_for_;
     EventClock time_;
     EventNumber last_event_ = 0;

@@ -18,8 +18,7 @@ std::string_view own_name(const Tensor& tensor) {
 std::string_view name_of(const Tensor& tensor) {
     const std::string_view name = own_name(tensor);
     const bool derived = name.empty() || name.back() == ')' || name.substr(0, 5) == "node_";
-    const std::string_view root_name = own_name(tensor.root());
-    return derived && !root_name.empty() ? root_name : name;
+    return derived && tensor.root().name[0] != '\0' ? own_name(tensor.root()) : name;
 }
 
 } // namespace

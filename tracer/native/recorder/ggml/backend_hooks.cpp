@@ -24,11 +24,11 @@ Word on_graph_plan(const Arguments& arguments, AnyFunction original) {
 template <class Enter>
 Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) {
     const CallScope scope;
-    Wait wait;
+    std::optional<Wait> wait;
     with_recorder([&](Recorder& recorder) { wait = enter(recorder); });
     const Word result = arguments.forward(original);
-    if (wait.entry != 0) {
-        with_recorder([&](Recorder& recorder) { recorder.leave_wait(wait); });
+    if (wait) {
+        with_recorder([&](Recorder& recorder) { recorder.leave_wait(*wait); });
     }
     return result;
 }
@@ -38,7 +38,7 @@ Word record_wait(const Arguments& arguments, AnyFunction original, Enter enter) 
 Word on_synchronize(const Arguments& arguments, AnyFunction original) {
     Work waiting{Operation::Synchronize};
     GgmlCallScope ggml_call;
-    return record_wait(arguments, original, [&](Recorder& recorder) {
+    return record_wait(arguments, original, [&](Recorder& recorder) -> std::optional<Wait> {
         Queue* queue = waiting.queue = queue_of(recorder, arguments);
         if (queue != nullptr && recorder.is_on_runtime(*queue)) {
             ggml_call.attach(waiting);
@@ -46,16 +46,16 @@ Word on_synchronize(const Arguments& arguments, AnyFunction original) {
             const EventRecord event = ordering_event(Operation::Synchronize, queue, nullptr);
             return recorder.enter_wait(event, queue->clock, kGgmlCall);
         }
-        return Wait{};
+        return std::nullopt;
     });
 }
 
 Word on_event_synchronize(const Arguments& arguments, AnyFunction original) {
-    return record_wait(arguments, original, [&](Recorder& recorder) {
+    return record_wait(arguments, original, [&](Recorder& recorder) -> std::optional<Wait> {
         ggml::Device* device = arguments.pointer<ggml::Event>(1)->device;
         if (recorder.buffers.has_runtime_memory() &&
             recorder.buffers.is_on_runtime(backend_of(recorder.api, device))) {
-            return Wait{};
+            return std::nullopt;
         }
         const GpuEvent& event = gpu_event_of(recorder, arguments);
         return recorder.enter_wait(ordering_event(Operation::EventSynchronize, nullptr, &event),
@@ -170,20 +170,8 @@ void observe_backend(Recorder& recorder, ggml::Backend* backend) {
     patch_slots(recorder, backend, kBackendHooks);
 }
 
-} // namespace
-
-void adopt_device(ggml::Device* device) {
-    if (device != nullptr) {
-        with_recorder([&](Recorder& recorder) { patch_slots(recorder, device, kDeviceHooks); });
-    }
-}
-
-void adopt_backend(ggml::Backend* backend) {
-    const ggml::Api& api = ggml_api();
-    if (backend == nullptr || is_observed(api.layout, backend)) {
-        return;
-    }
-    // A meta backend passes each call on to its children, where it is recorded once.
+// A meta backend passes each call on to its children, where it is recorded once.
+[[gnu::noinline]] void adopt_unpatched(const ggml::Api& api, ggml::Backend* backend) {
     if (api.is_meta_backend != nullptr && api.is_meta_backend(backend)) {
         const bool listed = api.meta_child_count != nullptr && api.meta_child != nullptr;
         for (std::size_t index = 0; listed && index < api.meta_child_count(backend); ++index) {
@@ -196,6 +184,20 @@ void adopt_backend(ggml::Backend* backend) {
             observe_backend(recorder, backend);
         }
     });
+}
+
+} // namespace
+
+void adopt_device(ggml::Device* device) {
+    if (device != nullptr) {
+        with_recorder([&](Recorder& recorder) { patch_slots(recorder, device, kDeviceHooks); });
+    }
+}
+
+void adopt_backend(ggml::Backend* backend) {
+    if (backend != nullptr && !is_observed(ggml_api().layout, backend)) {
+        adopt_unpatched(ggml_api(), backend);
+    }
 }
 
 } // namespace hazard

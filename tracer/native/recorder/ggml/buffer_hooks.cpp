@@ -22,6 +22,7 @@ constexpr HookedSlot kBufferHooks[] = {
 
 // A buffer with no way to be written is never patched, and counts as observed.
 bool is_observed(const ggml::Layout& layout, const ggml::Buffer* buffer) {
+#pragma GCC unroll 3
     for (Slot slot : {Slot::Set, Slot::SetBatch, Slot::Clear}) {
         if (const Word function = layout.get(buffer, slot)) {
             return is_own_code(function);
@@ -54,18 +55,7 @@ void record_free(Recorder& recorder, ggml::Buffer* buffer, const TrackedBuffer& 
     recorder.buffers.remove(buffer);
 }
 
-} // namespace
-
-TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
-    if (buffer == nullptr) {
-        return nullptr;
-    }
-    // A known address that is not patched is a new buffer: the old one's free went unseen.
-    if (is_observed(recorder.api.layout, buffer)) {
-        if (TrackedBuffer* known = recorder.buffers.find(buffer)) {
-            return known;
-        }
-    }
+[[gnu::noinline]] TrackedBuffer* track_new_buffer(Recorder& recorder, ggml::Buffer* buffer) {
     if (!holds_memory(recorder.api, buffer)) {
         return nullptr;
     }
@@ -78,6 +68,18 @@ TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
     event.buffer = tracked.id;
     recorder.note(event, kGgmlCall);
     return &tracked;
+}
+
+} // namespace
+
+TrackedBuffer* track_buffer(Recorder& recorder, ggml::Buffer* buffer) {
+    if (buffer == nullptr) {
+        return nullptr;
+    }
+    // A known address that is not patched is a new buffer: the old one's free went unseen.
+    TrackedBuffer* known =
+        is_observed(recorder.api.layout, buffer) ? recorder.buffers.find(buffer) : nullptr;
+    return known != nullptr ? known : track_new_buffer(recorder, buffer);
 }
 
 void review_buffer(ggml::Buffer* buffer) {

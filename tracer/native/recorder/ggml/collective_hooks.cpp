@@ -52,7 +52,7 @@ void commit_parts(Recorder& recorder, std::vector<Work>& parts) {
     }
 }
 
-Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
+Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
     const CallScope scope;
     Work whole{Operation::AllReduce};
     GgmlCallScope steps;
@@ -69,12 +69,6 @@ Word record_all_reduce(const Arguments& arguments, AnyFunction original) {
     if (returned_true(result)) {
         with_recorder([&](Recorder& recorder) { commit_parts(recorder, parts); });
     }
-    return result;
-}
-
-Word on_all_reduce(const Arguments& arguments, AnyFunction original) {
-    const Word result = record_all_reduce(arguments, original);
-    insert_due_waits();
     return result;
 }
 

@@ -10,13 +10,13 @@ namespace hazard {
 namespace {
 
 template <std::size_t... Positions>
-Word uses_backend(const Arguments& arguments, AnyFunction original) {
+[[gnu::always_inline]] inline Word uses_backend(const Arguments& arguments, AnyFunction original) {
     (adopt_backend(arguments.pointer<ggml::Backend>(Positions)), ...);
     return arguments.forward(original);
 }
 
 template <std::size_t... Positions>
-Word uses_tensor(const Arguments& arguments, AnyFunction original) {
+[[gnu::always_inline]] inline Word uses_tensor(const Arguments& arguments, AnyFunction original) {
     for (const ggml::Tensor* tensor : {arguments.pointer<ggml::Tensor>(Positions)...}) {
         adopt_buffer(tensor != nullptr ? tensor->storage() : nullptr);
     }
@@ -69,8 +69,9 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
     return arguments.forward(original);
 }
 
-[[gnu::noinline]] Word dispatch(ExportedHook& exported, SlotHook hook, const Arguments& arguments,
-                                const void* caller) {
+template <SlotHook hook>
+[[gnu::always_inline]] inline Word dispatch(ExportedHook& exported, const Arguments& arguments,
+                                            const void* caller) {
     const AnyFunction original = exported.resolve(caller);
     if (original == nullptr) {
         return 0;
@@ -117,7 +118,7 @@ std::vector<Detour> ggml_detours() {
 #define HOOK(symbol, ...)                                                                          \
     HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
         static ExportedHook exported(#symbol);                                                     \
-        return dispatch(exported, __VA_ARGS__, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0)); \
+        return dispatch<__VA_ARGS__>(exported, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0)); \
     }
 
 #include "recorder/ggml/exports.def"

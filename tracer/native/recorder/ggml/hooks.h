@@ -38,9 +38,7 @@ Word record_work(Operation operation, Form form, const Arguments& arguments, Any
 // The hook on such a slot.
 template <Operation operation, Form form = Form::Single>
 Word on_work(const Arguments& arguments, AnyFunction original) {
-    const Word result = record_work(operation, form, arguments, original);
-    insert_due_waits();
-    return result;
+    return record_work(operation, form, arguments, original);
 }
 
 } // namespace hazard

@@ -34,7 +34,6 @@ template <class Index> class IndexReader {
 
   private:
     static constexpr std::size_t kMaxProgressions = 1 << 17;
-    static constexpr std::size_t kBatch = 16;
 
     std::uint64_t at(std::size_t position) const {
         Index index;
@@ -42,32 +41,20 @@ template <class Index> class IndexReader {
         return static_cast<std::uint64_t>(index);
     }
 
-    // Whether the next indices each lie `step` above the one before. Without a branch in it, the
-    // loop is vectorised.
-    template <std::size_t Count> bool rise_by(std::uint64_t step) const {
-        if (position_ + Count > end_) {
-            return false;
-        }
-        std::uint64_t deviations = 0;
-#pragma GCC unroll 8
-        for (std::size_t offset = 0; offset < Count; ++offset) {
-            deviations |= at(position_ + offset) - at(position_ + offset - 1) - step;
-        }
-        return deviations == 0;
-    }
-
     Progression take_progression() {
-        const std::size_t start = position_++;
+        const std::size_t start = position_;
         const std::uint64_t first = at(start);
-        const bool rises = position_ < end_ && at(position_) > first;
-        const std::uint64_t step = rises ? at(position_) - first : 1;
-        while (rise_by<kBatch>(step)) {
-            position_ += kBatch;
+        const bool rises = start + 1 < end_ && at(start + 1) > first;
+        const std::uint64_t step = rises ? at(start + 1) - first : 1;
+        std::size_t next = start + 1;
+#pragma GCC unroll 8
+        for (std::uint64_t expected = first + step; next < end_; ++next, expected += step) {
+            if (at(next) != expected) {
+                break;
+            }
         }
-        while (rise_by<1>(step)) {
-            ++position_;
-        }
-        return {first, step, position_ - start};
+        position_ = next;
+        return {first, step, next - start};
     }
 
     const char* const bytes_;

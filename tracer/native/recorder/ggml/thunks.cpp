@@ -24,7 +24,9 @@ std::size_t bound = 0;
 
 [[gnu::noinline]] Word enter(const Arguments& arguments, const BoundThunk& binding) {
     const guards::Pause pause;
-    return binding.hook(arguments, binding.original);
+    const Word result = binding.hook(arguments, binding.original);
+    insert_due_waits();
+    return result;
 }
 
 template <std::size_t Index> Word thunk(HAZARD_ANY_PARAMETERS) {

@@ -10,7 +10,7 @@
 namespace hazard {
 namespace {
 
-NextFunction<void(void*)> next_free("free");
+NextFunction<void(void*) noexcept> next_free("free");
 NextFunction<void*(void*, std::size_t)> next_realloc("realloc");
 NextFunction<int(void*, std::size_t)> next_munmap("munmap");
 
@@ -62,21 +62,32 @@ __attribute__((constructor)) void inspect_allocator() {
     return matters ? malloc_usable_size(block) : 0;
 }
 
-} // namespace
-
-bool sees_all_frees() {
-    return allocator_is_seen;
-}
-
 // The loader frees under a lock that the recorder's holder may be waiting for.
-HAZARD_EXPORT void free(void* block) noexcept {
-    if (loader_code.holds(to_word(__builtin_return_address(0)))) {
+[[gnu::noinline]] void check_and_free(void* block, Word caller) noexcept {
+    if (loader_code.holds(caller)) {
         frees_by_loader.fetch_add(1, std::memory_order_relaxed);
     } else if (const std::size_t size = size_of(block)) {
         record_release(block, size);
     }
     if (auto* next = next_free.get()) {
         next(block);
+    }
+}
+
+} // namespace
+
+bool sees_all_frees() {
+    return allocator_is_seen;
+}
+
+// Nearly every call is of no interest, and jumps on without a frame of its own.
+HAZARD_EXPORT void free(void* block) noexcept {
+    const Word caller = to_word(__builtin_return_address(0));
+    auto* next = next_free.if_known();
+    if (next != nullptr && !is_any_published() && !loader_code.holds(caller)) {
+        next(block);
+    } else {
+        check_and_free(block, caller);
     }
 }
 

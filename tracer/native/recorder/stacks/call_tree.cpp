@@ -57,8 +57,9 @@ Frames unwind_stack() {
 }
 
 // In order, so that it reads nothing that a walk would not.
-inline bool CallTree::Trail::is_unchanged() const {
-    return std::all_of(landmarks.begin(), landmarks.end(),
+inline bool CallTree::Trail::leads_from(Word frame) const {
+    return start == frame &&
+           std::all_of(landmarks.begin(), landmarks.end(),
                        [](const Landmark& landmark) { return *landmark.place == landmark.value; });
 }
 
@@ -69,17 +70,25 @@ inline bool CallTree::Trail::is_unchanged() const {
         return nullptr;
     }
     const Word own_frame = to_word(__builtin_frame_address(0));
+    if (last_->next == nullptr || !last_->next->leads_from(own_frame)) {
+        last_->next = &find_trail(own_frame);
+    }
+    last_ = last_->next;
+    return last_->path;
+}
+
+[[gnu::noinline]] CallTree::Trail& CallTree::find_trail(Word own_frame) {
     TrailSet& set = trail_sets_[Fingerprint::mix(own_frame) % trail_sets_.size()];
-    for (const Trail& trail : set.trails) {
-        if (trail.start == own_frame && trail.is_unchanged()) {
-            return trail.path;
+    for (Trail& trail : set.trails) {
+        if (trail.leads_from(own_frame)) {
+            return trail;
         }
     }
     Trail& trail = set.trails[set.replacements++ % set.trails.size()];
     trail.start = 0;
     trail.path = walk(own_frame, trail.landmarks);
     trail.start = own_frame;
-    return trail.path;
+    return trail;
 }
 
 // Code without frame pointers keeps any value in that register, so it counts only where it is used.

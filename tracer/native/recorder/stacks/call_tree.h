@@ -68,8 +68,9 @@ class CallTree {
         Word start = 0;
         Path* path = nullptr;
         Landmarks landmarks;
+        Trail* next = nullptr; // That of the call that followed last time, which is tried first.
 
-        bool is_unchanged() const;
+        bool leads_from(Word frame) const;
     };
 
     // The trails whose starts have one hash. The oldest is replaced.
@@ -78,10 +79,12 @@ class CallTree {
         std::size_t replacements = 0;
     };
 
+    Trail& find_trail(Word own_frame);
     Path* walk(Word own_frame, Landmarks& landmarks);
     Path& follow(Path& path, Word return_address);
 
     std::array<TrailSet, 64> trail_sets_;
+    Trail* last_ = &trail_sets_[0].trails[0];
     Path root_{};
     std::deque<Path> paths_;
     FlatMap<Edge, Path*, EdgeHash> callers_;

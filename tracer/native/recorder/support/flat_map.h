@@ -16,6 +16,7 @@ template <class Key, class Value, class Hash> class FlatMap {
   public:
     explicit FlatMap(std::size_t expected = 0) { clear(expected); }
 
+    std::size_t size() const { return count_; }
     Value find(const Key& key) const { return slots_[slot_of(key)].second; }
 
     // Returns the key's value, which is `value` if the key is new.

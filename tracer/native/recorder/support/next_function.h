@@ -14,9 +14,11 @@ template <class Function> class NextFunction {
 
     // Null only inside its own lookup.
     Function* get() {
-        Function* function = function_.load(std::memory_order_acquire);
+        Function* function = if_known();
         return function != nullptr ? function : look_up();
     }
+
+    Function* if_known() const { return function_.load(std::memory_order_acquire); }
 
   private:
     Function* look_up() {

@@ -38,9 +38,11 @@ inline void destroy_handle(RuntimeCall& call) {
 // It orders nothing. In cuBLAS it also takes the handle back to the library's own workspace.
 inline void set_stream(Recorder& recorder, const RuntimeCall& call) {
     BlasHandle& handle = recorder.streams.blas_handles[call.words[0]];
-    handle.stream = call.stream(recorder, 1).id;
     handle.workspace = call.is_hip() ? handle.workspace : 0;
-    runtime::forget_handles();
+    const QueueId stream = call.stream(recorder, 1).id;
+    if (std::exchange(handle.stream, stream) != stream) {
+        runtime::forget_handles();
+    }
 }
 
 inline void set_workspace(Recorder& recorder, const RuntimeCall& call) {

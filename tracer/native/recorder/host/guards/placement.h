@@ -81,8 +81,8 @@ inline Outcome guard(Submission work, const Access& access, const BufferTable& b
 // A program can use a real driver beside the simulated one, which is ggml's or else a runtime's.
 inline bool is_simulated(const Queue& queue) {
     static const char* const layer = std::getenv("HAZARD_TRACE_STORE_STACKS");
-    return layer != nullptr &&
-           (queue.kind == QueueKind::Backend) == (std::strcmp(layer, "ggml") == 0);
+    static const bool is_ggml = layer != nullptr && std::strcmp(layer, "ggml") == 0;
+    return layer != nullptr && (queue.kind == QueueKind::Backend) == is_ggml;
 }
 
 // Only the pages that the simulation has mapped itself, and only where HostWatch looks for stores.
