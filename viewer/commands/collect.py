@@ -4,7 +4,7 @@ import click
 
 from ..console.plain import printable
 from ..console.terminal import terminal_progress
-from .gate import ANY_PATH, output_option
+from .options import ANY_PATH, output_option
 from .recording import max_size_option, require_linux
 
 

@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
-from .gate import ANY_PATH
+from .options import ANY_PATH, Options
 from .recording import (
     limit_options,
     make_limits,
@@ -23,7 +23,7 @@ from .recording import (
 )
 @simulation_options
 @limit_options
-def env(directory: Path, mounted_at: Path | None, **options: Any) -> None:
+def env(directory: Path, mounted_at: Path | None, **options: Unpack[Options]) -> None:
     """Print the variables that make a program record itself into DIR.
 
     The NAME=value lines suit a shell, a systemd EnvironmentFile and `docker --env-file`. DIR gets

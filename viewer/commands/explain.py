@@ -6,7 +6,7 @@ import click
 
 from ...tracer.errors import HazardTraceError
 from ..console.terminal import show, terminal_progress
-from .gate import trace_argument
+from .options import trace_argument
 
 _SHELL_WORD = re.compile(r"\w[\w.#+/-]*")
 """The names that are safe to offer: bash puts a completion on the command line unquoted."""

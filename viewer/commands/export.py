@@ -1,18 +1,19 @@
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
-from .gate import gate_options, make_gate, output_option, trace_argument
+from .gate import gate_options, make_gate
+from .options import Options, output_option, trace_argument
 
 
 @click.command()
 @trace_argument
 @output_option("FILE.json", "The file to write.", required=True)
 @gate_options
-def export(trace: Path, output: Path, **options: Any) -> None:
+def export(trace: Path, output: Path, **options: Unpack[Options]) -> None:
     """Write the timeline of TRACE as Trace Event JSON, for Perfetto. Exits 0 whatever the verdict.
 
     Each host thread and each queue has a track. Waits are slices, ordering edges are flows, and

@@ -1,11 +1,10 @@
-"""The options that several commands share: traces, output and the gate."""
+"""The options that decide what fails, and the verdict under them."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 from click.shell_completion import CompletionItem
@@ -13,42 +12,10 @@ from click.shell_completion import CompletionItem
 from ...sanitizer.core.ranges.overlaps import Kind
 from ...tracer.trace.events import BLIND_KINDS
 from ..console.terminal import terminal_progress
+from .options import Options, stacked
 
 if TYPE_CHECKING:
     from ...sanitizer.gate.verdict import Gate, Result
-
-Command = TypeVar("Command", bound=Callable[..., object])
-Options = dict[str, Any]
-"""What a command takes as `**options`. Each group of them has a function that makes its object."""
-
-
-def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    """One decorator that adds all these options, in this order."""
-    return lambda command: reduce(lambda inner, add: add(inner), reversed(options), command)
-
-
-ANY_PATH = click.Path(path_type=Path, readable=False)
-trace_argument = click.argument("trace", type=ANY_PATH)
-traces_argument = click.argument(
-    "traces", metavar="TRACE...", nargs=-1, required=True, type=ANY_PATH
-)
-
-
-def output_option(metavar: str, summary: str, required: bool = False) -> Callable[..., Any]:
-    return click.option(
-        "-o", "--output", metavar=metavar, type=ANY_PATH, required=required, help=summary
-    )
-
-
-def format_option(*formats: str) -> Callable[..., Any]:
-    return click.option(
-        "--format",
-        "output_format",
-        type=click.Choice(formats),
-        default="text",
-        show_default=True,
-        help="The report's format.",
-    )
 
 
 def _complete_suppressions(

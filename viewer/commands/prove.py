@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
@@ -7,7 +7,8 @@ from ...tracer.launch.simulation import COMPUTING_DEVICES
 from ..console.plain import printable
 from ..console.terminal import show, tell
 from ..exit_codes import CLEAN, FOR_VERDICT, HAZARDS, INCONCLUSIVE
-from .gate import gate_options, make_gate, output_option
+from .gate import gate_options, make_gate
+from .options import Options, output_option
 from .recording import (
     make_simulation,
     make_workload,
@@ -32,7 +33,7 @@ _PATIENCE_SECONDS = 20
 @workload_options
 @no_torch_option
 @program_argument
-def prove(output: Path | None, **options: Any) -> int:
+def prove(command: tuple[str, ...], output: Path | None, **options: Unpack[Options]) -> int:
     """Run PROGRAM on a simulated GPU, then again with each finding made to happen.
 
     A finding is confirmed if that changes the result or crashes the program, and a wait cures it.
@@ -61,7 +62,7 @@ def prove(output: Path | None, **options: Any) -> int:
         tell("prove makes its own schedules, so --schedule has no effect")
     simulation = Simulation(asked.device, asked.devices)
     patience = min(options["timeout"], _PATIENCE_SECONDS)
-    with program_runner(options, simulation, workload, patience) as runner:
+    with program_runner(command, options, simulation, workload, patience) as runner:
         experiment = Experiment(runner, gate, output)
         trials = []
         for trial in experiment.trials():

@@ -15,7 +15,7 @@ from ...tracer.errors import HazardTraceError
 from ...tracer.launch.simulation import ASSUMPTIONS, MAX_DEVICES, SCHEDULES
 from ...tracer.trace.events import Simulation
 from ..console.terminal import tell, terminal_progress
-from .gate import Options, stacked
+from .options import Options, stacked
 
 if TYPE_CHECKING:
     from ...tracer.spool.manifest import Limits
@@ -156,7 +156,8 @@ def make_limits(options: Options) -> "Limits":
 
 
 def make_simulation(options: Options) -> Simulation | None:
-    device, devices, schedule, seed = map(options.get, ("simulate", "devices", "schedule", "seed"))
+    device, devices = options["simulate"], options["devices"]
+    schedule, seed = options["schedule"], options["seed"]
     if device is not None:
         return Simulation(device, devices or 1, schedule or "eager", seed or 0)
     if (devices, schedule, seed) != (None, None, None):
@@ -183,7 +184,11 @@ def make_workload(options: Options) -> "Workload | None":
 
 @contextmanager
 def program_runner(
-    options: Options, simulation: Simulation | None, workload: "Workload | None", patience: float
+    command: tuple[str, ...],
+    options: Options,
+    simulation: Simulation | None,
+    workload: "Workload | None",
+    patience: float,
 ) -> Iterator["ProgramRunner"]:
     """For a command that runs PROGRAM several times."""
     from tempfile import TemporaryDirectory
@@ -191,7 +196,7 @@ def program_runner(
     from ...tracer.spool.manifest import Limits
     from ..workflows.prove.runner import ProgramRunner
 
-    command, limits = options["command"], Limits(torch=not options["no_torch"])
+    limits = Limits(torch=not options["no_torch"])
     with TemporaryDirectory(prefix="hazard-trace-") as folder, terminal_progress() as progress:
         yield ProgramRunner(command, simulation, workload, Path(folder), limits, patience, progress)
 

@@ -1,11 +1,12 @@
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Unpack
 
 import click
 
 from ..console.terminal import show
-from .gate import format_option, gate_options, judge_with_progress, traces_argument
+from .gate import gate_options, judge_with_progress
+from .options import Options, format_option, traces_argument
 
 FORMATS = {
     "text": "text:render_full_text",
@@ -21,7 +22,7 @@ FORMATS = {
 @traces_argument
 @format_option(*FORMATS)
 @gate_options
-def report(traces: tuple[Path, ...], output_format: str, **options: Any) -> None:
+def report(traces: tuple[Path, ...], output_format: str, **options: Unpack[Options]) -> None:
     """Print the findings in each TRACE, merged by cause. Exits 0 whatever the verdict.
 
     Text and JSON hold the full stacks. Markdown is short enough to paste in a bug report.

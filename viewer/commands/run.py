@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
@@ -8,7 +8,8 @@ from ...tracer.trace.events import Run
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT, INCONCLUSIVE
-from .gate import gate_options, make_gate, output_option
+from .gate import gate_options, make_gate
+from .options import Options, output_option
 from .recording import (
     limit_options,
     make_limits,
@@ -49,7 +50,14 @@ _SIGNAL_EXIT_BASE = 128
     "Repeatable.",
 )
 @program_argument
-def run(command: tuple[str, ...], output: Path | None, check: bool, **options: Any) -> int:
+def run(
+    command: tuple[str, ...],
+    output: Path | None,
+    check: bool,
+    wait_after: str | None,
+    without_wait: tuple[str, ...],
+    **options: Unpack[Options],
+) -> int:
     """Record PROGRAM until it ends or Ctrl-C, then print a summary and the trace's path.
 
     The program keeps its standard input, its output and its exit status. With --check the exit
@@ -79,8 +87,8 @@ def run(command: tuple[str, ...], output: Path | None, check: bool, **options: A
     setting, live = Setting(), LiveReport(gate)
     limits = make_limits(options)
     with (
-        inserting_waits(_finding_named(options["wait_after"]), setting),
-        ignoring_waits(_waits_named(options["without_wait"]), setting, limits),
+        inserting_waits(_finding_named(wait_after), setting),
+        ignoring_waits(_waits_named(without_wait), setting, limits),
         terminal_progress() as progress,
     ):
         trace = record(

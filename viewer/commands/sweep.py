@@ -1,14 +1,15 @@
 import tempfile
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from ..console.plain import printable
 from ..console.terminal import show, tell, terminal_progress
 from ..exit_codes import CLEAN, FOR_VERDICT
-from .gate import ANY_PATH, format_option, gate_options, make_gate, output_option
+from .gate import gate_options, make_gate
+from .options import ANY_PATH, Options, format_option, output_option
 from .recording import require_linux
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 @format_option("text", "json", "markdown")
 @click.option(
     "--timeout",
+    "time_limit",
     metavar="SECONDS",
     type=click.IntRange(1, 10**6),
     help="How long one configuration may take.  [default: 120; for -m and architectures, 1800]",
@@ -56,8 +58,8 @@ def sweep(
     only: tuple[str, ...],
     only_lists: bool,
     output_format: str,
-    timeout: int | None,
-    **options: Any,
+    time_limit: int | None,
+    **options: Unpack[Options],
 ) -> int:
     """Check the llama.cpp programs in BIN_DIR in many configurations, on simulated GPUs.
 
@@ -87,7 +89,7 @@ def sweep(
     accepting = [word for name in options["suppressions"] for word in ("--suppressions", name)]
     scratch = tempfile.TemporaryDirectory() if only_lists else folder.scratch()
     with scratch as place, terminal_progress() as progress:
-        runner = Sweep(build, folder, Path(place), accepting, timeout, progress)
+        runner = Sweep(build, folder, Path(place), accepting, time_limit, progress)
         runs = runner.describe(plan) if only_lists else runner.run(plan)
     if only_lists:
         show(_listing(runs))

@@ -1,13 +1,14 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from ...tracer.errors import HazardTraceError
 from ..console.terminal import terminal_progress
-from .gate import gate_options, make_gate, trace_argument
+from .gate import gate_options, make_gate
+from .options import Options, trace_argument
 
 
 @click.command()
@@ -22,7 +23,7 @@ from .gate import gate_options, make_gate, trace_argument
     show_envvar=True,
     help="The colours to start with.",
 )
-def view(trace: Path, theme: str, **options: Any) -> int:
+def view(trace: Path, theme: str, **options: Unpack[Options]) -> int:
     """Browse the findings and the timeline of TRACE in the terminal. Press ? for the keys.
 
     A large trace is analysed once, and opens at once from then on. One that `run` is still writing

@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from ..console.terminal import show, terminal_progress
 from ..exit_codes import CLEAN, INCONCLUSIVE
-from .gate import ANY_PATH, format_option
+from .options import ANY_PATH, Options, format_option
 from .recording import (
     make_simulation,
     make_workload,
@@ -41,7 +41,9 @@ class _TraceOrProgram(click.Command):
 @simulation_options
 @workload_options
 @no_torch_option
-def waits(trace: Path | None, output_format: str, **options: Any) -> int:
+def waits(
+    trace: Path | None, command: tuple[str, ...], output_format: str, **options: Unpack[Options]
+) -> int:
     """Say of each call site of a wait whether it can go, and what it prevents if not.
 
     All the idle and removable ones can go together. A trace lacks what the host did to memory
@@ -59,7 +61,7 @@ def waits(trace: Path | None, output_format: str, **options: Any) -> int:
 
     simulation = make_simulation(options)
     workload = make_workload(options)
-    if (trace is None) == (not options["command"]):
+    if (trace is None) == (not command):
         raise click.UsageError("Give either a TRACE, or a PROGRAM after --.")
     if trace is not None and (simulation or workload):
         raise click.UsageError("A simulation or a workload needs a PROGRAM, after --.")
@@ -70,7 +72,7 @@ def waits(trace: Path | None, output_format: str, **options: Any) -> int:
         require_linux()
         from ..workflows.waits import audit_program
 
-        with program_runner(options, simulation, workload, _PATIENCE_SECONDS) as runner:
+        with program_runner(command, options, simulation, workload, _PATIENCE_SECONDS) as runner:
             audit = audit_program(runner)
     render = {"text": render_text, "json": render_json, "markdown": render_markdown}
     show(render[output_format](audit))
