@@ -102,16 +102,15 @@ void look_up_as_linked(const char* name, void*& function, std::uint64_t flags, F
 } // namespace
 
 int linked_version_of(std::string_view library, int otherwise) {
-    const auto needed_by = [](dl_phdr_info* object, size_t, void* data) {
-        const std::string_view start = *static_cast<std::string_view*>(data);
-        for (const std::string_view name : DynamicSection(*object).needed()) {
-            if (starts_with(name, start)) {
-                return std::atoi(name.data() + start.size());
+    int version = 0;
+    for_each_module([&](const dl_phdr_info& module) {
+        for (const std::string_view name : DynamicSection(module).needed()) {
+            if (version == 0 && starts_with(name, library)) {
+                version = std::atoi(name.data() + library.size());
             }
         }
-        return 0;
-    };
-    const int version = dl_iterate_phdr(needed_by, &library);
+        return version != 0;
+    });
     return version != 0 ? version : otherwise;
 }
 
