@@ -9,15 +9,12 @@ import os
 import shlex
 import shutil
 import sqlite3
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from ..errors import TraceError
-from ..process_tree import is_alive
 from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest
-from ..spool.segments import ProcessKey, SpoolContents, list_segments
-from ..trace.claims import is_held
+from ..spool.segments import SpoolContents
 from ..trace.conclusion import confirm_results
 from ..trace.connection import LIVE_TRACE
 from ..trace.drafts import sync_folder
@@ -28,8 +25,6 @@ from .destination import TRACE_FULL, cannot_write, copy_trace, drafting
 WRITE_ERRORS = (OSError, TraceError, sqlite3.Error)
 """Any other exception is a bug of ours, which another try would only repeat."""
 
-_SIGNAL_SECONDS = 0.25
-"""Ctrl-C reaches all processes at once, and one may end before the launcher has noticed."""
 _LARGEST_LOG = 8 << 20
 _REPLACED = "replaced.db"
 _BALLAST = "ballast"
@@ -46,7 +41,6 @@ class LiveTrace:
         self.remedy = f"the recording is kept, finish with: {self.recovery}"
         self.path = spool / LIVE_TRACE
         self._has_tried_to_link = False
-        self._ended_at: dict[ProcessKey, float] = {}
         self._lock = os.open(spool, os.O_RDONLY | os.O_DIRECTORY)
         with suppress(OSError):  # Some network file systems cannot lock a folder.
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -60,19 +54,6 @@ class LiveTrace:
         """A collector that goes on from the last commit. Earlier ones must not be used again."""
         self._connection.rollback()
         return Collector(Store(self._connection), self.spool)
-
-    def look(self) -> SpoolContents:
-        """What the spool holds now."""
-        contents = list_segments(self.spool)
-        for *_, newest in contents.processes:
-            if not is_alive(newest.process.pid) and not is_held(newest.path):
-                self._ended_at.setdefault(newest.process, time.monotonic())
-        return contents
-
-    def ended_before(self, moment: float) -> list[int]:
-        """The start times of the processes that `look` had found dead by then."""
-        ends = self._ended_at.copy().items()
-        return [key.start_time for key, end in ends if end < moment - _SIGNAL_SECONDS]
 
     def commit(self, collector: Collector, contents: SpoolContents) -> None:
         """Puts what has been stored on the disk, and deletes the segments that it came from."""

@@ -78,7 +78,7 @@ class Launcher:
             error.add_note(f"the program may still be running; {self.trace.remedy}")
             raise
         manifest.gaps = [*outcome.gaps, *setting.gaps]
-        manifest.ended_untold = self.trace.ended_before(outcome.told_at)
+        manifest.ended_untold = outcome.ended_untold
         manifest.run = replace(
             manifest.run,
             exit_status=outcome.exit_status,

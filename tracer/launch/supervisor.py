@@ -15,6 +15,7 @@ from ..process_tree import descendants, find_listeners, mapped_files, send_signa
 from ..progress import Progress
 from ..trace.events import Gap
 from ..workloads.workload import INTERRUPTED, OVERDUE, Server, Workload
+from .endings import Endings
 from .setting import Setting, StandardStreams
 from .signals import STOP_SIGNALS, SignalRelay
 
@@ -33,8 +34,8 @@ class ProgramEnd(NamedTuple):
     told_to_stop: bool
     workload_failure: str | None
     gaps: list[Gap]
-    told_at: float
-    """When it was first told to stop, on the monotonic clock."""
+    ended_untold: list[int]
+    """The start times of the processes that had ended when it was first told to stop."""
 
 
 class Lookout(Protocol):
@@ -112,6 +113,7 @@ class _Supervisor:
 
     def run(self, time_limit: float) -> ProgramEnd:
         deadline = time.monotonic() + time_limit
+        endings = Endings(self._server.spool)
         driver = threading.Thread(target=self._drive, daemon=True)
         if self._workload:
             driver.start()
@@ -120,6 +122,7 @@ class _Supervisor:
             if self._workload and not driver.is_alive():
                 self._stop_after_workload()
             self._end_a_hang(deadline)
+            endings.look_if_due()
             time.sleep(_POLL_SECONDS)
         self._server.ended.set()
         self._relay_signals(to=[])
@@ -131,7 +134,9 @@ class _Supervisor:
         # Whatever it was told, a program that crashes has failed.
         stopped = self._was_told and status not in _CRASH_STATUSES
         failure = self._hang or self._failure
-        return ProgramEnd(status, stopped, failure, self._server.gaps, self._first_told)
+        return ProgramEnd(
+            status, stopped, failure, self._server.gaps, endings.before(self._first_told)
+        )
 
     def _exit_status(self) -> int | None:
         pid, status = os.waitpid(self._server.pid, os.WNOHANG)

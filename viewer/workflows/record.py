@@ -15,6 +15,7 @@ from ...tracer.launch.record import Launcher
 from ...tracer.launch.setting import Setting
 from ...tracer.progress import BYTES, SILENT, Progress
 from ...tracer.spool.manifest import NO_LIMITS, Limits
+from ...tracer.spool.segments import list_segments
 from ...tracer.trace.claims import holding_claims
 from ...tracer.trace.events import Gap, GapKind, Simulation
 from ...tracer.workloads.workload import Workload
@@ -97,7 +98,7 @@ class LiveRun:
 
     def step(self, looks: bool = True) -> int:
         """Takes one batch of each process. Returns how many bytes of the spool that was."""
-        pipeline, contents = self._resumed(), self.trace.look()
+        pipeline, contents = self._resumed(), list_segments(self.trace.spool)
         pipeline.collector.note_losses(contents)
         size = sum(map(pipeline.take, contents.processes))
         self._is_behind = pipeline.collector.bytes_left(contents) > 0
@@ -209,7 +210,7 @@ class LiveRun:
         return is_complete
 
     def _take_the_rest(self, progress: Progress) -> None:
-        pipeline, contents = self._resumed(), self.trace.look()
+        pipeline, contents = self._resumed(), list_segments(self.trace.spool)
         done, total = 0, pipeline.collector.bytes_left(contents)
         progress.advance(self._last_step, done, total, BYTES)
         # A child that outlives the program must not keep us here.

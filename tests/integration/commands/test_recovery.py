@@ -17,7 +17,9 @@ from hazard_trace.tracer.progress import SILENT, Progress
 from hazard_trace.tracer.spool import segments
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.spool.records import EVENT, read_batch
+from hazard_trace.tracer.trace.events import Simulation
 from hazard_trace.viewer.reports.json import render_json
+from hazard_trace.viewer.workflows import record as live
 from hazard_trace.viewer.workflows.pipeline import collect
 from support.spools import EXITED, Spooler, collected, judged, live_run, make_spool, sealed
 from support.tool import assert_one_line_error, query, report_of, tool
@@ -237,6 +239,19 @@ def test_a_stop_does_not_excuse_a_child_that_died_before_it(run, compiled, build
 
     assert (recording.status, recording.report["coverage"]["graph_launches"]) == (status, 1)
     assert ("was not seen to exit" in str(recording.report["reasons"])) == bool(status)
+
+
+@pytest.mark.parametrize(("name", "died"), [("set", False), ("die_with_work_pending", True)])
+def test_a_child_that_dies_while_the_analysis_is_behind_is_not_excused(
+    tmp_path, compiled, build, monkeypatch, name, died
+):
+    monkeypatch.setattr(live.LiveRun, "_follow", lambda run: None)
+    script = '"$@"; sleep 1; kill -TERM $PPID; exec sleep 60'
+    command = ["sh", "-c", script, "sh", str(compiled("scenarios.cpp", build)), name, "fixed"]
+    result = judged(live.record(command, tmp_path / "trace.db", Simulation("discrete")))
+
+    assert result.analysis.coverage.graph_launches == 1
+    assert ("was not seen to exit" in str(result.doubts)) == died
 
 
 def test_a_process_that_is_still_running_is_said_to_be(tmp_path):
