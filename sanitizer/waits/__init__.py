@@ -1,1 +1,1 @@
-"""Which waits a program needs. `audit.audit_waits` is the way in; docs/waits.md has the rules."""
+"""Which waits a program needs. `audit.audit_waits` is the way in; docs/fixing.md explains it."""

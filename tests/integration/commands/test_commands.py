@@ -211,7 +211,7 @@ def test_every_command_has_an_example_and_every_option_is_documented(name):
 
     example = tool(name, "--help").stdout.partition("Example:")[2]
     assert f"hazard-trace {name} " in " ".join(example.split())
-    assert f"## {name}\n" in manual
+    assert f"\nhazard-trace {name}" in manual
     for parameter in cli.commands[name].params:
         if parameter.param_type_name == "option":
             assert parameter.help

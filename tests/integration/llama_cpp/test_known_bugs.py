@@ -1,4 +1,4 @@
-"""The ordering bugs of docs/llama-cpp-bugs.md, on the builds that have them and those that do not.
+"""The ordering bugs of docs/llama-cpp.md, on the builds that have them and those that do not.
 
 tests/integration/llama_cpp/test_overwritten_inputs.py has more on the first.
 """
