@@ -40,7 +40,8 @@ test-torch: .venv/dev.stamp
 	$(BIN)/python tests/support/torch_builds.py
 	$(BIN)/pytest -n auto --dist loadgroup -m torch
 
-# It needs no network, so it installs nothing into .venv. docs/limits.md has its variables.
+# It needs no network, so it installs nothing into .venv.
+# tests/gpu/__main__.py describes its steps and variables.
 test-gpu:
 	@$(NEW_PYTHON)
 	@PYTHONPATH=tests:benchmarks:examples $(PYTHON) -P -m gpu $(GPU_OPTIONS)

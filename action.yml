@@ -47,6 +47,7 @@ runs:
         status=0
         "$tool" sweep -o "$OUTPUT" --format markdown "${gate[@]}" "${names[@]}" "$BIN_DIR" \
           | tee -a "$GITHUB_STEP_SUMMARY" || status=$?
+        # These reports lack any configuration that left no trace. The summary above has it.
         traces=("$OUTPUT"/*.db)
         if [ "$status" != 2 ] && [ -e "${traces[0]}" ]; then
           report() { "$tool" report "${traces[@]}" "${gate[@]}" --format "$1"; }

@@ -53,6 +53,7 @@ class Report:
     gaps: tuple[str, ...]
     blind: tuple[str, ...] = ()
     fixed_fingerprints: tuple[str, ...] = ()
+    """In the order of `fixed`. One is empty where the baseline's entry has none."""
 
 
 def check(

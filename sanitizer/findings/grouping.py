@@ -1,4 +1,9 @@
-"""Groups conflicts into findings, one for each cause, and gives each its id and fingerprint."""
+"""Groups conflicts into findings, one for each cause, and gives each its id and fingerprint.
+
+In Python, the script's nearest frame and that of each installed package count, by file name,
+function and line within the function. The standard library does not. Under a native library that
+calls ggml, Python's frames count only for the id, so that the fingerprint is a native program's.
+"""
 
 import hashlib
 import re

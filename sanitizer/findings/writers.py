@@ -1,4 +1,8 @@
-"""The functions behind a finding's direct stores, which are one finding whoever makes them."""
+"""The functions behind a finding's direct stores, which are one finding whoever makes them.
+
+Only the first store into a watched range has a stack. So of two functions that store into one
+tensor under the same work, only the first is named.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -105,6 +105,8 @@ _ANY_METAL = replace(
 )
 
 # Older builds have no asynchronous transfers and no events, and so follow the same rules.
+# A client can race only with a download. Other round trips, such as an allocation or a 2D
+# transfer, do not count as waits.
 _RPC = BackendRules(
     "ggml-rpc.cpp: every call is a message in the server's one rpc_dispatcher (formerly its one "
     "socket), and rpc_server finishes its graphs before it touches a buffer; blocking calls, a "

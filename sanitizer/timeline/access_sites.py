@@ -1,4 +1,9 @@
-"""The call sites that access a tensor's bytes, and the waits that order each pair of them."""
+"""The call sites that access a tensor's bytes, and the waits that order each pair of them.
+
+Each access is paired with those back to the last write of all its bytes, since earlier ones are
+ordered through them. Every conflict is listed, however far apart. In a trimmed trace, the pairs are
+those of the events that are kept.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

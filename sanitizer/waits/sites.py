@@ -2,6 +2,9 @@
 
 Its callers are no part of it. A line that is needless for one caller and needed for another must
 stay, so it has to be one site.
+
+A wait that is a function's last call may be compiled as a jump, which leaves no frame. Its site is
+then the caller's line, unless the program is built with -fno-optimize-sibling-calls.
 """
 
 import hashlib

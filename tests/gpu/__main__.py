@@ -1,4 +1,38 @@
-"""Plans and runs the steps of `make test-gpu`. docs/limits.md describes them."""
+"""Plans and runs the steps of `make test-gpu`.
+
+It describes the machine, installs this checkout, finds the GPUs and builds its programs. Then these
+steps run on the first GPU of each runtime. One that lacks nvcc, hipcc or another tool is skipped.
+
+    driver-api      Racy and fixed programs with real kernels, through the driver's API
+    shared-runtime  The same through a shared runtime
+    static-runtime  The same through a static cudart; CUDA only
+    watch-reads     That --watch-reads catches an early read under the driver
+    wait-after      That --wait-after cures a racy program
+    self-test       doctor --self-test, which also uses a second GPU
+    runtime-rules   Default streams, 2D and 3D transfers, registered memory, forked graphs and
+                    kernel arguments
+    overhead        The time of recorded calls, against untraced ones
+    llama.cpp       That llama-server is clean, and llama-bench's time per token
+
+A racy program must get its finding, and a fixed one must be clean and compute the right values.
+`make` fails if a step fails or does not get to run, or if, outside a rehearsal, nothing ran on a
+GPU. It takes these variables:
+
+    LLAMA=FOLDER        A llama.cpp build for this GPU. Without it, that step is skipped
+    MODEL=FILE          Its model. By default a tiny one is made
+    SIMULATE=cuda       Rehearses on that stand-in, or on hip or hip-apu
+    ONLY="STEP..."      Runs only these of the steps above
+    TIME_LIMIT=SECONDS  For all steps together; 570 by default
+    OUTPUT=FOLDER       For gpu-report.md, and the traces in test-gpu.work; build/gpu by default
+    NVCC=PATH           The CUDA compiler. By default it is on PATH or under CUDA_HOME
+    HIPCC=PATH          The HIP compiler. By default it is on PATH or under ROCM_PATH
+    CXX=PATH            The host's compiler; c++ by default
+    PYTHON=PATH         The interpreter; python3 by default
+
+It needs no network after `make test`, or after `make wheelhouse`, whose build/wheelhouse can be
+copied from another machine. It has run only on stand-ins: its PTX has only been assembled, and its
+HIP programs built only with clang.
+"""
 
 import argparse
 import os

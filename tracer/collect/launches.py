@@ -1,4 +1,8 @@
-"""Narrows the recorder's guess of what a launch touches to what the kernel's PTX does."""
+"""Narrows the recorder's guess of what a launch touches to what the kernel's PTX does.
+
+The newest PTX in an image stands for all of its code, whatever __CUDA_ARCH__ changes. If the image
+has machine code for a later generation of GPUs, the guess is kept as well.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""Finds a program's libraries where glibc's loader would, without running anything."""
+"""Finds a program's libraries where glibc's loader would, without running anything.
+
+It does not follow $LIB, $PLATFORM or the glibc-hwcaps folders.
+"""
 
 import os
 import re

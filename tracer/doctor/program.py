@@ -1,4 +1,8 @@
-"""What the recorder would see of a program, judged from its files."""
+"""What the recorder would see of a program, judged from its files.
+
+Of the libraries that are opened at run time, it follows only ggml's plugins, and not those in the
+current folder. Only a run shows whether this ggml is recognised and can be hooked.
+"""
 
 import os
 import re

@@ -40,7 +40,7 @@ class Block:
     """If there are two, the first follows where the condition holds."""
     condition: str = ""
     fails: bool = False
-    """Whether it stops the program, as a failed assertion does."""
+    """Whether it stops the program, as a failed assertion does. That is taken not to happen."""
     order: int = 0
     live: frozenset[str] = frozenset()
     """The registers and local variables whose values matter at its start."""

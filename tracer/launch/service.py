@@ -1,4 +1,8 @@
-"""Sets a folder up to record programs that something else starts: a service, a container."""
+"""Sets a folder up to record programs that something else starts: a service, a container.
+
+The manual's recipes were checked with systemd's parser, Docker's client and a chroot, but never
+under a running manager.
+"""
 
 import os
 import re

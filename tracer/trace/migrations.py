@@ -1,4 +1,15 @@
-"""Brings a trace of an earlier format up to the current one. Each format adds one step."""
+"""Brings a trace of an earlier format up to the current one. Each format adds one step.
+
+Format 2 added loops (`steps`, `folds`, `variations` and `places`), `conclusion`, `row_counts`,
+`frames.place`, `queues.integrated`, `queues.version` and new operations. It put `results` in the
+place of the `summary_*` tables, and made some `interface` and `unwatched` gaps blind.
+
+Format 3 added the operation `graph_step`, and the consumers `load`, `store` and `atomic` of
+accesses that are read from a kernel's PTX.
+
+An older file is never changed: temporary views present it as a current one. So a plain SQL client
+still sees its own tables, and the old kinds of its gaps.
+"""
 
 import json
 import sqlite3

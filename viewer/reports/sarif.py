@@ -1,4 +1,7 @@
-"""SARIF 2.1.0, for editors and for code scanning, within what GitHub requires of an upload."""
+"""SARIF 2.1.0, for editors and for code scanning, within what GitHub requires of an upload.
+
+What is said here of GitHub is from its documentation. No upload has been tried.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""`run --wait-after` and `--without-wait`: tells the recorder which waits to add or to ignore."""
+"""`run --wait-after` and `--without-wait`: tells the recorder which waits to add or to ignore.
+
+The first call from each stack pauses while its functions are named, so time a program only after a
+warm-up.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext

@@ -1,4 +1,7 @@
-"""The way from a spool to a trace: each batch is decoded, then stored and analysed side by side."""
+"""The way from a spool to a trace: each batch is decoded, then stored and analysed side by side.
+
+Memory stays flat however long the run, but for a few hundred bytes for each stream ever made.
+"""
 
 import time
 from itertools import count, islice

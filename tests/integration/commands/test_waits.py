@@ -182,6 +182,11 @@ def test_half_the_waits_of_a_token_on_cuda_are_idle(run, model):
 @watches_reads
 @on_builds(9222, "newest")
 def test_llama_server_needs_its_own_wait_and_one_of_the_schedulers(build, model):
+    """The idle site is two lines of the newest ggml-backend.cpp, which compile to one call.
+
+    On `vulkan` it is needed: without it, the host overwrites `embd` under an asynchronous copy. On
+    `integrated` only the waits in reserving and llama_context::synchronize run.
+    """
     server = build.server(model, "-ngl", 99, "-c", 512, "-np", 2, "-ub", 16)
     result = tool("waits", "--format=json", "--simulate", "discrete", "--exercise", "--", *server)
     report = json.loads(result.stdout)

@@ -1,6 +1,17 @@
 """The ordering bugs of docs/llama-cpp.md, on the builds that have them and those that do not.
 
 tests/integration/llama_cpp/test_overwritten_inputs.py has more on the first.
+
+The first also hits MTP's hidden-state input, though its download is ordered. Where the graph works
+in place on an input, it is a write-after-write too. For the inputs that only some architectures
+have, this confirms it on Debian's b11669:
+
+    hazard-trace prove --simulate integrated \\
+        -- test-llama-archs -s 1 -b SIM0 -a '^(llama4|gemma3|qwen4exp)$'
+
+test_sweep.py has the experts' output, which `-ot exps=CPU` shows as `-cmoe` does. On b9222, `prove`
+changes 7 of 13 answers. The simulated GPU also shows it in b6441 to b7880, whose own Vulkan backend
+may copy at once. test_inside_graphs.py has the two bugs between the streams of one graph.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""ggml's real RPC backend, compiled against the newest build. Both its ends are recorded."""
+"""ggml's real RPC backend, compiled against the newest build. Both its ends are recorded.
+
+It runs over loopback. RPC's all-reduce between servers is not tested.
+"""
 
 import socket
 import subprocess

@@ -1,4 +1,8 @@
-"""A ggml that is linked in gives what the shared one does, or says why it cannot."""
+"""A ggml that is linked in gives what the shared one does, or says why it cannot.
+
+The only GPU backend that is linked in is a mock over HIP. No unstripped ollama has been tried: one
+test imitates its shape.
+"""
 
 import platform
 

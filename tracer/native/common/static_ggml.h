@@ -1,5 +1,9 @@
 // A ggml that was linked into a program or a library, so that its calls pass the loader by. Its
 // functions are found in the file's symbol table.
+//
+// A hook is a jump at the start of a function, so this needs x86-64 and permission to change code.
+// --gc-sections is fine for llama.cpp, but can drop too much from a program that uses little of
+// ggml.
 #pragma once
 
 #include <atomic>

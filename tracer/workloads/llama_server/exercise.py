@@ -1,4 +1,9 @@
-"""The built-in llama-server workload."""
+"""The built-in llama-server workload.
+
+It sends four rounds: short prompts, prompts that span several ubatches, a mix, and one long prompt
+alone. features.py adds a round for each feature that the server has on. It talks only to a socket
+of the traced process, since another server's answers would leave this one idle and clean.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial

@@ -2,6 +2,9 @@
 
 Two ordinary runs show what in the output is stable. Then, for each finding, one run holds the
 earlier operation back until after the later one, and another does the same with the missing wait.
+
+Operations are picked by their number, so the program must make the same calls each time. If it does
+not, all of the device's work is held. Only the first process with the finding is held.
 """
 
 import re

@@ -82,6 +82,7 @@ SCENARIOS = (
     Scenario("split-tensor", "vulkan metal", f"{_SPLIT_TENSORS} -np 1", gpus=2),
     Scenario("split-tensor-mtp", "discrete", f"{_SPLIT_TENSORS} {_MTP} -np 1", "mtp", gpus=2),
     # It makes its own models, and starts four threads whatever the machine has.
+    # On `integrated`, llama.cpp's expert cache aborts with deepseek2, which is no race.
     Scenario(
         "architectures",
         "discrete vulkan",

@@ -1,4 +1,6 @@
 // The copies and kernels of a ggml graph that uses several streams, which can race with each other.
+//
+// A captured graph's steps are recorded at its first launch, and again after each update.
 #pragma once
 
 #include "recorder/cuda_hip/call.h"

@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::uint64_t kMinSegmentSize = 256 << 10;
 constexpr std::uint64_t kMaxSegmentSize = 8 << 20;
+// Of PTX, for one process. It does not count towards --max-size.
 constexpr std::uint64_t kMostBytesInFiles = 256 << 20;
 
 std::string_view setting(const char* name) {

@@ -1,5 +1,8 @@
 // How each kind of simulated GPU behaves. sanitizer/rules/ggml_table.py holds the same rules, with
 // their sources, under the registry's name.
+//
+// Every kind accepts each operator that the CPU does, and reorders no graph. "metal" copies the
+// weights, where the real backend maps them. No note tells the user of these differences.
 #pragma once
 
 #include <string_view>

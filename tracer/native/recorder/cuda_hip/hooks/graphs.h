@@ -114,7 +114,8 @@ class Replay {
         recorder_.commit(work, origin_);
     }
 
-    // Of a range that is only a bound, the first byte is what a pointer surely names.
+    // Of a range that is only a bound, the first byte is what a pointer surely names. An address
+    // inside a struct may be a leftover that the kernel never uses, so that is only possible.
     Access access_to_gone(const Span& span, TrackedBuffer buffer) {
         buffer.id = buffer.allocation;
         recorder_.buffers.define(buffer);

@@ -1,4 +1,7 @@
 // Compressed device code is unpacked by the system's libraries, where it has them.
+//
+// They are libzstd, liblz4 and libz. Where the driver cannot describe a kernel, this loads one into
+// the program.
 #pragma once
 
 #include <dlfcn.h>

@@ -3,6 +3,9 @@
 // There are thousands of those, and more with each release, so none is exported from here. Instead
 // a trampoline takes the function's place in the importing module's offset table, until it is
 // called.
+//
+// So a call is missed if it comes through dlvsym or RTLD_DEEPBIND, or from a library's constructor
+// before any recorded call.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>

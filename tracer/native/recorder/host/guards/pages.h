@@ -3,6 +3,10 @@
 //
 // With --watch-reads, the fault is recorded as an access. Otherwise, in a simulation, it only gives
 // a stack to a store that HostWatch notices anyway, so there any guard may be given up.
+//
+// A driver's threads count as the host, and NVIDIA's may move managed pages whose protection
+// changes. After an implied wait, such as cudaFree, a page can stay protected until the next
+// explicit one.
 #pragma once
 
 #include <optional>

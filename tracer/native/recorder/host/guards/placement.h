@@ -34,6 +34,7 @@ inline Bytes pages_for(const Place& place, Bytes bytes, const TrackedBuffer& buf
 }
 
 // Lifting a guard makes its pages writable, and the program's own may have been mapped read-only.
+// Asking needs Linux 5.14. Before that, such memory is guarded only where it is surely written.
 inline bool is_writable(const Access& access, Bytes pages) {
     return (access.mode == Mode::Write && access.exact) || is_of_a_backend(access.place) ||
            madvise(reinterpret_cast<void*>(pages.start), pages.end - pages.start,

@@ -1,5 +1,7 @@
 // Follows the calling thread's own Python frames. They stand still while it is in the recorder, so
 // that needs no GIL. A walk allocates nothing.
+//
+// A coroutine's frames end at its task: what awaits the task is not on this thread's stack.
 #pragma once
 
 #include <sched.h>

@@ -1,5 +1,9 @@
 // The state of the stand-in, and that of each thread. One lock covers every call and the work that
 // it runs, except for host callbacks. So other calls can take place during one that waits.
+//
+// No work overlaps with the host. A call may wait for more than a real runtime's does, which hides
+// nothing: findings come from the real rules. Capture modes are not enforced, and a destroyed
+// context keeps its memory.
 #pragma once
 
 #include <utility>

@@ -4,6 +4,9 @@
 // Otherwise an object linked with BIND_NOW would not even load, and no list of stubs covers the
 // thousands of names in every release of every library. This is an LD_AUDIT module: the loader
 // shows it each object after mapping and before relocation, and each path that it is about to try.
+//
+// So a child process that imports such a function has to inherit LD_AUDIT. dlsym still gives null
+// for one. The stand-in wins over an installed runtime, even one that is opened by its path.
 #include <unistd.h>
 
 #include <algorithm>
