@@ -112,6 +112,7 @@ Word on_event_free(const Arguments& arguments, AnyFunction original) {
 
 // Recorded on return, so that a wait inside it still finds its queue.
 Word on_backend_free(const Arguments& arguments, AnyFunction original) {
+    insert_due_waits(); // A call that threw may have left one for this backend.
     const CallScope scope;
     QueueId freed = 0;
     with_recorder([&](Recorder& recorder) {

@@ -16,6 +16,7 @@ using runtime::StreamWork;
 
 inline void create_handle(Recorder& recorder, const RuntimeCall& call) {
     recorder.streams.blas_handles[call.result(0)] = {call.legacy_stream(recorder).id};
+    runtime::forget_handles();
 }
 
 // cuBLAS documents a cudaDeviceSynchronize here. It does not say which device that is for a handle
