@@ -98,6 +98,6 @@ def _replace(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
         # Renaming over a read-only file would succeed. A new one gets the user's usual mode.
         path.open("ab").close()
-        shutil.copymode(path, draft)
         with suppress(PermissionError):
+            shutil.copymode(path, draft)
             os.chown(draft, path.stat().st_uid, path.stat().st_gid)
