@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import TraceError
+from ..spool.endings import Endings
 from ..spool.manifest import DEFAULT_MAX_SIZE, Manifest
 from ..spool.segments import SpoolContents
 from ..trace.conclusion import confirm_results
@@ -40,6 +41,7 @@ class LiveTrace:
         )
         self.remedy = f"the recording is kept, finish with: {self.recovery}"
         self.path = spool / LIVE_TRACE
+        self.endings = Endings(spool)
         self._has_tried_to_link = False
         self._lock = os.open(spool, os.O_RDONLY | os.O_DIRECTORY)
         with suppress(OSError):  # Some network file systems cannot lock a folder.
@@ -61,6 +63,8 @@ class LiveTrace:
         self._connection.commit()
         for segments in contents.processes:
             for segment in collector.spent(segments):
+                if segment is segments[-1]:
+                    self.endings.note(segment.process.start_time)
                 segment.path.unlink(missing_ok=True)
 
     def link(self) -> bool:

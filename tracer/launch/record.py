@@ -70,7 +70,9 @@ class Launcher:
         try:
             with self._environment() as environment:
                 program = self._program, self._command, environment | setting.environment
-                outcome = supervise(*program, self._workload, progress, setting, lookout)
+                outcome = supervise(
+                    *program, self._workload, progress, setting, lookout, self.trace.endings
+                )
         except LaunchError:
             shutil.rmtree(spool)
             raise

@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 from ..errors import LaunchError, WorkloadError
 from ..process_tree import descendants, find_listeners, mapped_files, send_signal
 from ..progress import Progress
+from ..spool.endings import Endings
 from ..trace.events import Gap
 from ..workloads.workload import INTERRUPTED, OVERDUE, Server, Workload
-from .endings import Endings
 from .setting import Setting, StandardStreams
 from .signals import STOP_SIGNALS, SignalRelay
 
@@ -58,13 +58,14 @@ def supervise(
     progress: Progress,
     setting: Setting,
     lookout: Lookout,
+    endings: Endings,
 ) -> ProgramEnd:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would discard the exit status.
     with closing(SignalRelay()) as relay:
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
         server = Server(_spawn(path, command, environment, setting.streams), spool, progress)
         lookout.start(server.pid)
-        return _Supervisor(server, workload, relay, lookout).run(setting.time_limit)
+        return _Supervisor(server, workload, relay, lookout).run(setting.time_limit, endings)
 
 
 def _spawn(
@@ -111,9 +112,8 @@ class _Supervisor:
     def _was_told(self) -> bool:
         return self._first_told < math.inf
 
-    def run(self, time_limit: float) -> ProgramEnd:
+    def run(self, time_limit: float, endings: Endings) -> ProgramEnd:
         deadline = time.monotonic() + time_limit
-        endings = Endings(self._server.spool)
         driver = threading.Thread(target=self._drive, daemon=True)
         if self._workload:
             driver.start()
@@ -127,6 +127,7 @@ class _Supervisor:
         self._server.ended.set()
         self._relay_signals(to=[])
         while driver.is_alive():
+            endings.look_if_due()
             driver.join(_POLL_SECONDS)
             self._relay_signals(to=[])
         if self._was_told:

@@ -15,6 +15,7 @@ import pytest
 from hazard_trace.tracer.errors import TraceError
 from hazard_trace.tracer.progress import SILENT, Progress
 from hazard_trace.tracer.spool import segments
+from hazard_trace.tracer.spool.endings import Endings
 from hazard_trace.tracer.spool.manifest import Manifest
 from hazard_trace.tracer.spool.records import EVENT, read_batch
 from hazard_trace.tracer.trace.events import Simulation
@@ -242,10 +243,15 @@ def test_a_stop_does_not_excuse_a_child_that_died_before_it(run, compiled, build
 
 
 @pytest.mark.parametrize(("name", "died"), [("set", False), ("die_with_work_pending", True)])
-def test_a_child_that_dies_while_the_analysis_is_behind_is_not_excused(
-    tmp_path, compiled, build, monkeypatch, name, died
+@pytest.mark.parametrize(
+    "late",
+    [(live.LiveRun, "_follow"), (Endings, "look_if_due")],
+    ids=["the analysis", "the supervisor"],
+)
+def test_a_death_is_not_excused_because_one_thread_comes_late(
+    tmp_path, compiled, build, monkeypatch, name, died, late
 ):
-    monkeypatch.setattr(live.LiveRun, "_follow", lambda run: None)
+    monkeypatch.setattr(*late, lambda _: None)
     script = '"$@"; sleep 1; kill -TERM $PPID; exec sleep 60'
     command = ["sh", "-c", script, "sh", str(compiled("scenarios.cpp", build)), name, "fixed"]
     result = judged(live.record(command, tmp_path / "trace.db", Simulation("discrete")))
