@@ -1,5 +1,6 @@
 """Small racy and fixed programs on a real ggml, from the call to the finding."""
 
+import platform
 import re
 import subprocess
 import sys
@@ -188,3 +189,11 @@ def test_the_libraries_need_only_glibc_and_export_only_hooks(name):
         "sigprocmask",
         *OWN_SYMBOLS,
     }
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program has x86-64 assembly")
+def test_a_hook_stores_nothing_in_its_callers_frame(run, compiled, build):
+    recording = run([compiled("stack_edge.cpp", build)], "--simulate", "discrete")
+
+    assert (recording.status, recording.stdout) == (0, "2\n")
+    assert recording.report["coverage"]["graph_launches"] == 1

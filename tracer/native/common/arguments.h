@@ -2,6 +2,9 @@
 //
 // Every ggml interface function takes integers and pointers only. Receiving and passing on more
 // words than any of them has keeps a call intact even if a build adds a trailing parameter.
+//
+// The words that a caller did not pass are its own variables, and a compiler feels free to store
+// there. So a function that receives them only copies them, and calls one that is not inlined.
 #pragma once
 
 #include <array>

@@ -12,7 +12,7 @@ struct Detour {
     AnyFunction* original; // Is set to what the hook calls in order to run the function.
 };
 
-// A Detour whose hook is `Word enter(const Arguments&, AnyFunction original)`.
+// A Detour whose hook is `[[gnu::noinline]] Word enter(const Arguments&, AnyFunction original)`.
 #define HAZARD_DETOUR(symbol, ...)                                                                 \
     [] {                                                                                           \
         static AnyFunction original;                                                               \

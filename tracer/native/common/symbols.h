@@ -67,17 +67,21 @@ class HiddenFunction {
     std::atomic<const Route*> routes_{nullptr};
 };
 
+[[gnu::noinline]] inline Word run_before(HiddenFunction& hidden, void (*prepare)(const void*),
+                                         const Arguments& arguments, const void* caller) {
+    const AnyFunction original = hidden.resolve(caller);
+    if (original == nullptr) {
+        return 0;
+    }
+    prepare(caller);
+    return arguments.forward(original);
+}
+
 // Exports a hook that calls `prepare(caller)` ahead of the function that it hides.
 #define HAZARD_RUN_BEFORE(symbol, prepare)                                                         \
     HAZARD_EXPORT Word symbol(HAZARD_ANY_PARAMETERS) {                                             \
         static HiddenFunction hidden(#symbol);                                                     \
-        const void* caller = __builtin_return_address(0);                                          \
-        const AnyFunction original = hidden.resolve(caller);                                       \
-        if (original == nullptr) {                                                                 \
-            return 0;                                                                              \
-        }                                                                                          \
-        prepare(caller);                                                                           \
-        return HAZARD_ANY_ARGUMENTS.forward(original);                                             \
+        return run_before(hidden, prepare, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));     \
     }
 
 } // namespace hazard

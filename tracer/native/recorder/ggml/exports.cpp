@@ -70,8 +70,8 @@ Word uses_buffer(const Arguments& arguments, AnyFunction original) {
 }
 
 template <SlotHook hook>
-[[gnu::always_inline]] inline Word dispatch(ExportedHook& exported, const Arguments& arguments,
-                                            const void* caller) {
+[[gnu::noinline]] Word dispatch(ExportedHook& exported, const Arguments& arguments,
+                                const void* caller) {
     const AnyFunction original = exported.resolve(caller);
     if (original == nullptr) {
         return 0;
@@ -87,7 +87,8 @@ bool can_record_static() {
     return all.can_record(nullptr, reinterpret_cast<AnyFunction>(anchor));
 }
 
-template <SlotHook hook> Word enter_static(const Arguments& arguments, AnyFunction original) {
+template <SlotHook hook>
+[[gnu::noinline]] Word enter_static(const Arguments& arguments, AnyFunction original) {
     return can_record_static() ? hook(arguments, original) : arguments.forward(original);
 }
 

@@ -76,7 +76,7 @@ void update_registry(const void* caller) {
     }
 }
 
-Word enter_static(const Arguments& arguments, AnyFunction original) {
+[[gnu::noinline]] Word enter_static(const Arguments& arguments, AnyFunction original) {
     update_registry(nullptr);
     return arguments.forward(original);
 }
