@@ -3,7 +3,6 @@ from typing import Unpack
 
 import click
 
-from ...sanitizer.findings.grouping import FINGERPRINT_LENGTH, ID_LENGTH, is_fingerprint, is_id
 from ...tracer.trace.events import Run
 from ..console.plain import printable
 from ..console.terminal import show, terminal_progress
@@ -101,6 +100,8 @@ def run(
 
 
 def _finding_named(given: str | None) -> str:
+    from ...sanitizer.findings.grouping import FINGERPRINT_LENGTH, ID_LENGTH, is_fingerprint, is_id
+
     if given is None:
         return ""
     name = given.strip().lower()
@@ -113,6 +114,8 @@ def _finding_named(given: str | None) -> str:
 
 
 def _waits_named(given: tuple[str, ...]) -> list[str]:
+    from ...sanitizer.findings.grouping import ID_LENGTH, is_id
+
     ids = list(dict.fromkeys(wait.strip().lower() for wait in given))
     if not all(map(is_id, ids)):
         raise click.UsageError(
