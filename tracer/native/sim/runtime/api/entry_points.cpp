@@ -143,8 +143,9 @@ EARLY_CU_CALL(GetProcAddress,
 // NVIDIA's own libraries reach the driver through these tables, which are not documented. Its
 // compiler and its profiler can do without.
 HAZARD_EXPORT Status cuGetExportTable() {
+    const std::string_view caller = file_name_at(__builtin_return_address(0));
     for (const std::string_view library : {"libnvrtc", "libnvJitLink", "libcupti"}) {
-        if (starts_with(file_name_at(__builtin_return_address(0)), library)) {
+        if (starts_with(caller, library)) {
             return Status::NotSupported;
         }
     }
