@@ -4,9 +4,9 @@ import fcntl
 import json
 import os
 import random
-import resource
 import shlex
 import shutil
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -23,7 +23,7 @@ from hazard_trace.viewer.reports.json import render_json
 from hazard_trace.viewer.workflows import record as live
 from hazard_trace.viewer.workflows.pipeline import collect
 from support.spools import EXITED, Spooler, collected, judged, live_run, make_spool, sealed
-from support.tool import assert_one_line_error, query, report_of, tool
+from support.tool import SUPPORT, assert_one_line_error, query, report_of, tool
 from support.written import serving, with_more_findings
 
 LOG = "SELECT operation, queue, event - related_event, time_ns FROM event_log ORDER BY event"
@@ -379,10 +379,9 @@ def test_a_spool_that_is_deleted_during_the_run(tmp_path):
     assert "was deleted during the run" in result.stderr.splitlines()[-1]
 
 
-def limited_to(size):
-    """A limit on the size of files stands in for a full disk."""
-    hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, hard))}
+def on_disk_of(size, *arguments, **options):
+    script = SUPPORT / "small_disk.py"
+    return tool("-P", script, size, *arguments, executable=sys.executable, **options)
 
 
 @pytest.mark.slow
@@ -390,12 +389,12 @@ def test_no_room_for_the_trace_stops_neither_the_program_nor_collect(tmp_path, c
     program = [compiled("scenarios.cpp", build), "long_run"]
     command = ["sh", "-c", 'ulimit -S -f unlimited; exec "$@"', "sh", *program]
     options = ["-o", "trace.db", "--check", "--simulate", "integrated"]
-    result = tool("run", *options, *command, cwd=tmp_path, **limited_to(600_000))
+    result = on_disk_of(600_000, "run", *options, *command, cwd=tmp_path)
     (spool,) = tmp_path.glob("*.spool")
 
     assert (result.returncode, result.stdout) == (3, "finished\n"), result.stderr
     assert "the trace could not be written further" in " ".join(result.stderr.split())
-    too_small = tool("collect", spool, "-o", tmp_path / "other.db", **limited_to(500_000))
+    too_small = on_disk_of(500_000, "collect", spool, "-o", tmp_path / "other.db")
     assert_one_line_error(too_small, "cannot write", "make room")
     whole = judged(collected(spool, tmp_path / "trace.db"))
     assert (len(whole.findings), whole.doubts) == (1, [])
@@ -403,7 +402,7 @@ def test_no_room_for_the_trace_stops_neither_the_program_nor_collect(tmp_path, c
 
 def test_no_room_at_all_is_said_before_the_program_starts(tmp_path):
     (tmp_path / "old.db").write_text("some words")
-    result = tool("run", "-o", "old.db", "touch", "ran", cwd=tmp_path, **limited_to(4096))
+    result = on_disk_of(4096, "run", "-o", "old.db", "touch", "ran", cwd=tmp_path)
 
     assert_one_line_error(result, "cannot write old.db", "make room")
     assert os.listdir(tmp_path) == ["old.db"]
