@@ -44,6 +44,11 @@ struct Arguments {
     }
 };
 
+// What others call in order to run `body`, which must be declared noinline.
+template <Word (*body)(const Arguments&)> Word entry_to(HAZARD_ANY_PARAMETERS) {
+    return body(HAZARD_ANY_ARGUMENTS);
+}
+
 template <class Pointee> Word to_word(Pointee* pointer) {
     return reinterpret_cast<Word>(pointer);
 }

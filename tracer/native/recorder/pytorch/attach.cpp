@@ -1,5 +1,7 @@
 #include "recorder/pytorch/attach.h"
 
+#include <tuple>
+
 #include "recorder/cuda_hip/work.h"
 #include "recorder/pytorch/backward.h"
 #include "recorder/pytorch/operator_call.h"
@@ -163,15 +165,20 @@ struct Gradients {
     ~Gradients() {}
 };
 
+[[gnu::noinline]] static Gradients run_backward(HiddenFunction& hidden, const Arguments& arguments,
+                                                const void* caller) {
+    const Word execute = to_word(hidden.resolve(caller));
+    const BackwardWait wait;
+    return std::apply(reinterpret_cast<Gradients (*)(HAZARD_ANY_PARAMETERS)>(execute),
+                      arguments.words);
+}
+
 // torch::autograd::Engine::execute.
 HAZARD_EXPORT Gradients
 _ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_(
     HAZARD_ANY_PARAMETERS) {
     static HiddenFunction hidden(__func__);
-    const Word execute = to_word(hidden.resolve(__builtin_return_address(0)));
-    const BackwardWait wait;
-    return reinterpret_cast<Gradients (*)(HAZARD_ANY_PARAMETERS)>(execute)(a0, a1, a2, a3, a4, a5,
-                                                                           a6, a7, a8, a9);
+    return run_backward(hidden, HAZARD_ANY_ARGUMENTS, __builtin_return_address(0));
 }
 
 } // namespace hazard::pytorch

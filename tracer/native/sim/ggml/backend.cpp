@@ -48,8 +48,9 @@ void free_backend(SimulatedBackend* backend) {
     delete backend;
 }
 
-template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
-    auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
+template <Direction direction, bool strided>
+[[gnu::noinline]] Word transfer(const Arguments& arguments) {
+    auto rows = ggml::TransferArguments::from(arguments, strided);
     auto* backend = static_cast<SimulatedBackend*>(rows.self);
     const Profile& profile = machine->profile;
     const Pageable treatment = is_pinned(rows.host)               ? Pageable::Pending
@@ -113,10 +114,10 @@ SimulatedBackend* new_backend(Gpu* gpu, const char*) {
     auto* backend = new SimulatedBackend{{{to_word(kGuid)}}, gpu, cpu, queue};
     set(backend, Slot::BackendName, name_of);
     set(backend, Slot::BackendFree, free_backend);
-    set(backend, Slot::SetAsync, transfer<Direction::ToTensor, false>);
-    set(backend, Slot::GetAsync, transfer<Direction::ToHost, false>);
-    set(backend, Slot::Set2dAsync, transfer<Direction::ToTensor, true>);
-    set(backend, Slot::Get2dAsync, transfer<Direction::ToHost, true>);
+    set(backend, Slot::SetAsync, entry_to<transfer<Direction::ToTensor, false>>);
+    set(backend, Slot::GetAsync, entry_to<transfer<Direction::ToHost, false>>);
+    set(backend, Slot::Set2dAsync, entry_to<transfer<Direction::ToTensor, true>>);
+    set(backend, Slot::Get2dAsync, entry_to<transfer<Direction::ToHost, true>>);
     set(backend, Slot::CopyAsync, copy);
     set(backend, Slot::Synchronize, synchronize);
     set(backend, Slot::GraphCompute, launch);

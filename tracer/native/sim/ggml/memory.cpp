@@ -41,14 +41,15 @@ void free_buffer(ggml::Buffer* buffer) {
     machine->withdrawn.clear();
 }
 
-template <Direction direction, bool strided> Word transfer(HAZARD_ANY_PARAMETERS) {
-    const auto rows = ggml::TransferArguments::from(HAZARD_ANY_ARGUMENTS, strided);
+template <Direction direction, bool strided>
+[[gnu::noinline]] Word transfer(const Arguments& arguments) {
+    const auto rows = ggml::TransferArguments::from(arguments, strided);
     move_rows(direction, address_of(*rows.tensor), rows);
     return 0;
 }
 
-template <Direction direction> Word transfer_batch(HAZARD_ANY_PARAMETERS) {
-    const auto batch = HAZARD_ANY_ARGUMENTS.as<ggml::BatchTransferArguments>();
+template <Direction direction> [[gnu::noinline]] Word transfer_batch(const Arguments& arguments) {
+    const auto batch = arguments.as<ggml::BatchTransferArguments>();
     for (std::size_t index = 0; index < batch.count; ++index) {
         move_rows(direction, address_of(*batch.tensors[index]), batch.at(index));
     }
@@ -83,12 +84,12 @@ ggml::Buffer* new_device_buffer(MemoryType* type, char* memory, std::size_t size
     set(&table, Slot::BufferFree, free_buffer);
     set(&table, Slot::BufferBase, base_of);
     set(&table, Slot::Memset, fill);
-    set(&table, Slot::Set, transfer<Direction::ToTensor, false>);
-    set(&table, Slot::Get, transfer<Direction::ToHost, false>);
-    set(&table, Slot::Set2d, transfer<Direction::ToTensor, true>);
-    set(&table, Slot::Get2d, transfer<Direction::ToHost, true>);
-    set(&table, Slot::SetBatch, transfer_batch<Direction::ToTensor>);
-    set(&table, Slot::GetBatch, transfer_batch<Direction::ToHost>);
+    set(&table, Slot::Set, entry_to<transfer<Direction::ToTensor, false>>);
+    set(&table, Slot::Get, entry_to<transfer<Direction::ToHost, false>>);
+    set(&table, Slot::Set2d, entry_to<transfer<Direction::ToTensor, true>>);
+    set(&table, Slot::Get2d, entry_to<transfer<Direction::ToHost, true>>);
+    set(&table, Slot::SetBatch, entry_to<transfer_batch<Direction::ToTensor>>);
+    set(&table, Slot::GetBatch, entry_to<transfer_batch<Direction::ToHost>>);
     set(&table, Slot::Copy, copy);
     set(&table, Slot::CopyBatch, copy_batch);
     set(&table, Slot::Clear, clear);

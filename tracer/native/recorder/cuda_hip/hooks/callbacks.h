@@ -56,9 +56,9 @@ inline void start_run(Recorder& recorder, Word function, const CallbackRun& run)
 }
 
 // What the runtime calls in place of the program's function, whose data is at `data_argument`.
-template <std::size_t data_argument> Word run_callback(HAZARD_ANY_PARAMETERS) {
+template <std::size_t data_argument> [[gnu::noinline]] Word run_callback(const Arguments& given) {
     const guards::Pause pause; // What it touches, it touches in its stream's order.
-    Arguments arguments = HAZARD_ANY_ARGUMENTS;
+    Arguments arguments = given;
     HostCallback& callback = *arguments.pointer<HostCallback>(data_argument);
     const std::unique_ptr<HostCallback> owner(callback.is_captured ? nullptr : &callback);
     arguments.words[data_argument] = callback.data;
