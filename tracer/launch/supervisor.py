@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from ..errors import LaunchError, WorkloadError
 from ..process_tree import descendants, find_listeners, mapped_files, send_signal
 from ..progress import Progress
-from ..spool.endings import Endings
+from ..spool.endings import Endings, segments_by_name
 from ..trace.events import Gap
 from ..workloads.workload import INTERRUPTED, OVERDUE, Server, Workload
 from .setting import Setting, StandardStreams
@@ -226,7 +226,7 @@ class _Supervisor:
         send_signal([*descendants(self._server.pid), *self._recording()], signal.SIGKILL)
 
     def _recording(self) -> list[int]:
-        """The live processes that write to the spool. A segment's name begins with their id."""
+        """The live processes that write to the spool."""
         spool = self._server.spool.resolve()
-        pids = {int(path.name.partition("-")[0]) for path in spool.glob("*.segment")}
+        pids = {pid for pid, _ in segments_by_name(spool)}
         return [pid for pid in pids if any(x.startswith(f"{spool}/") for x in mapped_files(pid))]

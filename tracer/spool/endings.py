@@ -16,6 +16,15 @@ _SIGNAL_SECONDS = 0.25
 """Ctrl-C reaches all processes at once, and one may end before the launcher has noticed."""
 
 
+def segments_by_name(spool: Path) -> dict[tuple[int, int], list[Path]]:
+    """The segments of each process, by its id and its start time. No file is opened."""
+    segments = defaultdict(list)
+    with suppress(OSError):  # The collector reports a spool that cannot be read.
+        for name in filter(None, map(_SEGMENT_NAME.fullmatch, os.listdir(spool))):
+            segments[int(name[1]), int(name[2])].append(spool / name[0])
+    return segments
+
+
 class Endings:
     """Two threads tell it: the supervisor, since the analysis can be any time behind, and the
     collector, which may delete a process's last segment before the supervisor has seen it."""
@@ -32,11 +41,7 @@ class Endings:
         """It reads only names, so that a long backlog does not hold up the supervisor."""
         if time.monotonic() < self._next_look:
             return
-        segments = defaultdict(list)
-        with suppress(OSError):  # The collector reports a spool that cannot be read.
-            for name in filter(None, map(_SEGMENT_NAME.fullmatch, os.listdir(self._spool))):
-                segments[int(name[1]), int(name[2])].append(self._spool / name[0])
-        for (pid, start_time), paths in segments.items():
+        for (pid, start_time), paths in segments_by_name(self._spool).items():
             if not (start_time in self._by_start or is_alive(pid) or any(map(is_held, paths))):
                 self.note(start_time)
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS

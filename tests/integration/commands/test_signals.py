@@ -134,6 +134,12 @@ def test_a_stop_signal_reaches_a_server_behind_a_wrapper(run, build, model):
     assert recording.query("SELECT program, finished FROM processes") == [("llama-server", 1)]
 
 
+def test_a_stray_file_in_the_spool_does_not_break_a_stop(run):
+    script = 'touch "$HAZARD_TRACE_SPOOL/copy.segment"; kill -TERM $PPID; exec sleep 9'
+
+    run(["sh", "-c", script]).assert_inconclusive("events were lost")
+
+
 def test_an_ignored_sigchld_does_not_lose_the_status(tmp_path):
     def ignore():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
