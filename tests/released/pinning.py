@@ -1,13 +1,17 @@
 """What the scripts of this folder share. They run in an empty folder, on a release."""
 
 import json
+import lzma
 import os
 import signal
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from pathlib import Path
 
+from support import released
 from support.bare import EXITED, segments_in
 from support.released import FOLDER
 from support.tool import TOOL, query, tool
@@ -49,6 +53,28 @@ def anonymous(member):
 def write_json(path, value):
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(value, indent=1) + "\n")
+
+
+def pin_trace(name, folder):
+    trace = Path(f"{name}.db").absolute()
+    (folder / "traces").mkdir(parents=True, exist_ok=True)
+    (folder / f"traces/{name}.db.xz").write_bytes(lzma.compress(trace.read_bytes()))
+    _pin_results(name, trace, folder)
+
+
+def pin_spool(name, folder):
+    (folder / "spools").mkdir(parents=True, exist_ok=True)
+    with tarfile.open(folder / f"spools/{name}.tar.xz", "w:xz") as archive:
+        archive.add(name, filter=anonymous)
+    workplace = Path(tempfile.mkdtemp(dir=".")).absolute()
+    _pin_results(name, released.collect_spool(name, workplace, release, folder), folder)
+
+
+def _pin_results(name, trace, folder):
+    """With the trace's own views, since only those unfold its loops."""
+    pinned = {"views": released.stored_views_of(trace)}
+    pinned["plain"] = released.results_of(trace, [], release)
+    write_json(folder / f"expected/{name}.json", pinned)
 
 
 def release(*arguments):

@@ -23,6 +23,7 @@ from hazard_trace.viewer.cli import cli
 
 FOLDER = Path(__file__).parents[1] / "released"
 FORMAT_2 = FOLDER / "format-2"
+FORMAT_3 = FOLDER / "format-3"
 TRACES = sorted(path.name.removesuffix(".db.xz") for path in FOLDER.glob("traces/*"))
 SPOOLS = ["killed", "service"]
 SERVERS = {

@@ -15,7 +15,7 @@ from hazard_trace.tracer.trace.schema import FORMAT_VERSION
 from hazard_trace.viewer.cli import cli
 from support import released
 from support.builds import KNOWN_HARMLESS
-from support.released import FOLDER, FORMAT_2, SERVERS, SPOOLS, TRACES, expected
+from support.released import FOLDER, FORMAT_2, FORMAT_3, SERVERS, SPOOLS, TRACES, expected
 from support.tool import query, report_of, tool
 
 CORRECTED = {
@@ -123,11 +123,10 @@ def test_it_gives_the_released_results(trace_of, discrete_baseline, name, label)
     assert set(now["junit_keys"]) >= set(then["junit_keys"])
 
 
-def assert_as_in_format_2(name, trace):
-    then, now = expected(name, FORMAT_2), released.results_of(trace, [], command)
+def assert_as_pinned(name, trace, release):
+    then, now = expected(name, release), released.results_of(trace, [], command)
     report = then["plain"]["report"]
 
-    assert query(trace, "SELECT 1 FROM folds")
     assert released.stored_views_of(trace) == then["views"]
     with open_trace(trace) as opened:
         assert len(list(opened.events())) == then["views"]["event_log"]["rows"]
@@ -135,13 +134,23 @@ def assert_as_in_format_2(name, trace):
     assert (now["status"], now["sarif_results"]) == (1, then["plain"]["sarif_results"])
 
 
-def test_a_format_2_trace_with_folds_opens_whole_and_unchanged(tmp_path):
-    trace = released.unpack_trace("folded", tmp_path, FORMAT_2)
+@pytest.mark.parametrize(
+    ("version", "name", "novelty"),
+    [
+        (2, "folded", "folds"),
+        (3, "kernels", "accesses WHERE consumer = 'atomic'"),
+        (3, "steps", "event_log WHERE operation = 'graph_step'"),
+    ],
+)
+def test_a_trace_of_a_later_format_opens_whole_and_unchanged(tmp_path, version, name, novelty):
+    release = FOLDER / f"format-{version}"
+    trace = released.unpack_trace(name, tmp_path, release)
     before = trace.read_bytes()
 
-    assert_as_in_format_2("folded", trace)
+    assert query(trace, f"SELECT 1 FROM {novelty}")
+    assert_as_pinned(name, trace, release)
     assert (trace.read_bytes(), list(tmp_path.iterdir())) == (before, [trace])
-    assert query(trace, "PRAGMA user_version") == [(2,)]
+    assert query(trace, "PRAGMA user_version") == [(version,)]
 
 
 def test_collect_takes_a_killed_run_of_format_2_on_with_its_folds(tmp_path):
@@ -153,7 +162,15 @@ def test_collect_takes_a_killed_run_of_format_2_on_with_its_folds(tmp_path):
     trace = released.collect_spool("killed", tmp_path / "again", command, FORMAT_2)
 
     assert query(trace, "PRAGMA user_version") == [(FORMAT_VERSION,)]
-    assert_as_in_format_2("killed", trace)
+    assert query(trace, "SELECT 1 FROM folds")
+    assert_as_pinned("killed", trace, FORMAT_2)
+
+
+def test_collect_reads_the_ptx_in_a_spool_of_format_3(tmp_path):
+    trace = released.collect_spool("service", tmp_path, command, FORMAT_3)
+
+    assert query(trace, "SELECT 1 FROM accesses WHERE consumer = 'atomic'")
+    assert_as_pinned("service", trace, FORMAT_3)
 
 
 @pytest.mark.parametrize("name", CORRECTED)
