@@ -24,3 +24,5 @@ class Setting:
     """After so many seconds the program is killed."""
     gaps: list[Gap] = field(default_factory=list)
     """What the trace must say about it. They are read when the program has ended."""
+    was_interrupted: bool = False
+    """Is set once the program has ended, if a signal told us to stop while it ran."""

@@ -28,11 +28,13 @@ class SignalRelay:
 
     def __init__(self) -> None:
         self.caught: deque[int] = deque()
+        self.was_told = False
+        """Whether it has ever caught a stop signal."""
         self.group_was_told = False
         """Whether a stop signal has gone to the whole group."""
         self._witness, self._lifeline = _start_witness()
         self._handlers = {
-            number: signal.signal(number, lambda received, _: self.caught.append(received))
+            number: signal.signal(number, self._catch)
             for number in _RELAYED_SIGNALS
             if signal.getsignal(number) != signal.SIG_IGN
         }
@@ -53,6 +55,10 @@ class SignalRelay:
         self._end_witness()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
+
+    def _catch(self, number: int, _frame: object) -> None:
+        self.was_told |= number in STOP_SIGNALS
+        self.caught.append(number)
 
     def _end_witness(self) -> None:
         os.close(self._lifeline)

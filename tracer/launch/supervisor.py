@@ -65,7 +65,9 @@ def supervise(
         spool = Path(environment["HAZARD_TRACE_SPOOL"])
         server = Server(_spawn(path, command, environment, setting.streams), spool, progress)
         lookout.start(server.pid)
-        return _Supervisor(server, workload, relay, lookout).run(setting.time_limit, endings)
+        end = _Supervisor(server, workload, relay, lookout).run(setting.time_limit, endings)
+    setting.was_interrupted = relay.was_told
+    return end
 
 
 def _spawn(

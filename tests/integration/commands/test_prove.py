@@ -12,7 +12,7 @@ import pytest
 from support import ask
 from support.builds import KNOWN_HARMLESS, on_builds
 from support.gpu_toolkits import cuda_build, toolkit
-from support.tool import REPOSITORY, TOOL, free_port, report_of, restore_interrupt, tool
+from support.tool import REPOSITORY, TOOL, free_port, ready_url, report_of, restore_interrupt, tool
 
 pytestmark = pytest.mark.slow
 
@@ -101,8 +101,10 @@ def test_ctrl_c_ends_it_and_leaves_nothing(build, model, tmp_path, workload):
     )
 
     terminal.expect("holding the earlier" if workload else "the program is a server")
+    announced = time.time()  # Until the next run starts, the log is that of the one before.
     while workload and not any(
-        "launch_slot" in log.read_text() for log in tmp_path.glob("*/program.err")
+        log.stat().st_mtime > announced and "launch_slot" in log.read_text()
+        for log in tmp_path.glob("*/program.err")
     ):
         time.sleep(0.01)
     terminal.sendintr()
@@ -111,6 +113,18 @@ def test_ctrl_c_ends_it_and_leaves_nothing(build, model, tmp_path, workload):
 
     assert terminal.exitstatus == 130
     assert list(tmp_path.iterdir()) == []
+
+
+def test_ctrl_c_ends_it_while_a_server_shuts_down(compiled, build, tmp_path):
+    script = """trap 'kill -INT $PPID; exit' TERM; "$@"; echo run >> runs
+                while sleep 0.05; do :; done"""
+    server = ["sh", "-c", script, "sh", compiled("provable.cpp", build), "both"]
+    settings = {"cwd": tmp_path, "preexec_fn": restore_interrupt}
+    with ready_url() as url:
+        workload = "--ready", url, "--drive", "until [ -e runs ]; do sleep 0.05; done"
+        result = prove(server, "discrete", *workload, **settings)
+
+    assert (result.returncode, (tmp_path / "runs").read_text()) == (130, "run\n")
 
 
 def test_findings_outside_the_gate_are_not_tried(provable):

@@ -18,7 +18,7 @@ from ....tracer.trace.events import Run, Simulation, describe_exit
 from ....tracer.trace.reader import open_trace
 from ....tracer.workloads.drive import Drive
 from ....tracer.workloads.llama_server.exercise import Exercise
-from ....tracer.workloads.workload import INTERRUPTED, OVERDUE, Workload
+from ....tracer.workloads.workload import OVERDUE, Workload
 from ...console.terminal import tell
 from ..changed_waits import ignoring_waits, inserting_waits
 from ..record import record
@@ -97,6 +97,8 @@ class ProgramRunner:
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
+        if setting.was_interrupted:
+            raise KeyboardInterrupt
         with open_trace(trace) as opened:
             return opened.run
 
@@ -145,8 +147,6 @@ def _input() -> Path:
 
 
 def _describe_failure(run: Run) -> str:
-    if run.workload_failure == INTERRUPTED or (run.told_to_stop and not run.workload):
-        raise KeyboardInterrupt
     if run.workload_failure == OVERDUE:
         return "the program did not end"
     if run.failed:
