@@ -1,21 +1,40 @@
 // Host callbacks that tell the program when a buffer is free again.
 #pragma once
 
-#include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "pairs_graphs.h"
 
-inline std::atomic<int> released{0};
+// It sleeps, since a thread that spins on a busy machine can be too late to show that it waited.
+class Releases {
+  public:
+    void add() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        ++count_;
+        changed_.notify_all();
+    }
+
+    void await(int count) {
+        std::unique_lock<std::mutex> lock(mutex_);
+        changed_.wait(lock, [&] { return count_ >= count; });
+    }
+
+  private:
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    int count_ = 0;
+};
+
+inline Releases& released = *new Releases;
 
 inline void release_after(Stream stream) {
-    MUST(GPU(LaunchHostFunc)(stream, [](void*) { ++released; }, nullptr));
+    MUST(GPU(LaunchHostFunc)(stream, [](void*) { released.add(); }, nullptr));
 }
 
 inline void await_if_fixed(const Rig& rig, int releases) {
-    while (rig.fixed && released < releases) {
-        std::this_thread::yield();
-    }
+    released.await(rig.fixed ? releases : 0);
 }
 
 PROGRAM(recycle) {
@@ -64,12 +83,10 @@ PROGRAM(unrelated_callback) {
 // Racy, the host waits for the first of two releases, and reuses the buffer of the second.
 PROGRAM(wrong_release) {
     copy(rig.other_device, rig.other_pinned, rig.two);
-    MUST(GPU(LaunchHostFunc)(rig.fixed ? rig.one : rig.two, [](void*) { ++released; }, nullptr));
+    release_after(rig.fixed ? rig.one : rig.two);
     rig.upload(rig.one);
     release_after(rig.one);
-    while (released < (rig.fixed ? 2 : 1)) {
-        std::this_thread::yield();
-    }
+    released.await(rig.fixed ? 2 : 1);
     rig.store();
 }
 

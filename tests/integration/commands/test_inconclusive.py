@@ -1,15 +1,15 @@
 """Never a false green: runs that show nothing say so, with the reason."""
 
+import shlex
 import shutil
 import struct
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import sys
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from support.builds import KNOWN_HARMLESS, with_library
-from support.tool import free_port
+from support.tool import free_port, ready_url
 
 INTEGRATED = ("--simulate", "integrated")
 
@@ -122,13 +122,14 @@ def test_only_a_crash_is_a_failure_after_being_told_to_stop(run, compiled, build
 
 
 def test_a_ready_url_that_another_server_answers(run, build, model):
-    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as stale:
-        threading.Thread(target=stale.serve_forever, daemon=True).start()
-        workload = ["--ready", f"http://127.0.0.1:{stale.server_port}/", "--drive", "sleep 3"]
-        recording = run(
-            build.server(model, "-ngl", 99), *INTEGRATED, *workload, gate=KNOWN_HARMLESS
-        )
-        stale.shutdown()
+    port = free_port()
+    connect = shlex.join(
+        [sys.executable, "-c", f"import socket; socket.create_connection(('127.0.0.1', {port}))"]
+    )
+    server = build.server(model, "-ngl", 99, port=port)
+    with ready_url() as stale:
+        workload = ["--ready", stale, "--drive", f"until {connect} 2>/dev/null; do sleep 0.1; done"]
+        recording = run(server, *INTEGRATED, *workload, gate=KNOWN_HARMLESS)
 
     recording.assert_inconclusive("give --ready the program's own port")
 

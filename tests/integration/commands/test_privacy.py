@@ -61,8 +61,9 @@ def test_under_run(planted, monkeypatch):
     copy, trace = planted.work / "copy", planted.work / "traces/trace.db"
     trace.parent.mkdir(mode=0o700)
     client = [sys.executable, ASK_MODELS, planted.port, PROMPT, "a"]
-    # The spool is gone at the end, so the workload copies it.
-    drive = f"{shlex.join(map(str, client))} && cp -a traces copy"
+    # The spool is gone at the end, so the workload copies it. Files in it come and go meanwhile.
+    copying = "until cp -a traces copy; do rm -rf copy; done"
+    drive = f"{shlex.join(map(str, client))} && {copying}"
     workload = ("--ready", f"http://127.0.0.1:{planted.port}/health?secret", "--drive", drive)
     settings = {"env": planted.variables, "cwd": planted.work}
     recording = record(trace, planted.command, *SIMULATED, *workload, **settings)

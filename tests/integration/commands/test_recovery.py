@@ -27,6 +27,7 @@ from support.tool import SUPPORT, assert_one_line_error, query, report_of, tool
 from support.written import serving, with_more_findings
 
 LOG = "SELECT operation, queue, event - related_event, time_ns FROM event_log ORDER BY event"
+AWAIT_COLLECTOR = 'while ls "$HAZARD_TRACE_SPOOL" | grep -q segment; do sleep 0.05; done'
 
 
 def lost(result):
@@ -244,15 +245,19 @@ def test_a_stop_does_not_excuse_a_child_that_died_before_it(run, compiled, build
 
 @pytest.mark.parametrize(("name", "died"), [("set", False), ("die_with_work_pending", True)])
 @pytest.mark.parametrize(
-    "late",
-    [(live.LiveRun, "_follow"), (Endings, "look_if_due")],
-    ids=["the analysis", "the supervisor"],
+    ("late", "pause"),
+    [
+        pytest.param((live.LiveRun, "_follow"), "sleep 1", id="the analysis"),
+        pytest.param(
+            (Endings, "look_if_due"), f"{AWAIT_COLLECTOR}; sleep 0.5", id="the supervisor"
+        ),
+    ],
 )
 def test_a_death_is_not_excused_because_one_thread_comes_late(
-    tmp_path, compiled, build, monkeypatch, name, died, late
+    tmp_path, compiled, build, monkeypatch, name, died, late, pause
 ):
     monkeypatch.setattr(*late, lambda _: None)
-    script = '"$@"; sleep 1; kill -TERM $PPID; exec sleep 60'
+    script = f'"$@"; {pause}; kill -TERM $PPID; exec sleep 60'
     command = ["sh", "-c", script, "sh", str(compiled("scenarios.cpp", build)), name, "fixed"]
     result = judged(live.record(command, tmp_path / "trace.db", Simulation("discrete")))
 
@@ -381,7 +386,8 @@ def test_a_spool_that_is_deleted_during_the_run(tmp_path):
 
 def on_disk_of(size, *arguments, **options):
     script = SUPPORT / "small_disk.py"
-    return tool("-P", script, size, *arguments, executable=sys.executable, **options)
+    # The limit would cut Python's cached bytecode short, so it writes none.
+    return tool("-PB", script, size, *arguments, executable=sys.executable, **options)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ import pytest
 from hazard_trace.sanitizer.gate.verdict import Gate, judge
 from hazard_trace.sanitizer.timeline.cache import open_index
 from hazard_trace.tracer.spool.layout import RecordType
+from hazard_trace.tracer.trace.claims import is_held
 from support.bare import EXITED, RECORD, segments_in
 from support.builds import compile_program
 from support.gpu_toolkits import nvcc, toolkit
@@ -175,7 +176,7 @@ def test_collect_goes_on_with_the_kernels_of_a_killed_run(pairs, tmp_path, fixed
         (spool,) = tmp_path.glob("*.spool")
         run.send_signal(signal.SIGSTOP)
         run.stdin.close()
-        while not segments_in(spool)[-1].flags & EXITED:
+        while not (last := segments_in(spool)[-1]).flags & EXITED or is_held(last.path):
             time.sleep(0.02)
         run.kill()
 

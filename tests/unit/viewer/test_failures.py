@@ -138,7 +138,8 @@ def test_collect_blames_no_live_trace_for_a_bug(tmp_path, monkeypatch):
 
 
 def write_to(output, *arguments, unbuffered="", **options):
-    variables = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    # A limit on the size of files would cut Python's cached bytecode short.
+    variables = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
     options.setdefault("stderr", subprocess.PIPE)
     return subprocess.run([TOOL, *arguments], stdout=output, text=True, env=variables, **options)
 

@@ -55,7 +55,7 @@ inline void start_run(Recorder& recorder, Word function, const CallbackRun& run)
     recorder.watch.callbacks.start(run.submission);
 }
 
-// What the runtime calls in place of the program's function, whose data is at `data_argument`.
+// What runs in place of the program's function, whose data is at `data_argument`.
 template <std::size_t data_argument> [[gnu::noinline]] Word run_callback(const Arguments& given) {
     const guards::Pause pause; // What it touches, it touches in its stream's order.
     Arguments arguments = given;
