@@ -83,7 +83,9 @@ PROGRAM(unrelated_callback) {
 // Racy, the host waits for the first of two releases, and reuses the buffer of the second.
 PROGRAM(wrong_release) {
     copy(rig.other_device, rig.other_pinned, rig.two);
-    release_after(rig.fixed ? rig.one : rig.two);
+    // Another function than the second's, which would be held only briefly once this was awaited.
+    MUST(
+        GPU(LaunchHostFunc)(rig.fixed ? rig.one : rig.two, [](void*) { released.add(); }, nullptr));
     rig.upload(rig.one);
     release_after(rig.one);
     released.await(rig.fixed ? 2 : 1);
